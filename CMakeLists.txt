@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS src/support/version.h version_line REGEX "version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" release "${version_line}")
+project(veritune VERSION ${release} LANGUAGES C CXX) # LLVM's package needs C
+
+option(VERITUNE_TESTS "Build the C++ tests" OFF)
+option(VERITUNE_PYTHON "Build the Python extension" OFF)
+option(VERITUNE_WERROR "Make warnings errors" OFF)
+set(VERITUNE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Hidden symbols cannot clash with those of torch or onnx in one Python process.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# The typed reference rounds every operation, which contraction into FMAs would undo.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# GCC 12 sees overlaps and overflows in the standard containers that are not there.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-stringop-overflow;-Wno-array-bounds;-Wno-maybe-uninitialized>")
+if(VERITUNE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(VERITUNE_SANITIZE)
+  add_compile_options(-fsanitize=${VERITUNE_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${VERITUNE_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Schemas.cmake)
+add_subdirectory(src)
+if(VERITUNE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(VERITUNE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,29 @@
+# Code generated from schemas. It lives in the build folder, and is never committed.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+# ONNX's schema comes from its Python package, which is newer than Debian's library. It moves to a
+# package of our own so that protobuf does not confuse it with another copy in the same process.
+find_python_package(onnx_folder onnx)
+file(READ ${onnx_folder}/onnx-ml.proto onnx_schema)
+string(REPLACE "\npackage onnx;" "\npackage veritune.onnx.proto;" onnx_schema "${onnx_schema}")
+file(WRITE ${generated}/onnx-ml.proto.new "${onnx_schema}")
+file(COPY_FILE ${generated}/onnx-ml.proto.new ${generated}/onnx-ml.proto ONLY_IF_DIFFERENT)
+add_custom_command(
+  OUTPUT ${generated}/onnx-ml.pb.cc ${generated}/onnx-ml.pb.h
+  COMMAND protobuf::protoc --cpp_out=lite:${generated} -I${generated} onnx-ml.proto
+  DEPENDS ${generated}/onnx-ml.proto)
+add_library(veritune_onnx_schema STATIC ${generated}/onnx-ml.pb.cc)
+target_include_directories(veritune_onnx_schema SYSTEM PUBLIC ${generated})
+target_link_libraries(veritune_onnx_schema PUBLIC protobuf::libprotobuf-lite)
+target_compile_options(veritune_onnx_schema PRIVATE -w -O1)
+
+set(flatbuffers_schemas ${PROJECT_SOURCE_DIR}/src/runtime/artifact.fbs
+                        ${PROJECT_SOURCE_DIR}/src/device/protocol.fbs)
+set(flatbuffers_headers ${generated}/artifact_generated.h ${generated}/protocol_generated.h)
+add_custom_command(
+  OUTPUT ${flatbuffers_headers}
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --cpp-ptr-type std::shared_ptr
+          -I ${PROJECT_SOURCE_DIR}/src/runtime -o ${generated} ${flatbuffers_schemas}
+  DEPENDS ${flatbuffers_schemas})
+add_library(veritune_flatbuffers INTERFACE ${flatbuffers_headers})
+target_include_directories(veritune_flatbuffers SYSTEM INTERFACE ${generated})

@@ -1,0 +1,127 @@
+#include "graph/kernel.h"
+
+#include <algorithm>
+
+#include "graph/text.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+bool is_computed(const Node& node) {
+  return node.is<Elementwise>() || node.is<View>() || node.reduces();
+}
+
+/// The share of an index's values that fall inside `extent`.
+double share_inside(const Affine& index, int64_t extent, const Shape& axes) {
+  if (index.bounds(ranges_of(axes)).within(extent)) return 1;
+  Shape used(axes.size(), 1);
+  for (const Affine::Term& term : index.terms()) used[term.variable] = axes[term.variable];
+  int64_t inside = 0;
+  Shape position(axes.size());
+  do {
+    const int64_t at = index.evaluate(position);
+    inside += at >= 0 && at < extent ? 1 : 0;
+  } while (advance(position, used));
+  return static_cast<double>(inside) / static_cast<double>(element_count(used));
+}
+
+/// The extents of the reduced axes that slide along an axis of the result, such as "3x3".
+std::string window_of(const Graph& graph, const Node& node) {
+  const size_t rank = node.shape().size();
+  const Shape reduced = reduced_extents(node);
+  Shape window;
+  for (const Affine& index : access_of(graph, node, 0)) {
+    const auto& terms = index.terms();
+    if (terms.size() == 2 && terms[0].variable < rank && terms[1].variable >= rank) {
+      window.push_back(reduced[terms[1].variable - rank]);
+    }
+  }
+  return join(window, "x");
+}
+
+std::string describe_reduction(const Graph& graph, const Node& node) {
+  const std::string window = window_of(graph, node);
+  const int64_t terms = element_count(reduced_extents(node));
+  if (const auto* reduce = node.as<Reduce>()) {
+    const std::string_view name =
+        reduce->combiner == Function::add ? "sum" : name_of(reduce->combiner);
+    return window.empty() ? fmt::format("{} of {}", name, terms)
+                          : fmt::format("{} pool {}", name, window);
+  }
+  if (window.empty()) return fmt::format("matmul k={}", terms);
+  const size_t last = node.shape().size() - 1;
+  const bool depthwise =
+      uses(access_of(graph, node, 0), last) && uses(access_of(graph, node, 1), last);
+  return depthwise ? "depthwise " + window : fmt::format("conv {} k={}", window, terms);
+}
+
+}  // namespace
+
+bool Kernel::is_weight(ValueId value) const {
+  const auto found = std::ranges::find(graph.inputs(), value);
+  return found != graph.inputs().end() && weights[found - graph.inputs().begin()];
+}
+
+std::vector<ValueId> assign_stages(const Graph& graph) {
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
+  const std::vector<bool> is_output = output_flags(graph);
+  std::vector<ValueId> stages(graph.size(), no_stage);
+  std::vector<bool> has_reduction(graph.size());
+  for (ValueId value = graph.size(); value-- > 0;) {
+    const Node& node = graph[value];
+    if (!is_computed(node)) continue;
+    const ValueId shared = users[value].empty() ? no_stage : stages[users[value].front()];
+    const bool joins_users = shared != no_stage && !is_output[value] &&
+                             !(node.reduces() && has_reduction[shared]) &&
+                             std::ranges::all_of(users[value], [&](ValueId user) {
+                               return stages[user] == shared && graph[user].is<Elementwise>() &&
+                                      graph[user].shape() == node.shape();
+                             });
+    stages[value] = joins_users ? shared : value;
+    if (node.reduces()) has_reduction[stages[value]] = true;
+  }
+  return stages;
+}
+
+std::string digest_of(const Kernel& kernel) {
+  const auto flag = [](bool is_weight) { return is_weight ? "w" : "a"; };
+  return Digest()
+      .add(print_graph(kernel.graph))
+      .add(join(kernel.weights, "", flag))
+      .add(to_string(kernel.enclosing))
+      .hex();
+}
+
+std::string describe(const Kernel& kernel) {
+  std::vector<std::string> parts;
+  bool computes = false;
+  for (const Node& node : kernel.graph.nodes()) {
+    if (node.reduces()) parts.push_back(describe_reduction(kernel.graph, node));
+    if (node.applies(Function::exp)) parts.emplace_back("exp");
+    computes = computes || node.is<Elementwise>();
+  }
+  if (parts.empty()) parts.emplace_back(computes ? "elementwise" : "copy");
+  return join(parts, " + ") + " -> " + (kernel.shape().empty() ? "1" : join(kernel.shape(), "x"));
+}
+
+double operation_count(const Kernel& kernel) {
+  double total = 0;
+  for (const Node& node : kernel.graph.nodes()) {
+    if (!node.reduces()) continue;
+    const Shape axes = concatenate(node.shape(), reduced_extents(node));
+    auto count = static_cast<double>(element_count(axes) * std::ssize(node.operands));
+    for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+      const Access access = access_of(kernel.graph, node, operand);
+      const Shape& shape = kernel.graph[node.operands[operand]].shape();
+      for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+        count *= share_inside(access[dimension], shape[dimension], axes);
+      }
+    }
+    total += count;
+  }
+  return total;
+}
+
+}  // namespace veritune

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace veritune {
+
+/// What one launch computes: a small float32 graph with one output. Its inputs are the launch's
+/// arguments, and its only constants are scalars, which are baked into the code.
+struct Kernel {
+  Graph graph;
+
+  /// For each input, whether it is a weight: known when compiling, and finite. Only a weight can
+  /// be packed, and only against a weight may the zeros of padding be skipped.
+  std::vector<bool> weights;
+
+  /// The shape of the tensor that the result is a slice of: a Concat's, or else its own.
+  Shape enclosing;
+
+  ValueId result() const { return graph.outputs().front().value; }
+  const Shape& shape() const { return graph[result()].shape(); }
+  bool is_weight(ValueId value) const;
+};
+
+/// For each value, the value that ends its stage; `no_stage` for what is never computed.
+///
+/// A stage is one loop nest that stores one value. It holds at most one Reduce or Contraction,
+/// and the Elementwise and View nodes of its own shape that nothing outside it reads.
+std::vector<ValueId> assign_stages(const Graph& graph);
+inline constexpr ValueId no_stage = static_cast<ValueId>(-1);
+
+/// Kernels with the same digest can share schedules, code and verdicts.
+std::string digest_of(const Kernel& kernel);
+
+/// A short description for people, such as "conv 3x3 k=576 -> 1x56x56x64".
+std::string describe(const Kernel& kernel);
+
+/// The floating-point operations that its reductions cannot avoid; terms in padding do not count.
+double operation_count(const Kernel& kernel);
+
+}  // namespace veritune

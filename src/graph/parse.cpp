@@ -1,0 +1,231 @@
+#include <map>
+#include <utility>
+
+#include "graph/scanner.h"
+#include "graph/text.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+using Labels = std::map<std::string, ValueId, std::less<>>;
+
+std::string_view take_line(std::string_view& text) {
+  const size_t end = std::min(text.find('\n'), text.size());
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(std::min(end + 1, text.size()));
+  return line;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xef\xbb\xbf";
+  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
+class LineParser {
+ public:
+  LineParser(std::string_view line, Graph& graph, Labels& labels)
+      : scanner_(line), graph_(graph), labels_(labels) {}
+
+  void statement() {
+    if (scanner_.accept("output")) {
+      std::string name = scanner_.quoted();
+      scanner_.expect("=");
+      graph_.add_output(std::move(name), value());
+    } else {
+      definition();
+    }
+    if (!scanner_.at_end()) scanner_.fail("the end of the line");
+  }
+
+ private:
+  void definition() {
+    scanner_.expect("%");
+    const std::string_view label = scanner_.word();
+    scanner_.expect(":");
+    node_.type = type();
+    scanner_.expect("=");
+    node_.operation = operation();
+    if (scanner_.accept("name")) node_.name = scanner_.quoted();
+    if (scanner_.accept("from")) node_.origin = scanner_.quoted();
+    if (node_.is<Input>() && node_.name.empty()) node_.name = label;
+    if (!labels_.emplace(label, graph_.add(node_)).second) {
+      throw InputError("%{} is defined twice", label);
+    }
+  }
+
+  Operation operation() {
+    const std::string_view keyword = scanner_.word();
+    if (keyword == "input") return Input{};
+    if (keyword == "constant") return Constant{elements()};
+    if (keyword == "view") {
+      return View{read(), scanner_.accept("fill") ? scanner_.number<double>() : 0};
+    }
+    if (keyword == "reduce") {
+      const Function combiner = function(scanner_.word());
+      Access access = read();
+      return Reduce{combiner, extents(), std::move(access)};
+    }
+    if (keyword == "contract") {
+      Access left = read();
+      scanner_.expect(",");
+      Access right = read();
+      return Contraction{extents(), std::move(left), std::move(right)};
+    }
+    if (keyword == "reshape") {
+      operands();
+      return Reshape{};
+    }
+    if (keyword == "concat") {
+      operands();
+      scanner_.expect("axis");
+      return Concat{scanner_.number<size_t>()};
+    }
+    const Elementwise elementwise{function(keyword)};
+    operands();
+    return elementwise;
+  }
+
+  static Function function(std::string_view name) {
+    if (const auto found = function_named(name)) return *found;
+    throw InputError("{} is not an operation", quote(name));
+  }
+
+  template <class Item>
+  auto list(Item item) {
+    std::vector<decltype(item())> items;
+    scanner_.expect("[");
+    while (!scanner_.accept("]")) {
+      if (!items.empty()) scanner_.expect(",");
+      items.push_back(item());
+    }
+    return items;
+  }
+
+  Shape shape() {
+    Shape result = list([&] { return scanner_.number<int64_t>(); });
+    validate_shape(result);
+    return result;
+  }
+
+  Shape extents() {
+    scanner_.expect("over");
+    return shape();
+  }
+
+  TensorType type() {
+    const std::string_view name = scanner_.word();
+    if (const auto dtype = dtype_named(name)) return {*dtype, shape()};
+    throw InputError("{} is not a dtype", quote(name));
+  }
+
+  Tensor elements() {
+    if (scanner_.accept("...")) throw InputError("the text was printed without its weights");
+    if (scanner_.accept("hex")) {
+      Tensor tensor(node_.type);
+      scanner_.hex(tensor.bytes());
+      return tensor;
+    }
+    return with_number_type(node_.type.dtype, [&]<class Number>(Number) {
+      const std::vector<Number> numbers = list([&] { return scanner_.number<Number>(); });
+      if (std::ssize(numbers) != element_count(node_.shape())) {
+        throw InputError("{} cannot hold {} numbers", to_string(node_.type), numbers.size());
+      }
+      return Tensor::of(node_.shape(), numbers);
+    });
+  }
+
+  ValueId value() {
+    scanner_.expect("%");
+    const std::string_view label = scanner_.word();
+    const auto found = labels_.find(label);
+    if (found == labels_.end()) throw InputError("%{} is used before it is defined", label);
+    return found->second;
+  }
+
+  void operands() {
+    node_.operands.push_back(value());
+    while (scanner_.accept(",")) node_.operands.push_back(value());
+  }
+
+  Access read() {
+    node_.operands.push_back(value());
+    return list([&] { return index(); });
+  }
+
+  Affine index() {
+    Affine sum = scanner_.accept("-") ? term() * -1 : term();
+    while (true) {
+      if (scanner_.accept("+")) {
+        sum += term();
+      } else if (scanner_.accept("-")) {
+        sum += term() * -1;
+      } else {
+        return sum;
+      }
+    }
+  }
+
+  Affine term() {
+    if (!scanner_.at_digit()) return axis();
+    const int64_t number = scanner_.number<uint32_t>();
+    return scanner_.accept("*") ? axis() * number : number;
+  }
+
+  Affine axis() {
+    const size_t rank = node_.shape().size();
+    if (scanner_.accept("r")) return Affine::variable(rank + scanner_.number<uint8_t>());
+    if (!scanner_.accept("i")) scanner_.fail("an axis such as i0 or r0");
+    const size_t number = scanner_.number<uint8_t>();
+    if (number >= rank) throw InputError("{} has no axis i{}", to_string(node_.type), number);
+    return Affine::variable(number);
+  }
+
+  Scanner scanner_;
+  Graph& graph_;
+  Labels& labels_;
+  Node node_;
+};
+
+void parse_header(Scanner scanner) {
+  scanner.expect(graph_text_magic);
+  if (const int version = scanner.number<int>(); version != graph_text_version) {
+    throw InputError("the text form has version {}; this release reads version {}", version,
+                     graph_text_version);
+  }
+  if (!scanner.at_end()) scanner.fail("the end of the line");
+}
+
+}  // namespace
+
+bool is_graph_text(std::string_view content) {
+  for (content = without_byte_order_mark(content); !content.empty();) {
+    Scanner line(take_line(content));
+    if (!line.at_end()) return line.accept(graph_text_magic);
+  }
+  return false;
+}
+
+Graph parse_graph(std::string_view text) {
+  Graph graph;
+  Labels labels;
+  bool has_header = false;
+  text = without_byte_order_mark(text);
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = take_line(text);
+    if (Scanner(line).at_end()) continue;
+    try {
+      if (std::exchange(has_header, true)) {
+        LineParser(line, graph, labels).statement();
+      } else {
+        parse_header(Scanner(line));
+      }
+    } catch (const InputError& error) {
+      throw InputError("line {}: {}", number, error.what());
+    }
+  }
+  if (graph.outputs().empty()) throw InputError("the graph has no output; is it truncated?");
+  return graph;
+}
+
+}  // namespace veritune

@@ -1,0 +1,114 @@
+#include "reference/contraction.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+
+#include "reference/indexing.h"
+
+namespace veritune::reference {
+namespace {
+
+using Axes = std::vector<size_t>;
+
+/// Beyond this, an operand's matrix is gathered a slice at a time.
+constexpr int64_t most_gathered = int64_t{1} << 20;
+
+/// The contraction as a batch of matrix products: [batch][rows] x [batch][columns] over [terms].
+/// Axes of extent 1 are in none of the groups.
+struct Groups {
+  Shape extents;
+  Axes batch, rows, columns, terms;
+
+  Shape shape_of(const Axes& axes) const {
+    Shape shape;
+    for (const size_t axis : axes) shape.push_back(extents[axis]);
+    return shape;
+  }
+  int64_t size_of(const Axes& axes) const { return element_count(shape_of(axes)); }
+};
+
+Axes operator+(Axes first, const Axes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Groups group_axes(const Contraction& product, const Shape& shape) {
+  Groups groups;
+  groups.extents = concatenate(shape, product.extents);
+  for (size_t axis = 0; axis < groups.extents.size(); ++axis) {
+    if (groups.extents[axis] == 1) continue;
+    if (axis >= shape.size()) {
+      groups.terms.push_back(axis);
+    } else if (!uses(product.right, axis)) {
+      groups.rows.push_back(axis);
+    } else {
+      (uses(product.left, axis) ? groups.batch : groups.columns).push_back(axis);
+    }
+  }
+  while (groups.rows.size() > 1 && groups.size_of(groups.rows + groups.terms) > most_gathered) {
+    groups.batch.push_back(groups.rows.front());
+    groups.rows.erase(groups.rows.begin());
+  }
+  return groups;
+}
+
+/// The access for one matrix of the batch, over `axes` alone.
+Access matrix_access(const Access& access, const Groups& groups, const Shape& position,
+                     const Axes& axes) {
+  Access replacements(groups.extents.size());
+  for (size_t i = 0; i < position.size(); ++i) replacements[groups.batch[i]] = position[i];
+  for (size_t i = 0; i < axes.size(); ++i) replacements[axes[i]] = Affine::variable(i);
+  return substitute(access, replacements);
+}
+
+template <class Number>
+void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
+              const Groups& groups, Number* result) {
+  using Matrix = Eigen::Matrix<Number, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  const int64_t rows = groups.size_of(groups.rows);
+  const int64_t columns = groups.size_of(groups.columns);
+  const int64_t terms = groups.size_of(groups.terms);
+  const Axes left_axes = groups.rows + groups.terms;
+  const Axes right_axes = groups.columns + groups.terms;
+  const Shape batch = groups.shape_of(groups.batch);
+
+  std::optional<Access> right_access;
+  Tensor b;
+  Shape position(batch.size());
+  do {
+    const Tensor a = gather(left, matrix_access(product.left, groups, position, left_axes),
+                            groups.shape_of(left_axes));
+    if (Access access = matrix_access(product.right, groups, position, right_axes);
+        access != right_access) {
+      b = gather(right, access, groups.shape_of(right_axes));
+      right_access = std::move(access);
+    }
+    Eigen::Map<Matrix>(result, rows, columns).noalias() =
+        Eigen::Map<const Matrix>(a.elements<Number>().data(), rows, terms) *
+        Eigen::Map<const Matrix>(b.elements<Number>().data(), columns, terms).transpose();
+    result += rows * columns;
+  } while (advance(position, batch));
+}
+
+}  // namespace
+
+Tensor contract(const Contraction& product, const Tensor& left, const Tensor& right,
+                const Shape& shape) {
+  if (element_count(shape) == 0 || element_count(product.extents) == 0) {
+    return Tensor::filled({left.dtype(), shape}, 0);
+  }
+  const Groups groups = group_axes(product, shape);
+  const Axes order = groups.batch + groups.rows + groups.columns;
+  const Tensor grouped({left.dtype(), groups.shape_of(order)});
+  if (left.dtype() == DType::float32) {
+    multiply(product, left, right, groups, grouped.elements<float>().data());
+  } else {
+    multiply(product, left, right, groups, grouped.elements<double>().data());
+  }
+  if (std::ranges::is_sorted(order)) return grouped.reshaped(shape);
+  Access access;
+  for (const size_t axis : order) access.push_back(Affine::variable(axis));
+  return gather(grouped, access, shape);
+}
+
+}  // namespace veritune::reference

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+
+namespace veritune::reference {
+
+/// Each operand is a scalar, or broadcasts to `shape`.
+Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape);
+
+Tensor cast(const Tensor& tensor, DType dtype);
+
+}  // namespace veritune::reference

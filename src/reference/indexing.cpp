@@ -1,0 +1,103 @@
+#include "reference/indexing.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "reference/scalar.h"
+#include "support/arithmetic.h"
+
+namespace veritune::reference {
+namespace {
+
+/// The axis for the inner loop: the last one that is long enough to pay for setting it up.
+size_t inner_axis(const Shape& axes) {
+  for (size_t axis = axes.size(); axis-- > 0;) {
+    if (axes[axis] >= 16) return axis;
+  }
+  return std::ranges::max_element(axes) - axes.begin();
+}
+
+/// Narrows `steps` to those at which 0 <= start + step * slope < extent.
+void keep_inside(Interval& steps, int64_t start, int64_t slope, int64_t extent) {
+  if (slope < 0) {
+    keep_inside(steps, extent - 1 - start, -slope, extent);
+  } else if (slope > 0) {
+    steps.low = std::max(steps.low, ceil_div(-start, slope));
+    steps.high = std::min(steps.high, floor_div(extent - 1 - start, slope));
+  } else if (start < 0 || start >= extent) {
+    steps.high = -1;
+  }
+}
+
+/// For each point of `axes` at which `access` is inside the source, sets the element of the result
+/// that the leading axes name to `combine` of itself and the source's element.
+template <class Number, class Combine>
+void walk(Shape axes, const Tensor& source, const Access& access, const Tensor& result,
+          Combine combine) {
+  if (axes.empty()) axes = {1};
+  if (element_count(axes) == 0) return;
+  const Affine from = flatten(access, dense_strides(source.shape()));
+  const Affine to = flatten(identity_access(result.shape().size()), dense_strides(result.shape()));
+  const std::vector<Interval> ranges = ranges_of(axes);
+  std::vector<size_t> padded;
+  for (size_t dimension = 0; dimension < access.size(); ++dimension) {
+    if (!access[dimension].bounds(ranges).within(source.shape()[dimension])) {
+      padded.push_back(dimension);
+    }
+  }
+
+  const size_t inner = inner_axis(axes);
+  const int64_t length = std::exchange(axes[inner], 1);
+  const int64_t from_step = from.coefficient(inner);
+  const int64_t to_step = to.coefficient(inner);
+  const Number* input = source.elements<Number>().data();
+  Number* output = result.elements<Number>().data();
+  Shape position(axes.size());
+  do {
+    Interval steps{0, length - 1};
+    for (const size_t dimension : padded) {
+      const Affine& index = access[dimension];
+      keep_inside(steps, index.evaluate(position), index.coefficient(inner),
+                  source.shape()[dimension]);
+    }
+    const int64_t from_start = from.evaluate(position);
+    const int64_t to_start = to.evaluate(position);
+    for (int64_t step = steps.low; step <= steps.high; ++step) {
+      Number& element = output[to_start + step * to_step];
+      element = combine(element, input[from_start + step * from_step]);
+    }
+  } while (advance(position, axes));
+}
+
+}  // namespace
+
+Tensor gather(const Tensor& source, const Access& access, const Shape& shape, double fill) {
+  Tensor result = Tensor::filled({source.dtype(), shape}, fill);
+  with_number_type(source.dtype(), [&]<class Number>(Number) {
+    walk<Number>(shape, source, access, result, [](Number, Number read) { return read; });
+  });
+  return result;
+}
+
+Tensor broadcast(const Tensor& source, const Shape& shape) {
+  if (source.shape() == shape) return source;
+  Access access = identity_access(source.shape().size());
+  for (size_t axis = 0; axis < access.size(); ++axis) {
+    if (source.shape()[axis] == 1) access[axis] = 0;
+  }
+  return gather(source, access, shape);
+}
+
+Tensor reduce(const Reduce& reduction, const Tensor& source, const Shape& shape) {
+  Tensor result = Tensor::filled({source.dtype(), shape}, identity_of(reduction.combiner));
+  const auto run = [&]<class Number>(Number) {
+    with_function<Number>(reduction.combiner, [&](auto combine) {
+      walk<Number>(concatenate(shape, reduction.extents), source, reduction.access, result,
+                   combine);
+    });
+  };
+  source.dtype() == DType::float32 ? run(float{}) : run(double{});
+  return result;
+}
+
+}  // namespace veritune::reference

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace veritune::reference {
+
+/// result[i] = source[access(i)], or `fill` where that is outside the source.
+Tensor gather(const Tensor& source, const Access& access, const Shape& shape, double fill = 0);
+
+/// The source is a scalar, or has the rank of `shape`.
+Tensor broadcast(const Tensor& source, const Shape& shape);
+
+/// Combines each element's terms one after the other.
+Tensor reduce(const Reduce& reduction, const Tensor& source, const Shape& shape);
+
+}  // namespace veritune::reference

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace veritune {
+
+using WarningHandler = std::function<void(const std::string&)>;
+
+/// Reports something that the user should know and that does not stop the work.
+void warn(const std::string& message);
+
+/// While it lives, this thread's warnings go to `handler` instead of standard error.
+class WarningScope {
+ public:
+  explicit WarningScope(WarningHandler handler);
+  WarningScope(const WarningScope&) = delete;
+  WarningScope& operator=(const WarningScope&) = delete;
+  ~WarningScope();
+
+ private:
+  WarningHandler outer_;
+};
+
+}  // namespace veritune

@@ -1,0 +1,87 @@
+#include "support/process.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace veritune {
+
+Process::Process(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw DeviceError("cannot create a socket: {}", last_system_error());
+  }
+  socket_ = Descriptor(ends[0]);
+  const Descriptor childs_end(ends[1]);
+
+  std::vector<std::string> words = command;
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, childs_end.number(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, childs_end.number(), STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  const int error =
+      posix_spawnp(&id_, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    errno = error;
+    throw DeviceError("cannot start {}: {}", quote(command[0]), last_system_error());
+  }
+}
+
+Process::~Process() {
+  stop();
+}
+
+Process::Ending Process::stop() {
+  if (id_ == 0) return {};
+  kill(id_, SIGKILL);
+  int status = 0;
+  while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
+  }
+  id_ = 0;
+  if (WIFSIGNALED(status)) {
+    const int signal = WTERMSIG(status);
+    return {signal, fmt::format("signal {} ({})", signal, strsignal(signal))};
+  }
+  return {0, fmt::format("exit status {}", WEXITSTATUS(status))};
+}
+
+std::filesystem::path own_folder() {
+  Dl_info symbol;
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_folder), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  const bool in_library = object != nullptr && object->l_name[0] != '\0';
+  return std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe")
+      .parent_path();
+}
+
+int available_processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+}  // namespace veritune

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+
+namespace veritune {
+
+/// A child process whose standard input and output are one socket. It has a process group of its
+/// own, so that Ctrl-C reaches only its parent, and it ends with this object.
+class Process {
+ public:
+  explicit Process(const std::vector<std::string>& command);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  int socket() const { return socket_.number(); }
+
+  struct Ending {
+    int signal = 0;  ///< 0 if it exited
+    std::string description;
+  };
+
+  /// Ends the process if it still runs, and says how it ended.
+  Ending stop();
+
+ private:
+  Descriptor socket_;
+  pid_t id_ = 0;
+};
+
+/// The folder of the program or library that holds this code.
+std::filesystem::path own_folder();
+
+/// The processors that this process may run on.
+int available_processors();
+
+}  // namespace veritune

@@ -1,0 +1,18 @@
+#include "support/text.h"
+
+namespace veritune {
+
+std::string quote(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char character : text) {
+    const auto code = static_cast<unsigned char>(character);
+    if (code < 0x20 || code == 0x7f || character == '"' || character == '\\') {
+      quoted += fmt::format("\\x{:02x}", code);
+    } else {
+      quoted += character;
+    }
+  }
+  return quoted + '"';
+}
+
+}  // namespace veritune
