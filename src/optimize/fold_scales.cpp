@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "optimize/passes.h"
+#include "optimize/rewrite.h"
+#include "reference/elementwise.h"
+#include "reference/indexing.h"
+
+namespace veritune {
+namespace {
+
+Tensor combine(Function function, const Tensor& left, const Tensor& right) {
+  return reference::apply(function, std::array{left, right},
+                          broadcast_shapes(left.shape(), right.shape()));
+}
+
+/// A value that equals `contraction * scale + shift`. The constants are kept in float64.
+struct Scaled {
+  ValueId contraction;
+  Tensor scale = Tensor::of<double>({}, {1});
+  Tensor shift = Tensor::of<double>({}, {0});
+  int steps = 0;
+};
+
+/// How to read `scale` for each element of the weights, if it varies only along axes that index a
+/// dimension of theirs directly.
+std::optional<Access> scale_access(const Graph& graph, const Node& contraction,
+                                   const Shape& scale) {
+  const Access& weights = contraction.as<Contraction>()->right;
+  Access access(scale.size());
+  for (size_t axis = 0; axis < scale.size(); ++axis) {
+    if (scale[axis] == 1) continue;
+    const size_t dimension = std::ranges::find(weights, Affine::variable(axis)) - weights.begin();
+    if (dimension == weights.size()) return std::nullopt;
+    access[axis] = Affine::variable(dimension);
+  }
+  return graph[contraction.operands[1]].is<Constant>() ? std::optional(access) : std::nullopt;
+}
+
+/// Extends `before` by a node whose other operand is `constant`.
+std::optional<Scaled> extend(const Graph& graph, Scaled before, Function function,
+                             const Tensor& constant) {
+  if (function == Function::mul || function == Function::div) {
+    if (!scale_access(graph, graph[before.contraction], constant.shape())) return std::nullopt;
+    before.scale = combine(function, before.scale, constant);
+  } else if (function != Function::add && function != Function::sub) {
+    return std::nullopt;
+  }
+  before.shift = combine(function, before.shift, constant);
+  ++before.steps;
+  return before;
+}
+
+/// The last value of each chain of constant steps that starts at a contraction.
+std::map<ValueId, Scaled> find_chains(const Graph& graph) {
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
+  const std::vector<bool> is_output = output_flags(graph);
+  std::map<ValueId, Scaled> chains;
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    if (node.is<Contraction>() && graph[node.operands[1]].is<Constant>()) chains[value] = {value};
+    if (!node.is<Elementwise>() || node.operands.size() != 2) continue;
+    ValueId chained = node.operands[0];
+    ValueId other = node.operands[1];
+    const bool commutes = node.applies(Function::add) || node.applies(Function::mul);
+    if (commutes && graph[chained].is<Constant>()) std::swap(chained, other);
+    if (!chains.contains(chained) || !graph[other].is<Constant>() || users[chained].size() != 1 ||
+        is_output[chained] || graph[chained].shape() != node.shape()) {
+      continue;
+    }
+    const Tensor constant = reference::cast(graph[other].as<Constant>()->value, DType::float64);
+    if (auto longer = extend(graph, chains[chained], node.as<Elementwise>()->function, constant)) {
+      chains.erase(chained);
+      chains[value] = *longer;
+    }
+  }
+  return chains;
+}
+
+bool is_everywhere(const Tensor& tensor, double value) {
+  return std::ranges::all_of(tensor.elements<double>(), [&](double x) { return x == value; });
+}
+
+/// Nothing if the new constants would not be finite, since NaNs could then appear or vanish.
+std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& chain) {
+  const Node& node = graph[chain.contraction];
+  const DType dtype = node.type.dtype;
+  Tensor weights = graph[node.operands[1]].as<Constant>()->value;
+  const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
+  if (!access) return std::nullopt;
+  const Tensor factors = reference::gather(chain.scale, *access, weights.shape());
+  weights = reference::cast(
+      combine(Function::mul, reference::cast(weights, DType::float64), factors), dtype);
+  const Tensor bias = reference::cast(chain.shift, dtype);
+  if (!all_finite(weights) || !all_finite(bias)) return std::nullopt;
+
+  Builder& builder = rewriter.builder();
+  builder.origin = node.origin;
+  const Value sums = builder.add(
+      node.operation, {rewriter[node.operands[0]], builder.constant(weights)}, node.type);
+  return is_everywhere(chain.shift, 0) ? sums : sums + builder.constant(bias);
+}
+
+}  // namespace
+
+Graph fold_scales(const Graph& graph) {
+  const std::map<ValueId, Scaled> chains = find_chains(graph);
+  Rewriter rewriter(graph);
+  return rewriter.run([&](ValueId old) {
+    const auto chain = chains.find(old);
+    if (chain != chains.end() &&
+        (chain->second.steps > 1 || !is_everywhere(chain->second.scale, 1))) {
+      if (const std::optional<Value> folded = fold(graph, rewriter, chain->second)) return *folded;
+    }
+    return rewriter.copy(old);
+  });
+}
+
+}  // namespace veritune

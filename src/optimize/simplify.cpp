@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "optimize/passes.h"
+#include "optimize/reshaping.h"
+#include "optimize/rewrite.h"
+
+namespace veritune {
+namespace {
+
+/// Whether the view lists all of its operand's elements in their own order.
+bool only_reshapes(const Node& view, const Shape& operand) {
+  const Access& access = view.as<View>()->access;
+  const std::vector<Interval> ranges = ranges_of(view.shape());
+  const Affine moved = flatten(access, dense_strides(operand)) -
+                       flatten(identity_access(ranges.size()), dense_strides(view.shape()));
+  return element_count(view.shape()) == element_count(operand) &&
+         stays_inside(access, operand, ranges) && moved.bounds(ranges) == Interval{0, 0};
+}
+
+/// Whether the view is its operand, whole, with zeros around it.
+bool only_pads_with_zeros(const Node& view, const Shape& operand) {
+  const View* map = view.as<View>();
+  if (map->fill != 0 || view.shape().size() != operand.size()) return false;
+  for (size_t axis = 0; axis < operand.size(); ++axis) {
+    const Affine before = Affine::variable(axis) - map->access[axis];
+    if (!before.is_constant() || before.constant() < 0 ||
+        before.constant() + operand[axis] > view.shape()[axis]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The shape that broadcasts to `inner` as `operand` does to `outer`, a reshape of `inner`.
+std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& inner,
+                                          const Shape& outer) {
+  if (operand.empty()) return operand;
+  Shape shape(inner.size(), 1);
+  for (const AxisGroup& group : reshape_groups(inner, outer)) {
+    const auto is_broadcast = [&](size_t axis) { return operand[axis] == 1; };
+    if (std::ranges::all_of(group.to, is_broadcast)) continue;
+    if (std::ranges::any_of(group.to, is_broadcast)) return std::nullopt;
+    for (const size_t axis : group.from) shape[axis] = inner[axis];
+  }
+  return shape;
+}
+
+class Simplifier {
+ public:
+  explicit Simplifier(const Graph& graph)
+      : graph_(graph), users_(users_of(graph)), is_output_(output_flags(graph)), rewriter_(graph) {}
+
+  Graph run() {
+    return rewriter_.run([&](ValueId old) {
+      const Node& node = graph_[old];
+      const std::vector<Value> operands = rewriter_.operands(old);
+      if (node.is<Reshape>() || (node.is<View>() && only_reshapes(node, operands[0].shape()))) {
+        return reshape_once(operands[0], node.shape());
+      }
+      if (node.applies(Function::cast)) return cast(operands[0], node.type.dtype);
+      if (node.is<Concat>()) return flatten_concat(node);
+      if (node.is<Contraction>()) return absorb_padding(node, operands);
+      if (node.is<Elementwise>()) {
+        if (const std::optional<Value> moved = move_before_reshape(node, operands)) return *moved;
+      }
+      return rewriter_.copy(old);
+    });
+  }
+
+ private:
+  bool has_one_use(ValueId old) const { return users_[old].size() == 1 && !is_output_[old]; }
+
+  static Value source_of(Value value, size_t operand = 0) {
+    return {value.builder, value.node().operands[operand]};
+  }
+
+  static Value reshape_once(Value value, const Shape& shape) {
+    return reshape(value.node().is<Reshape>() ? source_of(value) : value, shape);
+  }
+
+  Value flatten_concat(const Node& node) {
+    const size_t axis = node.as<Concat>()->axis;
+    std::vector<Value> parts;
+    for (const ValueId old : node.operands) {
+      const Value part = rewriter_[old];
+      const auto* nested = part.node().as<Concat>();
+      if (nested == nullptr || nested->axis != axis || !has_one_use(old)) {
+        parts.push_back(part);
+        continue;
+      }
+      for (size_t i = 0; i < part.node().operands.size(); ++i) parts.push_back(source_of(part, i));
+    }
+    return parts.size() == 1 ? parts[0] : concat(parts, axis);
+  }
+
+  Value absorb_padding(const Node& node, std::vector<Value> operands) {
+    Contraction product = *node.as<Contraction>();
+    const Node& left = operands[0].node();
+    if (left.is<View>() && only_pads_with_zeros(left, source_of(operands[0]).shape())) {
+      product.left = substitute(left.as<View>()->access, product.left);
+      operands[0] = source_of(operands[0]);
+    }
+    return rewriter_.builder().add(product, operands, node.type);
+  }
+
+  /// f(reshape(x), constants) becomes reshape(f(x, constants)), which can join x's kernel.
+  std::optional<Value> move_before_reshape(const Node& node, std::vector<Value> operands) {
+    const auto is_constant = [](Value operand) { return operand.node().is<Constant>(); };
+    const auto variable = std::ranges::find_if_not(operands, is_constant);
+    if (variable == operands.end() || !std::all_of(variable + 1, operands.end(), is_constant) ||
+        !variable->node().is<Reshape>() || variable->shape() != node.shape() ||
+        !has_one_use(node.operands[variable - operands.begin()])) {
+      return std::nullopt;
+    }
+    const Shape inner = source_of(*variable).shape();
+    if (inner.empty() || node.shape().empty()) return std::nullopt;
+    for (Value& operand : operands) {
+      const std::optional<Shape> shape = shape_before_reshape(operand.shape(), inner, node.shape());
+      if (!shape) return std::nullopt;
+      operand =
+          is_constant(operand)
+              ? rewriter_.builder().constant(operand.node().as<Constant>()->value.reshaped(*shape))
+              : source_of(operand);
+    }
+    return reshape(rewriter_.builder().add(node.operation, operands, {node.type.dtype, inner}),
+                   node.shape());
+  }
+
+  const Graph& graph_;
+  std::vector<std::vector<ValueId>> users_;
+  std::vector<bool> is_output_;
+  Rewriter rewriter_;
+};
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  return Simplifier(graph).run();
+}
+
+}  // namespace veritune
