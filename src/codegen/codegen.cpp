@@ -1,0 +1,68 @@
+#include "codegen/codegen.h"
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <memory>
+#include <mutex>
+
+#include "codegen/link.h"
+#include "codegen/llvm_ir.h"
+
+namespace veritune::codegen {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> target_machine(const IsaTraits& isa) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(isa.triple, problem);
+  if (target == nullptr) throw UnsupportedError("LLVM cannot target {}: {}", isa.name, problem);
+  return std::unique_ptr<llvm::TargetMachine>(
+      target->createTargetMachine(isa.triple, isa.llvm_cpu, "", llvm::TargetOptions(),
+                                  llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
+}
+
+/// Lowering has already tiled, vectorised and unrolled, so only LLVM's back end runs.
+std::string emit(const loop::Function& function, Isa isa, llvm::CodeGenFileType kind) {
+  const std::unique_ptr<llvm::TargetMachine> machine = target_machine(traits_of(isa));
+  llvm::LLVMContext context;
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(traits_of(isa).triple);
+  module.setDataLayout(machine->createDataLayout());
+
+  llvm::Function* entry = emit_llvm_ir(function, module);
+  entry->addFnAttr(llvm::Attribute::NoUnwind);
+  entry->addFnAttr("no-builtins");
+  // Without this, x86 splits 512-bit vectors in two.
+  entry->addFnAttr("prefer-vector-width", std::to_string(32 * traits_of(isa).lanes));
+  ensure(!llvm::verifyFunction(*entry, &llvm::errs()), "generated LLVM IR is valid");
+
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  llvm::legacy::PassManager passes;
+  ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM can emit code");
+  passes.run(module);
+  return std::string(output);
+}
+
+}  // namespace
+
+std::string build_library(const loop::Function& function, Isa isa) {
+  return link_library(emit(function, isa, llvm::CodeGenFileType::ObjectFile));
+}
+
+std::string print_assembly(const loop::Function& function, Isa isa) {
+  return emit(function, isa, llvm::CodeGenFileType::AssemblyFile);
+}
+
+}  // namespace veritune::codegen

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "loop/loop.h"
+
+namespace veritune::loop {
+
+/// Appends statements to a function, folding those whose outcome is already known.
+class Emitter {
+ public:
+  explicit Emitter(Function& function) : function_(function), block_(&function.body) {}
+
+  Affine let(IndexOp op, const Affine& left, const Affine& right);
+
+  Register literal(float value, int lanes);
+  Register compute(Op op, const std::vector<Register>& operands);
+  void update(Register to, Op op, const std::vector<Register>& operands);
+  Register load(int lanes, const Address& from, const std::vector<Guard>& guards, float fill);
+  void store(const Address& to, Register value);
+  void prefetch(Buffer buffer, const Affine& index);
+
+  void repeat(const Affine& begin, const Affine& end, int64_t step,
+              const std::function<void(const Affine&)>& body);
+  void branch(const std::vector<Guard>& guards, const std::function<void()>& then,
+              const std::function<void()>& otherwise = nullptr);
+
+  int lanes(Register number) const { return function_.lanes[number]; }
+
+ private:
+  Register new_register(int lanes);
+  Block capture(const std::function<void()>& emit);
+
+  Function& function_;
+  Block* block_;
+};
+
+}  // namespace veritune::loop

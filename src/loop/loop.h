@@ -1,0 +1,160 @@
+// The loop IR: the code of one task of one kernel.
+//
+//  - Indices are affine in 64-bit variables, and count float32 elements. Whatever is not affine
+//    is bound to a variable by a Let. Variable 0 is the task's number.
+//  - A register is a vector of float32 with a fixed number of lanes. It is visible from its first
+//    assignment to the end of that block, and may be assigned again.
+//  - Arithmetic is IEEE 754, rounded to nearest. `max` and `min` propagate NaN. `fma` rounds once
+//    or twice, as the target prefers. Nothing is reassociated.
+//  - No two buffers overlap, unless both are only read. Tasks write disjoint parts of the result,
+//    and each running task has the scratch buffer to itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tensor/affine.h"
+
+namespace veritune::loop {
+
+using Variable = size_t;
+using Register = size_t;
+
+/// The kernel's arguments are numbered first, then its result, then its scratch.
+using Buffer = size_t;
+
+inline constexpr Variable task_variable = 0;
+
+/// Holds for a lane if 0 <= index + lane * lane_stride < extent.
+struct Guard {
+  Affine index;
+  int64_t extent = 1;
+  int64_t lane_stride = 0;
+  auto operator<=>(const Guard&) const = default;
+};
+
+/// The elements index + lane * lane_stride, for the first `active` lanes.
+struct Address {
+  Buffer buffer = 0;
+  Affine index;
+  int64_t lane_stride = 1;
+  int active = 1;
+  auto operator<=>(const Address&) const = default;
+};
+
+enum class Op : uint8_t {
+  add,
+  sub,
+  mul,
+  div,
+  max,
+  min,
+  neg,
+  abs,
+  sqrt,
+  fma,           ///< a * b + c
+  power_of_two,  ///< 2^a, for a whole number from -126 to 127; anything for NaN
+  low_half,      ///< the result has half of the operand's lanes
+  high_half,
+};
+
+enum class IndexOp : uint8_t {
+  div,  ///< of a non-negative index by a positive constant
+  min,
+  max,
+};
+
+struct Let {
+  Variable variable;
+  IndexOp op;
+  Affine left;
+  Affine right;
+};
+
+struct Literal {
+  Register to;
+  float value;
+};
+
+struct Compute {
+  Register to;
+  Op op;
+  std::vector<Register> operands;
+};
+
+/// A lane that is not active, or fails a guard, touches no memory and gets `fill`.
+struct Load {
+  Register to;
+  Address from;
+  std::vector<Guard> guards;
+  float fill;
+};
+
+struct Store {
+  Address to;
+  Register value;
+};
+
+/// A hint with no effect on the result. The element need not exist.
+struct Prefetch {
+  Buffer buffer;
+  Affine index;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// for (variable = begin; variable < end; variable += step)
+struct For {
+  Variable variable;
+  Affine begin;
+  Affine end;
+  int64_t step;
+  Block body;
+};
+
+/// Takes `then` if all of its guards hold for lane 0.
+struct If {
+  std::vector<Guard> guards;
+  Block then;
+  Block otherwise;
+};
+
+struct Statement {
+  std::variant<Let, Literal, Compute, Load, Store, Prefetch, For, If> kind;
+};
+
+struct Function {
+  size_t argument_count = 0;
+  int64_t scratch_size = 0;  ///< in elements
+  int64_t task_count = 1;
+  size_t variable_count = 1;
+  std::vector<int> lanes;  ///< of each register
+  Block body;
+
+  Buffer result() const { return argument_count; }
+  Buffer scratch() const { return argument_count + 1; }
+};
+
+/// Calls `visit` on every statement, outer ones first. It serves const and mutable blocks.
+template <class Statements, class Visit>
+void for_each_statement(Statements& block, const Visit& visit) {
+  for (auto& statement : block) {
+    visit(statement);
+    if (auto* repeated = std::get_if<For>(&statement.kind)) {
+      for_each_statement(repeated->body, visit);
+    } else if (auto* branch = std::get_if<If>(&statement.kind)) {
+      for_each_statement(branch->then, visit);
+      for_each_statement(branch->otherwise, visit);
+    }
+  }
+}
+
+/// Throws InternalError if the function breaks a rule of scope, lanes or arity.
+void verify(const Function& function);
+
+std::string print(const Function& function);
+
+}  // namespace veritune::loop

@@ -1,0 +1,11 @@
+// Transcendental functions as plain arithmetic, so that generated code needs no libm.
+#pragma once
+
+#include "loop/emitter.h"
+
+namespace veritune::loop {
+
+/// Within 2 ULP for every input, and within the smallest subnormal where the result is one.
+Register emit_exp(Emitter& emitter, Register x);
+
+}  // namespace veritune::loop

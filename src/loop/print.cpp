@@ -1,0 +1,111 @@
+#include <array>
+
+#include "loop/loop.h"
+#include "support/text.h"
+
+namespace veritune::loop {
+namespace {
+
+// In the order of the enumerations.
+constexpr std::array op_names{"add", "sub",  "mul", "div",          "max",      "min",      "neg",
+                              "abs", "sqrt", "fma", "power_of_two", "low_half", "high_half"};
+constexpr std::array index_op_names{"div", "min", "max"};
+
+std::string variable_name(Variable variable) {
+  return variable == task_variable ? "task" : fmt::format("v{}", variable);
+}
+
+std::string show(const Affine& index, int64_t lane_stride = 0) {
+  return to_string(index, variable_name) +
+         (lane_stride == 0 ? "" : fmt::format(" + {}*lane", lane_stride));
+}
+
+std::string show(const std::vector<Guard>& guards) {
+  return join(guards, " and ", [](const Guard& guard) {
+    return fmt::format("0 <= {} < {}", show(guard.index, guard.lane_stride), guard.extent);
+  });
+}
+
+class Printer {
+ public:
+  explicit Printer(const Function& function) : function_(function) {}
+
+  std::string run() {
+    line(fmt::format("kernel of {} tasks, with {} elements of scratch", function_.task_count,
+                     function_.scratch_size));
+    indented(function_.body);
+    return text_;
+  }
+
+  void operator()(const Let& let) {
+    line(fmt::format("{} = {}({}, {})", variable_name(let.variable),
+                     index_op_names[static_cast<size_t>(let.op)], show(let.left), show(let.right)));
+  }
+
+  void operator()(const Literal& literal) { assign(literal.to, fmt::format("{}", literal.value)); }
+
+  void operator()(const Compute& compute) {
+    const auto name = [](Register number) { return fmt::format("r{}", number); };
+    assign(compute.to, fmt::format("{}({})", op_names[static_cast<size_t>(compute.op)],
+                                   join(compute.operands, ", ", name)));
+  }
+
+  void operator()(const Load& load) {
+    const std::string guarded = fmt::format(" if {} else {}", show(load.guards), load.fill);
+    assign(load.to, address(load.from) + (load.guards.empty() ? "" : guarded));
+  }
+
+  void operator()(const Store& store) {
+    line(fmt::format("{} = r{}", address(store.to), store.value));
+  }
+
+  void operator()(const Prefetch& prefetch) {
+    line("prefetch " + address({prefetch.buffer, prefetch.index, 0}));
+  }
+
+  void operator()(const For& repeated) {
+    line(fmt::format("for {} from {} below {} by {}", variable_name(repeated.variable),
+                     show(repeated.begin), show(repeated.end), repeated.step));
+    indented(repeated.body);
+  }
+
+  void operator()(const If& branch) {
+    line("if " + show(branch.guards));
+    indented(branch.then);
+    if (!branch.otherwise.empty()) line("else");
+    indented(branch.otherwise);
+  }
+
+ private:
+  std::string address(const Address& at) const {
+    std::string buffer = fmt::format("a{}", at.buffer);
+    if (at.buffer >= function_.result()) {
+      buffer = at.buffer == function_.result() ? "result" : "scratch";
+    }
+    return fmt::format("{}[{}; {}]", buffer, show(at.index, at.lane_stride), at.active);
+  }
+
+  void assign(Register to, const std::string& value) {
+    line(fmt::format("r{}:{} = {}", to, function_.lanes[to], value));
+  }
+
+  void indented(const Block& block) {
+    ++depth_;
+    for (const Statement& statement : block) std::visit(*this, statement.kind);
+    --depth_;
+  }
+
+  void line(const std::string& content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
+
+  const Function& function_;
+  std::string text_;
+  size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string print(const Function& function) {
+  return Printer(function).run();
+}
+
+}  // namespace veritune::loop

@@ -1,0 +1,232 @@
+#include "schedule/cost.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "support/arithmetic.h"
+
+namespace veritune {
+namespace {
+
+// A typical out-of-order core.
+constexpr double arithmetic_per_cycle = 2;
+constexpr double loads_per_cycle = 2;
+constexpr double instructions_per_cycle = 4.5;
+constexpr double arithmetic_latency = 4;
+constexpr double loop_entry_cycles = 5;
+constexpr double tile_cycles = 10;
+constexpr double task_cycles = 100;
+constexpr double wake_cycles = 1200;
+
+// What a byte adds to the time after most of its transfer has overlapped with arithmetic.
+constexpr double l2_cycles_per_byte = 1.0 / 200;
+constexpr double l3_cycles_per_byte = 1.0 / 32;
+constexpr double cold_weight_cycles_per_byte = 1.0 / 10;
+
+double real(int64_t number) {
+  return static_cast<double>(number);
+}
+
+/// How far a read moves along the innermost reduced axis from one row to the next, if it slides.
+int64_t slide_per_row(const Stage& stage, const Nest& nest, const Read& read) {
+  if (nest.schedule.along_terms || !uses(read.access, nest.vector_axis)) return 0;
+  for (const Affine& index : read.access) {
+    if (index.coefficient(stage.reduced.back()) == 1)
+      return std::abs(index.coefficient(nest.row_axis));
+  }
+  return 0;
+}
+
+double bytes_of(const Read& read, const std::vector<Span>& spans) {
+  double bytes = sizeof(float);
+  for (size_t dimension = 0; dimension < read.shape.size(); ++dimension) {
+    int64_t reach = 1;
+    int64_t points = 1;
+    for (const auto& [axis, coefficient] : read.access[dimension].terms()) {
+      reach += std::abs(coefficient) * (spans[axis].extent - 1);
+      points *= spans[axis].extent;
+    }
+    bytes *= real(std::min({reach, points, read.shape[dimension]}));
+  }
+  return bytes;
+}
+
+/// The cycles that one stage adds to one task.
+class StageCost {
+ public:
+  StageCost(const Kernel& kernel, const Stage& stage, const Nest& nest, const Machine& machine)
+      : kernel_(kernel), stage_(stage), nest_(nest), schedule_(nest.schedule), machine_(machine) {
+    rows_ = nest.spans[nest.row_axis].extent * nest.spans[nest.merged_axis].extent;
+    columns_ = schedule_.along_terms ? 1 : nest.spans[nest.vector_axis].extent;
+    for (const size_t axis : nest.outer_axes) outer_ *= real(nest.spans[axis].extent);
+  }
+
+  double arithmetic() const {
+    const auto pieces = [](int64_t total, int64_t size) {
+      return std::array{std::pair(size, total / size), std::pair(total % size, int64_t{1})};
+    };
+    double cycles = 0;
+    for (const auto& [rows, row_count] : pieces(rows_, schedule_.rows)) {
+      for (const auto& [columns, column_count] : pieces(columns_, nest_.width())) {
+        if (rows == 0 || columns == 0) continue;
+        const int64_t vectors =
+            schedule_.along_terms ? schedule_.vectors : ceil_div(columns, schedule_.lanes);
+        cycles += real(row_count * column_count) * one_tile(real(rows), real(vectors));
+      }
+    }
+    const int64_t spilled = registers_needed(stage_, nest_) - traits_of(machine_.isa).registers;
+    return cycles * outer_ * (spilled > 0 ? 1.3 + 0.1 * real(spilled) : 1);
+  }
+
+  /// What the tiles read again because it did not stay in the nearer cache.
+  double traffic_within_task() const {
+    std::vector<Span> tile = nest_.spans;
+    for (size_t axis = 0; axis < stage_.rank; ++axis) tile[axis].extent = 1;
+    tile[nest_.row_axis].extent = std::min<int64_t>(schedule_.rows, stage_.axes[nest_.row_axis]);
+    if (!schedule_.along_terms) tile[nest_.vector_axis].extent = nest_.width();
+    const double row_tiles = outer_ * real(ceil_div(rows_, schedule_.rows));
+    const double panels = real(ceil_div(columns_, nest_.width()));
+
+    double cycles = 0;
+    for (const Read& read : stage_.terms) {
+      const bool by_row = uses(read.access, nest_.row_axis);
+      const bool by_panel = uses(read.access, nest_.vector_axis);
+      const bool stays = schedule_.vectors_outer ? !by_row : !by_panel;
+      const double per_tile = bytes_of(read, tile);
+      const double per_task = bytes_of(read, nest_.spans);
+      const double reused = stays ? per_tile : per_task;
+      const double all_tiles = per_tile * row_tiles * panels;
+      if (reused > real(machine_.l1) * 0.6) cycles += all_tiles * l2_cycles_per_byte;
+      // A narrow tile that walks down the rows takes a part of each line and page many times over.
+      const bool is_strided = schedule_.vectors_outer && by_row && by_panel;
+      const double passes = schedule_.vectors_outer ? (by_panel && !is_strided ? 1 : panels)
+                                                    : (by_row ? 1 : row_tiles);
+      if (reused > real(machine_.l2) * 0.6) {
+        cycles += reused * (stays ? row_tiles * panels : passes - 1) * l3_cycles_per_byte;
+      }
+      if (is_strided && panels > 1) cycles += per_task * l3_cycles_per_byte;
+    }
+    // The same holds for the stores, unless the arithmetic between them hides it.
+    if (schedule_.vectors_outer && panels > 1) {
+      cycles += outer_ * real(rows_ * columns_) * sizeof(float) * l3_cycles_per_byte;
+    }
+    return cycles;
+  }
+
+  /// The share of a cold weight's cost that prefetching leaves.
+  double exposed_share() const { return schedule_.prefetch ? 0.4 : 1; }
+
+ private:
+  double loads_of(const Read& read, bool packed, double rows, double vectors) const {
+    double count =
+        uses(read.access, nest_.row_axis) || uses(read.access, nest_.merged_axis) ? rows : 1;
+    if (const double slide = real(slide_per_row(stage_, nest_, read)); slide > 0) {
+      count = std::min(count, ((rows - 1) * slide + schedule_.unroll) / schedule_.unroll);
+    }
+    if (read.padded && (schedule_.merge_rows || !read.skippable)) count *= 4;
+    if (!uses(read.access, nest_.vector_axis)) return count;
+    const int64_t stride =
+        flatten(read.access, dense_strides(read.shape)).coefficient(nest_.vector_axis);
+    return count * vectors * (packed || stride == 1 ? 1 : 2.0 * schedule_.lanes);
+  }
+
+  double one_tile(double rows, double vectors) const {
+    const double results = rows * (schedule_.along_terms ? 1 : vectors);
+    double operations = 0;
+    for (const ValueId value : stage_.epilogue) {
+      const Node& node = kernel_.graph[value];
+      operations += node.applies(Function::exp) ? 20 : node.applies(Function::div) ? 8 : 1;
+    }
+    double loads = 0;
+    for (const Read& read : stage_.others) loads += loads_of(read, false, rows, vectors);
+    const double epilogue =
+        std::max({results * operations / arithmetic_per_cycle, results, loads / loads_per_cycle});
+    return tile_cycles + epilogue + (stage_.reduction ? reduction(rows, vectors) : 0);
+  }
+
+  double reduction(double rows, double vectors) const {
+    double loads = schedule_.prefetch ? 1.0 / schedule_.unroll : 0;
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      loads += loads_of(stage_.terms[term], nest_.packed[term], rows, vectors);
+    }
+    const double operations = rows * vectors * (stage_.combiner == Function::add ? 1 : 2);
+    const double instructions = operations + loads + 4.0 / schedule_.unroll;
+    // Having just enough independent sums to cover the latency never quite does.
+    const double step =
+        std::max({operations / arithmetic_per_cycle, loads / loads_per_cycle,
+                  arithmetic_latency * 1.1, instructions / instructions_per_cycle}) +
+        0.02 * instructions;
+    const int64_t inner = stage_.axes[stage_.reduced.back()];
+    double entries = 1;
+    for (const size_t axis : stage_.reduced) entries *= real(stage_.axes[axis]);
+    entries /= real(inner);
+    if (schedule_.along_terms) {
+      return entries * (real(ceil_div(inner, nest_.width())) * step + loop_entry_cycles) +
+             rows * (vectors + 2 * std::log2(schedule_.lanes));
+    }
+    return entries * (real(inner) * step + (schedule_.unroll < inner ? loop_entry_cycles : 1));
+  }
+
+  const Kernel& kernel_;
+  const Stage& stage_;
+  const Nest& nest_;
+  const StageSchedule& schedule_;
+  const Machine& machine_;
+  int64_t rows_;
+  int64_t columns_;
+  double outer_ = 1;
+};
+
+}  // namespace
+
+int64_t registers_needed(const Stage& stage, const Nest& nest) {
+  const StageSchedule& schedule = nest.schedule;
+  const int64_t accumulators = int64_t{schedule.rows} * schedule.vectors;
+  if (stage.terms.size() < 2) return accumulators + 2;
+  if (slide_per_row(stage, nest, stage.terms[0]) > 0) return accumulators + schedule.unroll + 1;
+  return accumulators + std::min(schedule.rows, schedule.vectors) + 1;
+}
+
+double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
+                       const Machine& machine) {
+  const double tasks = real(element_count(tiling.block_counts));
+  const double threads = std::min<double>(machine.threads, tasks);
+  const double cache = real(machine.l2) / 2;
+
+  double task = task_cycles;
+  double scratch = 0;
+  for (size_t position = 0; position < stages.size(); ++position) {
+    const Stage& stage = stages[position];
+    const Nest& nest = tiling.nests[position];
+    const StageCost cost(kernel, stage, nest, machine);
+    task += cost.arithmetic() + cost.traffic_within_task();
+    for (const Read& read : stage.terms) {
+      if (!kernel.graph[read.value].is<Input>()) continue;
+      // What fits in the cache whole is fetched once per thread, not once per task.
+      const double whole = real(element_count(read.shape)) * sizeof(float);
+      const double own = bytes_of(read, nest.spans);
+      task += (whole <= cache ? std::min(own, whole * threads / tasks) : own) * l3_cycles_per_byte;
+      if (kernel.is_weight(read.value)) {
+        task += whole / tasks * cold_weight_cycles_per_byte * cost.exposed_share();
+      }
+    }
+    if (position + 1 < stages.size()) {
+      double box = sizeof(float);
+      for (size_t axis = 0; axis < stage.rank; ++axis) box *= real(nest.spans[axis].extent);
+      scratch += box;
+    }
+  }
+  task += 2 * scratch * (scratch > cache ? l3_cycles_per_byte : l2_cycles_per_byte);
+  task += real(element_count(tiling.block)) * sizeof(float) * l3_cycles_per_byte;
+
+  // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.
+  const double whole_tasks =
+      real(element_count(kernel.shape())) / real(element_count(tiling.block));
+  const double work = task * (0.8 * whole_tasks + 0.2 * tasks);
+  if (threads == 1) return work;
+  const bool divides_evenly = whole_tasks == tasks && std::fmod(tasks, threads) == 0;
+  return std::max(task, work / threads + task * (divides_evenly ? 0.1 : 0.4)) + wake_cycles;
+}
+
+}  // namespace veritune

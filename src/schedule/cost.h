@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "schedule/nest.h"
+#include "support/machine.h"
+
+namespace veritune {
+
+/// The analytic model: roughly how many cycles one launch takes, from the instructions of each
+/// register tile, the traffic between caches, and the balance between threads. It is meant to
+/// rank schedules, not to predict times.
+double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
+                       const Machine& machine);
+
+/// The vector registers that a stage's inner loop keeps alive.
+int64_t registers_needed(const Stage& stage, const Nest& nest);
+
+}  // namespace veritune

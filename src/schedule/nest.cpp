@@ -1,0 +1,166 @@
+#include "schedule/nest.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+
+#include "support/arithmetic.h"
+
+namespace veritune {
+namespace {
+
+using Box = std::vector<Span>;
+
+Span hull(const Span& first, const Span& second, int64_t limit) {
+  const Affine gap = second.begin - first.begin;
+  if (!gap.is_constant()) return {0, limit};
+  const int64_t low = std::min<int64_t>(0, gap.constant());
+  const int64_t high = std::max(first.extent, gap.constant() + second.extent);
+  return {first.begin + low, high - low};
+}
+
+/// A span stays partial only if it follows a single block number.
+Span settle(const Span& span, int64_t limit) {
+  return span.begin.terms().size() == 1 && span.extent < limit ? span : Span{0, limit};
+}
+
+void add_needs(const Read& read, const Box& spans, std::map<ValueId, Box>& needs) {
+  Box box;
+  for (const Affine& index : read.access) box.push_back(reach_of(index, spans));
+  const auto [entry, is_new] = needs.emplace(read.value, box);
+  for (size_t axis = 0; !is_new && axis < box.size(); ++axis) {
+    entry->second[axis] = hull(entry->second[axis], box[axis], read.shape[axis]);
+  }
+}
+
+/// Takes the last of `axes` that is `preferred`, or else the last of all.
+template <class Predicate>
+size_t take_last(std::vector<size_t>& axes, size_t spare, Predicate preferred) {
+  if (axes.empty()) return spare;
+  const auto found = std::find_if(axes.rbegin(), axes.rend(), preferred);
+  const size_t axis = found == axes.rend() ? axes.back() : *found;
+  std::erase(axes, axis);
+  return axis;
+}
+
+void assign_axes(const Stage& stage, Nest& nest) {
+  StageSchedule& schedule = nest.schedule;
+  const size_t spare = stage.spare_axis();
+  std::vector<size_t>& free = nest.outer_axes;
+  for (size_t axis = 0; axis < stage.rank; ++axis) {
+    if (stage.axes[axis] > 1) free.push_back(axis);
+  }
+  schedule.along_terms = schedule.along_terms && stage.reduced.back() != spare;
+  nest.vector_axis = schedule.along_terms ? stage.reduced.back()
+                                          : take_last(free, spare, [](size_t) { return true; });
+  // Rows pay when they share the loads of the second operand.
+  const auto shares = [&](size_t axis) {
+    return stage.terms.size() < 2 || !uses(stage.terms[1].access, axis);
+  };
+  nest.row_axis = take_last(free, spare, shares);
+  schedule.merge_rows = schedule.merge_rows && schedule.rows > 1 && !free.empty() &&
+                        nest.spans[nest.row_axis].begin.is_constant();
+  nest.merged_axis = schedule.merge_rows ? take_last(free, spare, shares) : spare;
+}
+
+bool starts_on_multiples(const Span& span, int64_t multiple) {
+  return span.begin.constant() == 0 &&
+         std::ranges::all_of(span.begin.terms(), [&](const Affine::Term& term) {
+           return term.coefficient > 0 && term.coefficient % multiple == 0;
+         });
+}
+
+void cut_down(const Stage& stage, Nest& nest) {
+  StageSchedule& schedule = nest.schedule;
+  const auto limit = [](int& value, int64_t most) {
+    value = static_cast<int>(std::min<int64_t>(value, most));
+  };
+  const Span& span = nest.spans[nest.vector_axis];
+  limit(schedule.lanes, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(span.extent))));
+  limit(schedule.vectors, ceil_div(span.extent, schedule.lanes));
+  limit(schedule.rows, nest.spans[nest.row_axis].extent * nest.spans[nest.merged_axis].extent);
+  limit(schedule.unroll, schedule.along_terms ? 1 : stage.axes[stage.reduced.back()]);
+  if (schedule.along_terms) schedule.vectors_outer = false;
+
+  bool has_panels = false;
+  for (const Read& read : stage.terms) {
+    const bool in_panels = !schedule.along_terms && uses(read.access, nest.vector_axis);
+    nest.packed.push_back(read.packable && (!in_panels || starts_on_multiples(span, nest.width())));
+    has_panels = has_panels || (in_panels && nest.packed.back());
+  }
+  schedule.prefetch = schedule.prefetch && has_panels && schedule.vectors_outer;
+}
+
+}  // namespace
+
+Span reach_of(const Affine& index, const std::vector<Span>& spans) {
+  Span reach{index.constant(), 1};
+  for (const auto& [axis, coefficient] : index.terms()) {
+    const int64_t length = coefficient * (spans[axis].extent - 1);
+    reach.begin += spans[axis].begin * coefficient + std::min<int64_t>(length, 0);
+    reach.extent += std::abs(length);
+  }
+  return reach;
+}
+
+Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
+  const Stage& last = stages.back();
+  ensure(schedule.stages.size() == stages.size() && schedule.block.size() == last.rank,
+         "a schedule belongs to its kernel");
+  Tiling tiling;
+  std::map<ValueId, Box> needs{{last.result, {}}};
+  for (size_t axis = 0; axis < last.rank; ++axis) {
+    const int64_t extent = std::min(schedule.block[axis], last.axes[axis]);
+    tiling.block.push_back(extent);
+    tiling.block_counts.push_back(ceil_div(last.axes[axis], extent));
+    needs[last.result].push_back({Affine::variable(axis) * extent, extent});
+  }
+
+  // From the last stage back, each one tells those it reads how much of them it needs.
+  tiling.nests.resize(stages.size());
+  for (size_t position = stages.size(); position-- > 0;) {
+    const Stage& stage = stages[position];
+    Nest& nest = tiling.nests[position];
+    nest.schedule = schedule.stages[position];
+    for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
+      const int64_t limit = stage.axes[axis];
+      nest.spans.push_back(axis < stage.rank ? settle(needs.at(stage.result)[axis], limit)
+                                             : Span{0, limit});
+    }
+    assign_axes(stage, nest);
+    cut_down(stage, nest);
+    if (position == 0) break;
+    for (const Read& read : stage.terms) add_needs(read, nest.spans, needs);
+    for (const Read& read : stage.others) add_needs(read, nest.spans, needs);
+  }
+  return tiling;
+}
+
+Schedule Tiling::effective() const {
+  Schedule schedule{block, {}};
+  for (const Nest& nest : nests) schedule.stages.push_back(nest.schedule);
+  return schedule;
+}
+
+Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
+  const bool in_panels = !nest.schedule.along_terms && uses(read.access, nest.vector_axis);
+  Packing packing;
+  Access coordinates(stage.axes.size());
+  const auto append = [&](size_t axis, int64_t extent, int64_t step) {
+    coordinates[axis] += Affine::variable(packing.shape.size()) * step;
+    packing.shape.push_back(extent);
+  };
+  const auto append_if_used = [&](size_t axis) {
+    if (!uses(read.access, axis)) return;
+    const int64_t step = in_panels && axis == nest.vector_axis ? nest.width() : 1;
+    append(axis, ceil_div(stage.axes[axis], step), step);
+    packing.axes.push_back(axis);
+  };
+  for (size_t axis = 0; axis < stage.rank; ++axis) append_if_used(axis);
+  for (const size_t axis : stage.reduced) append_if_used(axis);
+  if (in_panels) append(nest.vector_axis, nest.width(), 1);
+  packing.source = flatten(substitute(read.access, coordinates), dense_strides(read.shape));
+  return packing;
+}
+
+}  // namespace veritune

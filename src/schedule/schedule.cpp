@@ -1,0 +1,67 @@
+#include "schedule/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <sstream>
+#include <utility>
+
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, bool StageSchedule::*>, 4> switches{{
+    {"terms", &StageSchedule::along_terms},
+    {"merge", &StageSchedule::merge_rows},
+    {"outer", &StageSchedule::vectors_outer},
+    {"prefetch", &StageSchedule::prefetch},
+}};
+
+std::optional<StageSchedule> parse_stage(const std::string& text) {
+  std::istringstream words(text);
+  std::string word;
+  char times = 0;
+  StageSchedule stage;
+  words >> word >> stage.rows >> times >> stage.vectors >> times >> stage.lanes >> word >>
+      stage.unroll;
+  for (const auto& [name, member] : switches) stage.*member = text.find(name) != std::string::npos;
+  const auto [least, most] = std::minmax({stage.rows, stage.vectors, stage.lanes, stage.unroll});
+  const bool in_range = least >= 1 && most <= 64 && std::has_single_bit(unsigned(stage.lanes));
+  return in_range ? std::optional(stage) : std::nullopt;
+}
+
+}  // namespace
+
+std::string to_string(const Schedule& schedule) {
+  std::string text = "block " + join(schedule.block, "x");
+  for (const StageSchedule& stage : schedule.stages) {
+    text += fmt::format("; tile {}x{}x{} unroll {}", stage.rows, stage.vectors, stage.lanes,
+                        stage.unroll);
+    for (const auto& [name, member] : switches) {
+      if (stage.*member) text += fmt::format(" {}", name);
+    }
+  }
+  return text;
+}
+
+std::optional<Schedule> parse_schedule(std::string_view text) {
+  std::istringstream parts{std::string(text)};
+  std::string part;
+  std::getline(parts, part, ';');
+  std::istringstream extents(part);
+  extents >> part;
+  Schedule schedule;
+  for (int64_t extent = 0; extents >> extent && extent >= 1; extents.ignore()) {
+    schedule.block.push_back(extent);
+  }
+  while (std::getline(parts, part, ';')) {
+    const std::optional<StageSchedule> stage = parse_stage(part);
+    if (!stage) return std::nullopt;
+    schedule.stages.push_back(*stage);
+  }
+  // Reading leniently and printing back is the whole check of the syntax.
+  return to_string(schedule) == text ? std::optional(schedule) : std::nullopt;
+}
+
+}  // namespace veritune

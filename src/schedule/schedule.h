@@ -1,0 +1,41 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensor/shape.h"
+
+namespace veritune {
+
+/// How one stage walks its part of a task, a register tile of `rows` x `vectors` at a time.
+struct StageSchedule {
+  int lanes = 1;  ///< a power of two
+  int vectors = 1;
+  int rows = 1;
+  int unroll = 1;              ///< of the innermost reduced axis
+  bool along_terms = false;    ///< lanes run along that axis, not along the result's last one
+  bool merge_rows = false;     ///< rows continue across the next axis out, which leaves one tail
+  bool vectors_outer = false;  ///< the loop over vectors is outermost, not innermost
+  bool prefetch = false;       ///< each pass over a panel of weights fetches part of the next one
+  auto operator<=>(const StageSchedule&) const = default;
+};
+
+/// How a kernel is computed. Any positive numbers make a valid schedule: lowering cuts a tile
+/// down to what there is, and drops a choice that does not apply.
+///
+/// Each task computes one `block` of the result. Before that it computes, into per-thread
+/// scratch, the part of each earlier stage that the block needs.
+struct Schedule {
+  Shape block;
+  std::vector<StageSchedule> stages;
+  auto operator<=>(const Schedule&) const = default;
+};
+
+/// Such as "block 1x7x56x64; tile 6x2x8 unroll 2 merge". Records store this.
+std::string to_string(const Schedule& schedule);
+std::optional<Schedule> parse_schedule(std::string_view text);
+
+}  // namespace veritune

@@ -1,0 +1,44 @@
+// What a kernel's stages compute and read, whatever the schedule.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/kernel.h"
+
+namespace veritune {
+
+/// A stage's reading of an argument or of an earlier stage.
+struct Read {
+  ValueId value;
+  Shape shape;
+  Access access;
+  bool padded = false;     ///< some index leaves the shape
+  bool skippable = false;  ///< a term that reads outside may be left out
+  bool packable = false;   ///< a weight that nothing else in the kernel reads
+};
+
+struct Stage {
+  ValueId result;
+  size_t rank;
+
+  /// The result's axes, the reduced ones, and one more of extent 1 that stands in for an axis
+  /// that the stage lacks, so that a scalar needs no special case.
+  Shape axes;
+
+  std::optional<ValueId> reduction;
+  Function combiner = Function::add;
+  std::vector<Read> terms;  ///< the reduction's operands
+
+  /// The reduced axes to loop over, outermost first. Never empty.
+  std::vector<size_t> reduced;
+
+  std::vector<ValueId> epilogue;  ///< the other nodes, in order
+  std::vector<Read> others;       ///< what those read
+
+  size_t spare_axis() const { return axes.size() - 1; }
+};
+
+std::vector<Stage> stages_of(const Kernel& kernel);
+
+}  // namespace veritune

@@ -1,0 +1,92 @@
+// The code of one register tile: its reduction, its epilogue and its stores.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "loop/emitter.h"
+#include "schedule/nest.h"
+#include "schedule/tile_classes.h"
+
+namespace veritune {
+
+/// Element i of a stored value is buffer[base + i . strides].
+struct Storage {
+  loop::Buffer buffer = 0;
+  Shape strides;
+  Affine base;
+};
+
+struct StageContext {
+  loop::Emitter& emitter;
+  const Kernel& kernel;
+  const Stage& stage;
+  const Nest& nest;
+  const std::map<ValueId, Storage>& storage;
+  const std::vector<std::optional<Packing>>& packings;
+};
+
+/// A coordinate on each of a stage's axes, with the range that it is known to lie in.
+struct Point {
+  Access at;
+  std::vector<Interval> ranges;
+
+  void bind(size_t axis, const Affine& position, const Interval& range) {
+    at[axis] = position;
+    ranges[axis] = range;
+  }
+};
+
+struct Tile {
+  std::vector<Point> rows;  ///< not yet bound on the vector axis
+  Affine column;            ///< the tile's origin on the vector axis
+  TileClass columns{1, {}};
+  Affine panel;  ///< the number of the panel of packed weights that starts at `column`
+  Affine pass;   ///< how many of the task's tiles have used that panel before this one
+  int64_t pass_count = 1;
+};
+
+/// One register of a tile: a row, from some offset along the vector axis.
+struct Slot {
+  Point point;
+  int lanes;
+  int active;
+  int64_t offset;
+};
+
+/// A load, before it is emitted. Equal ones need emitting only once.
+struct Fetch {
+  loop::Address address;
+  std::vector<loop::Guard> guards;
+  bool outside = false;  ///< every lane is known to be in padding
+  auto operator<=>(const Fetch&) const = default;
+};
+
+/// Emits each distinct load of a stretch of straight-line code once, where it is first needed.
+class Loader {
+ public:
+  explicit Loader(loop::Emitter& emitter) : emitter_(emitter) {}
+  loop::Register operator()(const Fetch& fetch, int lanes, double fill);
+
+ private:
+  loop::Emitter& emitter_;
+  std::map<std::pair<Fetch, uint64_t>, loop::Register> loaded_;  ///< by the bits of the fill
+};
+
+/// `tested` has, for each dimension, whether an enclosing branch has already checked its bounds.
+Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
+             const std::vector<bool>& tested = {});
+
+/// Splits `size` elements of a row, from `origin` on the vector axis, into registers.
+std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& origin,
+                           const TileClass& kind);
+
+loop::Op op_of(Function function);
+
+/// The reduction's result for each of the tile's slots, row by row.
+std::vector<loop::Register> emit_reduction(const StageContext& context, const Tile& tile);
+
+void emit_tile(const StageContext& context, const Tile& tile);
+
+}  // namespace veritune

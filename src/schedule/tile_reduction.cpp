@@ -1,0 +1,282 @@
+// The loops inside a register tile, which add its terms into accumulators.
+//
+// Padding costs nothing where a term may be left out. A test that all rows share becomes a branch
+// around the inner loops; an axis whose test differs between rows is unrolled in border tiles, so
+// that the outcome is known. Only what remains becomes a guarded load.
+#include <algorithm>
+
+#include "schedule/tile.h"
+#include "support/arithmetic.h"
+
+namespace veritune {
+namespace {
+
+using loop::Register;
+
+/// The longest axis that is unrolled to resolve its padding.
+constexpr int64_t most_unrolled = 11;
+
+struct Term {
+  Register accumulator;
+  std::vector<Fetch> factors;
+  size_t step;
+  size_t vector;
+};
+
+class Reduction {
+ public:
+  Reduction(const StageContext& context, const Tile& tile)
+      : context_(context),
+        emitter_(context.emitter),
+        stage_(context.stage),
+        nest_(context.nest),
+        tile_(tile),
+        rows_(tile.rows),
+        identity_(identity_of(stage_.combiner)) {
+    const int lanes = nest_.schedule.lanes;
+    vectors_ =
+        nest_.schedule.along_terms ? nest_.schedule.vectors : ceil_div(tile.columns.size, lanes);
+    for (size_t i = 0; i < rows_.size() * vectors_; ++i) {
+      accumulators_.push_back(emitter_.literal(static_cast<float>(identity_), lanes));
+    }
+    for (const Read& read : stage_.terms) tested_.emplace_back(read.shape.size());
+    if (!nest_.schedule.along_terms) {
+      const Interval& origins = tile.columns.origins;
+      bind(nest_.vector_axis, tile.column, {origins.low, origins.high + tile.columns.size - 1});
+    }
+  }
+
+  std::vector<Register> run() {
+    test_then_descend(0);
+    if (!nest_.schedule.along_terms) return accumulators_;
+    std::vector<Register> totals;
+    for (size_t row = 0; row < rows_.size(); ++row) totals.push_back(across_lanes(row));
+    return totals;
+  }
+
+ private:
+  void bind(size_t axis, const Affine& position, const Interval& range) {
+    for (Point& row : rows_) row.bind(axis, position, range);
+  }
+
+  bool differs_within_tile(const Affine& index) const {
+    return index.uses(nest_.vector_axis) || index.uses(nest_.row_axis) ||
+           index.uses(nest_.merged_axis);
+  }
+
+  /// Calls `visit(term, dimension)` for each index that may still be outside in some row.
+  template <class Visit>
+  void for_each_open_index(Visit visit) const {
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      for (size_t dimension = 0; read.skippable && dimension < read.shape.size(); ++dimension) {
+        const auto inside = [&](const Point& row) {
+          return read.access[dimension].bounds(row.ranges).within(read.shape[dimension]);
+        };
+        if (!tested_[term][dimension] && !std::ranges::all_of(rows_, inside))
+          visit(term, dimension);
+      }
+    }
+  }
+
+  /// Tests the shared indices that depend on no loop from `level` inwards.
+  void test_then_descend(size_t level) {
+    const std::vector<std::vector<bool>> outer_tests = tested_;
+    std::vector<loop::Guard> guards;
+    for_each_open_index([&](size_t term, size_t dimension) {
+      const Affine& index = stage_.terms[term].access[dimension];
+      const auto is_used = [&](size_t axis) { return index.uses(axis); };
+      if (differs_within_tile(index) ||
+          std::ranges::any_of(std::span(stage_.reduced).subspan(level), is_used)) {
+        return;
+      }
+      guards.push_back({index.substitute(rows_[0].at), stage_.terms[term].shape[dimension]});
+      tested_[term][dimension] = true;
+    });
+    emitter_.branch(guards, [&] { descend(level); });
+    tested_ = outer_tests;
+  }
+
+  bool unrolls_for_padding(size_t axis) const {
+    bool pays = false;
+    for_each_open_index([&](size_t term, size_t dimension) {
+      const Affine& index = stage_.terms[term].access[dimension];
+      pays = pays || (index.uses(axis) && differs_within_tile(index));
+    });
+    return pays && stage_.axes[axis] <= most_unrolled && !nest_.schedule.merge_rows;
+  }
+
+  void descend(size_t level) {
+    if (level == stage_.reduced.size()) return add_terms({rows_});
+    const size_t axis = stage_.reduced[level];
+    const int64_t extent = stage_.axes[axis];
+    const Interval whole{0, extent - 1};
+    const bool is_innermost = level + 1 == stage_.reduced.size();
+    const bool unrolls = unrolls_for_padding(axis);
+    if (is_innermost && nest_.schedule.along_terms) {
+      in_chunks(axis, nest_.width());
+    } else if (is_innermost && (unrolls || nest_.schedule.unroll > 1)) {
+      in_chunks(axis, unrolls ? extent : nest_.schedule.unroll);
+    } else if (unrolls) {
+      for (int64_t position = 0; position < extent; ++position) {
+        bind(axis, position, {position, position});
+        test_then_descend(level + 1);
+      }
+    } else {
+      emitter_.repeat(0, extent, 1, [&](const Affine& position) {
+        bind(axis, position, whole);
+        test_then_descend(level + 1);
+      });
+    }
+    bind(axis, 0, whole);
+  }
+
+  /// A loop over whole chunks of the innermost axis, then the rest in a straight line.
+  void in_chunks(size_t axis, int64_t size) {
+    const int64_t extent = stage_.axes[axis];
+    const int64_t covered = extent - extent % size;
+    const auto chunk = [&](const Affine& origin, const TileClass& kind) {
+      std::vector<std::vector<Point>> steps;
+      for (int64_t step = 0; step < (nest_.schedule.along_terms ? 1 : kind.size); ++step) {
+        bind(axis, origin + step, {kind.origins.low + step, kind.origins.high + step});
+        steps.push_back(rows_);
+      }
+      add_terms(steps, kind);
+    };
+    emitter_.repeat(0, covered, size,
+                    [&](const Affine& at) { chunk(at, {size, {0, covered - size}}); });
+    if (covered < extent) chunk(covered, {extent - covered, {covered, covered}});
+  }
+
+  /// Straight-line code for each step, row and vector.
+  void add_terms(const std::vector<std::vector<Point>>& steps, const TileClass& chunk = {}) {
+    std::vector<Term> terms;
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (size_t row = 0; row < rows_.size(); ++row) {
+        const Point& point = steps[step][row];
+        const std::vector<Slot> slots =
+            slots_of(nest_, point, point.at[nest_.vector_axis],
+                     nest_.schedule.along_terms ? chunk : tile_.columns);
+        for (size_t vector = 0; vector < slots.size(); ++vector) {
+          if (auto factors = factors_of(slots[vector])) {
+            terms.push_back({accumulators_[row * vectors_ + vector], *factors, step, vector});
+          }
+        }
+      }
+    }
+    order_for_few_registers(terms);
+    Loader load(emitter_);
+    for (const Term& term : terms) {
+      std::vector<Register> operands;
+      for (const Fetch& factor : term.factors) {
+        operands.push_back(load(factor, nest_.schedule.lanes, identity_));
+      }
+      operands.push_back(term.accumulator);
+      emitter_.update(term.accumulator,
+                      term.factors.size() == 2 ? loop::Op::fma : op_of(stage_.combiner), operands);
+    }
+    if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], std::ssize(steps));
+  }
+
+  std::optional<std::vector<Fetch>> factors_of(const Slot& slot) const {
+    std::vector<Fetch> factors;
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      factors.push_back(nest_.packed[term] ? locate_packed(read, slot)
+                                           : locate(context_, read, slot, tested_[term]));
+      if (factors.back().outside && read.skippable) return std::nullopt;
+    }
+    return factors;
+  }
+
+  const Packing& packing(const Read& read) const {
+    const std::optional<Packing>& found = context_.packings[context_.storage.at(read.value).buffer];
+    if (!found) throw InternalError("a packed weight has no packing");
+    return *found;
+  }
+
+  Fetch locate_packed(const Read& read, const Slot& slot) const {
+    const Packing& layout = packing(read);
+    const bool in_panels = layout.axes.size() < layout.shape.size();
+    Access coordinates;
+    for (const size_t axis : layout.axes) {
+      coordinates.push_back(in_panels && axis == nest_.vector_axis ? tile_.panel
+                                                                   : slot.point.at[axis]);
+    }
+    if (in_panels) coordinates.emplace_back(slot.offset);
+    return {
+        {context_.storage.at(read.value).buffer, flatten(coordinates, dense_strides(layout.shape)),
+         uses(read.access, nest_.vector_axis) ? 1 : 0,
+         nest_.schedule.along_terms ? slot.active : slot.lanes},
+        {}};
+  }
+
+  /// Each load should die soon after it is made.
+  void order_for_few_registers(std::vector<Term>& terms) const {
+    const Access& first = stage_.terms[0].access;
+    if (uses(first, nest_.vector_axis) && !nest_.schedule.along_terms) {
+      // A sliding window: finish with each element before loading the next.
+      std::ranges::stable_sort(terms, {}, [](const Term& term) {
+        return std::pair(term.vector, term.factors[0].address.index.constant());
+      });
+    } else if (vectors_ > rows_.size()) {
+      std::ranges::stable_sort(terms, {},
+                               [](const Term& term) { return std::pair(term.step, term.vector); });
+    }
+  }
+
+  /// The passes over this panel share the next one between them.
+  void prefetch_next_panel(const Point& point, int64_t steps) {
+    constexpr int64_t cache_line = 16;
+    Affine done;
+    int64_t total = 1;
+    for (const size_t axis : stage_.reduced) {
+      done = done * stage_.axes[axis] + point.at[axis];
+      total *= stage_.axes[axis];
+    }
+    const int64_t share = ceil_div(nest_.width(), tile_.pass_count);
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      if (!nest_.packed[term] || !uses(read.access, nest_.vector_axis)) continue;
+      Slot start{point, 1, 1, 0};
+      for (const size_t axis : stage_.reduced) start.point.at[axis] = 0;
+      const loop::Address panel = locate_packed(read, start).address;
+      const Affine next = panel.index + total * nest_.width() + (tile_.pass * total + done) * share;
+      for (int64_t offset = 0; offset < share * steps; offset += cache_line) {
+        emitter_.prefetch(panel.buffer, next + offset);
+      }
+    }
+  }
+
+  Register across_lanes(size_t row) {
+    const loop::Op op = op_of(stage_.combiner);
+    Register total = accumulators_[row * vectors_];
+    for (size_t vector = 1; vector < vectors_; ++vector) {
+      total = emitter_.compute(op, {total, accumulators_[row * vectors_ + vector]});
+    }
+    while (emitter_.lanes(total) > 1) {
+      total = emitter_.compute(op, {emitter_.compute(loop::Op::low_half, {total}),
+                                    emitter_.compute(loop::Op::high_half, {total})});
+    }
+    return total;
+  }
+
+  const StageContext& context_;
+  loop::Emitter& emitter_;
+  const Stage& stage_;
+  const Nest& nest_;
+  const Tile& tile_;
+  std::vector<Point> rows_;
+  double identity_;
+  size_t vectors_ = 1;
+  std::vector<Register> accumulators_;
+  std::vector<std::vector<bool>> tested_;  ///< by term and dimension, in an enclosing branch
+};
+
+}  // namespace
+
+std::vector<Register> emit_reduction(const StageContext& context, const Tile& tile) {
+  return Reduction(context, tile).run();
+}
+
+}  // namespace veritune
