@@ -1,0 +1,43 @@
+// The check of a whole model, through the real runtime. It covers what kernels' probes cannot see:
+// the rewrites, the packing of real weights, and the memory plan.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "device/agent.h"
+#include "graph/graph.h"
+#include "runtime/artifact.h"
+
+namespace veritune {
+
+/// The inputs that the check uses unless it is given others. Artifacts store the answer to them,
+/// so they belong to the format.
+std::vector<Tensor> generated_inputs(const Signature& inputs);
+
+/// The wide reference's outputs, and how far from them the model's own rounding noise allows.
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
+                                                  const std::vector<Tensor>& inputs);
+
+struct ModelVerdict {
+  enum class Status : uint8_t {
+    passed,
+    inconclusive,  ///< the outputs agree, but hardly depend on the inputs
+    failed,
+  };
+
+  Status status = Status::passed;
+  /// For the output that comes closest to its allowance: relative L2 distances.
+  double error = 0;
+  double allowed = 0;
+  std::string detail;
+};
+
+std::string_view name_of(ModelVerdict::Status status);
+
+ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vector<Tensor>& inputs,
+                         const format::AnswerT& answer);
+
+}  // namespace veritune

@@ -1,0 +1,172 @@
+#include "check/probes.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <map>
+
+#include "check/bounds.h"
+#include "check/recipes.h"
+#include "reference/elementwise.h"
+
+namespace veritune {
+namespace {
+
+/// Probes are repeated with other seeds until they have cost about this many elements.
+constexpr double ample_effort = 1e6;
+
+/// For each clamp against a constant, the elements that it has changed in every probe so far.
+using Hidden = std::map<ValueId, std::vector<uint8_t>>;
+
+int64_t count_hidden(const Hidden& hidden) {
+  int64_t count = 0;
+  for (const auto& [clamp, flags] : hidden) count += std::ranges::count(flags, 1);
+  return count;
+}
+
+void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bounded>& known,
+                        Hidden& hidden) {
+  const Node& node = graph[value];
+  if (!node.applies(Function::max) && !node.applies(Function::min)) return;
+  const size_t free = scalar_of(graph[node.operands[0]]) ? 1 : 0;
+  if (!scalar_of(graph[node.operands[1 - free]])) return;
+  const std::span<double> before = known[node.operands[free]].value.elements<double>();
+  const std::span<double> after = known[value].value.elements<double>();
+  std::vector<uint8_t>& flags = hidden.try_emplace(value, after.size(), 1).first->second;
+  for (size_t i = 0; i < flags.size(); ++i) flags[i] &= before[i] != after[i] ? 1 : 0;
+}
+
+void set_answer(protocol::ProbeT& probe, const Bounded& result) {
+  const std::span<double> values = result.value.elements<double>();
+  probe.expected.assign(values.begin(), values.end());
+  if (!result.error) return;
+  const std::span<double> errors = result.error->elements<double>();
+  probe.tolerances.resize(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double shift = std::isfinite(values[i]) ? std::abs(values[i] - probe.expected[i]) : 0;
+    // The factor keeps the conversion from rounding the bound down.
+    probe.tolerances[i] = static_cast<float>((errors[i] + shift) * (1 + 0x1p-22));
+  }
+}
+
+std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
+                                             uint64_t seed, Hidden& hidden) {
+  const Graph& graph = kernel.graph;
+  const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
+  auto made = format::make<protocol::ProbeT>(name_of(plan));
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
+  std::vector<Bounded> known(graph.size());
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    if (node.is<Input>()) {
+      const probe::Recipe& recipe = recipes[made->recipes.size()];
+      made->recipes.push_back(protocol::from_recipe(recipe));
+      const Tensor data(node.type);
+      probe::generate(recipe, data.size(), probe::Packing::none(data.size()),
+                      data.elements<float>());
+      known[value].value = reference::cast(data, DType::float64);
+      continue;
+    }
+    std::vector<Bounded> operands;
+    for (const ValueId operand : node.operands) operands.push_back(known[operand]);
+    known[value] = evaluate_bounded(node, operands);
+    note_open_elements(graph, value, known, hidden);
+    for (const ValueId operand : node.operands) {
+      if (users[operand].back() == value) known[operand] = {};
+    }
+  }
+  set_answer(*made, known[kernel.result()]);
+  return made;
+}
+
+/// The plans that a kernel must have, followed by those that it gets if it is small.
+struct Plans {
+  std::vector<ProbePlan> all;
+  size_t required = 0;
+};
+
+Plans plans_for(const Graph& graph) {
+  using enum ProbeStyle;
+  const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
+  const bool multiplies = has([](const Node& node) { return node.is<Contraction>(); });
+  const bool has_extremes = has([](const Node& node) {
+    return node.is<Reduce>() && node.as<Reduce>()->combiner != Function::add;
+  });
+  const bool normalises =
+      has_extremes && has([](const Node& node) { return node.applies(Function::exp); });
+
+  Plans plans;
+  std::vector<ProbePlan> optional;
+  const auto add = [&](bool is_required, const std::vector<ProbeStyle>& styles) {
+    for (const ProbeStyle style : styles) (is_required ? plans.all : optional).push_back({style});
+  };
+  add(true, {dense, swinging});
+  for (const ValueId factor : factor_arguments(graph)) plans.all.push_back({wide, factor});
+  add(!multiplies, {full, nan});
+  if (has_extremes) add(true, {negative});
+  if (normalises) add(true, {large_mean, huge, masked});
+  plans.required = plans.all.size();
+  plans.all.insert(plans.all.end(), optional.begin(), optional.end());
+  return plans;
+}
+
+protocol::InstallT describe_buffers(const Kernel& kernel) {
+  static std::atomic<uint64_t> sets = 0;
+  protocol::InstallT contents;
+  contents.id = ++sets;
+  contents.weights = kernel.weights;
+  for (const ValueId input : kernel.graph.inputs()) {
+    contents.sizes.push_back(element_count(kernel.graph[input].shape()));
+  }
+  const Shape& shape = kernel.shape();
+  const auto [own, outer] = std::ranges::mismatch(shape, kernel.enclosing);
+  const bool is_slice = own != shape.end();
+  contents.run = element_count(is_slice ? Shape(own, shape.end()) : shape);
+  contents.pitch = is_slice ? element_count({outer, kernel.enclosing.end()}) : contents.run;
+  return contents;
+}
+
+}  // namespace
+
+size_t ProbeSet::exact_count() const {
+  return std::ranges::count_if(contents.probes,
+                               [](const auto& probe) { return probe->tolerances.empty(); });
+}
+
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel) {
+  auto set =
+      std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
+  double effort = set->operations / 32;
+  for (const Node& node : kernel.graph.nodes()) {
+    const auto size = static_cast<double>(element_count(node.shape()));
+    effort += size;
+    set->work += size * static_cast<double>(element_count(reduced_extents(node)) + 20);
+  }
+
+  const Plans plans = plans_for(kernel.graph);
+  auto& probes = set->contents.probes;
+  Hidden hidden;
+  uint64_t seed = 0;
+  const auto add = [&](const ProbePlan& plan) {
+    probes.push_back(make_probe(kernel, plan, ++seed, hidden));
+  };
+  const size_t count =
+      std::max(plans.required,
+               static_cast<size_t>(std::min<double>(ample_effort / effort, shipping_launches)));
+  while (probes.size() < count) add(plans.all[probes.size() % plans.all.size()]);
+
+  // Clamps that the plan could not open are tried at other scales, for as long as that helps.
+  constexpr std::array gains{1.0, 0.125, 16.0, 1.0 / 64, 1024.0};
+  for (size_t turn = 0, futile = 0;
+       count_hidden(hidden) > 0 && futile < gains.size() && turn < 64;) {
+    const int64_t before = count_hidden(hidden);
+    add({ProbeStyle::swinging, 0, gains[turn++ % gains.size()]});
+    futile = count_hidden(hidden) < before ? 0 : futile + 1;
+    if (futile > 0) probes.pop_back();
+  }
+  set->hidden = count_hidden(hidden);
+  return set;
+}
+
+}  // namespace veritune

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "device/protocol.h"
+#include "graph/kernel.h"
+
+namespace veritune {
+
+/// A kernel ships after this many launches. A fault that strikes one launch in three survives four
+/// launches a fifth of the time, and this many once in 17,000.
+inline constexpr int shipping_launches = 24;
+
+/// A kernel's probes and their answers. They serve every schedule.
+struct ProbeSet {
+  protocol::InstallT contents;
+  double operations = 0;  ///< that a launch cannot avoid
+  double work = 0;        ///< a generous count of what a launch does, for its time limit
+
+  /// Elements whose value a clamp hides in every probe. Not zero only for a clamp that almost no
+  /// input opens, such as that of Relu(-Abs(x)).
+  int64_t hidden = 0;
+
+  size_t exact_count() const;
+};
+
+/// Deterministic, and safe to call from several threads. A small kernel gets more probes than a
+/// large one, because a fault in it touches fewer elements.
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel);
+
+}  // namespace veritune

@@ -1,0 +1,221 @@
+#include "check/recipes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <random>
+
+namespace veritune {
+namespace {
+
+constexpr int mantissa_bits = 24;
+
+/// A sparse partner has this many non-zero terms in a sum on average, and so hardly ever enough to
+/// exceed the headroom.
+constexpr double sparse_terms = 1.5;
+constexpr int sparse_headroom_bits = 3;
+
+/// What a node's values should look like. Magnitudes are powers of two, held as their exponents.
+struct Want {
+  int top;   ///< they stay below 2^top; in a swinging probe, they are typically that large
+  int bits;  ///< their largest is at most 2^bits times their quantum
+  bool negative = false;
+  double density = 0;  ///< if not 0, they are 2^top that often, and else zero
+
+  bool is_sparse() const { return density > 0; }
+};
+
+int ceil_log2(double value) {
+  return static_cast<int>(std::ceil(std::log2(value)));
+}
+
+/// Passes wants from a kernel's result down to its arguments. Each step returns the exponent of
+/// the quantum that it got: the largest power of two that divides all of the node's values.
+class Planner {
+ public:
+  Planner(const Graph& graph, const ProbePlan& plan) : graph_(graph), plan_(plan) {
+    for (ValueId value = 0; value < graph.size(); ++value) {
+      const Node& node = graph[value];
+      int depth = node.is<Constant>() ? -1 : 0;
+      bool is_wide = plan.style == ProbeStyle::wide && value == plan.wide_argument;
+      for (const ValueId operand : node.operands) {
+        depth = std::max(depth, depths_[operand] + 1);
+        is_wide = is_wide || is_wide_[operand];
+        const std::optional<double> bound = scalar_of(graph[operand]);
+        if (bound && node.applies(Function::min) && *bound > 0 && std::isfinite(*bound)) {
+          open_top_ = std::min(open_top_, std::max(std::ilogb(*bound), -20));
+        }
+      }
+      depths_.push_back(depth);
+      is_wide_.push_back(is_wide);
+    }
+    if (swings()) open_top_ += 3 + std::ilogb(plan.gain);
+  }
+
+  std::map<ValueId, probe::Recipe> run(ValueId result) {
+    plan(result, {open_top_, mantissa_bits});
+    return recipes_;
+  }
+
+ private:
+  bool swings() const { return plan_.style == ProbeStyle::swinging; }
+
+  int plan(ValueId value, const Want& want) {
+    if (const auto found = quanta_.find(value); found != quanta_.end()) return found->second;
+    const Node& node = graph_[value];
+    int quantum = want.top;
+    if (node.is<Input>()) {
+      quantum = plan_argument(value, want);
+    } else if (node.is<Contraction>()) {
+      quantum = plan_product(node, want);
+    } else if (node.is<Elementwise>()) {
+      quantum = plan_elementwise(node, want);
+    } else if (const auto* reduce = node.as<Reduce>();
+               reduce && reduce->combiner == Function::add) {
+      const int growth = ceil_log2(static_cast<double>(element_count(reduce->extents)));
+      quantum = plan(node.operands[0], {want.top - (swings() ? growth / 2 : growth),
+                                        want.bits - growth, want.negative, want.density});
+    } else if (!node.operands.empty()) {
+      quantum = plan(node.operands[0], want);
+    }
+    return quanta_[value] = quantum;
+  }
+
+  int plan_argument(ValueId value, const Want& want) {
+    const int bits = want.is_sparse() ? 0 : std::clamp(want.bits, 1, mantissa_bits - 1);
+    const int32_t most = int32_t{1} << bits;
+    probe::Recipe& recipe = recipes_[value];
+    recipe.low = swings() || want.negative ? -most : 1;
+    recipe.high = want.negative && !swings() ? -1 : most;
+    recipe.exponent = std::clamp(want.top - bits, -80, 40);
+    if (want.is_sparse()) recipe.density = static_cast<float>(std::min(want.density, 1.0));
+    return recipe.exponent;
+  }
+
+  /// The operand with the longer history, which has clamps of its own to respect, comes first.
+  std::array<ValueId, 2> deeper_first(const Node& node) const {
+    const ValueId first = node.operands.front();
+    const ValueId second = node.operands.back();
+    return depths_[second] > depths_[first] ? std::array{second, first} : std::array{first, second};
+  }
+
+  int plan_product(const Node& node, const Want& want) {
+    const auto [deep, shallow] = deeper_first(node);
+    const auto terms = static_cast<double>(element_count(reduced_extents(node)));
+    Want first{open_top_, 0};
+    Want second{0, 0, want.negative};
+    int growth = 0;
+    if (want.is_sparse()) {
+      first = {open_top_ - 2, 0, false, want.density / terms};
+      second.density = 1;
+    } else if (is_wide_[deep] != is_wide_[shallow]) {
+      growth = sparse_headroom_bits;
+      (is_wide_[deep] ? first : second).bits = want.bits - growth;
+      (is_wide_[deep] ? second : first).density = sparse_terms / terms;
+      if (first.is_sparse()) first.top -= 2;
+    } else {
+      const int bits = want.bits - ceil_log2(terms);
+      second.bits = std::max(1, bits / (depths_[deep] > 0 ? 4 : 2));
+      first.bits = bits - second.bits;
+      // A sum of random signs grows with the root of its length, from a third of the tops.
+      growth = swings() ? ceil_log2(std::sqrt(terms) / 3) : ceil_log2(terms);
+    }
+    second.top = want.top - growth - first.top;
+    const int quantum = plan(deep, first);
+    return quantum + plan(shallow, second);
+  }
+
+  int plan_elementwise(const Node& node, Want want) {
+    const auto [deep, shallow] = deeper_first(node);
+    const std::optional<double> constant = scalar_of(graph_[shallow]);
+    if (node.applies(Function::neg)) want.negative = !want.negative;
+    if (node.applies(Function::exp) && !swings()) want.top = 0;
+    if (node.applies(Function::mul) || node.applies(Function::div)) {
+      if (constant && *constant < 0) want.negative = !want.negative;
+      if (constant && node.applies(Function::mul) && std::abs(*constant) > 1) {
+        want.top -= ceil_log2(std::min(std::abs(*constant), 0x1p20));
+      }
+      const int quantum = plan(deep, want);
+      plan(shallow, {0, mantissa_bits});
+      return quantum;
+    }
+    const bool adds = node.applies(Function::add) || node.applies(Function::sub);
+    if (adds) want = {want.top - 1, std::max(want.bits - 1, 4), want.negative, want.density / 2};
+    const auto want_of = [&](ValueId operand) {
+      Want own = want;
+      own.negative = want.negative != (node.applies(Function::sub) && operand == node.operands[1]);
+      return own;
+    };
+    const int quantum = plan(deep, want_of(deep));
+    Want other = want_of(shallow);
+    if (adds) other.bits = std::min(other.bits, other.top - quantum);
+    return constant ? quantum : std::min(quantum, plan(shallow, other));
+  }
+
+  const Graph& graph_;
+  ProbePlan plan_;
+  int open_top_ = 2;  ///< below every upper clamp, or far beyond them in a swinging probe
+  std::vector<int> depths_;
+  std::vector<bool> is_wide_;
+  std::map<ValueId, int> quanta_;
+  std::map<ValueId, probe::Recipe> recipes_;
+};
+
+/// The styles for normalisations and maxima replace what an activation holds.
+void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
+  constexpr int32_t full = int32_t{1} << mantissa_bits;
+  constexpr int32_t far = 1000 << 8;
+  constexpr int32_t spread = 8 << 8;
+  if (style == ProbeStyle::full) {
+    recipe = {0, -full, full,
+              recipe.exponent + std::ilogb(std::max(recipe.high, -recipe.low)) - mantissa_bits};
+  }
+  if (is_weight) return;
+  if (style == ProbeStyle::negative) recipe = {0, -far - spread, -far, -8};
+  if (style == ProbeStyle::large_mean) recipe = {0, far, far + spread, -8};
+  if (style == ProbeStyle::huge) recipe = {0, -far, far, -8};
+  if (style == ProbeStyle::masked) recipe = {0, -spread, spread, -8, 0.5F, -1e9F};
+  if (style == ProbeStyle::nan) {
+    recipe.density = 0.98F;
+    recipe.background = std::numeric_limits<float>::quiet_NaN();
+  }
+}
+
+}  // namespace
+
+std::string name_of(const ProbePlan& plan) {
+  // In the order of the enumeration.
+  constexpr std::array names{"dense",      "swinging", "wide",   "full-width", "negative",
+                             "large-mean", "huge",     "masked", "NaN"};
+  return names[static_cast<size_t>(plan.style)];
+}
+
+std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& plan,
+                                        uint64_t seed) {
+  std::map<ValueId, probe::Recipe> planned = Planner(kernel.graph, plan).run(kernel.result());
+  std::mt19937_64 seeds(seed);
+  std::vector<probe::Recipe> recipes;
+  for (const ValueId input : kernel.graph.inputs()) {
+    probe::Recipe& recipe = recipes.emplace_back(planned[input]);
+    restyle(recipe, plan.style, kernel.is_weight(input));
+    recipe.seed = seeds();
+  }
+  return recipes;
+}
+
+std::vector<ValueId> factor_arguments(const Graph& graph) {
+  std::vector<ValueId> factors;
+  for (const Node& node : graph.nodes()) {
+    if (!node.is<Contraction>()) continue;
+    for (const ValueId operand : node.operands) {
+      if (graph[operand].is<Input>() && std::ranges::count(factors, operand) == 0) {
+        factors.push_back(operand);
+      }
+    }
+  }
+  return factors;
+}
+
+}  // namespace veritune

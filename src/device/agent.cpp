@@ -1,0 +1,94 @@
+#include "device/agent.h"
+
+#include <csignal>
+#include <utility>
+
+#include "device/channel.h"
+#include "support/version.h"
+
+namespace veritune {
+namespace {
+
+/// For requests that run no kernel.
+constexpr double routine_seconds = 120;
+
+/// It is installed beside the program or the Python extension.
+std::string agent_program() {
+  const std::filesystem::path beside = own_folder() / "veritune-agent";
+  return std::filesystem::exists(beside) ? beside : beside.filename();
+}
+
+void require_success(const protocol::ReplyT& reply) {
+  if (reply.fault != protocol::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
+}
+
+}  // namespace
+
+template <class Command>
+protocol::ReplyT Agent::request(Command command, double seconds,
+                                std::optional<std::span<const std::byte>> attachment) {
+  protocol::RequestT message;
+  message.command.Set(std::move(command));
+  const flatbuffers::DetachedBuffer frame = format::encode(message);
+  try {
+    const Channel channel(process_->socket(), process_->socket(), seconds);
+    channel.send(format::bytes_of(frame));
+    if (attachment) channel.send(*attachment);
+    const auto reply = format::decode<protocol::ReplyT>(channel.receive().bytes());
+    if (!reply) throw ChannelError(false);
+    return std::move(*reply);
+  } catch (const ChannelError& error) {
+    const Process::Ending ending = process_->stop();
+    stop();
+    using enum AgentLost::Cause;
+    if (error.timed_out()) throw AgentLost(timeout, fmt::format("no answer in {:.1f} s", seconds));
+    throw AgentLost(ending.signal == SIGKILL || ending.signal == SIGTERM ? killed : crash,
+                    "veritune-agent ended with " + ending.description);
+  }
+}
+
+Agent::Agent(int threads) {
+  machine_.threads = resolve_threads(threads);
+  start();
+}
+
+void Agent::start() {
+  if (process_) return;
+  process_ = std::make_unique<Process>(std::vector{agent_program()});
+  const protocol::ReplyT reply =
+      request(protocol::HelloT{{}, std::string(version), machine_.threads}, routine_seconds);
+  require_success(reply);
+  const std::optional<Isa> isa = reply.machine ? isa_named(reply.machine->isa) : std::nullopt;
+  if (!isa) throw DeviceError("veritune-agent did not describe its machine");
+  const protocol::MachineT& found = *reply.machine;
+  machine_ = {found.name, *isa, machine_.threads, found.l1, found.l2, found.l3};
+}
+
+void Agent::stop() {
+  process_.reset();
+  installed_.clear();
+}
+
+void Agent::install(const protocol::InstallT& probes) {
+  if (installed_.contains(probes.id)) return;
+  start();
+  require_success(request(probes, routine_seconds));
+  installed_.insert(probes.id);
+}
+
+void Agent::drop(uint64_t id) {
+  if (installed_.erase(id) != 0) require_success(request(protocol::DropT{{}, id}, routine_seconds));
+}
+
+protocol::ReplyT Agent::trial(protocol::TrialT trial, double seconds) {
+  start();
+  return request(std::move(trial), seconds);
+}
+
+protocol::ReplyT Agent::run_model(protocol::RunModelT runs, std::span<const std::byte> artifact,
+                                  double seconds) {
+  start();
+  return request(std::move(runs), seconds, artifact);
+}
+
+}  // namespace veritune

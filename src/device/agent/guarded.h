@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+
+#include "probe/compare.h"
+#include "support/pages.h"
+
+namespace veritune::agent {
+
+/// Poisoned memory whose guard zones reach as far as the inaccessible pages on both sides.
+class Guarded {
+ public:
+  explicit Guarded(size_t size)
+      : pages_(Pages::rounded((size + 2 * zone) * sizeof(float))), size_(size) {
+    probe::poison(all());
+  }
+
+  std::span<float> inside() const { return all().subspan(zone, size_); }
+  std::span<const std::byte> bytes() const { return pages_.bytes(); }
+
+  bool guards_are_intact() const {
+    return probe::is_untouched(all().first(zone)) &&
+           probe::is_untouched(all().subspan(zone + size_));
+  }
+
+ private:
+  static constexpr size_t zone = 1024;
+
+  std::span<float> all() const {
+    return {reinterpret_cast<float*>(pages_.data()), pages_.size() / sizeof(float)};
+  }
+
+  Pages pages_;
+  size_t size_;
+};
+
+}  // namespace veritune::agent

@@ -1,0 +1,38 @@
+// Makes and packs a probe's data. The host and the device both run this, so only recipes travel.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace veritune::probe {
+
+/// An element is a non-zero integer from `low` to `high`, times 2^exponent, with probability
+/// `density`; else it is `background`. It depends on the seed and its own position alone.
+struct Recipe {
+  uint64_t seed = 0;
+  int32_t low = 1;
+  int32_t high = 1;
+  int32_t exponent = 0;
+  float density = 1;
+  float background = 0;
+};
+
+/// packed[i] = source[offset + i . strides], for each i in `extents`; 0 outside the source.
+struct Packing {
+  std::vector<int64_t> extents;
+  std::vector<int64_t> strides;
+  int64_t offset = 0;
+
+  static Packing none(int64_t size) { return {{size}, {1}}; }
+  int64_t size() const;
+  auto operator<=>(const Packing&) const = default;
+};
+
+void pack(std::span<const float> source, const Packing& packing, std::span<float> packed);
+
+/// The same for the `size` elements of a recipe, which are never stored unpacked.
+void generate(const Recipe& recipe, int64_t size, const Packing& packing, std::span<float> packed);
+
+}  // namespace veritune::probe

@@ -1,0 +1,51 @@
+// Helpers for the FlatBuffers object types, whose names end in T.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "artifact_generated.h"
+#include "probe/data.h"
+#include "tensor/signature.h"
+
+namespace veritune::format {
+
+/// A table of plain fields, from those fields in order.
+template <class Object, class... Fields>
+std::shared_ptr<Object> make(Fields&&... fields) {
+  return std::make_shared<Object>(Object{{}, std::forward<Fields>(fields)...});
+}
+
+template <class Object>
+flatbuffers::DetachedBuffer encode(const Object& object) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(Object::TableType::Pack(builder, &object));
+  return builder.Release();
+}
+
+inline std::span<const std::byte> bytes_of(const flatbuffers::DetachedBuffer& buffer) {
+  return std::as_bytes(std::span(buffer.data(), buffer.size()));
+}
+
+/// Null unless the bytes pass FlatBuffers' verifier.
+template <class Object>
+std::shared_ptr<Object> decode(std::span<const std::byte> bytes) {
+  using Table = typename Object::TableType;
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      !flatbuffers::Verifier(data, bytes.size()).VerifyBuffer<Table>(nullptr)) {
+    return nullptr;
+  }
+  return std::shared_ptr<Object>(flatbuffers::GetRoot<Table>(data)->UnPack());
+}
+
+inline probe::Packing to_packing(const PackingT& packing) {
+  return {packing.extents, packing.strides, packing.offset};
+}
+
+Signature to_signature(const std::vector<std::shared_ptr<PortT>>& ports);
+
+}  // namespace veritune::format

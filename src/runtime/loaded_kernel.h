@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/format.h"
+#include "runtime/kernel_abi.h"
+#include "runtime/thread_pool.h"
+
+namespace veritune {
+
+/// A kernel's code, mapped into this process.
+class LoadedKernel {
+ public:
+  explicit LoadedKernel(const format::CodeT& code);
+
+  /// Runs every task, with one scratch buffer for each of the pool's threads. Throws DeviceError
+  /// if a task reports an error.
+  void launch(ThreadPool& pool, void* const* buffers, std::span<float* const> scratch) const;
+
+ private:
+  std::shared_ptr<void> library_;
+  veritune_kernel_function function_ = nullptr;
+  int64_t tasks_;
+};
+
+}  // namespace veritune

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "runtime/artifact.h"
+#include "runtime/loaded_kernel.h"
+
+namespace veritune {
+
+/// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
+/// on using it.
+class Module {
+ public:
+  /// 0 threads means one for each available processor.
+  explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  const Artifact& artifact() const { return *artifact_; }
+  const Signature& inputs() const { return inputs_; }
+  const Signature& outputs() const { return outputs_; }
+  int threads() const { return threads_; }
+
+  /// If `step_seconds` is given, it receives the time of each of the artifact's steps.
+  NamedTensors run(const NamedTensors& inputs, std::vector<double>* step_seconds = nullptr) const;
+
+ private:
+  struct Workspace;
+  Workspace& workspace() const;
+
+  std::shared_ptr<const Artifact> artifact_;
+  Signature inputs_;
+  Signature outputs_;
+  int threads_;
+  std::vector<LoadedKernel> kernels_;
+  mutable std::atomic<Workspace*> workspace_ = nullptr;
+};
+
+}  // namespace veritune

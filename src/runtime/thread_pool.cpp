@@ -1,0 +1,127 @@
+#include "runtime/thread_pool.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <optional>
+#include <system_error>
+
+#include "support/clock.h"
+#include "support/error.h"
+
+namespace veritune {
+namespace {
+
+/// Longer than the gaps within an inference, and too short to notice after one.
+constexpr double spin_seconds = 2e-3;
+
+constexpr uint64_t one_at_end = uint64_t{1} << 32;
+
+/// Spins for a few microseconds. False if `done` has not come true by then.
+template <class Done>
+bool spin(Done done) {
+  for (int i = 0; i < 512; ++i) {
+    if (done()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    asm volatile("yield");
+#endif
+  }
+  // Whoever is awaited may be waiting for this processor.
+  std::this_thread::yield();
+  return false;
+}
+
+/// std::atomic::wait shares a table between all atomics, which a fork can leave inconsistent.
+void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
+
+std::optional<int64_t> take(std::atomic<uint64_t>& share, bool from_front) {
+  uint64_t range = share.load(std::memory_order_relaxed);
+  while (range % one_at_end < range / one_at_end) {
+    if (share.compare_exchange_weak(range, from_front ? range + 1 : range - one_at_end,
+                                    std::memory_order_acquire, std::memory_order_relaxed)) {
+      return from_front ? range % one_at_end : range / one_at_end - 1;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] { serve(thread); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    throw DeviceError("cannot start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  stop();
+}
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++generation_;
+  futex(generation_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run_erased(int64_t count, const void* work, Call call) {
+  if (count == 1 || workers_.empty()) {
+    for (int64_t task = 0; task < count; ++task) call(work, task, 0);
+    return;
+  }
+  work_ = work;
+  call_ = call;
+  unfinished_.store(count, std::memory_order_relaxed);
+  for (int thread = 0; thread < threads(); ++thread) {
+    const auto start_of = [&](int share) -> uint64_t {
+      return (count * share + threads() - 1) / threads();
+    };
+    shares_[thread].range.store(start_of(thread) + start_of(thread + 1) * one_at_end,
+                                std::memory_order_release);
+  }
+  ++generation_;
+  if (sleepers_ > 0) futex(generation_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  drain(0);
+  while (!spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  }
+}
+
+void ThreadPool::drain(int thread) {
+  int64_t finished = 0;
+  for (int distance = 0; distance < threads(); ++distance) {
+    Share& share = shares_[(thread + distance) % threads()];
+    while (const std::optional<int64_t> task = take(share.range, distance == 0)) {
+      call_(work_, *task, thread);
+      ++finished;
+    }
+  }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+}
+
+void ThreadPool::serve(int thread) {
+  for (uint32_t seen = 0;;) {
+    const Stopwatch idle;
+    while (!spin([&] { return generation_ != seen; })) {
+      if (idle.seconds() < spin_seconds) continue;
+      ++sleepers_;
+      futex(generation_, FUTEX_WAIT_PRIVATE, seen);
+      --sleepers_;
+    }
+    seen = generation_;
+    if (stopping_) return;
+    drain(thread);
+  }
+}
+
+}  // namespace veritune
