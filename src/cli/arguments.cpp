@@ -1,0 +1,136 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "support/text.h"
+#include "support/version.h"
+
+namespace veritune::cli {
+namespace {
+
+CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
+                      const std::string& summary, const std::string& file_kinds) {
+  CLI::App* command = app.add_subcommand(name, summary);
+  command->callback([&to, name] { to.command = name; });
+  command->add_option("MODEL", to.file, file_kinds)->required();
+  command->add_option("--shape", to.shapes, "Fix an input's shape")
+      ->type_name("NAME=1x3x224x224")
+      ->allow_extra_args(false);
+  command->add_flag("--json", to.json, "Print one JSON object");
+  return command;
+}
+
+CLI::App* add_compiling(CLI::App* command, Arguments& to) {
+  command->add_option("--target", to.target, "What to generate code for: cpu")->type_name("TARGET");
+  command->add_option("--device", to.device, "Where to check and run it: local")
+      ->type_name("DEVICE");
+  command->add_option("--threads", to.threads, "Threads (default: one per processor)")
+      ->type_name("N");
+  command->add_option("--db", to.db, "The record store (default: in the cache folder)")
+      ->type_name("FILE");
+  command->add_flag("--strict", to.strict, "Make a fallback an error");
+  command->add_option("--dump-ir", to.dump_ir, "Write the IR after each pass there")
+      ->type_name("FOLDER");
+  return command;
+}
+
+void add_commands(CLI::App& app, Arguments& to) {
+  const std::string model = "An ONNX file, or a graph's text form";
+  const std::string either = "An ONNX file, a graph's text form, or a .vtm artifact";
+  const auto add = [&](const std::string& name, const std::string& summary,
+                       const std::string& kinds) {
+    return add_compiling(add_command(app, to, name, summary, kinds), to);
+  };
+  const auto add_inputs = [&](CLI::App* command, const std::string& summary) {
+    command->add_option("--inputs", to.inputs, summary)->type_name("IN.npz");
+  };
+
+  CLI::App* tune = add("tune", "Search for faster, checked kernels", model);
+  tune->add_option("--budget", to.budget, "How long to tune, such as 90s or 5m (default: 60s)")
+      ->type_name("TIME");
+  tune->add_option("--trials", to.trials, "How many schedules to try")->type_name("N");
+  tune->add_option("--seed", to.seed, "Seed the search")->type_name("N");
+  tune->add_option("-o,--output", to.output, "Also write the tuned model")->type_name("OUT.vtm");
+
+  add("compile", "Compile with the best records, else defaults", model)
+      ->add_option("-o,--output", to.output, "The artifact to write")
+      ->type_name("OUT.vtm")
+      ->required();
+
+  CLI::App* run = add("run", "Run a model on arrays", either);
+  add_inputs(run, "The inputs, by name");
+  run->add_option("-o,--output", to.output, "Write the outputs, by name")->type_name("OUT.npz");
+
+  CLI::App* bench = add("bench", "Measure latency, with a table per kernel", either);
+  add_inputs(bench, "The inputs, by name (default: generated)");
+  bench->add_option("--time", to.duration, "How long to measure (default: 1s)")->type_name("TIME");
+
+  add_inputs(add("check", "Check each kernel afresh, then the whole model", either),
+             "Judge the whole model on these inputs");
+
+  add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
+              "A model, a .vtm artifact or a record store")
+      ->add_flag("--graph", to.graph, "Print a model's text form, weights included");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("An auto-tuning tensor compiler that checks every kernel before it is trusted.",
+               "veritune");
+  app.set_version_flag("--version", fmt::format("veritune {}", version));
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}; see veritune --help", error.what());
+  }
+  if (arguments.command.empty()) throw InputError("no command was given\n\n{}", app.help());
+  return arguments;
+}
+
+double parse_seconds(const std::string& text) {
+  static const std::map<std::string, double> units{{"", 1},   {"ms", 1e-3}, {"s", 1},
+                                                   {"m", 60}, {"min", 60},  {"h", 3600}};
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const auto unit = units.find({std::from_chars(text.data(), end, number).ptr, end});
+  if (unit == units.end() || !(number > 0) || !std::isfinite(number)) {
+    throw InputError("{} is not a positive time such as 90s, 5m or 1h", quote(text));
+  }
+  return number * unit->second;
+}
+
+InputShapes parse_shapes(const std::vector<std::string>& texts) {
+  InputShapes shapes;
+  for (const std::string& text : texts) {
+    const auto malformed = [&] {
+      return InputError("--shape {} is not of the form NAME=1x3x224x224", quote(text));
+    };
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos) throw malformed();
+    Shape shape;
+    const char* end = text.data() + text.size();
+    for (const char* next = &text[equals]; next != end;) {
+      const auto [after, error] = std::from_chars(next + 1, end, shape.emplace_back());
+      if (error != std::errc() || (after != end && *after != 'x' && *after != ','))
+        throw malformed();
+      next = after;
+    }
+    validate_shape(shape);
+    if (!shapes.emplace(text.substr(0, equals), shape).second) {
+      throw InputError("--shape names {} twice", quote(text.substr(0, equals)));
+    }
+  }
+  return shapes;
+}
+
+}  // namespace veritune::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensor/signature.h"
+
+namespace veritune::cli {
+
+/// Everything that a command line can say. An empty string means that an option was not given.
+struct Arguments {
+  std::string command;
+  std::string file;
+  std::string target = "cpu";
+  std::string device = "local";
+  int threads = 0;
+  std::vector<std::string> shapes;
+  std::string db;
+  bool json = false;
+  bool strict = false;
+  std::string dump_ir;
+
+  std::string inputs;
+  std::string output;
+  std::string budget;
+  std::optional<int64_t> trials;
+  std::optional<uint64_t> seed;
+  std::string duration = "1s";
+  bool graph = false;
+};
+
+/// Nothing if the command line asked for help or the version, which has then been printed.
+std::optional<Arguments> parse_arguments(int count, const char* const* words);
+
+/// From "90", "90s", "1.5m" or "2h".
+double parse_seconds(const std::string& text);
+
+/// From "NAME=1x3x224x224".
+InputShapes parse_shapes(const std::vector<std::string>& texts);
+
+}  // namespace veritune::cli

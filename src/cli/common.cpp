@@ -1,0 +1,159 @@
+#include "cli/common.h"
+
+#include <algorithm>
+
+#include "codegen/codegen.h"
+#include "graph/text.h"
+#include "import/import.h"
+#include "records/store.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/text.h"
+#include "tensor/npz.h"
+
+namespace veritune::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void add_dumps(CompileOptions& options, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw InputError("cannot create {}: {}", quote(folder.string()), error.message());
+  options.after_pass = [folder, count = 0](std::string_view pass, const Graph& graph) mutable {
+    replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
+                 as_bytes(print_graph(graph, Weights::elided)));
+  };
+  options.after_lowering = [folder, isa = host_machine(1).isa](const Kernel& kernel,
+                                                               const Schedule& schedule,
+                                                               const loop::Function& function) {
+    const std::string name =
+        Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
+    replace_file(
+        folder / fmt::format("kernel-{}.txt", name),
+        as_bytes(join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
+                                  loop::print(function), codegen::print_assembly(function, isa)},
+                      "\n")));
+  };
+}
+
+}  // namespace
+
+CompileOptions compile_options(const Arguments& arguments) {
+  if (arguments.device != "local") {
+    throw InputError("unknown device {}; the only one is local", quote(arguments.device));
+  }
+  CompileOptions options{
+      .target = arguments.target, .threads = arguments.threads, .strict = arguments.strict};
+  if (!arguments.db.empty()) options.db = arguments.db;
+  if (!arguments.dump_ir.empty()) add_dumps(options, arguments.dump_ir);
+  return options;
+}
+
+bool names_artifact(const Arguments& arguments) {
+  return file_starts_with(arguments.file, Artifact::magic) || arguments.file.ends_with(".vtm");
+}
+
+std::optional<NamedTensors> read_inputs(const Arguments& arguments) {
+  return arguments.inputs.empty() ? std::nullopt : std::optional(read_npz(arguments.inputs));
+}
+
+Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& inputs) {
+  if (file_starts_with(arguments.file, Artifact::magic)) {
+    throw InputError("{} is a compiled artifact, and this needs the model itself",
+                     quote(arguments.file));
+  }
+  InputShapes shapes = parse_shapes(arguments.shapes);
+  if (!inputs) return read_model(arguments.file, shapes);
+  for (const auto& [name, tensor] : *inputs) shapes.emplace(name, tensor.shape());
+  Graph graph = read_model(arguments.file, shapes);
+  arrange(input_signature(graph), *inputs);
+  return graph;
+}
+
+std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments) {
+  auto artifact = Artifact::load(arguments.file);
+  require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes));
+  return artifact;
+}
+
+std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
+                                                const std::optional<NamedTensors>& inputs) {
+  const CompileOptions options = compile_options(arguments);
+  if (!names_artifact(arguments)) return compile(read_graph(arguments, inputs), options).artifact;
+  require_known_target(options.target);
+  auto artifact = read_artifact(arguments);
+  report_fallbacks(*artifact, options.strict);
+  return artifact;
+}
+
+void require_output(const Arguments& arguments) {
+  if (arguments.output.empty()) return;
+  require_replaceable(arguments.output);
+  const fs::path store = arguments.db.empty() ? default_store_path() : fs::path(arguments.db);
+  const auto resolved = [](const fs::path& path) {
+    std::error_code ignored;
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  for (const fs::path& read : {fs::path(arguments.file), fs::path(arguments.inputs), store}) {
+    if (resolved(read) == resolved(arguments.output)) {
+      throw InputError("the output would replace {}, which this command reads",
+                       quote(read.string()));
+    }
+  }
+}
+
+void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report) {
+  const format::ModelT& model = compiled.artifact->model();
+  report.json["kernels"] = model.kernels.size();
+  report.json["check"] = to_json(compiled.verdict);
+  report.json["fallbacks"] = fallbacks_of(*compiled.artifact);
+  report.text +=
+      fmt::format("{} kernels checked\n{}", model.kernels.size(), to_text(compiled.verdict));
+  if (arguments.output.empty()) return;
+  compiled.artifact->save(arguments.output);
+  report.json["output"] = arguments.output;
+  report.text += fmt::format("wrote {}\n", arguments.output);
+}
+
+Json fallbacks_of(const Artifact& artifact) {
+  Json list = Json::array();
+  for (const auto& fallback : artifact.model().fallbacks) {
+    list.push_back({{"kernel", fallback->kernel},
+                    {"reason", fallback->reason},
+                    {"replacement", fallback->replacement}});
+  }
+  return list;
+}
+
+Json to_json(const ModelVerdict& verdict) {
+  return {{"status", name_of(verdict.status)},
+          {"error", verdict.error},
+          {"allowed", verdict.allowed},
+          {"detail", verdict.detail}};
+}
+
+std::string to_text(const ModelVerdict& verdict) {
+  return fmt::format("whole model {}: {}\n", name_of(verdict.status), verdict.detail);
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const std::vector<std::string>& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      const bool to_right = rows.front()[column].starts_with('>');
+      const std::string cell = row[column].substr(to_right && &row == &rows.front() ? 1 : 0);
+      const std::string padding(widths[column] - cell.size(), ' ');
+      text.append(to_right ? padding + cell : cell + padding).append("  ");
+    }
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+}  // namespace veritune::cli

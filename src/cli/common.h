@@ -1,0 +1,42 @@
+// What several commands need.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "compile/compile.h"
+
+namespace veritune::cli {
+
+CompileOptions compile_options(const Arguments& arguments);
+
+bool names_artifact(const Arguments& arguments);
+
+/// The arrays of --inputs, if it was given.
+std::optional<NamedTensors> read_inputs(const Arguments& arguments);
+
+/// The inputs fix the shapes that --shape does not, and must suit the model.
+Graph read_graph(const Arguments& arguments,
+                 const std::optional<NamedTensors>& inputs = std::nullopt);
+
+std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments);
+std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
+                                                const std::optional<NamedTensors>& inputs);
+
+/// Fails before the work, not after it, if --output cannot be written or names a file being read.
+void require_output(const Arguments& arguments);
+
+/// Writes the artifact if --output was given, and adds what was compiled to the report.
+void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report);
+
+Json fallbacks_of(const Artifact& artifact);
+Json to_json(const ModelVerdict& verdict);
+std::string to_text(const ModelVerdict& verdict);
+
+/// Aligned columns under their headings. A heading that starts with ">" is aligned to the right.
+std::string table(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace veritune::cli

@@ -1,0 +1,111 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "cli/common.h"
+#include "support/log.h"
+#include "support/text.h"
+#include "tune/tune.h"
+
+namespace veritune::cli {
+namespace {
+
+volatile std::sig_atomic_t interrupted = 0;
+
+/// The first Ctrl-C ends the run after the trial in progress; a second ends the process.
+void stop_on_interrupt() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+std::string rejections(const TuneProgress& progress) {
+  if (progress.rejected.empty()) return "none rejected";
+  return "rejected " + join(progress.rejected, ", ", [](const auto& entry) {
+           return fmt::format("{} as {}", entry.second, entry.first);
+         });
+}
+
+/// One line that rewrites itself on a terminal, and a line now and then in a log.
+class ProgressDisplay {
+ public:
+  void show(const TuneProgress& progress) {
+    if (progress.seconds < next_) return;
+    next_ = progress.seconds + (on_terminal_ ? 0.1 : 10);
+    constexpr size_t width = 20;
+    const auto filled = static_cast<size_t>(progress.fraction * width);
+    const std::string state = progress.initial_latency == 0
+                                  ? fmt::format("checking {} kernels", progress.tasks)
+                                  : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}",
+                                                progress.trials, progress.initial_latency * 1e3,
+                                                progress.latency * 1e3, rejections(progress));
+    clear();
+    fmt::print(stderr, "[{}{}] {:3.0f} s  {}{}", std::string(filled, '#'),
+               std::string(width - filled, '.'), progress.seconds, state, on_terminal_ ? "" : "\n");
+  }
+
+  void clear() const {
+    if (on_terminal_) fmt::print(stderr, "\r\033[K");
+  }
+
+  ProgressDisplay() = default;
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay() {
+    if (on_terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+ private:
+  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  double next_ = 0;
+};
+
+}  // namespace
+
+Report tune_command(const Arguments& arguments) {
+  require_output(arguments);
+  TuneOptions tuning{.trials = arguments.trials, .seed = arguments.seed};
+  if (!arguments.budget.empty()) tuning.budget = parse_seconds(arguments.budget);
+  const Graph model = read_graph(arguments);
+
+  ProgressDisplay display;
+  const WarningScope warnings([&](const std::string& message) {
+    display.clear();
+    fmt::print(stderr, "warning: {}\n", message);
+  });
+  tuning.on_progress = [&](const TuneProgress& progress) {
+    display.show(progress);
+    return interrupted == 0;
+  };
+  stop_on_interrupt();
+  const auto [progress, compiled] = tune(model, tuning, compile_options(arguments));
+
+  Report report;
+  report.json = {{"trials", progress.trials},
+                 {"rejected", Json(progress.rejected)},
+                 {"earlier_trials", progress.earlier_trials},
+                 {"tasks", progress.tasks},
+                 {"seconds", progress.seconds},
+                 {"initial_latency_ms", progress.initial_latency * 1e3},
+                 {"latency_ms", progress.latency * 1e3},
+                 {"interrupted", !compiled}};
+  report.text = fmt::format("{} trials on {} kernels in {:.0f} s{}, {}\n", progress.trials,
+                            progress.tasks, progress.seconds,
+                            progress.earlier_trials > 0
+                                ? fmt::format(" after {} earlier ones", progress.earlier_trials)
+                                : "",
+                            rejections(progress));
+  if (compiled) {
+    report.text += fmt::format("kernel time {:.2f} ms, from {:.2f} ms\n", progress.latency * 1e3,
+                               progress.initial_latency * 1e3);
+    finish_compiling(arguments, *compiled, report);
+  } else {
+    report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
+    report.status = Exit::interrupted;
+  }
+  return report;
+}
+
+}  // namespace veritune::cli

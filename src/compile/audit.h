@@ -1,0 +1,35 @@
+// Checks afresh, trusting no stored verdict.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "check/verdict.h"
+#include "compile/compile.h"
+
+namespace veritune {
+
+struct KernelAudit {
+  std::string description;
+  std::string schedule;
+  Verdict verdict;
+};
+
+struct Audit {
+  std::shared_ptr<const Artifact> artifact;
+  std::vector<KernelAudit> kernels;
+  ModelVerdict model;
+
+  /// Whether anything gave a wrong result, even if something else has replaced it.
+  bool has_finding() const;
+};
+
+/// The very code that an artifact holds, and the answer that it carries.
+Audit audit(std::shared_ptr<const Artifact> artifact, CompileOptions options);
+
+/// Compiles a model. If inputs are given, the whole model is judged on them too.
+Audit audit(const Graph& model, CompileOptions options,
+            const std::optional<NamedTensors>& inputs = std::nullopt);
+
+}  // namespace veritune

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "check/model_check.h"
+#include "compile/options.h"
+#include "runtime/artifact.h"
+
+namespace veritune {
+
+class Workbench;
+
+struct Compiled {
+  std::shared_ptr<const Artifact> artifact;
+  ModelVerdict verdict;  ///< passed or inconclusive
+};
+
+/// Compiles with the best recorded schedules, else the analytic model's, and checks each kernel and
+/// then the whole model. Throws CheckError rather than return code that gave a wrong result.
+Compiled compile(const Graph& model, const CompileOptions& options = {});
+Compiled compile(const Graph& model, Workbench& bench);
+
+enum class Rewrites : uint8_t { all, none };
+
+/// The graph that kernels are cut from.
+Graph optimize(const Graph& model, const CompileOptions& options,
+               Rewrites rewrites = Rewrites::all);
+
+/// Warns of each fallback that an artifact holds, or with `strict` throws CheckError.
+void report_fallbacks(const Artifact& artifact, bool strict);
+
+}  // namespace veritune

@@ -1,0 +1,27 @@
+// Decides, once, where every tensor lives, so that a run allocates nothing between kernels.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "optimize/regions.h"
+#include "runtime/format.h"
+
+namespace veritune {
+
+struct MemoryPlan {
+  /// For every argument and result of a call, except constants.
+  std::map<ValueId, format::Slot> slots;
+  int64_t arena = 0;  ///< in elements
+};
+
+/// Inputs are read and outputs written in place, a Reshape shares its operand's memory, and the
+/// operands of a Concat are slices of it. The rest share one arena according to their lifetimes.
+MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls);
+
+/// Replays the calls, and throws InternalError if one would write outside the arena, or read
+/// memory that was never written or has been overwritten.
+void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
+                          const MemoryPlan& plan);
+
+}  // namespace veritune

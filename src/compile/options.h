@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "graph/kernel.h"
+#include "loop/loop.h"
+#include "schedule/schedule.h"
+
+namespace veritune {
+
+struct CompileOptions {
+  std::string target = "cpu";
+  int threads = 0;                          ///< 0 means one for each available processor
+  std::optional<std::filesystem::path> db;  ///< by default, in the user's cache folder
+  bool strict = false;                      ///< a fallback is an error
+  bool recheck = false;                     ///< stored verdicts and answers are not trusted
+
+  /// The seconds that a trial of a small kernel may take; larger kernels get more.
+  double time_limit = 5;
+
+  /// These see the IR, and may change it: whatever they do is checked like everything else.
+  /// The second is called from several threads.
+  std::function<void(std::string_view pass, Graph&)> after_pass;
+  std::function<void(const Kernel&, const Schedule&, loop::Function&)> after_lowering;
+};
+
+void require_known_target(const std::string& target);
+
+}  // namespace veritune

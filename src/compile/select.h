@@ -1,0 +1,37 @@
+// Picks each region's alternative and each kernel's schedule, and lets only checked code through.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "compile/workbench.h"
+#include "optimize/regions.h"
+
+namespace veritune {
+
+using Fallbacks = std::vector<std::shared_ptr<format::FallbackT>>;
+
+struct CheckedKernel {
+  Schedule schedule;
+  Code code;
+};
+
+/// The first schedule to pass the check, out of the recorded champions, the analytic model's
+/// choice and the plain one. Those that fail are added to `fallbacks`.
+std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kernel,
+                                           Fallbacks& fallbacks);
+
+/// The alternative that was measured to be fastest, or else is estimated to be.
+size_t preferred_alternative(Workbench& bench, const Region& region);
+
+struct Selection {
+  std::vector<Call> calls;
+  std::vector<CheckedKernel> kernels;  ///< for each call
+  Fallbacks fallbacks;
+};
+
+/// Throws CheckError for a region that nothing computes correctly.
+Selection select_kernels(Workbench& bench, const std::vector<Region>& regions);
+
+}  // namespace veritune

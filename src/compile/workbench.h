@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "check/checker.h"
+#include "check/model_check.h"
+#include "compile/options.h"
+#include "records/records.h"
+#include "schedule/space.h"
+
+namespace veritune {
+
+using Code = std::shared_ptr<format::CodeT>;
+
+/// What compiling and tuning share: a device, its records, and what has been worked out about
+/// each kernel so far. Threads may use it at once; they take turns on the device.
+class Workbench {
+ public:
+  explicit Workbench(CompileOptions options);
+
+  const CompileOptions& options() const { return options_; }
+  const Machine& machine() const { return machine_; }
+  Records& records() { return records_; }
+
+  Schedule best_guess(const Kernel& kernel);
+
+  /// Unchecked code.
+  Code build(const Kernel& kernel, const Schedule& schedule) const;
+
+  /// Made on first use, and kept here and on the device until released.
+  std::shared_ptr<const ProbeSet> probes(const Kernel& kernel);
+  void release_probes(const Kernel& kernel);
+
+  /// The shipping check, unless the records hold a verdict on this very code.
+  Verdict check(const Kernel& kernel, const Code& code);
+
+  /// Overrules a passing verdict on code that has since been seen to fail.
+  void condemn(const Kernel& kernel, const Code& code, const Verdict& verdict);
+
+  Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
+  double peak();
+
+  /// The reference's answer to the generated inputs.
+  std::shared_ptr<format::AnswerT> answer(const Graph& model);
+
+  ModelVerdict check_model(const Artifact& artifact, const std::vector<Tensor>& inputs,
+                           const format::AnswerT& answer);
+
+ private:
+  template <class Result, class Make>
+  Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
+  Candidate yardstick() const;
+
+  CompileOptions options_;
+  Agent agent_;
+  Machine machine_;
+  Records records_;
+  Checker checker_;
+  std::mutex device_mutex_;
+  std::mutex memory_mutex_;
+  std::map<std::string, Schedule> guesses_;
+  std::map<std::string, Verdict> verdicts_;
+  std::map<std::string, std::shared_ptr<const ProbeSet>> probes_;
+};
+
+}  // namespace veritune

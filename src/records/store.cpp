@@ -1,0 +1,108 @@
+#include "records/store.h"
+
+#include <cstdlib>
+
+#include "support/log.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+namespace fs = std::filesystem;
+using sqlite::Database;
+
+constexpr int64_t application_id = 0x5654524e;  // "VTRN"
+
+constexpr std::string_view schema = R"sql(
+CREATE TABLE IF NOT EXISTS trials (
+  device TEXT NOT NULL, threads INTEGER NOT NULL, compiler TEXT NOT NULL,
+  kernel TEXT NOT NULL, schedule TEXT NOT NULL, description TEXT NOT NULL,
+  outcome TEXT NOT NULL, detail TEXT NOT NULL, seconds REAL, champion INTEGER NOT NULL,
+  PRIMARY KEY (device, threads, compiler, kernel, schedule),
+  CHECK (outcome = 'passed' OR (seconds IS NULL AND NOT champion)));
+CREATE TABLE IF NOT EXISTS choices (
+  device TEXT NOT NULL, threads INTEGER NOT NULL, compiler TEXT NOT NULL,
+  region TEXT NOT NULL, alternative INTEGER NOT NULL,
+  PRIMARY KEY (device, threads, compiler, region));
+CREATE TABLE IF NOT EXISTS verdicts (
+  device TEXT NOT NULL, threads INTEGER NOT NULL, compiler TEXT NOT NULL,
+  code TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL,
+  PRIMARY KEY (device, threads, compiler, code));
+CREATE TABLE IF NOT EXISTS answers (
+  compiler TEXT NOT NULL, model TEXT NOT NULL, answer BLOB NOT NULL,
+  PRIMARY KEY (compiler, model));
+)sql";
+
+/// False for a database with nothing in it yet. Throws for anyone else's, or a newer one.
+bool has_schema(Database& database) {
+  const sqlite::Row row = database.query(
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
+      "FROM pragma_application_id, pragma_user_version")[0];
+  if (row.integer(0) == 0 && row.integer(2) == 0) return false;
+  if (row.integer(0) != application_id) throw sqlite::Failure("it is another program's database");
+  if (row.integer(1) != store_version) {
+    throw sqlite::Failure("it has format version {}, and this release reads version {}",
+                          row.integer(1), store_version);
+  }
+  return true;
+}
+
+Database with_schema(Database database) {
+  if (!has_schema(database)) {
+    database.execute(fmt::format(
+        "BEGIN IMMEDIATE; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT", schema,
+        application_id, store_version));
+  }
+  // The rollback journal is kept because a store with a write-ahead log cannot be read from a
+  // read-only folder. Each statement commits by itself, so a killed process loses nothing.
+  database.execute("PRAGMA synchronous = NORMAL");
+  return database;
+}
+
+/// An absolute path is never taken for a URI or for ":memory:".
+Database open_file(const fs::path& path, Database::Access access) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  if (!error && access == Database::Access::create)
+    fs::create_directories(absolute.parent_path(), error);
+  if (error) throw sqlite::Failure("{}", error.message());
+  return {absolute, access};
+}
+
+std::string trouble_with(const fs::path& path, const sqlite::Failure& failure) {
+  return fmt::format("cannot use the record store {}: {}", quote(path.string()), failure.what());
+}
+
+}  // namespace
+
+fs::path default_store_path() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return fs::path(value != nullptr ? value : "");
+  };
+  fs::path cache = variable("XDG_CACHE_HOME");
+  if (!cache.is_absolute()) cache = (variable("HOME").empty() ? "/" : variable("HOME")) / ".cache";
+  return cache / "veritune" / "records.db";
+}
+
+Database open_store(const std::optional<fs::path>& path) {
+  const fs::path file = path.value_or(default_store_path());
+  try {
+    return with_schema(open_file(file, Database::Access::create));
+  } catch (const sqlite::Failure& failure) {
+    if (path) throw InputError("{}", trouble_with(file, failure));
+    warn(trouble_with(file, failure) + "; nothing will be remembered");
+    return with_schema(Database::in_memory());
+  }
+}
+
+Database open_existing_store(const fs::path& path) {
+  try {
+    Database database = open_file(path, Database::Access::existing);
+    return has_schema(database) ? database : with_schema(Database::in_memory());
+  } catch (const sqlite::Failure& failure) {
+    throw InputError("{}", trouble_with(path, failure));
+  }
+}
+
+}  // namespace veritune

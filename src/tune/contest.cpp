@@ -1,0 +1,81 @@
+#include "tune/contest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "support/statistics.h"
+
+namespace veritune {
+namespace {
+
+bool is_complete(const Contest::Team& team) {
+  return std::ranges::all_of(team, &Task::has_incumbent);
+}
+
+double seconds_of(const Contest::Team& team) {
+  double total = 0;
+  for (const Task* task : team) total += task->seconds();
+  return total;
+}
+
+}  // namespace
+
+Contest::Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses)
+    : bench_(bench),
+      digest_(digest_of(region)),
+      teams_(std::move(teams)),
+      uses_(uses),
+      leader_(preferred_alternative(bench, region)) {}
+
+void Contest::settle(bool cold_weights) {
+  if (teams_.size() == 1) return;
+  int64_t changes = 0;
+  Team runners;
+  std::vector<Candidate> candidates;
+  for (const Team& team : teams_) {
+    if (!is_complete(team)) continue;
+    for (Task* task : team) {
+      changes += task->incumbent_changes();
+      runners.push_back(task);
+      candidates.push_back(task->incumbent());
+    }
+  }
+  if (runners.empty() || std::exchange(changes_seen_, changes) == changes) return;
+
+  const Race race = bench_.race(candidates, 3 * rounds_for(seconds_of(runners)), cold_weights);
+  if (!race.verdict.passed()) {
+    std::ranges::for_each(runners, &Task::retest);
+    return;
+  }
+  double least = std::numeric_limits<double>::infinity();
+  for (size_t team = 0, runner = 0; team < teams_.size(); ++team) {
+    if (!is_complete(teams_[team])) continue;
+    double total = 0;
+    for (size_t member = 0; member < teams_[team].size(); ++member)
+      total += median(race.seconds[runner++]);
+    if (total < least) {
+      least = total;
+      leader_ = team;
+    }
+  }
+  bench_.records().set_choice(digest_, leader_);
+}
+
+double Contest::seconds() const {
+  return static_cast<double>(uses_) * seconds_of(teams_[leader_]);
+}
+
+double Contest::stake_of(const Task& task) const {
+  double stake = 0;
+  for (size_t team = 0; team < teams_.size(); ++team) {
+    const auto appearances = static_cast<double>(std::ranges::count(teams_[team], &task));
+    if (appearances == 0 || !is_complete(teams_[team])) continue;
+    const double closeness = std::min(1.0, seconds_of(teams_[leader_]) / seconds_of(teams_[team]));
+    stake += appearances * (team == leader_ ? 1 : 0.7 * std::pow(closeness, 6));
+  }
+  return stake * static_cast<double>(uses_);
+}
+
+}  // namespace veritune

@@ -1,0 +1,132 @@
+#include "tune/task.h"
+
+#include <algorithm>
+
+#include "support/statistics.h"
+
+namespace veritune {
+namespace {
+
+/// A challenger must take at most this share of the incumbent's time, twice over. The second race
+/// is independent of the first, so it undoes the luck that picking winners selects for.
+constexpr double winning_ratio = 0.99;
+constexpr int confirmation_factor = 3;
+
+/// Launches that ran next to each other met the same disturbances.
+double paired_ratio(const Race& race) {
+  std::vector<double> ratios;
+  for (size_t round = 0; round < race.seconds[0].size(); ++round) {
+    ratios.push_back(race.seconds[1][round] / race.seconds[0][round]);
+  }
+  return median(ratios);
+}
+
+}  // namespace
+
+int rounds_for(double seconds) {
+  constexpr double overhead = 2e-4;  // of poisoning, displacing and comparing
+  return static_cast<int>(std::clamp(6e-3 / (seconds + overhead), 5.0, 15.0));
+}
+
+Task::Task(Workbench& bench, const Kernel& kernel, bool cold_weights)
+    : bench_(bench),
+      kernel_(kernel),
+      digest_(digest_of(kernel)),
+      cold_weights_(cold_weights),
+      search_(Space(kernel, bench.machine())) {}
+
+void Task::prepare() {
+  Fallbacks ignored;  // the final compile reports those that still matter
+  incumbent_ = first_passing(bench_, kernel_, ignored);
+  if (!incumbent_) return;
+  search_.move_to(incumbent_->schedule);
+  bench_.probes(kernel_);
+}
+
+Candidate Task::incumbent() const {
+  if (!incumbent_) throw InternalError("a task without an incumbent was timed");
+  return {bench_.probes(kernel_), incumbent_->code};
+}
+
+int64_t Task::start() {
+  if (!incumbent_) return 0;
+  const std::vector<TrialRecord> earlier = bench_.records().trials(digest_);
+  trials_ = std::max<int64_t>(std::ssize(earlier) - 1, 0);  // the first incumbent was no trial
+  const auto own =
+      std::ranges::find(earlier, to_string(incumbent_->schedule), &TrialRecord::schedule);
+  if (own != earlier.end() && own->champion) seconds_ = own->seconds.value_or(0);
+  if (seconds_ > 0) return trials_;
+
+  const Race race = bench_.race({incumbent()}, 7, cold_weights_);
+  if (race.verdict.passed()) {
+    seconds_ = median(race.seconds[0]);
+    record(incumbent_->schedule, race.verdict, seconds_, true);
+    return trials_;
+  }
+  depose(race.verdict);
+  return trials_;
+}
+
+void Task::depose(const Verdict& verdict) {
+  bench_.condemn(kernel_, incumbent().code, verdict);
+  seconds_ = 0;
+  ++changes_;
+  prepare();
+  start();
+}
+
+void Task::retest() {
+  const Verdict verdict = bench_.race({incumbent()}, shipping_launches, cold_weights_).verdict;
+  if (!verdict.passed()) depose(verdict);
+}
+
+std::optional<Schedule> Task::propose(std::mt19937_64& random) {
+  // Another tuner may have been at work on the same store.
+  for (const TrialRecord& trial : bench_.records().trials(digest_))
+    search_.mark_tried(trial.schedule);
+  std::optional<Schedule> proposal = search_.propose(random);
+  exhausted_ = !proposal;
+  if (proposal) {
+    ++trials_;
+    ++stale_trials_;
+  }
+  return proposal;
+}
+
+Verdict Task::challenge(const Schedule& schedule, const Code& code) {
+  const std::vector<Candidate> pair{incumbent(), {bench_.probes(kernel_), code}};
+  Verdict verdict;
+  double ratio = 0;
+  for (const int factor : {1, confirmation_factor}) {
+    const Race race = bench_.race(pair, factor * rounds_for(seconds_), cold_weights_);
+    verdict = race.verdict;
+    if (!verdict.passed()) {
+      // A race cannot say who failed. The challenger is out either way.
+      retest();
+      break;
+    }
+    ratio = paired_ratio(race);
+    if (ratio > winning_ratio) break;
+  }
+  const bool is_faster = verdict.passed() && ratio <= winning_ratio;
+  if (is_faster) verdict = bench_.check(kernel_, code);
+  const bool wins = is_faster && verdict.passed();
+  record(schedule, verdict, seconds_ * ratio, wins);
+  if (wins) {
+    incumbent_ = {schedule, code};
+    seconds_ *= ratio;
+    search_.move_to(schedule);
+    stale_trials_ = 0;
+    ++changes_;
+    exhausted_ = false;
+  }
+  return verdict;
+}
+
+void Task::record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion) {
+  bench_.records().add({digest_, to_string(schedule), describe(kernel_), verdict.outcome,
+                        verdict.detail, verdict.passed() ? std::optional(seconds) : std::nullopt,
+                        champion});
+}
+
+}  // namespace veritune

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <random>
+#include <string>
+
+#include "compile/select.h"
+#include "tune/search.h"
+
+namespace veritune {
+
+/// How many rounds it takes to time something of about `seconds` well enough for a first opinion.
+int rounds_for(double seconds);
+
+/// The tuning of one kernel: its incumbent, and the challenges to it.
+class Task {
+ public:
+  Task(Workbench& bench, const Kernel& kernel, bool cold_weights);
+
+  /// Finds a checked incumbent. Different tasks may do this at once, as they may `build`.
+  void prepare();
+
+  /// Times the incumbent, unless the records have its time. Returns how many trials they hold.
+  int64_t start();
+
+  bool has_incumbent() const { return incumbent_.has_value(); }
+  Candidate incumbent() const;
+  double seconds() const { return seconds_; }
+
+  /// Trials since the last improvement count double, as a sign that little is left to gain.
+  int64_t effort() const { return trials_ + stale_trials_; }
+  int64_t incumbent_changes() const { return changes_; }
+  bool is_exhausted() const { return exhausted_ || !incumbent_; }
+
+  std::optional<Schedule> propose(std::mt19937_64& random);
+  Code build(const Schedule& schedule) const { return bench_.build(kernel_, schedule); }
+
+  /// One trial, which is in the records when this returns.
+  Verdict challenge(const Schedule& schedule, const Code& code);
+
+  /// Replaces an incumbent that passed its check but fails now and then.
+  void retest();
+
+ private:
+  void depose(const Verdict& verdict);
+  void record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion);
+
+  Workbench& bench_;
+  const Kernel& kernel_;
+  std::string digest_;
+  bool cold_weights_;
+  Search search_;
+  std::optional<CheckedKernel> incumbent_;
+  double seconds_ = 0;
+  int64_t trials_ = 0;
+  int64_t stale_trials_ = 0;
+  int64_t changes_ = 0;
+  bool exhausted_ = false;
+};
+
+}  // namespace veritune

@@ -1,0 +1,193 @@
+// Spends a budget across a model's tasks.
+#include "tune/tune.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "support/clock.h"
+#include "support/parallel.h"
+#include "support/process.h"
+#include "tune/contest.h"
+
+namespace veritune {
+namespace {
+
+/// Alternatives are raced again each time this share of the budget has gone.
+constexpr double settling_interval = 0.25;
+
+TuneOptions validated(TuneOptions options) {
+  if (options.budget && !(*options.budget > 0 && std::isfinite(*options.budget))) {
+    throw InputError("the budget is {} seconds, but must be positive", *options.budget);
+  }
+  if (options.trials && *options.trials < 0) {
+    throw InputError("the number of trials is {}, but must not be negative", *options.trials);
+  }
+  if (!options.budget && !options.trials) options.budget = default_budget;
+  return options;
+}
+
+int64_t weight_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node& node : graph.nodes()) bytes += node.is<Constant>() ? node.type.byte_count() : 0;
+  return bytes;
+}
+
+class Tuner {
+ public:
+  Tuner(const Graph& model, const TuneOptions& tuning, const CompileOptions& options)
+      : model_(model),
+        tuning_(validated(tuning)),
+        bench_(options),
+        random_(tuning.seed.value_or(std::random_device()())) {}
+
+  Tuned run() {
+    const Graph graph = optimize(model_, bench_.options());
+    regions_ = cut_regions(graph);
+    cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
+    make_tasks();
+    if (!start_tasks()) return {progress_, std::nullopt};
+    bench_.answer(model_);  // now, so that its time comes out of the budget
+    settle();
+    progress_.initial_latency = progress_.latency;
+
+    // What the last races and the final compile will take.
+    reserve_ =
+        0.03 * static_cast<double>(tasks_.size()) + 1e-8 * static_cast<double>(weight_bytes(graph));
+    for (double next_settling = settling_interval;
+         report() && progress_.fraction < 1 && run_batch();) {
+      if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2)
+        continue;
+      next_settling += settling_interval;
+      settle();
+    }
+    if (stopped_) return {progress_, std::nullopt};
+    settle();
+    const Compiled compiled = compile(model_, bench_);
+    progress_.seconds = stopwatch_.seconds();
+    return {progress_, compiled};
+  }
+
+ private:
+  void make_tasks() {
+    const DistinctRegions distinct = merge_duplicates(regions_);
+    std::map<std::string, Task*> known;
+    for (size_t kind = 0; kind < distinct.examples.size(); ++kind) {
+      const Region& region = regions_[distinct.examples[kind]];
+      std::vector<Contest::Team> teams;
+      for (const Alternative& calls : region.alternatives) {
+        Contest::Team& team = teams.emplace_back();
+        for (const Call& call : calls) {
+          Task*& task = known[digest_of(call.kernel)];
+          if (task == nullptr) task = &tasks_.emplace_back(bench_, call.kernel, cold_weights_);
+          team.push_back(task);
+        }
+      }
+      contests_.emplace_back(bench_, region, std::move(teams),
+                             std::ranges::count(distinct.kinds, kind));
+    }
+    progress_.tasks = std::ssize(tasks_);
+  }
+
+  bool start_tasks() {
+    // In groups, so that the caller hears from us and can stop.
+    const size_t group = 4 * batch_size();
+    for (size_t first = 0; first < tasks_.size() && report(); first += group) {
+      const size_t count = std::min(group, tasks_.size() - first);
+      parallel_for(count, [&](size_t i) { tasks_[first + i].prepare(); });
+      for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks_[first + i].start();
+    }
+    return !stopped_;
+  }
+
+  void settle() {
+    for (Contest& contest : contests_) contest.settle(cold_weights_);
+    update_latency();
+  }
+
+  void update_latency() {
+    progress_.latency = 0;
+    for (const Contest& contest : contests_) progress_.latency += contest.seconds();
+  }
+
+  /// Over time, each task gets trials in proportion to its share of the model's time.
+  Task* most_promising() {
+    Task* best = nullptr;
+    double highest = 0;
+    for (Task& task : tasks_) {
+      double stake = 0;
+      for (const Contest& contest : contests_) stake += contest.stake_of(task);
+      const double promise = stake * task.seconds() / static_cast<double>(3 + task.effort());
+      if (!task.is_exhausted() && promise > highest) {
+        highest = promise;
+        best = &task;
+      }
+    }
+    return best;
+  }
+
+  static size_t batch_size() { return std::min(available_processors(), 8); }
+
+  /// Builds on all processors, then measures with nothing else running. False if nothing is left.
+  bool run_batch() {
+    struct Proposal {
+      Task* task;
+      Schedule schedule;
+      Code code;
+    };
+    int64_t wanted = 3 * static_cast<int64_t>(batch_size());
+    if (tuning_.trials) wanted = std::min(wanted, *tuning_.trials - progress_.trials);
+    std::vector<Proposal> batch;
+    while (std::ssize(batch) < wanted) {
+      Task* task = most_promising();
+      if (task == nullptr) break;
+      if (auto schedule = task->propose(random_)) batch.push_back({task, *schedule, nullptr});
+    }
+    parallel_for(batch.size(),
+                 [&](size_t i) { batch[i].code = batch[i].task->build(batch[i].schedule); });
+    for (const auto& [task, schedule, code] : batch) {
+      if (!task->has_incumbent()) continue;
+      const Verdict verdict = task->challenge(schedule, code);
+      ++progress_.trials;
+      if (!verdict.passed()) ++progress_.rejected[verdict.outcome];
+      update_latency();
+      if (!report() || progress_.fraction >= 1) break;
+    }
+    return !batch.empty();
+  }
+
+  /// False once the caller has asked to stop.
+  bool report() {
+    progress_.seconds = stopwatch_.seconds();
+    double fraction = tuning_.budget ? (progress_.seconds + reserve_) / *tuning_.budget : 0;
+    if (const auto limit = tuning_.trials) {
+      fraction = std::max(
+          fraction,
+          *limit == 0 ? 1 : static_cast<double>(progress_.trials) / static_cast<double>(*limit));
+    }
+    progress_.fraction = std::min(fraction, 1.0);
+    stopped_ = stopped_ || (tuning_.on_progress && !tuning_.on_progress(progress_));
+    return !stopped_;
+  }
+
+  Stopwatch stopwatch_;
+  const Graph& model_;
+  TuneOptions tuning_;
+  Workbench bench_;
+  std::mt19937_64 random_;
+  std::vector<Region> regions_;
+  std::deque<Task> tasks_;
+  std::vector<Contest> contests_;
+  TuneProgress progress_;
+  double reserve_ = 0;
+  bool cold_weights_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+Tuned tune(const Graph& model, const TuneOptions& tuning, const CompileOptions& options) {
+  return Tuner(model, tuning, options).run();
+}
+
+}  // namespace veritune

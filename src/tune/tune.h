@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "compile/compile.h"
+
+namespace veritune {
+
+struct TuneProgress {
+  double seconds = 0;
+  double fraction = 0;  ///< of the budget
+  int64_t tasks = 0;
+  int64_t earlier_trials = 0;  ///< found in the records
+  int64_t trials = 0;
+  std::map<std::string, int64_t> rejected;  ///< by reason
+
+  /// The sum of the kernels' times when this run began, and now; 0 until they are measured.
+  double initial_latency = 0;
+  double latency = 0;
+};
+
+inline constexpr double default_budget = 60;
+
+struct TuneOptions {
+  /// Tuning ends at whichever limit comes first; with neither, after `default_budget` seconds. The
+  /// seconds cover the whole call, but the check of each kernel and of the model is never cut
+  /// short.
+  std::optional<double> budget;
+  std::optional<int64_t> trials;
+
+  std::optional<uint64_t> seed;
+
+  /// Called often, on the caller's thread. Returning false ends the run, as does an exception;
+  /// every finished trial is in the records by then.
+  std::function<bool(const TuneProgress&)> on_progress;
+};
+
+struct Tuned {
+  TuneProgress progress;
+  std::optional<Compiled> compiled;  ///< absent if `on_progress` ended the run
+};
+
+/// Searches for faster schedules, records them, and compiles the model with the best.
+Tuned tune(const Graph& model, const TuneOptions& tuning = {}, const CompileOptions& options = {});
+
+}  // namespace veritune
