@@ -1,0 +1,71 @@
+# Each target installs what it needs: Debian packages, and Python packages into .venv.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := $(CURDIR)/.venv/bin
+CXX_FILES = $(shell find src python tests -name '*.cpp' -o -name '*.h')
+
+# The pip build shares its folder with the C++ tests, so that everything is compiled once.
+PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
+	-C build-dir=build/release -C cmake.define.VERITUNE_WERROR=ON -C build.tool-args=-j$(JOBS)
+
+# $(call sanitized,FOLDER,SANITIZERS,TARGET)
+sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python \
+	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
+	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
+
+.PHONY: demo build test lint format sanitize packages clean
+
+demo: build
+	$(BIN)/python examples/mobilenet.py build/demo
+	$(BIN)/veritune tune build/demo/mobilenet.onnx --budget 20s --db build/demo/records.db \
+		-o build/demo/mobilenet.vtm
+	$(BIN)/veritune check build/demo/mobilenet.vtm --db build/demo/records.db
+	$(BIN)/veritune run build/demo/mobilenet.vtm --inputs build/demo/inputs.npz
+	$(BIN)/veritune bench build/demo/mobilenet.vtm
+
+build: .venv/build.installed
+	@echo "Building. The first time, this takes a few minutes."
+	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=OFF
+
+test: .venv/test.installed
+	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=ON
+	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
+	PATH="$(BIN):$$PATH" $(BIN)/pytest
+
+lint: .venv/test.installed
+	scripts/install-packages clang-format-19 clang-tidy-19
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=ON
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 \
+		clang-tidy-19 -p build/release --quiet --extra-arg=-fno-caret-diagnostics
+
+format: .venv/test.installed
+	scripts/install-packages clang-format-19
+	clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff format
+
+sanitize: .venv/build.installed
+	$(call sanitized,asan,address$(comma)undefined,veritune_tests)
+	ctest --test-dir build/asan -j$(JOBS) --output-on-failure --no-tests=error
+	$(call sanitized,tsan,thread,thread_pool_tests)
+	setarch -R build/tsan/bin/thread_pool_tests
+
+comma := ,
+
+packages:
+	@scripts/install-packages $$(grep -v '^#' scripts/packages.txt)
+
+.venv/build.installed: scripts/requirements-build.txt | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+.venv/test.installed: scripts/requirements-test.txt .venv/build.installed
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+clean:
+	rm -rf build .venv

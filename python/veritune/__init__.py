@@ -1,0 +1,22 @@
+"""An auto-tuning tensor compiler that checks every kernel before it is trusted."""
+
+from veritune._compile import TuneProgress, TuneResult, compile, load, tune
+from veritune._core import version as __version__
+from veritune._errors import CheckError, DeviceError, Error, InputError, UnsupportedError
+from veritune._module import Module, TensorType
+
+__all__ = [
+    "CheckError",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "Module",
+    "TensorType",
+    "TuneProgress",
+    "TuneResult",
+    "UnsupportedError",
+    "__version__",
+    "compile",
+    "load",
+    "tune",
+]

@@ -1,0 +1,79 @@
+"""Converts what callers pass into what the extension takes. A mistake is an InputError."""
+
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from veritune import _core
+from veritune._errors import InputError
+
+
+class ModelProto(Protocol):
+    """An `onnx.ModelProto`, described so that onnx need not be installed."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+PathLike = str | os.PathLike[str]
+Model = PathLike | bytes | ModelProto
+Shapes = Mapping[str, Sequence[int]]
+
+
+def to_path(what: str, value: PathLike) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{what} must be a path, not {value!r:.60}")
+    return Path(value)
+
+
+def to_count(what: str, value: int) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise InputError(f"{what} must be a whole number, not {value!r:.60}") from None
+    if not 0 <= count < 2**63:
+        raise InputError(f"{what} is {count}, which is out of range")
+    return count
+
+
+def to_threads(threads: int | None) -> int:
+    return 0 if threads is None else to_count("threads", threads)
+
+
+def to_options(target: str, threads: int | None, db: PathLike | None, strict: bool) -> _core.Options:
+    store = None if db is None else to_path("db", db)
+    return _core.Options(str(target), to_threads(threads), store, bool(strict))
+
+
+def to_graph(model: Model, shapes: Shapes | None) -> _core.Graph:
+    try:
+        fixed = {
+            str(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
+            for name, shape in ({} if shapes is None else shapes).items()
+        }
+    except (AttributeError, TypeError):
+        raise InputError(f"shapes must map input names to shapes, not {shapes!r:.60}") from None
+    if isinstance(model, str | os.PathLike):
+        return _core.Graph.read(to_path("the model", model), fixed)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.Graph.read(bytes(model), fixed)
+    if hasattr(model, "SerializeToString"):
+        return _core.Graph.read(model.SerializeToString(), fixed)
+    raise InputError(f"the model must be a path, bytes or a ModelProto, not {type(model).__name__}")
+
+
+def to_array(name: str, value: ArrayLike) -> NDArray[Any]:
+    """Contiguous, aligned and in native byte order; copied only if it was not."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {name!r} is not an array: {error}") from None
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise InputError(f"input {name!r} has dtype {array.dtype}, which no model takes")
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")

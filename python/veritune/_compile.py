@@ -1,0 +1,104 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from veritune import _core
+from veritune._arguments import (
+    Model,
+    PathLike,
+    Shapes,
+    to_count,
+    to_graph,
+    to_options,
+    to_path,
+    to_threads,
+)
+from veritune._errors import InputError
+from veritune._module import Module
+
+
+@dataclass(frozen=True)
+class TuneProgress:
+    """Where tuning stands. A latency is the sum of the kernels' seconds, or 0 until measured."""
+
+    seconds: float
+    fraction: float
+    trials: int
+    earlier_trials: int
+    rejected: dict[str, int]
+    initial_latency: float
+    latency: float
+
+
+@dataclass(frozen=True)
+class TuneResult(TuneProgress):
+    """How tuning ended, and the model compiled with the best schedules."""
+
+    module: Module
+
+
+def compile(
+    model: Model,
+    target: str = "cpu",
+    threads: int | None = None,
+    db: PathLike | None = None,
+    strict: bool = False,
+    *,
+    shapes: Shapes | None = None,
+) -> Module:
+    """Compile a model, and check each kernel and then the whole.
+
+    Args:
+        model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`.
+        target: What to generate code for.
+        threads: How many threads to run on; by default one for each available processor.
+        db: The record store with tuned schedules; by default one in the user's cache folder.
+        strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
+        shapes: Shapes by input name, for inputs with symbolic dimensions.
+    """
+    options = to_options(target, threads, db, strict)
+    return Module(_core.compile(to_graph(model, shapes), options))
+
+
+def load(path: PathLike, threads: int | None = None, *, strict: bool = False) -> Module:
+    """Load a .vtm artifact. It holds native code: load only what you would trust as a library."""
+    return Module(_core.load(to_path("path", path), to_threads(threads), bool(strict)))
+
+
+def tune(
+    model: Model,
+    budget: float | None = None,
+    *,
+    trials: int | None = None,
+    target: str = "cpu",
+    threads: int | None = None,
+    db: PathLike | None = None,
+    strict: bool = False,
+    shapes: Shapes | None = None,
+    seed: int | None = None,
+    progress: Callable[[TuneProgress], object] | None = None,
+) -> TuneResult:
+    """Search for faster, checked kernels, and record them where `compile` finds them.
+
+    Tuning ends after `budget` seconds or `trials` trials, whichever comes first, and with neither
+    after 60 seconds. `progress` is called after each trial. An exception from it, or Ctrl-C, ends
+    the run, and the next call resumes. The other arguments are those of `compile`.
+    """
+
+    def report(fields: dict[str, Any]) -> None:
+        if progress is not None:
+            progress(TuneProgress(**fields))
+
+    if not isinstance(budget, Real | None):
+        raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
+    options = to_options(target, threads, db, strict)
+    native, fields = _core.tune(
+        to_graph(model, shapes),
+        options,
+        None if budget is None else float(budget),
+        None if trials is None else to_count("trials", trials),
+        None if seed is None else to_count("seed", seed),
+        report,
+    )
+    return TuneResult(**fields, module=Module(native))

@@ -1,0 +1,18 @@
+class Error(Exception):
+    """The base of Veritune's errors. Raised itself, it means a bug in Veritune."""
+
+
+class InputError(Error):
+    """The caller's mistake: a bad file, name, shape, dtype or argument."""
+
+
+class UnsupportedError(Error):
+    """A valid model that needs something Veritune does not have yet."""
+
+
+class CheckError(Error):
+    """Compiled code gave a wrong result, and nothing could, or was allowed to, replace it."""
+
+
+class DeviceError(Error):
+    """The device, or the agent that drives it, failed."""
