@@ -16,6 +16,9 @@ namespace {
 /// Probes are repeated with other seeds until they have cost about this many elements.
 constexpr double ample_effort = 1e6;
 
+/// A covering probe with this many bits leaves little for a wide one to find.
+constexpr int ample_bits = 18;
+
 /// For each clamp against a constant, the elements that it has changed in every probe so far.
 using Hidden = std::map<ValueId, std::vector<uint8_t>>;
 
@@ -102,7 +105,11 @@ Plans plans_for(const Graph& graph) {
     for (const ProbeStyle style : styles) (is_required ? plans.all : optional).push_back({style});
   };
   add(true, {dense, swinging});
-  for (const ValueId factor : factor_arguments(graph)) plans.all.push_back({wide, factor});
+  const auto [covering_bits, parts] = covering_of(graph);
+  for (const ValueId factor : factor_arguments(graph)) {
+    (covering_bits < ample_bits ? plans.all : optional).push_back({wide, factor});
+    for (int part = 0; part < parts; ++part) plans.all.push_back({covering, factor, 1, part});
+  }
   add(!multiplies, {full, nan});
   if (has_extremes) add(true, {negative});
   if (normalises) add(true, {large_mean, huge, masked});
@@ -149,7 +156,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel) {
   Hidden hidden;
   uint64_t seed = 0;
   const auto add = [&](const ProbePlan& plan) {
-    probes.push_back(make_probe(kernel, plan, ++seed, hidden));
+    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, hidden));
   };
   const size_t count =
       std::max(plans.required,

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <random>
+#include <utility>
 
 namespace veritune {
 namespace {
@@ -83,13 +84,35 @@ class Planner {
     return quanta_[value] = quantum;
   }
 
+  int plan_covering_argument(ValueId value, const Want& want) {
+    const auto [wide_bits, parts] = covering_of(graph_);
+    const int bits = value == plan_.wide_argument ? wide_bits : 0;
+    probe::Recipe& recipe = recipes_[value];
+    if (bits > 0) {
+      // The overlap makes up for rounding.
+      const float share = 1 / static_cast<float>(parts);
+      recipe = {.low = 1 << (bits - 1),
+                .high = (1 << bits) - 1,
+                .density = share * 1.001F,
+                .phase = share * static_cast<float>(plan_.part),
+                .odd = true};
+    }
+    if (want.negative) recipe.low = -std::exchange(recipe.high, -recipe.low);
+    return recipe.exponent = exponent_for(want, bits);
+  }
+
+  static int exponent_for(const Want& want, int bits) {
+    return std::clamp(want.top - bits, -80, 40);
+  }
+
   int plan_argument(ValueId value, const Want& want) {
+    if (plan_.style == ProbeStyle::covering) return plan_covering_argument(value, want);
     const int bits = want.is_sparse() ? 0 : std::clamp(want.bits, 1, mantissa_bits - 1);
     const int32_t most = int32_t{1} << bits;
     probe::Recipe& recipe = recipes_[value];
     recipe.low = swings() || want.negative ? -most : 1;
     recipe.high = want.negative && !swings() ? -1 : most;
-    recipe.exponent = std::clamp(want.top - bits, -80, 40);
+    recipe.exponent = exponent_for(want, bits);
     if (want.is_sparse()) recipe.density = static_cast<float>(std::min(want.density, 1.0));
     return recipe.exponent;
   }
@@ -142,7 +165,11 @@ class Planner {
       return quantum;
     }
     const bool adds = node.applies(Function::add) || node.applies(Function::sub);
-    if (adds) want = {want.top - 1, std::max(want.bits - 1, 4), want.negative, want.density / 2};
+    if (adds && want.is_sparse()) {
+      want.density /= 2;
+    } else if (adds) {
+      want = {want.top - 1, std::max(want.bits - 1, 4), want.negative};
+    }
     const auto want_of = [&](ValueId operand) {
       Want own = want;
       own.negative = want.negative != (node.applies(Function::sub) && operand == node.operands[1]);
@@ -151,6 +178,7 @@ class Planner {
     const int quantum = plan(deep, want_of(deep));
     Want other = want_of(shallow);
     if (adds) other.bits = std::min(other.bits, other.top - quantum);
+    if (adds && plan_.style == ProbeStyle::covering) other.top = quantum;
     return constant ? quantum : std::min(quantum, plan(shallow, other));
   }
 
@@ -185,10 +213,28 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
 
 }  // namespace
 
+Covering covering_of(const Graph& graph) {
+  // One bit more than TF32 and float16 keep. Such numbers average 3/4 of their range, so 5,461 of
+  // them fit in an exact sum; the rest of the room is for chance.
+  constexpr int least_bits = 12;
+  constexpr double most_in_one = 4900;
+  constexpr double most_per_part = 4000;
+  constexpr double most_parts = 16;
+  double terms = 1;
+  for (const Node& node : graph.nodes()) {
+    if (node.is<Contraction>())
+      terms *= static_cast<double>(element_count(reduced_extents(node)) + 1);
+  }
+  const double parts =
+      terms <= most_in_one ? 1 : std::min(std::ceil(terms / most_per_part), most_parts);
+  return {std::clamp(mantissa_bits - ceil_log2(terms + 1), least_bits, mantissa_bits - 1),
+          static_cast<int>(parts)};
+}
+
 std::string name_of(const ProbePlan& plan) {
   // In the order of the enumeration.
-  constexpr std::array names{"dense",      "swinging", "wide",   "full-width", "negative",
-                             "large-mean", "huge",     "masked", "NaN"};
+  constexpr std::array names{"dense",    "swinging",   "wide", "covering", "full-width",
+                             "negative", "large-mean", "huge", "masked",   "NaN"};
   return names[static_cast<size_t>(plan.style)];
 }
 

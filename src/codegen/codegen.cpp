@@ -1,5 +1,8 @@
 #include "codegen/codegen.h"
 
+#include <llvm/CodeGen/MachineModuleInfo.h>
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -32,7 +35,29 @@ std::unique_ptr<llvm::TargetMachine> target_machine(const IsaTraits& isa) {
                                   llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
-/// Lowering has already tiled, vectorised and unrolled, so only LLVM's back end runs.
+/// Lowering has already tiled, vectorised and unrolled, so only LLVM's back end runs. Even its
+/// instruction scheduler is left out: lowering orders a tile's instructions so that they just fit
+/// in the registers, and interleaving them makes them spill.
+std::string run_back_end(llvm::LLVMTargetMachine& machine, llvm::Module& module,
+                         llvm::CodeGenFileType kind) {
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  llvm::legacy::PassManager passes;  // owns what it is given
+  llvm::TargetPassConfig* config = machine.createPassConfig(passes);
+  auto* machine_code = new llvm::MachineModuleInfoWrapperPass(&machine);
+  config->setDisableVerify(true);
+  config->disablePass(&llvm::MachineSchedulerID);
+  passes.add(config);
+  passes.add(machine_code);
+  ensure(!config->addISelPasses(), "LLVM can select instructions");
+  config->addMachinePasses();
+  config->setInitialized();
+  ensure(!machine.addAsmPrinter(passes, stream, nullptr, kind, machine_code->getMMI().getContext()),
+         "LLVM can emit code");
+  passes.run(module);
+  return std::string(output);
+}
+
 std::string emit(const loop::Function& function, Isa isa, llvm::CodeGenFileType kind) {
   const std::unique_ptr<llvm::TargetMachine> machine = target_machine(traits_of(isa));
   llvm::LLVMContext context;
@@ -47,12 +72,7 @@ std::string emit(const loop::Function& function, Isa isa, llvm::CodeGenFileType 
   entry->addFnAttr("prefer-vector-width", std::to_string(32 * traits_of(isa).lanes));
   ensure(!llvm::verifyFunction(*entry, &llvm::errs()), "generated LLVM IR is valid");
 
-  llvm::SmallString<0> output;
-  llvm::raw_svector_ostream stream(output);
-  llvm::legacy::PassManager passes;
-  ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM can emit code");
-  passes.run(module);
-  return std::string(output);
+  return run_back_end(static_cast<llvm::LLVMTargetMachine&>(*machine), module, kind);
 }
 
 }  // namespace

@@ -241,7 +241,8 @@ class Translator {
       }
       source = builder_.CreateSelect(all_hold(load.guards, lane), source, global);
     }
-    return builder_.CreateAlignedLoad(type, source, element_alignment);
+    // Volatile keeps vector loads in order. LLVM would group neighbours, and run out of registers.
+    return builder_.CreateAlignedLoad(type, source, element_alignment, type->isVectorTy());
   }
 
   static int lanes_of(Value* vector) {

@@ -8,12 +8,13 @@
 namespace veritune::protocol {
 
 inline Recipe from_recipe(const probe::Recipe& recipe) {
-  return {recipe.seed, recipe.low, recipe.high, recipe.exponent, recipe.density, recipe.background};
+  return {recipe.seed,    recipe.low,        recipe.high,  recipe.exponent,
+          recipe.density, recipe.background, recipe.phase, recipe.odd};
 }
 
 inline probe::Recipe to_recipe(const Recipe& recipe) {
-  return {recipe.seed(),     recipe.low(),     recipe.high(),
-          recipe.exponent(), recipe.density(), recipe.background()};
+  return {recipe.seed(),    recipe.low(),        recipe.high(),  recipe.exponent(),
+          recipe.density(), recipe.background(), recipe.phase(), recipe.odd()};
 }
 
 inline std::shared_ptr<ValuesT> values_of(const Tensor& tensor) {

@@ -34,9 +34,10 @@ std::string window_of(const Graph& graph, const Node& node) {
   Shape window;
   for (const Affine& index : access_of(graph, node, 0)) {
     const auto& terms = index.terms();
-    if (terms.size() == 2 && terms[0].variable < rank && terms[1].variable >= rank) {
-      window.push_back(reduced[terms[1].variable - rank]);
-    }
+    if (terms.size() != 2 || terms[0].variable >= rank || terms[1].variable < rank) continue;
+    const bool picks_group =
+        node.is<Contraction>() && uses(access_of(graph, node, 1), terms[0].variable);
+    if (!picks_group) window.push_back(reduced[terms[1].variable - rank]);
   }
   return join(window, "x");
 }

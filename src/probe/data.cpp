@@ -50,13 +50,15 @@ void generate(const Recipe& recipe, int64_t size, const Packing& packing, std::s
   const bool skips_zero = recipe.low <= 0 && recipe.high >= 0;
   const uint64_t choices = int64_t{recipe.high} - recipe.low + (skips_zero ? 0 : 1);
   const auto threshold = static_cast<uint64_t>(std::ldexp(double{recipe.density}, 32));
+  const auto phase = static_cast<uint64_t>(std::ldexp(double{recipe.phase}, 32));
   const float scale = std::ldexp(1.0F, recipe.exponent);
   const auto element = [=](int64_t position) {
     const uint64_t bits = random_bits(recipe.seed, position);
     const int64_t pick = recipe.low + static_cast<int64_t>(((bits >> 32) * choices) >> 32);
-    const int64_t integer = pick + static_cast<int64_t>(skips_zero && pick >= 0);
-    return (bits & 0xffffffff) < threshold ? static_cast<float>(integer) * scale
-                                           : recipe.background;
+    const int64_t integer =
+        (pick + static_cast<int64_t>(skips_zero && pick >= 0)) | static_cast<int64_t>(recipe.odd);
+    const bool is_kept = ((bits - phase) & 0xffffffff) < threshold;
+    return is_kept ? static_cast<float>(integer) * scale : recipe.background;
   };
   pack_from(element, size, packing, packed);
 }

@@ -17,6 +17,10 @@ struct Recipe {
   int32_t exponent = 0;
   float density = 1;
   float background = 0;
+
+  /// Recipes that differ only here, by their density, share no element that is not background.
+  float phase = 0;
+  bool odd = false;  ///< an even integer becomes the next one up
 };
 
 /// packed[i] = source[offset + i . strides], for each i in `extents`; 0 outside the source.

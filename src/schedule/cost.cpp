@@ -52,6 +52,11 @@ double bytes_of(const Read& read, const std::vector<Span>& spans) {
   return bytes;
 }
 
+/// Short runs of memory waste the rest of their lines, and end before a prefetcher notices them.
+double scatter_factor(int64_t run, int64_t row) {
+  return run < row ? 1 + 48 / real(run) : 1;
+}
+
 /// The cycles that one stage adds to one task.
 class StageCost {
  public:
@@ -205,7 +210,10 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
       if (!kernel.graph[read.value].is<Input>()) continue;
       // What fits in the cache whole is fetched once per thread, not once per task.
       const double whole = real(element_count(read.shape)) * sizeof(float);
-      const double own = bytes_of(read, nest.spans);
+      double own = bytes_of(read, nest.spans);
+      if (!read.packable && !read.shape.empty()) {
+        own *= scatter_factor(reach_of(read.access.back(), nest.spans).extent, read.shape.back());
+      }
       task += (whole <= cache ? std::min(own, whole * threads / tasks) : own) * l3_cycles_per_byte;
       if (kernel.is_weight(read.value)) {
         task += whole / tasks * cold_weight_cycles_per_byte * cost.exposed_share();
@@ -218,7 +226,9 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
     }
   }
   task += 2 * scratch * (scratch > cache ? l3_cycles_per_byte : l2_cycles_per_byte);
-  task += real(element_count(tiling.block)) * sizeof(float) * l3_cycles_per_byte;
+  const double scatter =
+      tiling.block.empty() ? 1 : scatter_factor(tiling.block.back(), kernel.shape().back());
+  task += real(element_count(tiling.block)) * sizeof(float) * l3_cycles_per_byte * scatter;
 
   // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.
   const double whole_tasks =
