@@ -26,7 +26,8 @@ using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 /// Names in a model need not be UTF-8, and neither then are messages.
 nb::str to_python(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 
 /// Does `work` without the GIL, then raises its warnings in Python.
@@ -39,7 +40,8 @@ auto released(Work work) {
     return work();
   }();
   for (const std::string& warning : warnings) {
-    nb::module_::import_("warnings").attr("warn")(to_python(warning), nb::handle(PyExc_RuntimeWarning), 2);
+    nb::module_::import_("warnings")
+        .attr("warn")(to_python(warning), nb::handle(PyExc_RuntimeWarning), 2);
   }
   return result;
 }
@@ -51,7 +53,8 @@ void translate(const char* name) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Kind& error) {
-          const nb::object type = nb::module_::import_("veritune._errors").attr(static_cast<const char*>(python_name));
+          const nb::object type =
+              nb::module_::import_("veritune._errors").attr(static_cast<const char*>(python_name));
           PyErr_SetObject(type.ptr(), to_python(error.what()).ptr());
         }
       },
@@ -60,22 +63,29 @@ void translate(const char* name) {
 
 Tensor borrow(const std::string& name, const Array& array) {
   using Code = nb::dlpack::dtype_code;
-  const std::map<Code, char> kinds{{Code::Bool, 'b'}, {Code::Int, 'i'}, {Code::UInt, 'u'}, {Code::Float, 'f'}};
+  const std::map<Code, char> kinds{
+      {Code::Bool, 'b'}, {Code::Int, 'i'}, {Code::UInt, 'u'}, {Code::Float, 'f'}};
   const auto kind = kinds.find(static_cast<Code>(array.dtype().code));
-  const auto dtype = kind == kinds.end() ? std::nullopt : dtype_of_kind(kind->second, array.itemsize());
+  const auto dtype =
+      kind == kinds.end() ? std::nullopt : dtype_of_kind(kind->second, array.itemsize());
   if (!dtype) throw InputError("input {} has a dtype that no model takes", quote(name));
-  return Tensor::borrow({*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}}, array.data());
+  return Tensor::borrow({*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}},
+                        array.data());
 }
 
 nb::object to_python(const Tensor& tensor) {
-  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy, float>(tensor.elements<float>().data(), shape.size(), shape.data(), owner).cast();
+  return nb::ndarray<nb::numpy, float>(tensor.elements<float>().data(), shape.size(), shape.data(),
+                                       owner)
+      .cast();
 }
 
 nb::list to_python(const Signature& ports) {
   nb::list list;
-  for (const auto& [name, type] : ports) list.append(nb::make_tuple(to_python(name), name_of(type.dtype), type.shape));
+  for (const auto& [name, type] : ports)
+    list.append(nb::make_tuple(to_python(name), name_of(type.dtype), type.shape));
   return list;
 }
 
@@ -84,12 +94,14 @@ nb::dict run(const Module& module, const std::map<std::string, Array>& arrays) {
   for (const auto& [name, array] : arrays) inputs[name] = borrow(name, array);
   const NamedTensors outputs = released([&] { return module.run(inputs); });
   nb::dict result;
-  for (const Port& port : module.outputs()) result[to_python(port.name)] = to_python(outputs.at(port.name));
+  for (const Port& port : module.outputs())
+    result[to_python(port.name)] = to_python(outputs.at(port.name));
   return result;
 }
 
 Graph read(const std::variant<nb::bytes, Path>& model, const InputShapes& shapes) {
-  if (const auto* path = std::get_if<Path>(&model)) return released([&] { return read_model(*path, shapes); });
+  if (const auto* path = std::get_if<Path>(&model))
+    return released([&] { return read_model(*path, shapes); });
   const auto& bytes = std::get<nb::bytes>(model);
   const std::string_view content(bytes.c_str(), bytes.size());
   return released([&] { return parse_model(content, shapes); });
@@ -107,9 +119,9 @@ nb::dict to_python(const TuneProgress& progress) {
   return fields;
 }
 
-nb::tuple tune_graph(const Graph& graph, const CompileOptions& options, std::optional<double> budget,
-                     std::optional<int64_t> trials, std::optional<uint64_t> seed,
-                     const nb::callable& on_progress) {
+nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
+                     std::optional<double> budget, std::optional<int64_t> trials,
+                     std::optional<uint64_t> seed, const nb::callable& on_progress) {
   // Calling into Python is also what lets Ctrl-C through.
   const TuneOptions tuning{budget, trials, seed, [&](const TuneProgress& progress) {
                              const nb::gil_scoped_acquire acquire;
@@ -118,7 +130,8 @@ nb::tuple tune_graph(const Graph& graph, const CompileOptions& options, std::opt
                            }};
   const Tuned tuned = released([&] { return tune(graph, tuning, options); });
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
-  return nb::make_tuple(std::make_shared<Module>(tuned.compiled->artifact, options.threads), to_python(tuned.progress));
+  return nb::make_tuple(std::make_shared<Module>(tuned.compiled->artifact, options.threads),
+                        to_python(tuned.progress));
 }
 
 }  // namespace
@@ -135,23 +148,29 @@ void bind(nb::module_& core) {
   nb::class_<Graph>(core, "Graph").def_static("read", read);
 
   nb::class_<CompileOptions>(core, "Options")
-      .def("__init__", [](CompileOptions* self, const std::string& target, int64_t threads,
-                          const std::optional<Path>& db, bool strict) {
-        new (self) CompileOptions{target, resolve_threads(threads), db, strict};
-      }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+      .def(
+          "__init__",
+          [](CompileOptions* self, const std::string& target, int64_t threads,
+             const std::optional<Path>& db, bool strict) {
+            new (self) CompileOptions{target, resolve_threads(threads), db, strict};
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 
   nb::class_<Module>(core, "Module")
       .def("run", run)
-      .def("save", [](const Module& module, const Path& path) {
-        const nb::gil_scoped_release release;
-        module.artifact().save(path);
-      })
+      .def("save",
+           [](const Module& module, const Path& path) {
+             const nb::gil_scoped_release release;
+             module.artifact().save(path);
+           })
       .def_prop_ro("inputs", [](const Module& module) { return to_python(module.inputs()); })
       .def_prop_ro("outputs", [](const Module& module) { return to_python(module.outputs()); })
       .def_prop_ro("threads", &Module::threads);
 
   core.def("compile", [](const Graph& graph, const CompileOptions& options) {
-    return released([&] { return std::make_shared<Module>(compile(graph, options).artifact, options.threads); });
+    return released([&] {
+      return std::make_shared<Module>(compile(graph, options).artifact, options.threads);
+    });
   });
   core.def("load", [](const Path& path, int64_t threads, bool strict) {
     return released([&] {
@@ -160,7 +179,8 @@ void bind(nb::module_& core) {
       return std::make_shared<Module>(artifact, resolve_threads(threads));
     });
   });
-  core.def("tune", tune_graph, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
+  core.def("tune", tune_graph, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none(), nb::arg());
 }
 
 }  // namespace veritune

@@ -44,7 +44,9 @@ def to_threads(threads: int | None) -> int:
     return 0 if threads is None else to_count("threads", threads)
 
 
-def to_options(target: str, threads: int | None, db: PathLike | None, strict: bool) -> _core.Options:
+def to_options(
+    target: str, threads: int | None, db: PathLike | None, strict: bool
+) -> _core.Options:
     store = None if db is None else to_path("db", db)
     return _core.Options(str(target), to_threads(threads), store, bool(strict))
 

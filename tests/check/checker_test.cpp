@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include "helpers/models.h"
+#include "helpers/running.h"
+#include "support/log.h"
+
+namespace veritune::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+Kernel channels_last_kernel(int64_t channels, const std::function<Value(Net&, Value)>& build) {
+  Net net;
+  const Value x = transpose(net.input({1, 7, 7, channels}), {0, 3, 1, 2});
+  return last_kernel(net.finish({transpose(build(net, x), {0, 2, 3, 1})}));
+}
+
+Kernel pointwise() {
+  return channels_last_kernel(64, [](Net& net, Value x) { return net.conv(x, 64, 1); });
+}
+
+TEST(Probes, OfFusedConvolutionsAreExactAndOpenEveryClamp) {
+  const std::vector kernels{
+      channels_last_kernel(
+          512,
+          [](Net& net, Value x) { return max(net.conv(x, 512, 3) + net.weight(x.shape()), 0); }),
+      channels_last_kernel(960,
+                           [](Net& net, Value x) {
+                             return net.relu6(
+                                 net.conv(net.relu6(net.conv(x, 960, 5, 1, 960)), 320, 1));
+                           }),
+      channels_last_kernel(
+          256, [](Net& net, Value x) { return min(max(-net.conv(x, 512, 3), -0.5), 0.25); })};
+  for (const Kernel& kernel : kernels) {
+    const auto set = make_probes(kernel);
+    EXPECT_GE(set->contents.probes.size(), 4);
+    for (const auto& probe : set->contents.probes) {
+      EXPECT_TRUE(probe->tolerances.empty()) << probe->name << " probe of " << describe(kernel);
+    }
+    EXPECT_EQ(set->hidden, 0) << describe(kernel);
+  }
+}
+
+TEST(Probes, MakeRelu6ActOnBothSidesAndLeaveItOpenInTheDenseOne) {
+  const auto set = make_probes(
+      channels_last_kernel(512, [](Net& net, Value x) { return net.relu6(net.conv(x, 256, 3)); }));
+  const std::vector<float>& dense = set->contents.probes[0]->expected;
+  const std::vector<float>& swinging = set->contents.probes[1]->expected;
+  EXPECT_GT(std::ranges::min(dense), 0);
+  EXPECT_LT(std::ranges::max(dense), 6);
+  EXPECT_GT(std::ranges::count(swinging, 0.0F), std::ssize(swinging) / 4);
+  EXPECT_GT(std::ranges::count(swinging, 6.0F), std::ssize(swinging) / 4);
+}
+
+TEST(Probes, SayWhenAClampHidesElementsFromThemAll) {
+  const Sandbox sandbox;
+  std::string warning;
+  const WarningScope scope([&](const std::string& message) { warning = message; });
+  Net net;
+  Workbench(sandbox.options)
+      .probes(last_kernel(net.finish({max(-apply(Function::abs, net.input({5})), 0)})));
+  EXPECT_THAT(warning, HasSubstr("hides 5 elements"));
+}
+
+TEST(Checker, RejectsATimeBeyondThePeakWhateverTheOutput) {
+  const Sandbox sandbox;
+  Workbench bench(sandbox.options);
+  const Kernel kernel = pointwise();
+  const Code code = bench.build(kernel, bench.best_guess(kernel));
+  auto claim = std::make_shared<ProbeSet>(*make_probes(kernel));
+  EXPECT_TRUE(bench.race({{claim, code}}, 3, false).verdict.passed());
+  claim->operations *= 1e9;
+  const Race race = bench.race({{claim, code}}, 3, false);
+  EXPECT_EQ(race.verdict.outcome, rejection::too_fast);
+  EXPECT_TRUE(race.seconds.empty());
+}
+
+/// Checks a kernel whose every task ends with one more store.
+Verdict with_extra_store(const Kernel& kernel,
+                         const std::function<loop::Address(const loop::Function&)>& where) {
+  Sandbox sandbox;
+  sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
+    function.lanes.push_back(1);
+    function.body.push_back({loop::Literal{function.lanes.size() - 1, 1}});
+    function.body.push_back({loop::Store{where(function), function.lanes.size() - 1}});
+  };
+  Workbench bench(sandbox.options);
+  return bench.check(kernel, bench.build(kernel, bench.best_guess(kernel)));
+}
+
+TEST(Checker, GuardsTheResultItsGapsTheScratchAndTheArguments) {
+  using F = const loop::Function&;
+  Kernel slice = pointwise();
+  slice.enclosing.back() += 8;
+  const auto outcome = [&](const auto& where) { return with_extra_store(slice, where).outcome; };
+  EXPECT_EQ(outcome([](F f) { return loop::Address{f.result(), -1}; }), rejection::stray_write);
+  EXPECT_EQ(outcome([](F f) { return loop::Address{f.result(), 64}; }), rejection::stray_write);
+  EXPECT_EQ(outcome([](F f) { return loop::Address{f.result(), 49 * 72 + 500}; }),
+            rejection::stray_write);
+  EXPECT_EQ(outcome([](F f) { return loop::Address{f.scratch(), f.scratch_size}; }),
+            rejection::stray_write);
+  EXPECT_EQ(outcome([](F) { return loop::Address{1, -1}; }), rejection::input_modified);
+}
+
+TEST(Checker, RejectsCodeForAKernelThatDiffersOnlyOnSpecialInputs) {
+  const auto verdict_on = [](const std::function<Value(Net&, Value)>& meant,
+                             const std::function<Value(Net&, Value)>& built) {
+    const Sandbox sandbox;
+    Workbench bench(sandbox.options);
+    const Kernel impostor = channels_last_kernel(4096, built);
+    return bench.check(channels_last_kernel(4096, meant),
+                       bench.build(impostor, bench.best_guess(impostor)));
+  };
+  const auto softmax = [](Net& net, Value x) {
+    return net.op("Softmax", {x}, {{"axis", int64_t{1}}});
+  };
+  const auto shifted_by = [](Value x, Value shift) {
+    const Value powers = exp(x - shift);
+    return powers / reduce(Function::add, powers, {1});
+  };
+  EXPECT_TRUE(verdict_on(softmax, softmax).passed());
+  EXPECT_THAT(verdict_on(softmax,
+                         [&](Net&, Value x) {
+                           return shifted_by(x, max(reduce(Function::max, x, {1}), 0));
+                         })
+                  .detail,
+              HasSubstr("negative probe"));
+  EXPECT_THAT(verdict_on(softmax,
+                         [&](Net&, Value x) {
+                           return shifted_by(x, min(reduce(Function::max, x, {1}), 500));
+                         })
+                  .detail,
+              HasSubstr("large-mean probe"));
+}
+
+}  // namespace
+}  // namespace veritune::testing

@@ -1,0 +1,107 @@
+// Damages real kernels. Random inputs decide which mutants are wrong; the check must reject those.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "helpers/models.h"
+#include "helpers/mutations.h"
+#include "helpers/running.h"
+#include "schedule/lower.h"
+
+namespace veritune::testing {
+namespace {
+
+struct Subject {
+  std::string name;
+  Value (*build)(Net&, Value);
+  std::string schedule;
+};
+
+/// The schedules have tails, borders and several tasks, and are the same on every machine.
+const std::vector<Subject>& subjects() {
+  static const std::vector<Subject> all{
+      {"ConvResidualRelu", [](Net& net, Value x) { return max(net.conv(x, 19, 3) + x, 0); },
+       "block 1x4x11x19; tile 4x2x8 unroll 2 outer prefetch"},
+      {"StridedConvRelu6", [](Net& net, Value x) { return net.relu6(net.conv(x, 21, 3, 2)); },
+       "block 1x6x6x16; tile 3x2x8 unroll 4"},
+      {"DepthwiseRelu6PointwiseRelu6",
+       [](Net& net, Value x) {
+         return net.relu6(net.conv(net.relu6(net.conv(x, 19, 3, 1, 19)), 23, 1));
+       },
+       "block 1x3x11x23; tile 4x1x8 unroll 3; tile 6x2x8 unroll 2 merge"},
+      {"LongPointwiseRelu6",
+       [](Net& net, Value) {
+         return net.relu6(net.conv(transpose(net.input({1, 7, 7, 2053}), {0, 3, 1, 2}), 37, 1));
+       },
+       "block 1x7x7x16; tile 6x2x8 unroll 4 merge outer"},
+      {"MaxPool",
+       [](Net& net, Value x) {
+         return net.op(
+             "MaxPool", {x},
+             {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}, {"strides", Shape{2, 2}}});
+       },
+       "block 1x4x6x19; tile 2x2x8 unroll 3"},
+      {"Softmax", [](Net& net, Value x) { return net.op("Softmax", {x}, {{"axis", int64_t{1}}}); },
+       "block 1x4x11x19; tile 2x1x8 unroll 1 terms; tile 2x2x8 unroll 1; tile 3x2x4 unroll 1 "
+       "terms; tile 1x1x8 unroll 1"},
+  };
+  return all;
+}
+
+class Mutants : public ::testing::TestWithParam<size_t> {};
+
+TEST_P(Mutants, ThatChangeTheResultAreRejected) {
+  const Subject& subject = subjects()[GetParam()];
+  Net net;
+  const Value x = transpose(net.input({1, 11, 11, 19}), {0, 3, 1, 2});
+  const Kernel kernel = last_kernel(net.finish({transpose(subject.build(net, x), {0, 2, 3, 1})}));
+  const Schedule schedule = parse_schedule(subject.schedule).value_or(Schedule());
+  const loop::Function healthy = lower(kernel, schedule).function;
+
+  Sandbox sandbox;
+  const Code original = Workbench(sandbox.options).build(kernel, schedule);
+  ASSERT_TRUE(Workbench(sandbox.options).check(kernel, original).passed());
+
+  const Mutation* mutation = nullptr;
+  size_t site = 0;
+  sandbox.options.time_limit = 0.2;
+  sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
+    mutate(*mutation, site, function, kernel);
+  };
+  Workbench bench(sandbox.options);
+  Random random(GetParam());
+  std::map<std::string, int> outcomes;
+  int tried = 0;
+  int wrong = 0;
+  for (const Mutation& kind : mutations()) {
+    mutation = &kind;
+    std::vector<size_t> sites(count_sites(kind, healthy, kernel));
+    std::iota(sites.begin(), sites.end(), 0);
+    std::ranges::shuffle(sites, random);
+    sites.resize(std::min<size_t>(sites.size(), kind.name == "hang" ? 1 : scaled(3)));
+    for (const size_t chosen : sites) {
+      site = chosen;
+      const Code mutant = bench.build(kernel, schedule);
+      const Verdict verdict = bench.check(kernel, mutant);
+      ++tried;
+      ++outcomes[verdict.outcome];
+      if (!changes_result(kernel, *original, *mutant)) continue;
+      ++wrong;
+      EXPECT_FALSE(verdict.passed()) << kind.name << " at site " << site;
+    }
+  }
+  EXPECT_GT(wrong, tried / 2);
+  for (const auto reason :
+       {rejection::wrong_output, rejection::stray_write, rejection::crash, rejection::timeout}) {
+    EXPECT_GT(outcomes[std::string(reason)], 0) << reason;
+  }
+  fmt::print("{} mutants, {} change the result, {} rejected\n", tried, wrong,
+             tried - outcomes["passed"]);
+}
+
+INSTANTIATE_TEST_SUITE_P(Check, Mutants, ::testing::Range<size_t>(0, subjects().size()),
+                         [](const auto& test) { return subjects()[test.param].name; });
+
+}  // namespace
+}  // namespace veritune::testing

@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include "compile/assemble.h"
+#include "compile/audit.h"
+#include "graph/text.h"
+#include "helpers/models.h"
+#include "helpers/mutations.h"
+#include "helpers/running.h"
+#include "support/log.h"
+
+namespace veritune::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+class Compile : public ::testing::Test {
+ protected:
+  /// Drops a store from each kernel that `is_faulty` picks.
+  void damage(const std::function<bool(const Kernel&, const Schedule&)>& is_faulty) {
+    options.after_lowering = [is_faulty](const Kernel& kernel, const Schedule& schedule,
+                                         loop::Function& function) {
+      if (is_faulty(kernel, schedule)) mutate(mutation_named("no store"), 0, function, kernel);
+    };
+  }
+
+  /// Makes a pass turn the first maximum into a minimum.
+  void corrupt(const std::string& faulty_pass) {
+    options.after_pass = [faulty_pass](std::string_view pass, Graph& graph) {
+      if (pass != faulty_pass) return;
+      std::string text = print_graph(graph);
+      graph = parse_graph(text.replace(text.find("= max"), 5, "= min"));
+    };
+  }
+
+  Graph model = small_mobilenet();
+  Sandbox sandbox;
+  CompileOptions& options = sandbox.options;
+  std::vector<std::string> warnings;
+  WarningScope scope{[this](const std::string& message) { warnings.push_back(message); }};
+};
+
+TEST_F(Compile, GivesTheReferencesAnswerWithNoFallback) {
+  const Compiled compiled = compile(model, options);
+  EXPECT_LT(distance_from_reference(model, compiled), 1e-5);
+  EXPECT_EQ(compiled.verdict.status, ModelVerdict::Status::passed);
+  EXPECT_THAT(warnings, ::testing::IsEmpty());
+}
+
+TEST_F(Compile, AFaultyDefaultGivesWayToThePlainScheduleUnlessStrict) {
+  compile(model, options);  // verdicts on healthy code must not vouch for other code
+  damage([](const Kernel&, const Schedule& schedule) { return schedule.stages[0].lanes > 1; });
+  const Compiled compiled = compile(model, options);
+  EXPECT_LT(distance_from_reference(model, compiled), 1e-5);
+  EXPECT_EQ(compiled.artifact->model().fallbacks.size(), compiled.artifact->model().kernels.size());
+  EXPECT_THAT(warnings, Contains(HasSubstr("wrong-output")));
+  options.strict = true;
+  EXPECT_THAT([&] { compile(model, options); }, ThrowsMessage<CheckError>(HasSubstr("strict")));
+}
+
+TEST_F(Compile, AFaultyFusedKernelGivesWayToSplitOnes) {
+  damage([](const Kernel&, const Schedule& schedule) { return schedule.stages.size() > 1; });
+  EXPECT_LT(distance_from_reference(model, compile(model, options)), 1e-5);
+  EXPECT_THAT(warnings, Contains(HasSubstr("other kernels for its region")));
+}
+
+TEST_F(Compile, RefusesWhenNothingIsRight) {
+  damage([](auto&&...) { return true; });
+  EXPECT_THAT([&] { compile(model, options); },
+              ThrowsMessage<CheckError>(HasSubstr("no schedule")));
+}
+
+TEST_F(Compile, AWrongRewriteIsCaughtByTheWholeModelAndLeftOut) {
+  corrupt("fold_scales");
+  EXPECT_LT(distance_from_reference(model, compile(model, options)), 1e-5);
+  EXPECT_THAT(warnings, Contains(HasSubstr("without graph rewrites")));
+  corrupt("insert_copies");
+  EXPECT_THAT([&] { compile(model, options); },
+              ThrowsMessage<CheckError>(HasSubstr("even without")));
+}
+
+TEST_F(Compile, OutputsThatIgnoreTheInputMakeTheCheckInconclusive) {
+  Net net;
+  const Graph untrained = net.finish({net.input({10}) * 1e-9 + net.weight({10})});
+  EXPECT_EQ(compile(untrained, options).verdict.status, ModelVerdict::Status::inconclusive);
+  EXPECT_THAT(warnings, Contains(HasSubstr("inconclusive")));
+}
+
+TEST_F(Compile, OutputsMayBeInputsConstantsOrEachOther) {
+  Net net;
+  const Value x = net.input({2, 3});
+  const Value y = x * x;
+  const Graph aliased =
+      net.finish({x, net.weight({4}), y, y, reshape(y, {6}), concat({y, y, x}, 1)});
+  EXPECT_LT(distance_from_reference(aliased, compile(aliased, options)), 1e-7);
+}
+
+TEST_F(Compile, AnAuditFindsWrongCodeAndWrongWeightsInAnArtifact) {
+  const auto sound = compile(model, options).artifact;
+  EXPECT_FALSE(audit(sound, options).has_finding());
+  const auto rebuilt = [&](const format::ModelT& contents, float first_weight) {
+    return std::make_shared<const Artifact>(contents, sound->weights().size(),
+                                            [&](std::span<float> weights) {
+                                              std::ranges::copy(sound->weights(), weights.begin());
+                                              weights[0] = first_weight;
+                                            });
+  };
+  EXPECT_EQ(audit(rebuilt(sound->model(), 9), options).model.status, ModelVerdict::Status::failed);
+  const format::ModelT fewer_tasks = sound->model();
+  --fewer_tasks.kernels[0]->code->tasks;
+  EXPECT_EQ(audit(rebuilt(fewer_tasks, sound->weights()[0]), options).kernels[0].verdict.outcome,
+            rejection::wrong_output);
+}
+
+TEST(MemoryPlan, ReusesMemoryAndItsValidatorCatchesOverlap) {
+  Net net;
+  Value x = net.input({4, 16});
+  const Value kept = x = net.op("MatMul", {x, net.weight({16, 16})});
+  for (int layer = 0; layer < 10; ++layer) x = net.op("MatMul", {x, net.weight({16, 16})});
+  const Graph graph = optimize(net.finish({x + kept}), {});
+  std::vector<Call> calls;
+  for (const Region& region : cut_regions(graph)) calls.push_back(region.alternatives[0][0]);
+  const MemoryPlan plan = plan_memory(graph, calls);
+  validate_memory_plan(graph, calls, plan);
+  EXPECT_EQ(plan.arena, 3 * 64);
+
+  MemoryPlan overlapping = plan;
+  overlapping.slots[calls[5].result] = plan.slots.at(calls[0].result);
+  EXPECT_THROW(validate_memory_plan(graph, calls, overlapping), InternalError);
+  EXPECT_THROW(validate_memory_plan(graph, calls, {plan.slots, plan.arena - 1}), InternalError);
+  std::swap(calls[1], calls[2]);
+  EXPECT_THROW(validate_memory_plan(graph, calls, plan), InternalError);
+}
+
+}  // namespace
+}  // namespace veritune::testing

@@ -1,0 +1,54 @@
+#include "helpers/running.h"
+
+#include <cmath>
+
+#include "helpers/models.h"
+#include "reference/indexing.h"
+#include "reference/reference.h"
+#include "runtime/module.h"
+
+namespace veritune::testing {
+
+void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, float* result) {
+  // What a damaged kernel finds just outside a buffer is NaN, not whatever the heap holds.
+  constexpr int64_t margin = 4096;
+  std::vector<Tensor> memory;
+  const auto allocate = [&](int64_t size) {
+    memory.push_back(Tensor::filled({DType::float32, {size + 2 * margin}}, NAN));
+    return memory.back().elements<float>().subspan(margin, size);
+  };
+  std::vector<void*> buffers;
+  for (const Tensor& argument : arguments) {
+    const probe::Packing packing = format::to_packing(*code.packings[buffers.size()]);
+    const std::span<float> packed = allocate(packing.size());
+    probe::pack(argument.elements<float>(), packing, packed);
+    buffers.push_back(packed.data());
+  }
+  buffers.push_back(result);
+  ThreadPool pool(1);
+  LoadedKernel(code).launch(pool, buffers.data(), std::vector{allocate(code.scratch).data()});
+}
+
+Tensor launch(const Kernel& kernel, const format::CodeT& code,
+              const std::vector<Tensor>& arguments) {
+  const Tensor whole = Tensor::filled({DType::float32, kernel.enclosing}, NAN);
+  launch(code, arguments, whole.elements<float>().data());
+  return reference::gather(whole, identity_access(kernel.shape().size()), kernel.shape());
+}
+
+double distance_from_reference(const Graph& model, const Compiled& compiled) {
+  Random random(7);
+  const std::vector<Tensor> inputs = normal_inputs(random, model);
+  NamedTensors named;
+  for (const ValueId input : model.inputs()) named.emplace(model[input].name, inputs[named.size()]);
+  const NamedTensors actual = Module(compiled.artifact, 2).run(named);
+  const std::vector<Tensor> expected = reference::evaluate(model, inputs, reference::Mode::wide);
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double distance = relative_distance(actual.at(model.outputs()[i].name), expected[i]);
+    worst = std::isnan(distance) ? INFINITY : std::max(worst, distance);
+  }
+  return worst;
+}
+
+}  // namespace veritune::testing

@@ -1,0 +1,113 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "compile/compile.h"
+#include "graph/text.h"
+#include "helpers/models.h"
+#include "reference/reference.h"
+
+namespace veritune::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+/// Optimises, requiring every pass to keep the numbers, and describes each region's first kernel.
+std::vector<std::string> kernels_after_optimizing(const Graph& model) {
+  Random random(1);
+  const std::vector<Tensor> inputs = normal_inputs(random, model);
+  const std::vector<Tensor> expected = evaluate(model, inputs, reference::Mode::wide);
+  CompileOptions options;
+  options.after_pass = [&](std::string_view pass, const Graph& graph) {
+    const std::vector<Tensor> actual = evaluate(graph, inputs, reference::Mode::wide);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_LT(relative_distance(actual[i], expected[i]), 1e-6)
+          << pass << "\n"
+          << print_graph(graph, Weights::elided);
+    }
+  };
+  std::vector<std::string> kernels;
+  for (const Region& region : cut_regions(optimize(model, options))) {
+    kernels.push_back(describe(region.alternatives[0][0].kernel));
+  }
+  return kernels;
+}
+
+int64_t count(const Kernel& kernel, Function function) {
+  return std::ranges::count_if(kernel.graph.nodes(),
+                               [&](const Node& node) { return node.applies(function); });
+}
+
+TEST(Optimize, MobileNetBecomesChannelsLastKernelsWithNoCopies) {
+  EXPECT_THAT(kernels_after_optimizing(small_mobilenet()),
+              ElementsAre("conv 3x3 k=27 -> 1x19x19x24",
+                          "depthwise 3x3 + conv 1x1 k=24 -> 1x19x19x24", "sum of 361 -> 1x1x1x24",
+                          "matmul k=24 -> 1x10", "max of 10 + exp + sum of 10 -> 1x10"));
+}
+
+TEST(Optimize, DepthwiseThenPointwiseCanBeFusedOrSplit) {
+  const Region region = cut_regions(optimize(small_mobilenet(), {}))[1];
+  ASSERT_EQ(region.alternatives.size(), 2);
+  EXPECT_EQ(region.alternatives[0].size(), 1);
+  EXPECT_EQ(region.alternatives[1].size(), 2);
+  EXPECT_EQ(region.alternatives[0].back().result, region.alternatives[1].back().result);
+}
+
+TEST(Optimize, BatchNormFoldsIntoWeightsAndOneBias) {
+  for (const int64_t groups : {1, 2, 8}) {
+    Net net;
+    const Value y = max(net.batch_norm(net.conv(net.input({1, 8, 5, 5}), 8, 3, 1, groups)), 0);
+    const Graph model = net.finish({transpose(y, {0, 2, 3, 1})});
+    EXPECT_EQ(kernels_after_optimizing(model).size(), 1) << groups;
+    EXPECT_EQ(count(last_kernel(model), Function::mul), 0);
+    EXPECT_EQ(count(last_kernel(model), Function::add), 1);
+  }
+}
+
+TEST(Optimize, FoldingRespectsSharedWeightsAndSharedResults) {
+  Net net;
+  const Value x = net.input({1, 4, 5, 5});
+  const Value weight = net.weight({4, 4, 1, 1});
+  const Value shared = net.op("Conv", {x, weight});
+  const Graph model = net.finish(
+      {net.batch_norm(net.op("Conv", {x, weight})), net.batch_norm(shared), shared,
+       net.conv(x, 4, 1) * net.weight({1, 1, 5, 5}), net.weight({4, 1, 1}) - net.conv(x, 4, 1)});
+  EXPECT_GE(kernels_after_optimizing(model).size(), 5);
+}
+
+TEST(Optimize, AScaleThatWouldOverflowTheWeightsIsNotFolded) {
+  Net net;
+  const Value product = net.op("MatMul", {net.input({2, 3}) * 1e-30, net.weight({3, 4}, 1e20)});
+  const Graph model = net.finish({product * 1e30});
+  EXPECT_EQ(kernels_after_optimizing(model).size(), 2);
+  EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
+}
+
+TEST(Optimize, ZeroPaddingJoinsAConvolutionButNotAMaxPool) {
+  const auto padded = [](Net& net) {
+    return net.op("Pad", {net.input({1, 6, 5, 5}), net.builder.constant(Tensor::of<int64_t>(
+                                                       {8}, {0, 0, 1, 0, 0, 0, 2, 1}))});
+  };
+  Net first;
+  EXPECT_EQ(kernels_after_optimizing(
+                first.finish({transpose(first.conv(padded(first), 4, 3), {0, 2, 3, 1})}))
+                .size(),
+            1);
+  Net second;
+  EXPECT_THAT(kernels_after_optimizing(second.finish(
+                  {second.op("MaxPool", {padded(second)}, {{"kernel_shape", Shape{2, 2}}})})),
+              ElementsAre("copy -> 1x6x8x6", "max pool 2x2 -> 1x6x7x5"));
+}
+
+TEST(Optimize, BranchesWriteStraightIntoTheirConcat) {
+  Net net;
+  const Value x = net.input({1, 4, 5, 5});
+  const Value joined =
+      concat({net.conv(x, 3, 1), concat({net.conv(x, 5, 3), net.conv(x, 2, 1)}, 1)}, 1);
+  const Graph model = net.finish({transpose(joined, {0, 2, 3, 1})});
+  EXPECT_EQ(kernels_after_optimizing(model).size(), 3);
+  EXPECT_THAT(last_kernel(model).enclosing, ElementsAre(1, 5, 5, 10));
+}
+
+}  // namespace
+}  // namespace veritune::testing

@@ -1,0 +1,197 @@
+import os
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from models import assert_same, normal, run_onnxruntime, single
+
+
+@pytest.fixture
+def inputs(network):
+    return network.with_name("inputs.npz")
+
+
+def test_model_artifact_and_text_form_give_the_same_answer(cli, network, artifact, inputs, feeds):
+    Path("net.txt").write_text(cli("inspect", network, "--graph").stdout)
+    expected = run_onnxruntime(network, feeds)
+    for source in (network, artifact, "net.txt"):
+        report = cli("run", source, "--inputs", inputs, "--output", "out.npz", "--strict", "--json")
+        assert report["fallbacks"] == []
+        assert_same(dict(np.load("out.npz")), expected)
+
+
+def test_run_finds_what_tune_found(cli, network):
+    report = cli("tune", network, "--trials", 10, "-o", "tuned.vtm", "--json")
+    assert (report["trials"], report["rejected"], report["check"]["status"]) == (10, {}, "passed")
+    best = {
+        kernel["schedule"]
+        for kernel in cli("inspect", "cache/veritune/records.db", "--json")["kernels"]
+    }
+    used = [
+        kernel["schedule"]
+        for kernel in cli("bench", network, "--time", "10ms", "--json")["kernels"]
+    ]
+    assert set(used) <= best
+    assert set(used) == {
+        step["schedule"] for step in cli("inspect", "tuned.vtm", "--json")["steps"]
+    }
+
+
+def test_check_reports_each_kernel_and_the_model(cli, network, artifact, inputs):
+    for words in ([artifact], [network, "--inputs", inputs]):
+        report = cli("check", *words, "--json")
+        assert {kernel["verdict"] for kernel in report["kernels"]} == {"passed"}
+        assert 0 < report["check"]["error"] < report["check"]["allowed"] < 1e-4
+
+
+def test_reports_for_people(cli, network, artifact):
+    assert 'input "data" float32[1, 3, 32, 32]' in cli("inspect", network).stdout
+    assert "depthwise 3x3" in cli("inspect", artifact).stdout
+    assert "GFLOPS" in cli("bench", artifact, "--time", "10ms").stdout
+    assert "whole model passed" in cli("check", artifact).stdout
+
+
+def test_shapes_come_from_the_option_or_the_inputs(cli):
+    onnx.save(single("Relu", ("n", 3)), "relu.onnx")
+    assert cli("inspect", "relu.onnx", "--shape", "x=4x3", "--json")["outputs"]["y"]["shape"] == [
+        4,
+        3,
+    ]
+    x = normal(5, 3)
+    np.savez_compressed("in.npz", x=np.asfortranarray(x.astype(">f4")))
+    cli("run", "relu.onnx", "--inputs", "in.npz", "-o", "out.npz")
+    np.testing.assert_array_equal(np.load("out.npz")["y"], np.maximum(x, 0))
+
+
+def test_dump_ir_writes_each_pass_and_kernel(cli):
+    onnx.save(single("Softmax", (4, 9)), "softmax.onnx")
+    cli("compile", "softmax.onnx", "-o", "softmax.vtm", "--dump-ir", "ir")
+    assert "reduce max" in Path("ir/01-fold_constants.txt").read_text()
+    assert all("veritune_kernel" in path.read_text() for path in Path("ir").glob("kernel-*"))
+    assert list(Path("ir").glob("kernel-*"))
+
+
+BAD_COMMANDS = {
+    "run {net} --inputs misnamed.npz": 'unknown input "input"; the model\'s inputs are "data"',
+    "run {vtm} --inputs misnamed.npz": 'unknown input "input"; the model\'s inputs are "data"',
+    "run {vtm}": 'missing input "data"',
+    "run {net} --inputs small.npz": "shape [1, 3, 8, 8], but the model takes [1, 3, 32, 32]",
+    "run {net} --inputs double.npz": "dtype float64",
+    "run {vtm} --inputs notes.txt": "not an .npz archive",
+    "run {vtm} --inputs small.npz -o small.npz": "which this command reads",
+    "run notes.txt": "not an ONNX model",
+    "run nothing.onnx": "No such file",
+    "run short.onnx": "truncated",
+    "run short.vtm": "truncated",
+    "tune {vtm}": "needs the model itself",
+    "tune {net} --budget soon": "not a positive time",
+    "tune {net} --trials -1": "must not be negative",
+    "tune {net} --db notes.txt": "not a database",
+    "compile {net} -o nowhere/net.vtm": "cannot write",
+    "compile {net} -o a.vtm --target cuda": "not built yet",
+    "compile {net} -o a.vtm --shape data=1x": "NAME=1x3x224x224",
+    "compile {net}": "--output is required",
+    "optimise {net}": "optimise",
+}
+
+
+@pytest.mark.parametrize("command", BAD_COMMANDS)
+def test_bad_input_exits_with_2_and_names_the_cause(cli, network, artifact, feeds, command):
+    np.savez("misnamed.npz", input=feeds["data"])
+    np.savez("small.npz", data=normal(1, 3, 8, 8))
+    np.savez("double.npz", data=feeds["data"].astype(np.float64))
+    Path("notes.txt").write_text("This is neither a model nor anything else.\n")
+    Path("short.onnx").write_bytes(network.read_bytes()[:-1000])
+    Path("short.vtm").write_bytes(artifact.read_bytes()[:-1000])
+    words = [word.format(net=network, vtm=artifact) for word in command.split()]
+    assert BAD_COMMANDS[command] in cli(*words, status=2).stderr
+
+
+def test_output_is_replaced_whole_or_not_at_all(cli, artifact, inputs):
+    Path("out.npz").write_text("old")
+    cli("run", artifact, "-o", "out.npz", status=2)
+    with Path("out.npz").open() as reader:
+        cli("run", artifact, "--inputs", inputs, "-o", "out.npz")
+        assert reader.read() == "old"
+    assert list(np.load("out.npz")) == ["probabilities"]
+    assert [path.name for path in Path().iterdir()] == ["out.npz"]
+
+
+def recorded():
+    with (
+        suppress(sqlite3.OperationalError),
+        closing(sqlite3.connect("shared.db", timeout=60)) as db,
+    ):
+        return set(db.execute("SELECT kernel, schedule FROM trials"))
+    return set()
+
+
+@pytest.fixture
+def tuner():
+    """Starts tuners on one convolution, which share a store."""
+    onnx.save(single("Conv", (1, 16, 28, 28), normal(64, 16, 3, 3)), "conv.onnx")
+    started = []
+
+    def start(*limit):
+        command = ["veritune", "tune", "conv.onnx", "--db", "shared.db", *limit]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def wait_for_records(process, count):
+    while len(found := recorded()) < count:
+        assert process.poll() is None
+        time.sleep(0.01)
+    return found
+
+
+def agent_of(process):
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0])
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_stopped_tuner_loses_no_trial_and_leaves_no_agent(cli, tuner, stop, status):
+    process = tuner("--budget", "1h")
+    before = wait_for_records(process, 6)
+    agent = Path(f"/proc/{agent_of(process)}/stat")
+    process.send_signal(stop)
+    assert process.wait() == status
+    with suppress(FileNotFoundError, ProcessLookupError):
+        while agent.read_text().split()[2] != "Z":
+            time.sleep(0.01)
+    kept = recorded()
+    assert kept >= before
+    report = cli("tune", "conv.onnx", "--db", "shared.db", "--trials", 3, "--json")
+    assert report["earlier_trials"] == len(kept) - report["tasks"]
+    assert len(recorded()) == len(kept) + 3
+
+
+def test_agent_killed_from_outside_is_not_held_against_a_kernel(tuner):
+    process = tuner("--trials", "30")
+    wait_for_records(process, 3)
+    os.kill(agent_of(process), signal.SIGKILL)
+    assert "none rejected" in process.communicate()[0]
+    assert process.returncode == 0
+
+
+def test_two_tuners_share_a_store(tuner):
+    processes = [tuner("--trials", "15") for _ in range(2)]
+    for process in processes:
+        assert "15 trials" in process.communicate()[0]
+        assert process.returncode == 0
+    assert len(recorded()) > 17
+    with closing(sqlite3.connect("shared.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)

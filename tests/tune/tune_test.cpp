@@ -1,0 +1,124 @@
+#include "tune/tune.h"
+
+#include <gmock/gmock.h>
+
+#include "compile/assemble.h"
+#include "helpers/models.h"
+#include "helpers/mutations.h"
+#include "helpers/running.h"
+#include "support/hash.h"
+#include "support/log.h"
+
+namespace veritune::testing {
+namespace {
+
+std::map<std::string, Kernel> kernels_of(const Graph& model) {
+  std::map<std::string, Kernel> kernels;
+  for (const Region& region : cut_regions(optimize(model, {}))) {
+    for (const Alternative& calls : region.alternatives) {
+      for (const Call& call : calls) kernels.emplace(digest_of(call.kernel), call.kernel);
+    }
+  }
+  return kernels;
+}
+
+Compiled finished(const Tuned& tuned) {
+  if (!tuned.compiled) throw InternalError("tuning did not finish");
+  return *tuned.compiled;
+}
+
+/// Two schedules in three are damaged, often so that they get faster; the same ones every time.
+void damage_by_schedule(const Kernel& kernel, const Schedule& schedule, loop::Function& function) {
+  Random random(checksum(as_bytes(digest_of(kernel) + to_string(schedule))));
+  const Mutation& mutation = one_of(random, mutations());
+  const auto sites = static_cast<int64_t>(count_sites(mutation, function, kernel));
+  const bool is_plain =
+      std::ranges::count(schedule.stages, StageSchedule()) == std::ssize(schedule.stages);
+  if (is_plain || between(random, 0, 2) == 0 || sites == 0 || mutation.name == "hang") return;
+  if (between(random, 0, 3) == 0) {
+    function.body.clear();
+  } else {
+    mutate(mutation, between(random, 0, sites - 1), function, kernel);
+  }
+}
+
+TEST(Tune, NoMutantThatChangesTheResultIsEverRecordedAsBest) {
+  const Graph model = small_mobilenet();
+  const Sandbox sandbox;
+  CompileOptions faulty = sandbox.options;
+  faulty.after_lowering = damage_by_schedule;
+  const WarningScope quiet([](const std::string&) {});
+  const int trials = scaled(100);
+  const Tuned tuned = tune(model, {.trials = trials, .seed = 1}, faulty);
+  EXPECT_LT(distance_from_reference(model, finished(tuned)), 1e-5);
+  EXPECT_GT(tuned.progress.rejected.at("wrong-output"), tuned.progress.trials / 10);
+
+  Workbench healthy_bench(sandbox.options);
+  const Workbench faulty_bench(faulty);
+  int champions = 0;
+  for (const auto& [digest, kernel] : kernels_of(model)) {
+    for (const TrialRecord& trial : healthy_bench.records().trials(digest)) {
+      EXPECT_EQ(trial.seconds.has_value(), trial.outcome == Verdict::passing);
+      if (!trial.champion) continue;
+      ++champions;
+      const Schedule schedule = parse_schedule(trial.schedule).value_or(Schedule());
+      EXPECT_FALSE(changes_result(kernel, *healthy_bench.build(kernel, schedule),
+                                  *faulty_bench.build(kernel, schedule)))
+          << describe(kernel) << " under " << trial.schedule;
+    }
+  }
+  EXPECT_GE(champions, tuned.progress.tasks);
+  fmt::print("{} trials, {} champions\n", tuned.progress.trials, champions);
+}
+
+TEST(Tune, ResumesWithoutRepeatingATrialAndCompileFindsTheBest) {
+  const Graph model = small_mobilenet();
+  const Sandbox sandbox;
+  const auto until_ten = [](const TuneProgress& progress) { return progress.trials < 10; };
+  const Tuned first =
+      tune(model, {.trials = 100, .seed = 1, .on_progress = until_ten}, sandbox.options);
+  EXPECT_FALSE(first.compiled);
+  const Tuned second = tune(model, {.trials = 15, .seed = 1}, sandbox.options);
+  EXPECT_EQ(second.progress.earlier_trials, 10);
+  EXPECT_THAT(second.progress.rejected, ::testing::IsEmpty());
+  EXPECT_EQ(tune(model, {.trials = 0}, sandbox.options).progress.earlier_trials, 25);
+
+  Workbench bench(sandbox.options);
+  const Compiled compiled = compile(model, bench);
+  for (const auto& stored : compiled.artifact->model().kernels) {
+    EXPECT_EQ(stored->schedule,
+              bench.records().trials(digest_of(kernel_of(*stored))).at(0).schedule);
+  }
+}
+
+TEST(Tune, TheRecordedAlternativeIsTheOneCompiled) {
+  const Graph model = small_mobilenet();
+  const Sandbox sandbox;
+  tune(model, {.trials = 0}, sandbox.options);
+  Workbench bench(sandbox.options);
+  const std::string separable = digest_of(cut_regions(optimize(model, {}))[1]);
+  EXPECT_NE(bench.records().choice(separable), std::nullopt);
+  std::vector<size_t> steps;
+  for (const size_t alternative : {0, 1}) {
+    bench.records().set_choice(separable, alternative);
+    const Compiled compiled = compile(model, bench);
+    EXPECT_LT(distance_from_reference(model, compiled), 1e-5);
+    steps.push_back(compiled.artifact->model().steps.size());
+  }
+  EXPECT_EQ(steps[0] + 1, steps[1]);
+}
+
+TEST(Tune, MergesDuplicatesAndSpendsTrialsWhereTheTimeIs) {
+  Net net;
+  Value x = net.input({256, 256});
+  for (int layer = 0; layer < 8; ++layer) x = net.op("MatMul", {x, net.weight({256, 256}, 0.06)});
+  const Graph model = net.finish({x, net.op("MatMul", {net.input({8, 8}), net.weight({8, 32})})});
+  const Sandbox sandbox;
+  EXPECT_EQ(tune(model, {.trials = 12}, sandbox.options).progress.tasks, 2);
+  const std::vector<KernelSummary> kernels = summarize_store(sandbox.folder.path() / "records.db");
+  EXPECT_EQ(kernels.at(0).description, "matmul k=256 -> 256x256");
+  EXPECT_GT(kernels.at(0).trials, 3 * kernels.at(1).trials);
+}
+
+}  // namespace
+}  // namespace veritune::testing
