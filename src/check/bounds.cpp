@@ -152,8 +152,9 @@ Tensor propagated_error(const Node& node, std::span<const Bounded> operands, con
     const Tensor own_error = reference::broadcast(error_of(operands[position]), value.shape());
     const std::span<double> owns = elements(own), own_errors = elements(own_error);
     for (size_t i = 0; i < errors.size(); ++i) {
-      if (std::isinf(own_errors[i]) || (divides && std::abs(owns[i]) <= own_errors[i]))
+      if (std::isinf(own_errors[i]) || (divides && std::abs(owns[i]) <= own_errors[i])) {
         errors[i] = infinity;
+      }
     }
   }
   return error;
@@ -188,8 +189,10 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands,
   const Tensor error = propagated_error(node, operands, value);
   const std::span<double> errors = elements(error);
   for (size_t i = 0; roundoffs > 0 && i < errors.size(); ++i) {
-    if (!std::isfinite(values[i]) || (errors[i] == 0 && rounds_correctly && is_float32(values[i])))
-      continue;
+    // Of the exponentials, only that of zero is exact.
+    const bool is_exact =
+        errors[i] == 0 && (rounds_correctly ? is_float32(values[i]) : values[i] == 1);
+    if (is_exact || !std::isfinite(values[i])) continue;
     const double size = std::abs(values[i]);
     errors[i] += roundoffs * unit_roundoff * (size + errors[i]) + smallest_normal;
     if (size - errors[i] > largest * (1 + 2 * unit_roundoff)) {

@@ -24,6 +24,16 @@ Verdict verdict_of(const protocol::ReplyT& reply) {
   throw DeviceError("veritune-agent: {}", reply.detail);
 }
 
+Race race_of(const protocol::ReplyT& reply, size_t candidates) {
+  Race race{verdict_of(reply), {}};
+  if (!race.verdict.passed()) return race;
+  race.seconds.resize(candidates);
+  for (size_t i = 0; i < reply.seconds.size(); ++i) {
+    race.seconds[i % candidates].push_back(reply.seconds[i]);
+  }
+  return race;
+}
+
 }  // namespace
 
 Checker::Checker(Agent& agent, std::function<Candidate()> yardstick, double time_limit)
@@ -40,27 +50,22 @@ Race Checker::run(const std::vector<Candidate>& candidates, int rounds, Purpose 
     entry.code = code;
     limit += time_limit_ * rounds * probes->work / work_per_time_limit;
   }
-  // The machine may have stalled, or someone may have killed the agent: it gets a second chance,
-  // which a kernel that faults by itself does not.
+  const auto attempt = [&](double seconds) {
+    return despite_a_kill([&] {
+      for (const Candidate& candidate : candidates) agent_.install(candidate.probes->contents);
+      return agent_.trial(trial, seconds);
+    });
+  };
+  // The machine may have stalled, so a time-out gets a second chance. A crash does not.
   for (bool is_last = false;; is_last = true) {
-    for (const Candidate& candidate : candidates) agent_.install(candidate.probes->contents);
     try {
-      const protocol::ReplyT reply = agent_.trial(trial, is_last ? 2 * limit : limit);
+      const protocol::ReplyT reply = attempt(is_last ? 2 * limit : limit);
       // After a fault, nothing in the agent's memory can be trusted.
       if (reply.fault != Fault::none) agent_.stop();
-      Race race{verdict_of(reply), {}};
-      if (!race.verdict.passed()) return race;
-      race.seconds.resize(candidates.size());
-      for (size_t i = 0; i < reply.seconds.size(); ++i) {
-        race.seconds[i % candidates.size()].push_back(reply.seconds[i]);
-      }
-      return race;
+      return race_of(reply, candidates.size());
     } catch (const AgentLost& lost) {
-      using enum AgentLost::Cause;
-      if (lost.cause() == crash) return {Verdict::rejected(rejection::crash, lost.what()), {}};
-      if (!is_last) continue;
-      if (lost.cause() == killed) throw;
-      return {Verdict::rejected(rejection::timeout, lost.what()), {}};
+      if (!lost.timed_out()) return {Verdict::rejected(rejection::crash, lost.what()), {}};
+      if (is_last) return {Verdict::rejected(rejection::timeout, lost.what()), {}};
     }
   }
 }
@@ -101,11 +106,6 @@ void Checker::measure_peak() {
   }
   const double per_core = yardstick_->probes->operations / std::ranges::min(race.seconds[0]);
   peak_ = std::max(peak_, per_core * agent_.machine().threads);
-}
-
-double Checker::peak() {
-  if (peak_ == 0) measure_peak();
-  return peak_;
 }
 
 }  // namespace veritune

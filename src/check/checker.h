@@ -36,9 +36,6 @@ class Checker {
   /// voids the race.
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
 
-  /// Floating-point operations per second, of all threads together.
-  double peak();
-
  private:
   Race run(const std::vector<Candidate>& candidates, int rounds, protocol::Purpose purpose);
   Race run_within_peak(const std::vector<Candidate>& candidates, int rounds,
@@ -49,7 +46,7 @@ class Checker {
   std::function<Candidate()> make_yardstick_;
   std::optional<Candidate> yardstick_;
   double time_limit_;
-  double peak_ = 0;
+  double peak_ = 0;  ///< floating-point operations per second, of all threads together
 };
 
 }  // namespace veritune

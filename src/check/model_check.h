@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "check/answer.h"
 #include "device/agent.h"
-#include "graph/graph.h"
 #include "runtime/artifact.h"
 
 namespace veritune {
@@ -16,10 +16,6 @@ namespace veritune {
 /// The inputs that the check uses unless it is given others. Artifacts store the answer to them,
 /// so they belong to the format.
 std::vector<Tensor> generated_inputs(const Signature& inputs);
-
-/// The wide reference's outputs, and how far from them the model's own rounding noise allows.
-std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
-                                                  const std::vector<Tensor>& inputs);
 
 struct ModelVerdict {
   enum class Status : uint8_t {

@@ -13,12 +13,6 @@
 namespace veritune {
 namespace {
 
-/// Probes are repeated with other seeds until they have cost about this many elements.
-constexpr double ample_effort = 1e6;
-
-/// A covering probe with this many bits leaves little for a wide one to find.
-constexpr int ample_bits = 18;
-
 /// For each clamp against a constant, the elements that it has changed in every probe so far.
 using Hidden = std::map<ValueId, std::vector<uint8_t>>;
 
@@ -83,41 +77,6 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
   return made;
 }
 
-/// The plans that a kernel must have, followed by those that it gets if it is small.
-struct Plans {
-  std::vector<ProbePlan> all;
-  size_t required = 0;
-};
-
-Plans plans_for(const Graph& graph) {
-  using enum ProbeStyle;
-  const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
-  const bool multiplies = has([](const Node& node) { return node.is<Contraction>(); });
-  const bool has_extremes = has([](const Node& node) {
-    return node.is<Reduce>() && node.as<Reduce>()->combiner != Function::add;
-  });
-  const bool normalises =
-      has_extremes && has([](const Node& node) { return node.applies(Function::exp); });
-
-  Plans plans;
-  std::vector<ProbePlan> optional;
-  const auto add = [&](bool is_required, const std::vector<ProbeStyle>& styles) {
-    for (const ProbeStyle style : styles) (is_required ? plans.all : optional).push_back({style});
-  };
-  add(true, {dense, swinging});
-  const auto [covering_bits, parts] = covering_of(graph);
-  for (const ValueId factor : factor_arguments(graph)) {
-    (covering_bits < ample_bits ? plans.all : optional).push_back({wide, factor});
-    for (int part = 0; part < parts; ++part) plans.all.push_back({covering, factor, 1, part});
-  }
-  add(!multiplies, {full, nan});
-  if (has_extremes) add(true, {negative});
-  if (normalises) add(true, {large_mean, huge, masked});
-  plans.required = plans.all.size();
-  plans.all.insert(plans.all.end(), optional.begin(), optional.end());
-  return plans;
-}
-
 protocol::InstallT describe_buffers(const Kernel& kernel) {
   static std::atomic<uint64_t> sets = 0;
   protocol::InstallT contents;
@@ -151,20 +110,16 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel) {
     set->work += size * static_cast<double>(element_count(reduced_extents(node)) + 20);
   }
 
-  const Plans plans = plans_for(kernel.graph);
   auto& probes = set->contents.probes;
   Hidden hidden;
   uint64_t seed = 0;
   const auto add = [&](const ProbePlan& plan) {
     probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, hidden));
   };
-  const size_t count =
-      std::max(plans.required,
-               static_cast<size_t>(std::min<double>(ample_effort / effort, shipping_launches)));
-  while (probes.size() < count) add(plans.all[probes.size() % plans.all.size()]);
+  std::ranges::for_each(plan_probes(kernel.graph, effort), add);
 
   // Clamps that the plan could not open are tried at other scales, for as long as that helps.
-  constexpr std::array gains{1.0, 0.125, 16.0, 1.0 / 64, 1024.0};
+  constexpr std::array gains{0, -3, 4, -6, 10};
   for (size_t turn = 0, futile = 0;
        count_hidden(hidden) > 0 && futile < gains.size() && turn < 64;) {
     const int64_t before = count_hidden(hidden);

@@ -24,8 +24,7 @@ struct ProbeSet {
   size_t exact_count() const;
 };
 
-/// Deterministic, and safe to call from several threads. A small kernel gets more probes than a
-/// large one, because a fault in it touches fewer elements.
+/// Deterministic, and safe to call from several threads.
 std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel);
 
 }  // namespace veritune

@@ -40,7 +40,7 @@ class Planner {
     for (ValueId value = 0; value < graph.size(); ++value) {
       const Node& node = graph[value];
       int depth = node.is<Constant>() ? -1 : 0;
-      bool is_wide = plan.style == ProbeStyle::wide && value == plan.wide_argument;
+      bool is_wide = plan.style == ProbeStyle::wide && value == plan.subject;
       for (const ValueId operand : node.operands) {
         depth = std::max(depth, depths_[operand] + 1);
         is_wide = is_wide || is_wide_[operand];
@@ -52,7 +52,7 @@ class Planner {
       depths_.push_back(depth);
       is_wide_.push_back(is_wide);
     }
-    if (swings()) open_top_ += 3 + std::ilogb(plan.gain);
+    open_top_ += plan.gain + (swings() ? 3 : 0);
   }
 
   std::map<ValueId, probe::Recipe> run(ValueId result) {
@@ -86,7 +86,7 @@ class Planner {
 
   int plan_covering_argument(ValueId value, const Want& want) {
     const auto [wide_bits, parts] = covering_of(graph_);
-    const int bits = value == plan_.wide_argument ? wide_bits : 0;
+    const int bits = value == plan_.subject ? wide_bits : 0;
     probe::Recipe& recipe = recipes_[value];
     if (bits > 0) {
       // The overlap makes up for rounding.
@@ -150,11 +150,35 @@ class Planner {
     return quantum + plan(shallow, second);
   }
 
+  int plan_multiplication(ValueId deep, ValueId shallow, Want want) {
+    if (deep != shallow && leads_to(shallow, deep)) {
+      // A gate, x * f(x): what matters is x.
+      const int quantum = plan(shallow, want);
+      plan(deep, want);
+      return quantum;
+    }
+    // On their way into a long sum, the factors share its bits.
+    const bool shares = want.bits < mantissa_bits - 3;
+    if (shares) want.bits /= 2;
+    const int first = plan(deep, want);
+    const int second = plan(shallow, {0, shares ? want.bits : mantissa_bits});
+    return shares ? first + second : first;
+  }
+
+  /// Whether `source` is on the longest path to `value`.
+  bool leads_to(ValueId source, ValueId value) const {
+    while (value != source && !graph_[value].operands.empty()) {
+      value = deeper_first(graph_[value])[0];
+    }
+    return value == source;
+  }
+
   int plan_elementwise(const Node& node, Want want) {
     const auto [deep, shallow] = deeper_first(node);
     const std::optional<double> constant = scalar_of(graph_[shallow]);
     if (node.applies(Function::neg)) want.negative = !want.negative;
     if (node.applies(Function::exp) && !swings()) want.top = 0;
+    if (node.applies(Function::mul) && !constant) return plan_multiplication(deep, shallow, want);
     if (node.applies(Function::mul) || node.applies(Function::div)) {
       if (constant && *constant < 0) want.negative = !want.negative;
       if (constant && node.applies(Function::mul) && std::abs(*constant) > 1) {
@@ -201,6 +225,9 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
               recipe.exponent + std::ilogb(std::max(recipe.high, -recipe.low)) - mantissa_bits};
   }
   if (is_weight) return;
+  if (style == ProbeStyle::zeros) recipe = {.density = 0};
+  if (style == ProbeStyle::fours) recipe = {.exponent = 2};
+  if (style == ProbeStyle::needle) recipe = {0, -spread, spread, -8};
   if (style == ProbeStyle::negative) recipe = {0, -far - spread, -far, -8};
   if (style == ProbeStyle::large_mean) recipe = {0, far, far + spread, -8};
   if (style == ProbeStyle::huge) recipe = {0, -far, far, -8};
@@ -213,31 +240,6 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
 
 }  // namespace
 
-Covering covering_of(const Graph& graph) {
-  // One bit more than TF32 and float16 keep. Such numbers average 3/4 of their range, so 5,461 of
-  // them fit in an exact sum; the rest of the room is for chance.
-  constexpr int least_bits = 12;
-  constexpr double most_in_one = 4900;
-  constexpr double most_per_part = 4000;
-  constexpr double most_parts = 16;
-  double terms = 1;
-  for (const Node& node : graph.nodes()) {
-    if (node.is<Contraction>())
-      terms *= static_cast<double>(element_count(reduced_extents(node)) + 1);
-  }
-  const double parts =
-      terms <= most_in_one ? 1 : std::min(std::ceil(terms / most_per_part), most_parts);
-  return {std::clamp(mantissa_bits - ceil_log2(terms + 1), least_bits, mantissa_bits - 1),
-          static_cast<int>(parts)};
-}
-
-std::string name_of(const ProbePlan& plan) {
-  // In the order of the enumeration.
-  constexpr std::array names{"dense",    "swinging",   "wide", "covering", "full-width",
-                             "negative", "large-mean", "huge", "masked",   "NaN"};
-  return names[static_cast<size_t>(plan.style)];
-}
-
 std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& plan,
                                         uint64_t seed) {
   std::map<ValueId, probe::Recipe> planned = Planner(kernel.graph, plan).run(kernel.result());
@@ -247,21 +249,11 @@ std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& p
     probe::Recipe& recipe = recipes.emplace_back(planned[input]);
     restyle(recipe, plan.style, kernel.is_weight(input));
     recipe.seed = seeds();
-  }
-  return recipes;
-}
-
-std::vector<ValueId> factor_arguments(const Graph& graph) {
-  std::vector<ValueId> factors;
-  for (const Node& node : graph.nodes()) {
-    if (!node.is<Contraction>()) continue;
-    for (const ValueId operand : node.operands) {
-      if (graph[operand].is<Input>() && std::ranges::count(factors, operand) == 0) {
-        factors.push_back(operand);
-      }
+    if (kernel.graph[input].shape() == kernel.graph[plan.subject].shape()) {
+      recipe.needles = plan.needles;
     }
   }
-  return factors;
+  return recipes;
 }
 
 }  // namespace veritune

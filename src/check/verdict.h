@@ -25,6 +25,11 @@ struct Verdict {
     return {std::string(reason), std::move(detail)};
   }
   bool passed() const { return outcome == passing; }
+
+  /// False for what a busy machine can cause.
+  bool is_lasting() const {
+    return outcome != rejection::timeout && outcome != rejection::too_fast;
+  }
 };
 
 }  // namespace veritune

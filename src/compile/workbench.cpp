@@ -92,15 +92,16 @@ std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
 
 void Workbench::release_probes(const Kernel& kernel) {
   const std::scoped_lock lock(memory_mutex_, device_mutex_);
-  if (const auto entry = probes_.extract(digest_of(kernel)))
+  if (const auto entry = probes_.extract(digest_of(kernel))) {
     agent_.drop(entry.mapped()->contents.id);
+  }
 }
 
 Verdict Workbench::check(const Kernel& kernel, const Code& code) {
   const std::string key = verdict_key(kernel, code);
   return remembered(verdicts_, key, [&]() -> Verdict {
     if (const auto stored = options_.recheck ? std::nullopt : records_.verdict(key)) {
-      return {stored->outcome, stored->detail};
+      return {stored->outcome, stored->detail + " (recorded earlier; veritune check repeats it)"};
     }
     const Candidate candidate{probes(kernel), code};
     std::unique_lock lock(device_mutex_);
@@ -110,14 +111,14 @@ Verdict Workbench::check(const Kernel& kernel, const Code& code) {
       verdict.detail = fmt::format("{} probes, {} exact", candidate.probes->contents.probes.size(),
                                    candidate.probes->exact_count());
     }
-    records_.set_verdict(key, {verdict.outcome, verdict.detail});
+    if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
     return verdict;
   });
 }
 
 void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& verdict) {
   const std::string key = verdict_key(kernel, code);
-  records_.set_verdict(key, {verdict.outcome, verdict.detail});
+  if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
   const std::scoped_lock lock(memory_mutex_);
   verdicts_[key] = verdict;
 }
@@ -125,11 +126,6 @@ void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& v
 Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
   const std::scoped_lock lock(device_mutex_);
   return checker_.race(candidates, rounds, cold_weights);
-}
-
-double Workbench::peak() {
-  const std::scoped_lock lock(device_mutex_);
-  return checker_.peak();
 }
 
 /// A matrix product whose weights stay in the first cache, as a single task.
@@ -154,12 +150,14 @@ Candidate Workbench::yardstick() const {
 
 std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
   const std::string key = digest_of(model);
-  if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
-    if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
-  }
-  auto computed = reference_answer(model, generated_inputs(input_signature(model)));
-  records_.set_answer(key, format::bytes_of(format::encode(*computed)));
-  return computed;
+  return remembered(answers_, key, [&] {
+    if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
+      if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
+    }
+    auto computed = reference_answer(model, generated_inputs(input_signature(model)));
+    records_.set_answer(key, format::bytes_of(format::encode(*computed)));
+    return computed;
+  });
 }
 
 ModelVerdict Workbench::check_model(const Artifact& artifact, const std::vector<Tensor>& inputs,

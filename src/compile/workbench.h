@@ -42,7 +42,6 @@ class Workbench {
   void condemn(const Kernel& kernel, const Code& code, const Verdict& verdict);
 
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
-  double peak();
 
   /// The reference's answer to the generated inputs.
   std::shared_ptr<format::AnswerT> answer(const Graph& model);
@@ -64,6 +63,7 @@ class Workbench {
   std::mutex memory_mutex_;
   std::map<std::string, Schedule> guesses_;
   std::map<std::string, Verdict> verdicts_;
+  std::map<std::string, std::shared_ptr<format::AnswerT>> answers_;
   std::map<std::string, std::shared_ptr<const ProbeSet>> probes_;
 };
 

@@ -40,16 +40,16 @@ protocol::ReplyT Agent::request(Command command, double seconds,
   } catch (const ChannelError& error) {
     const Process::Ending ending = process_->stop();
     stop();
-    using enum AgentLost::Cause;
-    if (error.timed_out()) throw AgentLost(timeout, fmt::format("no answer in {:.1f} s", seconds));
-    throw AgentLost(ending.signal == SIGKILL || ending.signal == SIGTERM ? killed : crash,
-                    "veritune-agent ended with " + ending.description);
+    if (error.timed_out()) throw AgentLost(true, fmt::format("no answer in {:.1f} s", seconds));
+    const std::string how = "veritune-agent ended with " + ending.description;
+    if (ending.signal == SIGKILL || ending.signal == SIGTERM) throw AgentKilled("{}", how);
+    throw AgentLost(false, how);
   }
 }
 
 Agent::Agent(int threads) {
   machine_.threads = resolve_threads(threads);
-  start();
+  despite_a_kill([&] { start(); });
 }
 
 void Agent::start() {
@@ -77,7 +77,11 @@ void Agent::install(const protocol::InstallT& probes) {
 }
 
 void Agent::drop(uint64_t id) {
-  if (installed_.erase(id) != 0) require_success(request(protocol::DropT{{}, id}, routine_seconds));
+  despite_a_kill([&] {
+    if (installed_.erase(id) != 0) {
+      require_success(request(protocol::DropT{{}, id}, routine_seconds));
+    }
+  });
 }
 
 protocol::ReplyT Agent::trial(protocol::TrialT trial, double seconds) {

@@ -12,21 +12,31 @@
 
 namespace veritune {
 
-/// The agent ended before it answered.
+/// The agent crashed, or was ended for passing its time limit.
 class AgentLost : public DeviceError {
  public:
-  enum class Cause : uint8_t {
-    crash,
-    timeout,
-    killed,  ///< from outside: by a person, or for want of memory
-  };
-
-  AgentLost(Cause cause, const std::string& how) : DeviceError("{}", how), cause_(cause) {}
-  Cause cause() const { return cause_; }
+  AgentLost(bool timed_out, const std::string& how)
+      : DeviceError("{}", how), timed_out_(timed_out) {}
+  bool timed_out() const { return timed_out_; }
 
  private:
-  Cause cause_;
+  bool timed_out_;
 };
+
+/// A person ended the agent, or the system did for want of memory. That says nothing about code.
+class AgentKilled : public DeviceError {
+  using DeviceError::DeviceError;
+};
+
+/// Makes the requests again, once, if the agent is killed during them.
+template <class Requests>
+auto despite_a_kill(Requests requests) {
+  try {
+    return requests();
+  } catch (const AgentKilled&) {
+    return requests();
+  }
+}
 
 /// The host's end of a veritune-agent, in which unchecked code runs. When it has been lost or
 /// stopped, the next request starts another.
@@ -40,7 +50,7 @@ class Agent {
   void install(const protocol::InstallT& probes);
   void drop(uint64_t id);
 
-  /// These throw AgentLost.
+  /// Any request may throw AgentLost or AgentKilled.
   protocol::ReplyT trial(protocol::TrialT trial, double seconds);
   protocol::ReplyT run_model(protocol::RunModelT runs, std::span<const std::byte> artifact,
                              double seconds);

@@ -8,13 +8,29 @@
 namespace veritune::protocol {
 
 inline Recipe from_recipe(const probe::Recipe& recipe) {
-  return {recipe.seed,    recipe.low,        recipe.high,  recipe.exponent,
-          recipe.density, recipe.background, recipe.phase, recipe.odd};
+  const probe::Needles& needles = recipe.needles;
+  return {recipe.seed,
+          recipe.low,
+          recipe.high,
+          recipe.exponent,
+          recipe.density,
+          recipe.background,
+          recipe.phase,
+          recipe.odd,
+          {needles.stride, needles.period, needles.position, needles.value}};
 }
 
 inline probe::Recipe to_recipe(const Recipe& recipe) {
-  return {recipe.seed(),    recipe.low(),        recipe.high(),  recipe.exponent(),
-          recipe.density(), recipe.background(), recipe.phase(), recipe.odd()};
+  const Needles& needles = recipe.needles();
+  return {recipe.seed(),
+          recipe.low(),
+          recipe.high(),
+          recipe.exponent(),
+          recipe.density(),
+          recipe.background(),
+          recipe.phase(),
+          recipe.odd(),
+          {needles.stride(), needles.period(), needles.position(), needles.value()}};
 }
 
 inline std::shared_ptr<ValuesT> values_of(const Tensor& tensor) {

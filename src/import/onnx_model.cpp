@@ -52,10 +52,14 @@ TensorType input_type(const proto::ValueInfoProto& input, const InputShapes& sha
     return type;
   }
   if (!declared.has_shape() || !std::ranges::all_of(declared.shape().dim(), is_fixed)) {
+    const auto example = [](const auto& dimension) {
+      return is_fixed(dimension) ? std::to_string(dimension.dim_value()) : "N";
+    };
     throw InputError(
-        "input {} has the open shape {}; fix it with --shape NAME=1x3x224x224, or shapes= in "
-        "Python",
-        quote(input.name()), declared.has_shape() ? declared_shape(declared.shape()) : "?");
+        "input {} has the open shape {}; fix it with --shape {}, or shapes= in Python",
+        quote(input.name()), declared.has_shape() ? declared_shape(declared.shape()) : "?",
+        quote(input.name() + "=" +
+              (declared.has_shape() ? join(declared.shape().dim(), "x", example) : "NxM")));
   }
   for (const auto& dimension : declared.shape().dim()) type.shape.push_back(dimension.dim_value());
   return type;

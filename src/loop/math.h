@@ -5,7 +5,8 @@
 
 namespace veritune::loop {
 
-/// Within 2 ULP for every input, and within the smallest subnormal where the result is one.
+/// Within 2 ULP for every input, and within the smallest subnormal where the result is
+/// subnormal. Exactly 1 for zero.
 Register emit_exp(Emitter& emitter, Register x);
 
 }  // namespace veritune::loop

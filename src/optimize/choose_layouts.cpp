@@ -113,8 +113,9 @@ class Layouts {
       operands.push_back(rank_of(operand) == 0 ? rewriter_[operand] : stored_as(operand, order));
     }
     Operation operation = node.operation;
-    if (auto* concat = std::get_if<Concat>(&operation))
+    if (auto* concat = std::get_if<Concat>(&operation)) {
       concat->axis = place_of(concat->axis, order);
+    }
     return add(old, operation, operands);
   }
 
@@ -134,8 +135,9 @@ class Layouts {
     }
 
     Access axes = identity_access(order.size() + reduced_extents(node).size());
-    for (size_t place = 0; place < order.size(); ++place)
+    for (size_t place = 0; place < order.size(); ++place) {
       axes[order[place]] = Affine::variable(place);
+    }
     const auto access = [&](size_t operand) {
       return permuted(substitute(access_of(graph_, node, operand), axes),
                       orders_[node.operands[operand]]);

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 #include <map>
 
 #include "optimize/passes.h"
@@ -38,13 +40,20 @@ std::optional<Access> scale_access(const Graph& graph, const Node& contraction,
   return graph[contraction.operands[1]].is<Constant>() ? std::optional(access) : std::nullopt;
 }
 
+/// An addend this large is there to absorb bits: a mask, or the trick that rounds by adding and
+/// subtracting 1.5 * 2^23. Merging it with another would undo that.
+bool absorbs(const Tensor& addend) {
+  return std::ranges::any_of(addend.elements<double>(),
+                             [](double x) { return std::abs(x) >= 0x1p16; });
+}
+
 /// Extends `before` by a node whose other operand is `constant`.
 std::optional<Scaled> extend(const Graph& graph, Scaled before, Function function,
                              const Tensor& constant) {
   if (function == Function::mul || function == Function::div) {
     if (!scale_access(graph, graph[before.contraction], constant.shape())) return std::nullopt;
     before.scale = combine(function, before.scale, constant);
-  } else if (function != Function::add && function != Function::sub) {
+  } else if ((function != Function::add && function != Function::sub) || absorbs(constant)) {
     return std::nullopt;
   }
   before.shift = combine(function, before.shift, constant);
@@ -82,7 +91,7 @@ bool is_everywhere(const Tensor& tensor, double value) {
   return std::ranges::all_of(tensor.elements<double>(), [&](double x) { return x == value; });
 }
 
-/// Nothing if the new constants would not be finite, since NaNs could then appear or vanish.
+/// Nothing if the new constants would leave the range in which float32 is accurate.
 std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& chain) {
   const Node& node = graph[chain.contraction];
   const DType dtype = node.type.dtype;
@@ -90,10 +99,13 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
   const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
   if (!access) return std::nullopt;
   const Tensor factors = reference::gather(chain.scale, *access, weights.shape());
-  weights = reference::cast(
-      combine(Function::mul, reference::cast(weights, DType::float64), factors), dtype);
+  const Tensor scaled = combine(Function::mul, reference::cast(weights, DType::float64), factors);
+  weights = reference::cast(scaled, dtype);
   const Tensor bias = reference::cast(chain.shift, dtype);
-  if (!all_finite(weights) || !all_finite(bias)) return std::nullopt;
+  const bool underflows = std::ranges::any_of(scaled.elements<double>(), [](double x) {
+    return x != 0 && std::abs(x) < std::numeric_limits<float>::min();
+  });
+  if (!all_finite(weights) || !all_finite(bias) || underflows) return std::nullopt;
 
   Builder& builder = rewriter.builder();
   builder.origin = node.origin;

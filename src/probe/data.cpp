@@ -53,6 +53,10 @@ void generate(const Recipe& recipe, int64_t size, const Packing& packing, std::s
   const auto phase = static_cast<uint64_t>(std::ldexp(double{recipe.phase}, 32));
   const float scale = std::ldexp(1.0F, recipe.exponent);
   const auto element = [=](int64_t position) {
+    const Needles& needles = recipe.needles;
+    if (needles.period > 0 && position / needles.stride % needles.period == needles.position) {
+      return needles.value;
+    }
     const uint64_t bits = random_bits(recipe.seed, position);
     const int64_t pick = recipe.low + static_cast<int64_t>(((bits >> 32) * choices) >> 32);
     const int64_t integer =

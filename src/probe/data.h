@@ -8,6 +8,14 @@
 
 namespace veritune::probe {
 
+/// The elements i with i / stride % period == position are `value`. A period of 0 means none.
+struct Needles {
+  int64_t stride = 1;
+  int64_t period = 0;
+  int64_t position = 0;
+  float value = 0;
+};
+
 /// An element is a non-zero integer from `low` to `high`, times 2^exponent, with probability
 /// `density`; else it is `background`. It depends on the seed and its own position alone.
 struct Recipe {
@@ -21,6 +29,7 @@ struct Recipe {
   /// Recipes that differ only here, by their density, share no element that is not background.
   float phase = 0;
   bool odd = false;  ///< an even integer becomes the next one up
+  Needles needles = {};
 };
 
 /// packed[i] = source[offset + i . strides], for each i in `extents`; 0 outside the source.

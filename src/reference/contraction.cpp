@@ -13,6 +13,9 @@ using Axes = std::vector<size_t>;
 /// Beyond this, an operand's matrix is gathered a slice at a time.
 constexpr int64_t most_gathered = int64_t{1} << 20;
 
+/// Up to this many terms, Eigen's blocks do not make a sum much more accurate.
+constexpr int64_t longest_short_sum = 1024;
+
 /// The contraction as a batch of matrix products: [batch][rows] x [batch][columns] over [terms].
 /// Axes of extent 1 are in none of the groups.
 struct Groups {
@@ -63,7 +66,7 @@ Access matrix_access(const Access& access, const Groups& groups, const Shape& po
 
 template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
-              const Groups& groups, Number* result) {
+              const Groups& groups, bool term_by_term, Number* result) {
   using Matrix = Eigen::Matrix<Number, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const int64_t rows = groups.size_of(groups.rows);
   const int64_t columns = groups.size_of(groups.columns);
@@ -83,9 +86,20 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    Eigen::Map<Matrix>(result, rows, columns).noalias() =
-        Eigen::Map<const Matrix>(a.elements<Number>().data(), rows, terms) *
-        Eigen::Map<const Matrix>(b.elements<Number>().data(), columns, terms).transpose();
+    const Eigen::Map<const Matrix> first(a.elements<Number>().data(), rows, terms);
+    const Eigen::Map<const Matrix> second(b.elements<Number>().data(), columns, terms);
+    Eigen::Map<Matrix> sums(result, rows, columns);
+    if (term_by_term && terms > longest_short_sum) {
+      const Matrix by_term = second.transpose();
+      sums.setZero();
+      for (int64_t term = 0; term < terms; ++term) {
+        for (int64_t row = 0; row < rows; ++row) {
+          sums.row(row) += first(row, term) * by_term.row(term);
+        }
+      }
+    } else {
+      sums.noalias() = first * second.transpose();
+    }
     result += rows * columns;
   } while (advance(position, batch));
 }
@@ -93,7 +107,7 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
 }  // namespace
 
 Tensor contract(const Contraction& product, const Tensor& left, const Tensor& right,
-                const Shape& shape) {
+                const Shape& shape, bool term_by_term) {
   if (element_count(shape) == 0 || element_count(product.extents) == 0) {
     return Tensor::filled({left.dtype(), shape}, 0);
   }
@@ -101,9 +115,9 @@ Tensor contract(const Contraction& product, const Tensor& left, const Tensor& ri
   const Axes order = groups.batch + groups.rows + groups.columns;
   const Tensor grouped({left.dtype(), groups.shape_of(order)});
   if (left.dtype() == DType::float32) {
-    multiply(product, left, right, groups, grouped.elements<float>().data());
+    multiply(product, left, right, groups, term_by_term, grouped.elements<float>().data());
   } else {
-    multiply(product, left, right, groups, grouped.elements<double>().data());
+    multiply(product, left, right, groups, term_by_term, grouped.elements<double>().data());
   }
   if (std::ranges::is_sorted(order)) return grouped.reshaped(shape);
   Access access;

@@ -40,11 +40,13 @@ class Evaluation {
 
   bool needs(ValueId value) const { return uses_left_.contains(value); }
 
-  std::vector<Tensor> run(std::map<ValueId, Tensor> inputs, Mode mode) {
+  std::vector<Tensor> run(std::map<ValueId, Tensor> inputs, Mode mode,
+                          const Interception& intercept = nullptr) {
     known_ = std::move(inputs);
     for (const auto& [value, uses] : uses_left_) {
       const Node& node = graph_[value];
       if (!node.is<Input>()) known_[value] = evaluate_node(node, take(node.operands), mode);
+      if (intercept) known_[value] = intercept(node, known_[value]);
     }
     return take(wanted_);
   }
@@ -89,13 +91,18 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mo
         return gather(operands[0], view.access, shape, fill);
       },
       [&](const Concat& concat) { return join_along(concat.axis, operands, shape); },
-      [&](const Reduce& reduction) { return reduce(reduction, operands[0], shape); },
+      [&](const Reduce& reduction) {
+        if (mode == Mode::drifting) return reduce(reduction, operands[0], shape);
+        return cast(reduce(reduction, cast(operands[0], DType::float64), shape),
+                    operands[0].dtype());
+      },
       [&](const Contraction& product) {
-        return contract(product, operands[0], operands[1], shape);
+        return contract(product, operands[0], operands[1], shape, mode == Mode::drifting);
       });
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode) {
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
+                             const Interception& intercept) {
   ensure(inputs.size() == graph.inputs().size(), "every input is given");
   std::map<ValueId, Tensor> given;
   for (size_t position = 0; position < inputs.size(); ++position) {
@@ -105,7 +112,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
   }
   std::vector<ValueId> wanted;
   for (const Output& output : graph.outputs()) wanted.push_back(output.value);
-  return Evaluation(graph, wanted).run(std::move(given), mode);
+  return Evaluation(graph, wanted).run(std::move(given), mode, intercept);
 }
 
 std::optional<Tensor> evaluate_constant(const Graph& graph, ValueId value) {

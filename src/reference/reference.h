@@ -1,6 +1,7 @@
 // Evaluates graphs plainly. It shares no code with lowering or code generation, which it judges.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -11,10 +12,16 @@ namespace veritune::reference {
 enum class Mode : uint8_t {
   typed,  ///< rounds each primitive to its dtype: defines the semantics, and does all folding
   wide,   ///< holds every float as float64 but honours explicit casts: judges accuracy
+  /// Typed, but adds long sums term by term, the least accurate order: measures rounding noise.
+  drifting,
 };
 
+/// Sees each node's result, and returns what later nodes get in its place.
+using Interception = std::function<Tensor(const Node&, const Tensor&)>;
+
 /// The graph's outputs, in order, for its inputs, in order.
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode);
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
+                             const Interception& intercept = nullptr);
 
 /// The typed result of a value that depends on no input; nothing if it depends on one.
 std::optional<Tensor> evaluate_constant(const Graph& graph, ValueId value);

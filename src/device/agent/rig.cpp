@@ -54,8 +54,9 @@ double Rig::launch(const format::CodeT& code, const LoadedKernel& kernel, int ro
 
   if (is_timed) {
     for (size_t position = 0; position < arguments.size(); ++position) {
-      if (probes_.weights.at(position) && purpose == Purpose::time_cold)
+      if (probes_.weights.at(position) && purpose == Purpose::time_cold) {
         Caches::flush(arguments[position]);
+      }
     }
     caches.displace();
     pool.run(pool.threads(), [&](int64_t own, int) { probe::poison(scratch[own].inside()); });

@@ -124,8 +124,9 @@ void serve(const Channel& channel) {
     try {
       const auto request = format::decode<protocol::RequestT>(frame.bytes());
       if (!request) throw DeviceError("the request is damaged");
-      if (const auto* hello = request->command.AsHello())
+      if (const auto* hello = request->command.AsHello()) {
         return server.emplace(channel, *hello).describe();
+      }
       if (!server) throw DeviceError("the first request must be Hello");
       return server->obey(request->command);
     } catch (const Faulty& faulty) {

@@ -77,7 +77,7 @@ Value conv(OnnxNode& node) {
 
 /// [..., m, k] x [..., k, n], with broadcast batches; a transposed operand has its last two
 /// swapped.
-Value matrix_product(Value a, Value b, bool a_transposed = false, bool b_transposed = false) {
+Value matrix_product(Value a, Value b, bool a_transposed, bool b_transposed) {
   const auto batch_of = [](const Shape& shape) { return Shape(shape.begin(), shape.end() - 2); };
   const auto extent = [](Value matrix, bool last) { return matrix.shape().end()[last ? -1 : -2]; };
   const int64_t terms = extent(a, !a_transposed);
@@ -105,32 +105,36 @@ Value matrix_product(Value a, Value b, bool a_transposed = false, bool b_transpo
       {a, b}, {a.dtype(), concatenate(batch, {extent(a, a_transposed), extent(b, !b_transposed)})});
 }
 
-Value matmul(OnnxNode& node) {
-  const Value a = node.input(0);
-  const Value b = node.input(1);
+/// Either operand may also be a vector, which loses its axis and is never transposed.
+Value general_product(Value a, Value b, bool a_transposed = false, bool b_transposed = false) {
   if (a.rank() == 0 || b.rank() == 0) throw InputError("an operand is a scalar");
   const Value left = a.rank() == 1 ? reshape(a, {1, a.shape()[0]}) : a;
   const Value right = b.rank() == 1 ? reshape(b, {b.shape()[0], 1}) : b;
-  const Value product = matrix_product(left, right);
+  const Value product =
+      matrix_product(left, right, a_transposed && a.rank() > 1, b_transposed && b.rank() > 1);
   Shape shape = product.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
   return reshape(product, shape);
 }
 
+Value matmul(OnnxNode& node) {
+  return general_product(node.input(0), node.input(1));
+}
+
 Value gemm(OnnxNode& node) {
   const Value a = node.input(0);
   const Value b = node.input(1);
-  if (a.rank() != 2 || b.rank() != 2) {
+  if (b.rank() != 2 || a.rank() == 0 || (a.rank() != 2 && node.opset() < 29)) {
     throw InputError("the operands have shapes {} and {}, but must be matrices",
                      to_string(a.shape()), to_string(b.shape()));
   }
   const auto scaled = [](Value x, float factor) { return factor == 1 ? x : x * factor; };
-  const Value product =
-      scaled(matrix_product(a, b, node.flag("transA"), node.flag("transB")), node.real("alpha", 1));
+  const Value product = scaled(general_product(a, b, node.flag("transA"), node.flag("transB")),
+                               node.real("alpha", 1));
   const float beta = node.real("beta", 1);
   const std::optional<Value> addend = node.optional_input(2);
-  if (!addend) return product;
+  if (!addend || beta == 0) return product;
   if (broadcast_shapes(product.shape(), addend->shape()) != product.shape()) {
     throw InputError("{} of shape {} does not broadcast to {}", label_of(*addend),
                      to_string(addend->shape()), to_string(product.shape()));

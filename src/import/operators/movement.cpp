@@ -9,8 +9,11 @@ namespace veritune::onnx {
 namespace {
 
 Value concat_along(OnnxNode& node) {
-  const std::vector<Value> inputs = node.all_inputs();
-  return concat(inputs, resolve_axis(node.required<int64_t>("axis"), inputs.front().rank()));
+  std::vector<Value> inputs = node.all_inputs();
+  const size_t axis = resolve_axis(node.required<int64_t>("axis"), inputs.front().rank());
+  const Value whole = concat(inputs, axis);
+  const size_t empty = std::erase_if(inputs, [&](Value part) { return part.shape()[axis] == 0; });
+  return empty == 0 || inputs.empty() ? whole : concat(inputs, axis);
 }
 
 Value permute(OnnxNode& node) {

@@ -38,8 +38,9 @@ Value reduce_axes(OnnxNode& node) {
   const Value result = Reduced(x, axes);
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (keeps_axes || !std::ranges::binary_search(axes, axis))
+    if (keeps_axes || !std::ranges::binary_search(axes, axis)) {
       shape.push_back(result.shape()[axis]);
+    }
   }
   return reshape(result, shape);
 }

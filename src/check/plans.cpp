@@ -1,0 +1,145 @@
+#include "check/plans.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+namespace veritune {
+namespace {
+
+using enum ProbeStyle;
+
+/// Plans are repeated with other seeds until they reach either of these.
+constexpr double ample_effort = 1e6;
+constexpr double ample_probes = 24;
+
+/// A covering probe with this many bits leaves little for a wide one to find.
+constexpr int ample_bits = 18;
+
+/// At this scale even a quantum is so large that HardSwish and SiLU return their argument.
+constexpr int linear_gain = 28;
+
+bool picks_extreme(const Node& node) {
+  return node.is<Reduce>() && node.as<Reduce>()->combiner != Function::add;
+}
+
+bool rounds(const Node& node) {
+  return std::ranges::any_of(
+      std::array{Function::mul, Function::div, Function::sqrt, Function::exp},
+      [&](Function function) { return node.applies(function); });
+}
+
+/// The arguments that a contraction multiplies.
+std::set<ValueId> factor_arguments(const Graph& graph) {
+  std::set<ValueId> factors;
+  for (const Node& node : graph.nodes()) {
+    for (const ValueId operand : node.operands) {
+      if (node.is<Contraction>() && graph[operand].is<Input>()) factors.insert(operand);
+    }
+  }
+  return factors;
+}
+
+void add_covering(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
+  for (const ValueId factor : factor_arguments(graph)) {
+    for (int part = 0; part < covering_of(graph).parts; ++part) {
+      plans.push_back({covering, factor, gain, part});
+    }
+  }
+}
+
+/// A term of a maximum shows only when it wins, and random inputs make one winner per result. With
+/// few results, each term gets a probe of its own. In a long row that means those at the ends:
+/// they pass through every instruction of the loop's body and of its remainder.
+void add_needles(const Graph& graph, const Node& node, double effort,
+                 std::vector<ProbePlan>& plans) {
+  constexpr int64_t widest_tile = 128;
+  constexpr double most_effort = 4e7;
+  const Reduce& reduction = *node.as<Reduce>();
+  if (element_count(node.shape()) >= 8 * element_count(reduction.extents)) return;
+
+  const Shape& shape = graph[node.operands[0]].shape();
+  const Shape strides = dense_strides(shape);
+  probe::Needles needles{.value = reduction.combiner == Function::max ? 1000.0F : -1000.0F};
+  int64_t row = 0;  // from the first reduced dimension inwards
+  for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    const std::vector<Affine::Term>& terms = reduction.access[dimension].terms();
+    if (terms.empty() || terms.back().variable < node.shape().size()) continue;
+    row = std::max(row, strides[dimension] * shape[dimension]);
+    needles.stride = strides[dimension];
+  }
+  needles.period = row / needles.stride;
+  const int64_t count =
+      std::min({needles.period, 2 * widest_tile, 2 + static_cast<int64_t>(most_effort / effort)});
+  for (int64_t i = 0; i < count; ++i) {
+    needles.position = i % 2 == 0 ? i / 2 : needles.period - 1 - i / 2;
+    plans.push_back({.style = needle, .subject = node.operands[0], .needles = needles});
+  }
+}
+
+}  // namespace
+
+std::string name_of(const ProbePlan& plan) {
+  // In the order of the enumeration.
+  constexpr std::array names{"dense", "swinging", "wide",   "covering", "full-width",
+                             "flat",  "flat",     "needle", "negative", "large-mean",
+                             "huge",  "masked",   "NaN"};
+  return names[static_cast<size_t>(plan.style)];
+}
+
+Covering covering_of(const Graph& graph) {
+  // One bit more than TF32 and float16 keep. Such numbers average 3/4 of their range, so 5,461 of
+  // them fit in an exact sum; the rest of the room is for chance.
+  constexpr double least_bits = 12;
+  constexpr double most_in_one = 4900;
+  constexpr double most_per_part = 4000;
+  constexpr double most_parts = 16;
+  double terms = 1;
+  for (const Node& node : graph.nodes()) {
+    if (node.is<Contraction>()) {
+      terms *= static_cast<double>(element_count(reduced_extents(node)) + 1);
+    }
+  }
+  const double bits = std::max(std::floor(std::log2(0x1p24 / (terms + 1))), least_bits);
+  const double parts =
+      terms <= most_in_one ? 1 : std::min(std::ceil(terms / most_per_part), most_parts);
+  return {static_cast<int>(bits), static_cast<int>(parts)};
+}
+
+std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
+  const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
+  const bool multiplies = has([](const Node& node) { return node.is<Contraction>(); });
+  const bool sums_results = has([&](const Node& node) {
+    return node.is<Reduce>() && !picks_extreme(node) && !graph[node.operands[0]].is<Input>();
+  });
+  const bool exponentiates = has([](const Node& node) { return node.applies(Function::exp); });
+
+  std::vector<ProbePlan> plans{{dense}, {swinging}};
+  std::vector<ProbePlan> optional;
+  const auto add = [](std::vector<ProbePlan>& list, const std::vector<ProbeStyle>& styles) {
+    for (const ProbeStyle style : styles) list.push_back({style});
+  };
+  for (const ValueId factor : factor_arguments(graph)) {
+    (covering_of(graph).bits < ample_bits ? plans : optional).push_back({wide, factor});
+  }
+  add_covering(graph, 0, plans);
+  if (multiplies && has(rounds)) {
+    plans.push_back({.style = dense, .gain = linear_gain});
+    add_covering(graph, linear_gain, plans);
+  }
+  add(multiplies ? optional : plans, {full, nan});
+  if (sums_results && has(rounds)) add(plans, {zeros, fours});
+  if (has(picks_extreme)) add(plans, {negative});
+  if (has(picks_extreme) && exponentiates) add(plans, {large_mean, huge, masked});
+
+  const auto wanted = static_cast<size_t>(std::min(ample_effort / effort, ample_probes));
+  optional.insert(optional.end(), plans.begin(), plans.end());
+  for (size_t i = 0; plans.size() < wanted; ++i) plans.push_back(optional[i % optional.size()]);
+  for (const Node& node : graph.nodes()) {
+    if (picks_extreme(node)) add_needles(graph, node, effort, plans);
+  }
+  return plans;
+}
+
+}  // namespace veritune

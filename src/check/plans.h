@@ -1,0 +1,51 @@
+// Which probes a kernel needs; docs/checking.md says what each catches.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "probe/data.h"
+
+namespace veritune {
+
+enum class ProbeStyle : uint8_t {
+  dense,       ///< every term counts, and every clamp is open
+  swinging,    ///< both signs, and large enough that clamps act on both sides
+  wide,        ///< one argument has many bits, and its partner is sparse
+  covering,    ///< fewer bits against a dense partner, so that no single term can lose any
+  full,        ///< every argument has all 24 bits, so only error bounds apply
+  zeros,       ///< activations at which exp is exact, so that a sum of it counts its terms
+  fours,       ///< the same for sqrt and HardSwish
+  needle,      ///< one term of each maximum or minimum is far beyond the others
+  negative,    ///< far below zero, where a maximum that starts from 0 shows
+  large_mean,  ///< far above zero, where an exponential that is not shifted overflows
+  huge,        ///< both
+  masked,      ///< half of the elements are -1e9
+  nan,         ///< a few of the elements are NaN
+};
+
+struct ProbePlan {
+  ProbeStyle style;
+  ValueId subject = 0;  ///< the argument that is wide, or the value that holds needles
+  int gain = 0;         ///< scales the values by a power of two
+  int part = 0;         ///< of a covering probe
+  probe::Needles needles = {};
+};
+
+std::string name_of(const ProbePlan& plan);
+
+/// A long sum has no room for every term to be wide at once. Each element of the argument is then
+/// wide in one of several probes, and zero in the others.
+struct Covering {
+  int bits;
+  int parts;
+};
+
+Covering covering_of(const Graph& graph);
+
+/// The first is dense. `effort` is about how many elements making one probe handles: a small kernel
+/// gets more probes than a large one, because a fault in it touches fewer elements.
+std::vector<ProbePlan> plan_probes(const Graph& graph, double effort);
+
+}  // namespace veritune
