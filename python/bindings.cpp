@@ -10,9 +10,10 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "gil.h"
 #include "import/import.h"
 #include "runtime/module.h"
-#include "support/log.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "support/version.h"
 #include "tune/tune.h"
@@ -24,27 +25,9 @@ namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
-/// Names in a model need not be UTF-8, and neither then are messages.
-nb::str to_python(std::string_view text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
-/// Does `work` without the GIL, then raises its warnings in Python.
-template <class Work>
-auto released(Work work) {
-  std::vector<std::string> warnings;
-  auto result = [&] {
-    const nb::gil_scoped_release release;
-    const WarningScope scope([&](const std::string& warning) { warnings.push_back(warning); });
-    return work();
-  }();
-  for (const std::string& warning : warnings) {
-    nb::module_::import_("warnings")
-        .attr("warn")(to_python(warning), nb::handle(PyExc_RuntimeWarning), 2);
-  }
-  return result;
-}
+using python::to_python;
+using python::WithoutGil;
+using python::Work;
 
 template <class Kind>
 void translate(const char* name) {
@@ -84,27 +67,38 @@ nb::object to_python(const Tensor& tensor) {
 
 nb::list to_python(const Signature& ports) {
   nb::list list;
-  for (const auto& [name, type] : ports)
+  for (const auto& [name, type] : ports) {
     list.append(nb::make_tuple(to_python(name), name_of(type.dtype), type.shape));
+  }
   return list;
 }
 
 nb::dict run(const Module& module, const std::map<std::string, Array>& arrays) {
   NamedTensors inputs;
   for (const auto& [name, array] : arrays) inputs[name] = borrow(name, array);
-  const NamedTensors outputs = released([&] { return module.run(inputs); });
+  const NamedTensors outputs = [&] {
+    const WithoutGil released;
+    return module.run(inputs);
+  }();
   nb::dict result;
-  for (const Port& port : module.outputs())
+  for (const Port& port : module.outputs()) {
     result[to_python(port.name)] = to_python(outputs.at(port.name));
+  }
   return result;
 }
 
 Graph read(const std::variant<nb::bytes, Path>& model, const InputShapes& shapes) {
-  if (const auto* path = std::get_if<Path>(&model))
-    return released([&] { return read_model(*path, shapes); });
+  if (const auto* path = std::get_if<Path>(&model);
+      path && file_starts_with(*path, Artifact::magic)) {
+    throw InputError("{} is a compiled artifact; open it with veritune.load",
+                     quote(path->string()));
+  }
+  if (const auto* path = std::get_if<Path>(&model)) {
+    return Work().run([&] { return read_model(*path, shapes); });
+  }
   const auto& bytes = std::get<nb::bytes>(model);
   const std::string_view content(bytes.c_str(), bytes.size());
-  return released([&] { return parse_model(content, shapes); });
+  return Work().run([&] { return parse_model(content, shapes); });
 }
 
 nb::dict to_python(const TuneProgress& progress) {
@@ -122,13 +116,13 @@ nb::dict to_python(const TuneProgress& progress) {
 nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
                      std::optional<double> budget, std::optional<int64_t> trials,
                      std::optional<uint64_t> seed, const nb::callable& on_progress) {
+  Work work;
   // Calling into Python is also what lets Ctrl-C through.
   const TuneOptions tuning{budget, trials, seed, [&](const TuneProgress& progress) {
-                             const nb::gil_scoped_acquire acquire;
-                             on_progress(to_python(progress));
+                             work.call_python([&] { on_progress(to_python(progress)); });
                              return true;
                            }};
-  const Tuned tuned = released([&] { return tune(graph, tuning, options); });
+  const Tuned tuned = work.run([&] { return tune(graph, tuning, options); });
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
   return nb::make_tuple(std::make_shared<Module>(tuned.compiled->artifact, options.threads),
                         to_python(tuned.progress));
@@ -160,7 +154,7 @@ void bind(nb::module_& core) {
       .def("run", run)
       .def("save",
            [](const Module& module, const Path& path) {
-             const nb::gil_scoped_release release;
+             const WithoutGil released;
              module.artifact().save(path);
            })
       .def_prop_ro("inputs", [](const Module& module) { return to_python(module.inputs()); })
@@ -168,12 +162,12 @@ void bind(nb::module_& core) {
       .def_prop_ro("threads", &Module::threads);
 
   core.def("compile", [](const Graph& graph, const CompileOptions& options) {
-    return released([&] {
+    return Work().run([&] {
       return std::make_shared<Module>(compile(graph, options).artifact, options.threads);
     });
   });
   core.def("load", [](const Path& path, int64_t threads, bool strict) {
-    return released([&] {
+    return Work().run([&] {
       const auto artifact = Artifact::load(path);
       report_fallbacks(*artifact, strict);
       return std::make_shared<Module>(artifact, resolve_threads(threads));

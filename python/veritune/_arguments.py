@@ -30,6 +30,11 @@ def to_path(what: str, value: PathLike) -> Path:
     return Path(value)
 
 
+def to_text(value: object) -> str:
+    """A name that can cross into C++, which a lone surrogate cannot."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 def to_count(what: str, value: int) -> int:
     try:
         count = operator.index(value)
@@ -48,13 +53,13 @@ def to_options(
     target: str, threads: int | None, db: PathLike | None, strict: bool
 ) -> _core.Options:
     store = None if db is None else to_path("db", db)
-    return _core.Options(str(target), to_threads(threads), store, bool(strict))
+    return _core.Options(to_text(target), to_threads(threads), store, bool(strict))
 
 
 def to_graph(model: Model, shapes: Shapes | None) -> _core.Graph:
     try:
         fixed = {
-            str(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
+            to_text(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
             for name, shape in ({} if shapes is None else shapes).items()
         }
     except (AttributeError, TypeError):

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -90,8 +91,10 @@ def tune(
         if progress is not None:
             progress(TuneProgress(**fields))
 
-    if not isinstance(budget, Real | None):
+    if not isinstance(budget, Real | None) or abs(budget or 0) > sys.float_info.max:
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
+    if not (progress is None or callable(progress)):
+        raise InputError(f"progress must be a function, not {progress!r:.60}")
     options = to_options(target, threads, db, strict)
     native, fields = _core.tune(
         to_graph(model, shapes),

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from veritune import _core
-from veritune._arguments import PathLike, to_array, to_path
+from veritune._arguments import PathLike, to_array, to_path, to_text
 from veritune._errors import InputError
 
 
@@ -50,7 +50,7 @@ class Module:
         """
         if not isinstance(inputs, Mapping):
             raise InputError(f"the inputs must be a dict with the keys {list(self.inputs)}")
-        return self._native.run({str(name): to_array(name, x) for name, x in inputs.items()})
+        return self._native.run({to_text(name): to_array(name, x) for name, x in inputs.items()})
 
     def save(self, path: PathLike) -> None:
         """Write a .vtm artifact, replacing the file atomically."""

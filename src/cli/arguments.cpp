@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -52,7 +53,9 @@ void add_commands(CLI::App& app, Arguments& to) {
   tune->add_option("--budget", to.budget, "How long to tune, such as 90s or 5m (default: 60s)")
       ->type_name("TIME");
   tune->add_option("--trials", to.trials, "How many schedules to try")->type_name("N");
-  tune->add_option("--seed", to.seed, "Seed the search")->type_name("N");
+  tune->add_option("--seed", to.seed, "Seed the search")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
   tune->add_option("-o,--output", to.output, "Also write the tuned model")->type_name("OUT.vtm");
 
   add("compile", "Compile with the best records, else defaults", model)
@@ -85,6 +88,17 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   app.set_version_flag("--version", fmt::format("veritune {}", version));
   app.require_subcommand(0, 1);
   add_commands(app, arguments);
+  if (count > 1 && words[1][0] != '-') {
+    const auto commands = app.get_subcommands([](const CLI::App*) { return true; });
+    if (std::ranges::count(commands, words[1], &CLI::App::get_name) == 0) {
+      throw InputError(
+          "unknown command {}; the commands are {}", quote(words[1]),
+          join(commands, ", ", [](const CLI::App* command) { return command->get_name(); }));
+    }
+  }
+  if (std::count(words, words + count, std::string_view()) > 0) {
+    throw InputError("an argument is empty");
+  }
   try {
     app.parse(count, words);
   } catch (const CLI::Success& request) {
@@ -121,8 +135,9 @@ InputShapes parse_shapes(const std::vector<std::string>& texts) {
     const char* end = text.data() + text.size();
     for (const char* next = &text[equals]; next != end;) {
       const auto [after, error] = std::from_chars(next + 1, end, shape.emplace_back());
-      if (error != std::errc() || (after != end && *after != 'x' && *after != ','))
+      if (error != std::errc() || (after != end && *after != 'x' && *after != ',')) {
         throw malformed();
+      }
       next = after;
     }
     validate_shape(shape);

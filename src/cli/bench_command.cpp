@@ -27,16 +27,18 @@ Measurement measure(const Module& module, const NamedTensors& inputs, double sec
     const Stopwatch one;
     module.run(inputs, &steps);
     measurement.latencies.push_back(one.seconds());
-    for (size_t step = 0; step < steps.size(); ++step)
+    for (size_t step = 0; step < steps.size(); ++step) {
       measurement.steps[step].push_back(steps[step]);
+    }
   }
   return measurement;
 }
 
 NamedTensors generated_for(const Signature& ports) {
   NamedTensors inputs;
-  for (const Tensor& tensor : generated_inputs(ports))
+  for (const Tensor& tensor : generated_inputs(ports)) {
     inputs.emplace(ports[inputs.size()].name, tensor);
+  }
   return inputs;
 }
 

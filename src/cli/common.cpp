@@ -87,7 +87,7 @@ std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
   return artifact;
 }
 
-void require_output(const Arguments& arguments) {
+void require_output(const Arguments& arguments, const std::string& extension) {
   if (arguments.output.empty()) return;
   require_replaceable(arguments.output);
   const fs::path store = arguments.db.empty() ? default_store_path() : fs::path(arguments.db);
@@ -100,6 +100,12 @@ void require_output(const Arguments& arguments) {
       throw InputError("the output would replace {}, which this command reads",
                        quote(read.string()));
     }
+  }
+  const std::string& output = arguments.output;
+  if (!output.ends_with(extension) && fs::exists(output) && !fs::is_empty(output) &&
+      !file_starts_with(output, extension == ".vtm" ? Artifact::magic : "PK")) {
+    throw InputError("{} exists and is not a {} file; remove it first to replace it", quote(output),
+                     extension);
   }
 }
 
@@ -140,8 +146,9 @@ std::string to_text(const ModelVerdict& verdict) {
 std::string table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const std::vector<std::string>& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
+    for (size_t column = 0; column < row.size(); ++column) {
       widths[column] = std::max(widths[column], row[column].size());
+    }
   }
   std::string text;
   for (const std::vector<std::string>& row : rows) {

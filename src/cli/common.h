@@ -27,7 +27,9 @@ std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
                                                 const std::optional<NamedTensors>& inputs);
 
 /// Fails before the work, not after it, if --output cannot be written or names a file being read.
-void require_output(const Arguments& arguments);
+/// A file that holds something is replaced only if it has the `extension`, or an artifact's or an
+/// archive's signature: it could be the model's external data.
+void require_output(const Arguments& arguments, const std::string& extension);
 
 /// Writes the artifact if --output was given, and adds what was compiled to the report.
 void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report);

@@ -29,8 +29,9 @@ Report inspect_model(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const int64_t size = element_count(node.shape());
     if (node.is<Constant>()) parameters += size;
-    if (node.is<Contraction>())
+    if (node.is<Contraction>()) {
       products += static_cast<double>(size * element_count(reduced_extents(node)));
+    }
   }
   report.json.update(
       {{"nodes", graph.size()}, {"parameters", parameters}, {"multiply_adds", products}});

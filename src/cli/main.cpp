@@ -1,27 +1,29 @@
-#include <cstdio>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <map>
 #include <new>
 
 #include "cli/commands.h"
 #include "support/files.h"
+#include "support/log.h"
 
 namespace veritune::cli {
 namespace {
 
 Report failure(Exit status, const std::string& message) {
-  fmt::print(stderr, "error: {}\n", message);
+  print_diagnostic("error: " + message + "\n");
   return {{{"error", message}}, "", status};
 }
 
-/// `json` is set as soon as the command line is understood, so that errors can follow it too.
-Report execute(int count, const char* const* words, bool& json) {
+Report execute(int count, const char* const* words) {
   const std::map<std::string, Report (*)(const Arguments&)> commands{
       {"tune", tune_command},   {"compile", compile_command}, {"run", run_command},
       {"bench", bench_command}, {"check", check_command},     {"inspect", inspect_command}};
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
-    if (!arguments) return {};
-    json = arguments->json;
+    if (!arguments) return {nullptr};
     return commands.at(arguments->command)(*arguments);
   } catch (const InputError& error) {
     return failure(Exit::bad_input, error.what());
@@ -37,11 +39,17 @@ Report execute(int count, const char* const* words, bool& json) {
 }
 
 Exit run(int count, const char* const* words) {
-  bool json = false;
-  Report report = execute(count, words, json);
+  // A file that we open must not take the place of a closed standard stream.
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+  Report report = execute(count, words);
+  // Looked for here, so that a command line which does not parse gets an object too.
+  const bool json =
+      std::count(words, words + count, std::string_view("--json")) > 0 && !report.json.is_null();
   // Names from a model need not be UTF-8.
   if (json) report.text = report.json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-  if (!write_all(fileno(stdout), as_bytes(report.text))) {
+  if (!write_all(STDOUT_FILENO, as_bytes(report.text))) {
     return failure(Exit::failure, "cannot write to standard output: " + last_system_error()).status;
   }
   return report.status;

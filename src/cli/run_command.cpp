@@ -11,8 +11,8 @@ namespace {
 std::string preview(const Tensor& tensor) {
   constexpr size_t shown = 6;
   const std::span<float> elements = tensor.elements<float>();
-  const std::string start = join(elements.first(std::min(shown, elements.size())), " ",
-                                 [](float x) { return fmt::format("{:.6g}", x); });
+  std::string start = join(elements.first(std::min(shown, elements.size())), " ",
+                           [](float x) { return fmt::format("{:.6g}", x); });
   if (elements.size() <= shown) return start;
   const auto largest = std::ranges::max_element(elements);
   return fmt::format("{} ... (largest {:.6g} at {})", start, *largest, largest - elements.begin());
@@ -21,7 +21,7 @@ std::string preview(const Tensor& tensor) {
 }  // namespace
 
 Report run_command(const Arguments& arguments) {
-  require_output(arguments);
+  require_output(arguments, ".npz");
   const NamedTensors inputs = read_inputs(arguments).value_or(NamedTensors());
   const Module module(read_or_compile(arguments, inputs), arguments.threads);
   const NamedTensors outputs = module.run(inputs);

@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
 
 #include "cli/common.h"
 #include "support/log.h"
@@ -36,26 +35,26 @@ class ProgressDisplay {
     next_ = progress.seconds + (on_terminal_ ? 0.1 : 10);
     constexpr size_t width = 20;
     const auto filled = static_cast<size_t>(progress.fraction * width);
-    const std::string state = progress.initial_latency == 0
-                                  ? fmt::format("checking {} kernels", progress.tasks)
-                                  : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}",
-                                                progress.trials, progress.initial_latency * 1e3,
-                                                progress.latency * 1e3, rejections(progress));
+    const std::string state =
+        progress.initial_latency == 0
+            ? fmt::format("checking a first schedule for {} tasks", progress.tasks)
+            : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}", progress.trials,
+                          progress.initial_latency * 1e3, progress.latency * 1e3,
+                          rejections(progress));
     clear();
-    fmt::print(stderr, "[{}{}] {:3.0f} s  {}{}", std::string(filled, '#'),
-               std::string(width - filled, '.'), progress.seconds, state, on_terminal_ ? "" : "\n");
+    print_diagnostic(fmt::format("[{}{}] {:3.0f} s  {}{}", std::string(filled, '#'),
+                                 std::string(width - filled, '.'), progress.seconds, state,
+                                 on_terminal_ ? "" : "\n"));
   }
 
   void clear() const {
-    if (on_terminal_) fmt::print(stderr, "\r\033[K");
+    if (on_terminal_) print_diagnostic("\r\033[K");
   }
 
   ProgressDisplay() = default;
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() {
-    if (on_terminal_) std::fputs("\r\033[K", stderr);
-  }
+  ~ProgressDisplay() { clear(); }
 
  private:
   bool on_terminal_ = isatty(STDERR_FILENO) != 0;
@@ -65,7 +64,7 @@ class ProgressDisplay {
 }  // namespace
 
 Report tune_command(const Arguments& arguments) {
-  require_output(arguments);
+  require_output(arguments, ".vtm");
   TuneOptions tuning{.trials = arguments.trials, .seed = arguments.seed};
   if (!arguments.budget.empty()) tuning.budget = parse_seconds(arguments.budget);
   const Graph model = read_graph(arguments);
@@ -73,7 +72,7 @@ Report tune_command(const Arguments& arguments) {
   ProgressDisplay display;
   const WarningScope warnings([&](const std::string& message) {
     display.clear();
-    fmt::print(stderr, "warning: {}\n", message);
+    print_diagnostic("warning: " + message + "\n");
   });
   tuning.on_progress = [&](const TuneProgress& progress) {
     display.show(progress);
@@ -82,6 +81,7 @@ Report tune_command(const Arguments& arguments) {
   stop_on_interrupt();
   const auto [progress, compiled] = tune(model, tuning, compile_options(arguments));
 
+  const bool finished = compiled && interrupted == 0;
   Report report;
   report.json = {{"trials", progress.trials},
                  {"rejected", Json(progress.rejected)},
@@ -90,15 +90,15 @@ Report tune_command(const Arguments& arguments) {
                  {"seconds", progress.seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3},
-                 {"interrupted", !compiled}};
-  report.text = fmt::format("{} trials on {} kernels in {:.0f} s{}, {}\n", progress.trials,
+                 {"interrupted", !finished}};
+  report.text = fmt::format("{} trials on {} tasks in {:.0f} s{}, {}\n", progress.trials,
                             progress.tasks, progress.seconds,
                             progress.earlier_trials > 0
                                 ? fmt::format(" after {} earlier ones", progress.earlier_trials)
                                 : "",
                             rejections(progress));
-  if (compiled) {
-    report.text += fmt::format("kernel time {:.2f} ms, from {:.2f} ms\n", progress.latency * 1e3,
+  if (compiled && finished) {
+    report.text += fmt::format("kernel time {:.3f} ms, from {:.3f} ms\n", progress.latency * 1e3,
                                progress.initial_latency * 1e3);
     finish_compiling(arguments, *compiled, report);
   } else {

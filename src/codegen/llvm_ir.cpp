@@ -214,8 +214,9 @@ class Translator {
   Value* element(loop::Buffer buffer, const Affine& position) {
     const Affine moving = position - position.constant();
     Value*& base = bases_[{buffer, moving}];
-    if (base == nullptr)
+    if (base == nullptr) {
       base = builder_.CreateGEP(builder_.getFloatTy(), buffers_[buffer], index(moving));
+    }
     return builder_.CreateConstGEP1_64(builder_.getFloatTy(), base, position.constant());
   }
 

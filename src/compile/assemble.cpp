@@ -72,10 +72,12 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& se
   model.arena = plan.arena;
   model.answer = std::move(answer);
   model.fallbacks = selection.fallbacks;
-  for (const auto& [name, type] : input_signature(graph))
+  for (const auto& [name, type] : input_signature(graph)) {
     model.inputs.push_back(port_of(name, type));
-  for (const auto& [name, value] : graph.outputs())
+  }
+  for (const auto& [name, value] : graph.outputs()) {
     model.outputs.push_back(port_of(name, graph[value].type));
+  }
 
   WeightLayout weights(graph);
   std::map<std::pair<std::string, Schedule>, uint32_t> numbers;

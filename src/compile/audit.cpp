@@ -46,8 +46,9 @@ Audit audit(const Graph& model, CompileOptions options, const std::optional<Name
   const Compiled compiled = compile(model, bench);
   Audit result{compiled.artifact, audit_kernels(bench, compiled.artifact->model()),
                compiled.verdict};
-  if (inputs)
+  if (inputs) {
     result.model = bench.check_model(*compiled.artifact, given, *reference_answer(model, given));
+  }
   return result;
 }
 

@@ -59,8 +59,9 @@ int64_t place(std::vector<Tenant>& tenants) {
   for (auto tenant = tenants.begin(); tenant != tenants.end(); ++tenant) {
     std::set<std::pair<int64_t, int64_t>> taken;
     for (auto other = tenants.begin(); other != tenant; ++other) {
-      if (overlap(other->steps, tenant->steps))
+      if (overlap(other->steps, tenant->steps)) {
         taken.emplace(other->offset, other->offset + other->size);
+      }
     }
     for (const auto& [begin, end] : taken) {
       if (tenant->offset + tenant->size > begin) tenant->offset = std::max(tenant->offset, end);
@@ -93,8 +94,9 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls) {
   for (int64_t step = 0; step < std::ssize(calls); ++step) {
     for (const ValueId value : values_of(graph, calls[step])) {
       const ValueId owner = part_of(value).owner;
-      if (!homes.contains(owner))
+      if (!homes.contains(owner)) {
         lifetimes.emplace(owner, Interval{step, step}).first->second.high = step;
+      }
     }
   }
   constexpr int64_t cache_line = 16;
@@ -105,8 +107,9 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls) {
   }
 
   MemoryPlan plan{{}, place(tenants)};
-  for (const Tenant& tenant : tenants)
+  for (const Tenant& tenant : tenants) {
     homes[tenant.owner] = {tenant.offset, 0, format::Space::arena};
+  }
   for (const Call& call : calls) {
     for (const ValueId value : values_of(graph, call)) {
       const Part part = part_of(value);

@@ -71,8 +71,9 @@ std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kerne
     const Code code = bench.build(kernel, schedule);
     const Verdict verdict = bench.check(kernel, code);
     if (verdict.passed()) {
-      for (size_t i = earlier; i < fallbacks.size(); ++i)
+      for (size_t i = earlier; i < fallbacks.size(); ++i) {
         fallbacks[i]->replacement = to_string(schedule);
+      }
       return CheckedKernel{schedule, code};
     }
     bench.records().add({digest_of(kernel), to_string(schedule), describe(kernel), verdict.outcome,

@@ -64,7 +64,7 @@ std::string Scanner::quoted() {
 std::byte Scanner::hex_byte() {
   unsigned value = 0;
   if (rest_.size() < 2 ||
-      std::from_chars(rest_.data(), rest_.data() + 2, value, 16).ptr != rest_.data() + 2) {
+      std::from_chars(&rest_[0], &rest_[1] + 1, value, 16).ptr != &rest_[1] + 1) {
     fail("two hexadecimal digits");
   }
   rest_.remove_prefix(2);

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "records/store.h"
+#include "support/files.h"
+#include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -12,8 +14,9 @@ namespace {
 using sqlite::Field;
 using sqlite::Row;
 
-/// Larger answers are computed again, so that a store stays small.
+/// Larger and older answers are computed again, so that a store stays small.
 constexpr size_t largest_answer = size_t{8} << 20;
+constexpr int64_t most_answers = 32;
 
 std::string select(std::string_view columns, std::string_view table, std::string_view key) {
   return fmt::format(
@@ -25,6 +28,7 @@ std::string select(std::string_view columns, std::string_view table, std::string
 
 Records::Records(const std::optional<std::filesystem::path>& path, RecordScope scope)
     : name_(quote(path.value_or(default_store_path()).string())),
+      is_default_(!path),
       scope_(std::move(scope)),
       database_(open_store(path)) {}
 
@@ -39,7 +43,12 @@ std::vector<Row> Records::read(const std::string& statement, const std::string& 
   try {
     return database_.query(statement, in_scope({key}));
   } catch (const sqlite::Failure& failure) {
-    throw InputError("cannot read the record store {}: {}", name_, failure.what());
+    const std::string trouble =
+        fmt::format("cannot read the record store {}: {}", name_, failure.what());
+    if (!is_default_) throw InputError("{}", trouble);
+    warn(trouble + "; nothing will be remembered until it is repaired or deleted");
+    database_ = open_memory_store();
+    return {};
   }
 }
 
@@ -47,10 +56,16 @@ void Records::write(const std::string& statement, const std::vector<Field>& valu
   const std::scoped_lock lock(mutex_);
   try {
     database_.query(statement, in_scope(values));
+    return;
   } catch (const sqlite::Failure& failure) {
     warn(fmt::format("cannot write the record store {}: {}; nothing more will be remembered", name_,
                      failure.what()));
+  }
+  try {
     database_ = database_.copy_to_memory();
+    database_.query(statement, in_scope(values));
+  } catch (const sqlite::Failure&) {
+    database_ = open_memory_store();  // the file is damaged, not just read-only
     database_.query(statement, in_scope(values));
   }
 }
@@ -98,14 +113,19 @@ void Records::set_verdict(const std::string& code, const VerdictRecord& verdict)
 }
 
 std::optional<std::string> Records::answer(const std::string& model) {
-  const std::vector<Row> rows =
-      read("SELECT answer FROM answers WHERE compiler = ?3 AND model = ?4", model);
-  return rows.empty() ? std::nullopt : std::optional(rows[0].text(0));
+  for (const Row& row :
+       read("SELECT answer, checksum FROM answers WHERE compiler = ?3 AND model = ?4", model)) {
+    // A damaged answer would accuse right code.
+    if (static_cast<int64_t>(checksum(as_bytes(row.text(0)))) == row.integer(1)) return row.text(0);
+  }
+  return std::nullopt;
 }
 
 void Records::set_answer(const std::string& model, std::span<const std::byte> answer) {
-  if (answer.size() <= largest_answer)
-    write("REPLACE INTO answers VALUES (?3, ?4, ?5)", {model, answer});
+  if (answer.size() > largest_answer) return;
+  write("REPLACE INTO answers VALUES (?3, ?4, ?5, ?6)",
+        {model, answer, static_cast<int64_t>(checksum(answer))});
+  write("DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?4", {most_answers});
 }
 
 std::vector<KernelSummary> summarize_store(const std::filesystem::path& path) {

@@ -67,6 +67,7 @@ class Records {
   std::vector<sqlite::Field> in_scope(const std::vector<sqlite::Field>& values) const;
 
   std::string name_;
+  bool is_default_;
   RecordScope scope_;
   std::mutex mutex_;
   sqlite::Database database_;

@@ -29,7 +29,7 @@ CREATE TABLE IF NOT EXISTS verdicts (
   code TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL,
   PRIMARY KEY (device, threads, compiler, code));
 CREATE TABLE IF NOT EXISTS answers (
-  compiler TEXT NOT NULL, model TEXT NOT NULL, answer BLOB NOT NULL,
+  compiler TEXT NOT NULL, model TEXT NOT NULL, answer BLOB NOT NULL, checksum INTEGER NOT NULL,
   PRIMARY KEY (compiler, model));
 )sql";
 
@@ -63,8 +63,9 @@ Database with_schema(Database database) {
 Database open_file(const fs::path& path, Database::Access access) {
   std::error_code error;
   const fs::path absolute = fs::absolute(path, error);
-  if (!error && access == Database::Access::create)
+  if (!error && access == Database::Access::create) {
     fs::create_directories(absolute.parent_path(), error);
+  }
   if (error) throw sqlite::Failure("{}", error.message());
   return {absolute, access};
 }
@@ -85,6 +86,10 @@ fs::path default_store_path() {
   return cache / "veritune" / "records.db";
 }
 
+Database open_memory_store() {
+  return with_schema(Database::in_memory());
+}
+
 Database open_store(const std::optional<fs::path>& path) {
   const fs::path file = path.value_or(default_store_path());
   try {
@@ -92,14 +97,14 @@ Database open_store(const std::optional<fs::path>& path) {
   } catch (const sqlite::Failure& failure) {
     if (path) throw InputError("{}", trouble_with(file, failure));
     warn(trouble_with(file, failure) + "; nothing will be remembered");
-    return with_schema(Database::in_memory());
+    return open_memory_store();
   }
 }
 
 Database open_existing_store(const fs::path& path) {
   try {
     Database database = open_file(path, Database::Access::existing);
-    return has_schema(database) ? database : with_schema(Database::in_memory());
+    return has_schema(database) ? database : open_memory_store();
   } catch (const sqlite::Failure& failure) {
     throw InputError("{}", trouble_with(path, failure));
   }

@@ -19,6 +19,8 @@ std::filesystem::path default_store_path();
 /// trouble with the default one is a warning, and gives a store in memory.
 sqlite::Database open_store(const std::optional<std::filesystem::path>& path);
 
+sqlite::Database open_memory_store();
+
 /// Changes nothing.
 sqlite::Database open_existing_store(const std::filesystem::path& path);
 

@@ -61,8 +61,9 @@ Signature format::to_signature(const std::vector<std::shared_ptr<PortT>>& ports)
   Signature signature;
   for (const std::shared_ptr<PortT>& port : ports) {
     const std::optional<DType> dtype = dtype_named(port->dtype);
-    if (!dtype)
+    if (!dtype) {
       throw InputError("{} has the unknown dtype {}", quote(port->name), quote(port->dtype));
+    }
     signature.push_back({port->name, {*dtype, port->shape}});
   }
   return signature;

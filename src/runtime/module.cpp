@@ -30,13 +30,15 @@ struct Module::Workspace {
   Workspace(const format::ModelT& model, int threads)
       : pool(threads), arena(model.arena * sizeof(float)) {
     int64_t most_scratch = 0;
-    for (const auto& kernel : model.kernels)
+    for (const auto& kernel : model.kernels) {
       most_scratch = std::max(most_scratch, kernel->code->scratch);
+    }
     for (int thread = 0; thread < threads; ++thread) {
       scratch.push_back(floats(scratch_pages.emplace_back(most_scratch * sizeof(float)).data()));
     }
-    for (const auto& step : model.steps)
+    for (const auto& step : model.steps) {
       buffers.resize(std::max(buffers.size(), step->slots.size()));
+    }
   }
 
   ThreadPool pool;
@@ -55,6 +57,7 @@ Module::Module(std::shared_ptr<const Artifact> artifact, int threads)
       threads_(resolve_threads(threads)) {
   const format::ModelT& model = artifact_->model();
   require_host_support(model.isa);
+  fork_count();  // counts from now on
   kernels_.reserve(model.kernels.size());
   for (const auto& kernel : model.kernels) kernels_.emplace_back(*kernel->code);
 }

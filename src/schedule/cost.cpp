@@ -32,8 +32,9 @@ double real(int64_t number) {
 int64_t slide_per_row(const Stage& stage, const Nest& nest, const Read& read) {
   if (nest.schedule.along_terms || !uses(read.access, nest.vector_axis)) return 0;
   for (const Affine& index : read.access) {
-    if (index.coefficient(stage.reduced.back()) == 1)
+    if (index.coefficient(stage.reduced.back()) == 1) {
       return std::abs(index.coefficient(nest.row_axis));
+    }
   }
   return 0;
 }

@@ -75,8 +75,9 @@ class NestLowering {
                [&](const Affine& origin, const TileClass& kind) {
                  tile_.rows.clear();
                  for (int64_t row = 0; row < kind.size; ++row) add_row(origin, kind.origins, row);
-                 if (nest_.schedule.prefetch)
+                 if (nest_.schedule.prefetch) {
                    number_pass(origin - begin, nest_.spans[outer].extent * scale);
+                 }
                  inside();
                });
   }

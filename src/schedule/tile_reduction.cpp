@@ -73,8 +73,9 @@ class Reduction {
         const auto inside = [&](const Point& row) {
           return read.access[dimension].bounds(row.ranges).within(read.shape[dimension]);
         };
-        if (!tested_[term][dimension] && !std::ranges::all_of(rows_, inside))
+        if (!tested_[term][dimension] && !std::ranges::all_of(rows_, inside)) {
           visit(term, dimension);
+        }
       }
     }
   }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <random>
 #include <system_error>
 
@@ -103,19 +102,6 @@ void require_replaceable(const fs::path& path) {
   if (access(destination_of(path).parent_path().c_str(), W_OK | X_OK) != 0) {
     cannot("write", path, last_system_error());
   }
-}
-
-TemporaryFolder::TemporaryFolder() {
-  std::error_code ignored;
-  const fs::path parent = fs::temp_directory_path(ignored);
-  std::string name = (parent.empty() ? "/tmp" : parent) / "veritune-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) cannot("create", name, last_system_error());
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
 }
 
 std::string last_system_error() {

@@ -57,20 +57,6 @@ void replace_file(const std::filesystem::path& path, std::span<const std::byte> 
 /// Throws now the error that `replace_file` would throw after long work.
 void require_replaceable(const std::filesystem::path& path);
 
-/// A new temporary directory, removed with its content.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
 /// What `errno` says.
 std::string last_system_error();
 

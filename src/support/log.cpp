@@ -1,7 +1,6 @@
 #include "support/log.h"
 
-#include <fmt/core.h>
-
+#include <cstdio>
 #include <utility>
 
 namespace veritune {
@@ -11,11 +10,15 @@ thread_local WarningHandler current_handler;
 
 }  // namespace
 
+void print_diagnostic(const std::string& text) {
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
 void warn(const std::string& message) {
   if (current_handler) {
     current_handler(message);
   } else {
-    fmt::print(stderr, "warning: {}\n", message);
+    print_diagnostic("warning: " + message + "\n");
   }
 }
 

@@ -20,6 +20,11 @@ double seconds_of(const Contest::Team& team) {
   return total;
 }
 
+/// Tuning seldom gains much over 10%, so the chance halves with each such step of the gap.
+double catch_up_chance(double closeness) {
+  return 0.7 * std::pow(closeness, 6);
+}
+
 }  // namespace
 
 Contest::Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses)
@@ -53,8 +58,9 @@ void Contest::settle(bool cold_weights) {
   for (size_t team = 0, runner = 0; team < teams_.size(); ++team) {
     if (!is_complete(teams_[team])) continue;
     double total = 0;
-    for (size_t member = 0; member < teams_[team].size(); ++member)
+    for (size_t member = 0; member < teams_[team].size(); ++member) {
       total += median(race.seconds[runner++]);
+    }
     if (total < least) {
       least = total;
       leader_ = team;
@@ -73,7 +79,7 @@ double Contest::stake_of(const Task& task) const {
     const auto appearances = static_cast<double>(std::ranges::count(teams_[team], &task));
     if (appearances == 0 || !is_complete(teams_[team])) continue;
     const double closeness = std::min(1.0, seconds_of(teams_[leader_]) / seconds_of(teams_[team]));
-    stake += appearances * (team == leader_ ? 1 : 0.7 * std::pow(closeness, 6));
+    stake += appearances * (team == leader_ ? 1 : catch_up_chance(closeness));
   }
   return stake * static_cast<double>(uses_);
 }

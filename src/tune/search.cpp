@@ -23,8 +23,9 @@ void Search::rank_neighbours() {
   groups_.resize(moves.size());
   for (size_t group = 0; group < moves.size(); ++group) {
     std::vector<std::pair<double, Schedule>> scored;
-    for (const Schedule& schedule : moves[group])
+    for (const Schedule& schedule : moves[group]) {
       scored.emplace_back(space_.estimate(schedule), schedule);
+    }
     std::ranges::sort(scored);
     groups_[group].ranked.clear();
     for (const auto& [cycles, schedule] : scored) {
@@ -39,15 +40,16 @@ std::optional<Schedule> Search::propose(std::mt19937_64& random) {
   for (Group& group : groups_) {
     std::erase_if(group.ranked,
                   [&](const Schedule& one) { return tried_.contains(to_string(one)); });
-    if (!group.ranked.empty() && (next == nullptr || group.proposed < next->proposed))
+    if (!group.ranked.empty() && (next == nullptr || group.proposed < next->proposed)) {
       next = &group;
+    }
   }
   if (next == nullptr) return std::nullopt;
   // The top of a ranking is full of near twins, so the reach widens as the group is explored.
   const double reach =
       std::min<double>(static_cast<double>(next->ranked.size()), 4 + 4 * next->proposed++);
   const double draw = std::uniform_real_distribution()(random);
-  const Schedule chosen = next->ranked[static_cast<size_t>(reach * draw * draw)];
+  Schedule chosen = next->ranked[static_cast<size_t>(reach * draw * draw)];
   mark_tried(to_string(chosen));
   return chosen;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/log.h"
 #include "support/statistics.h"
 
 namespace veritune {
@@ -36,8 +37,12 @@ Task::Task(Workbench& bench, const Kernel& kernel, bool cold_weights)
       search_(Space(kernel, bench.machine())) {}
 
 void Task::prepare() {
-  Fallbacks ignored;  // the final compile reports those that still matter
-  incumbent_ = first_passing(bench_, kernel_, ignored);
+  Fallbacks failures;
+  incumbent_ = first_passing(bench_, kernel_, failures);
+  // The final compile will not mention these if another schedule wins.
+  for (const auto& failure : failures) {
+    warn(fmt::format("{} failed its check ({})", failure->kernel, failure->reason));
+  }
   if (!incumbent_) return;
   search_.move_to(incumbent_->schedule);
   bench_.probes(kernel_);
@@ -48,22 +53,29 @@ Candidate Task::incumbent() const {
   return {bench_.probes(kernel_), incumbent_->code};
 }
 
+std::optional<double> Task::recorded_seconds(const Schedule& schedule) const {
+  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
+    if (trial.champion && trial.schedule == to_string(schedule)) return trial.seconds;
+  }
+  return std::nullopt;
+}
+
 int64_t Task::start() {
   if (!incumbent_) return 0;
-  const std::vector<TrialRecord> earlier = bench_.records().trials(digest_);
-  trials_ = std::max<int64_t>(std::ssize(earlier) - 1, 0);  // the first incumbent was no trial
-  const auto own =
-      std::ranges::find(earlier, to_string(incumbent_->schedule), &TrialRecord::schedule);
-  if (own != earlier.end() && own->champion) seconds_ = own->seconds.value_or(0);
-  if (seconds_ > 0) return trials_;
-
-  const Race race = bench_.race({incumbent()}, 7, cold_weights_);
-  if (race.verdict.passed()) {
+  // The first incumbent was no trial.
+  trials_ = std::max<int64_t>(std::ssize(bench_.records().trials(digest_)) - 1, 0);
+  const Schedule schedule = incumbent_->schedule;
+  if (!recorded_seconds(schedule)) {
+    const Race race = bench_.race({incumbent()}, 7, cold_weights_);
+    if (!race.verdict.passed()) {
+      depose(race.verdict);
+      return trials_;
+    }
     seconds_ = median(race.seconds[0]);
-    record(incumbent_->schedule, race.verdict, seconds_, true);
-    return trials_;
+    record(schedule, race.verdict, seconds_, true);
   }
-  depose(race.verdict);
+  // If another tuner recorded a time first, all later times must be scaled from that one.
+  seconds_ = recorded_seconds(schedule).value_or(seconds_);
   return trials_;
 }
 
@@ -82,8 +94,9 @@ void Task::retest() {
 
 std::optional<Schedule> Task::propose(std::mt19937_64& random) {
   // Another tuner may have been at work on the same store.
-  for (const TrialRecord& trial : bench_.records().trials(digest_))
+  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
     search_.mark_tried(trial.schedule);
+  }
   std::optional<Schedule> proposal = search_.propose(random);
   exhausted_ = !proposal;
   if (proposal) {
@@ -114,7 +127,7 @@ Verdict Task::challenge(const Schedule& schedule, const Code& code) {
   record(schedule, verdict, seconds_ * ratio, wins);
   if (wins) {
     incumbent_ = {schedule, code};
-    seconds_ *= ratio;
+    seconds_ = recorded_seconds(schedule).value_or(seconds_ * ratio);
     search_.move_to(schedule);
     stale_trials_ = 0;
     ++changes_;

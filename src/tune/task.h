@@ -42,6 +42,7 @@ class Task {
   void retest();
 
  private:
+  std::optional<double> recorded_seconds(const Schedule& schedule) const;
   void depose(const Verdict& verdict);
   void record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion);
 

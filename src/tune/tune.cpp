@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/parallel.h"
 #include "support/process.h"
 #include "tune/contest.h"
@@ -16,8 +17,12 @@ namespace {
 /// Alternatives are raced again each time this share of the budget has gone.
 constexpr double settling_interval = 0.25;
 
+/// Kept back from the budget, for the last races and the final compile.
+constexpr double closing_seconds_per_task = 0.03;
+constexpr double closing_seconds_per_weight_byte = 1e-8;
+
 TuneOptions validated(TuneOptions options) {
-  if (options.budget && !(*options.budget > 0 && std::isfinite(*options.budget))) {
+  if (options.budget && (*options.budget <= 0 || !std::isfinite(*options.budget))) {
     throw InputError("the budget is {} seconds, but must be positive", *options.budget);
   }
   if (options.trials && *options.trials < 0) {
@@ -51,17 +56,21 @@ class Tuner {
     settle();
     progress_.initial_latency = progress_.latency;
 
-    // What the last races and the final compile will take.
-    reserve_ =
-        0.03 * static_cast<double>(tasks_.size()) + 1e-8 * static_cast<double>(weight_bytes(graph));
+    reserve_ = closing_seconds_per_task * static_cast<double>(tasks_.size()) +
+               closing_seconds_per_weight_byte * static_cast<double>(weight_bytes(graph));
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
-      if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2)
+      if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {
         continue;
+      }
       next_settling += settling_interval;
       settle();
     }
     if (stopped_) return {progress_, std::nullopt};
+    if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
+      warn(
+          fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
+    }
     settle();
     const Compiled compiled = compile(model_, bench_);
     progress_.seconds = stopwatch_.seconds();

@@ -45,6 +45,12 @@ const std::vector<Subject>& subjects() {
       {"Softmax", [](Net& net, Value x) { return net.op("Softmax", {x}, {{"axis", int64_t{1}}}); },
        "block 1x4x11x19; tile 2x1x8 unroll 1 terms; tile 2x2x8 unroll 1; tile 3x2x4 unroll 1 "
        "terms; tile 1x1x8 unroll 1"},
+      {"DepthwiseHardSwishPointwise",
+       [](Net& net, Value) {
+         const Value x = transpose(net.input({1, 5, 5, 960}), {0, 3, 1, 2});
+         return net.conv(net.op("HardSwish", {net.conv(x, 960, 3, 1, 960)}), 19, 1);
+       },
+       "block 1x3x5x19; tile 3x2x8 unroll 3; tile 4x2x8 unroll 2 merge"},
   };
   return all;
 }
@@ -98,6 +104,35 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   }
   fmt::print("{} mutants, {} change the result, {} rejected\n", tried, wrong,
              tried - outcomes["passed"]);
+}
+
+/// Random inputs seldom show these, so each is a mutant that drops a term beyond doubt.
+TEST(LongRows, MutantsThatDropOneTermAreRejected) {
+  const std::vector<Value (*)(Net&, Value)> rows{
+      [](Net&, Value x) { return reduce(Function::max, x, {1}); },
+      [](Net&, Value x) { return reduce(Function::min, x, {1}); },
+      [](Net&, Value x) { return reduce(Function::add, x * x, {1}); },
+      [](Net& net, Value x) { return reduce(Function::add, net.op("Sigmoid", {x}), {1}); },
+      [](Net& net, Value x) { return net.op("Softmax", {x}); }};
+  for (const auto build : rows) {
+    Net net;
+    const Kernel kernel = last_kernel(net.finish({build(net, net.input({1, 20'001}))}));
+    const StageSchedule tile{.lanes = 8, .vectors = 2, .along_terms = true};
+    const Schedule schedule{kernel.shape(), std::vector(stages_of(kernel).size(), tile)};
+    const Mutation& drop = mutation_named("dropped term");
+    size_t site = 0;
+    Sandbox sandbox;
+    sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
+      mutate(drop, site, function, kernel);
+    };
+    Workbench bench(sandbox.options);
+    const size_t sites = count_sites(drop, lower(kernel, schedule).function, kernel);
+    ASSERT_GE(sites, 3);  // two in the loop, and the one term that remains
+    for (; site < sites; ++site) {
+      EXPECT_EQ(bench.check(kernel, bench.build(kernel, schedule)).outcome, rejection::wrong_output)
+          << describe(kernel) << " at site " << site;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Check, Mutants, ::testing::Range<size_t>(0, subjects().size()),

@@ -87,6 +87,21 @@ TEST_F(Compile, OutputsThatIgnoreTheInputMakeTheCheckInconclusive) {
   EXPECT_THAT(warnings, Contains(HasSubstr("inconclusive")));
 }
 
+TEST_F(Compile, CancellationAndDriftAreNoFalseAlarms) {
+  Net distances;
+  const Value x = distances.input({8, 64});
+  const Value squares = reduce(Function::add, x * x, {1});
+  const Value products = distances.op("MatMul", {x, transpose(x, {1, 0})});
+  const Value gaps = sqrt(max(squares + transpose(squares, {1, 0}) - products * 2, 0));
+  Net drift;
+  const Value equal = drift.builder.constant(Tensor::filled({DType::float32, {16384, 8}}, 1e-3));
+  const Value sums = drift.op("MatMul", {min(max(drift.input({8, 16384}), 1.7), 6), equal});
+  options.strict = true;
+  for (const Graph& valid : {distances.finish({gaps}), drift.finish({sums})}) {
+    EXPECT_EQ(compile(valid, options).verdict.status, ModelVerdict::Status::passed);
+  }
+}
+
 TEST_F(Compile, OutputsMayBeInputsConstantsOrEachOther) {
   Net net;
   const Value x = net.input({2, 3});

@@ -26,8 +26,9 @@ Tensor normal(Random& random, const Shape& shape, double deviation) {
 
 std::vector<Tensor> normal_inputs(Random& random, const Graph& graph, double deviation) {
   std::vector<Tensor> inputs;
-  for (const ValueId input : graph.inputs())
+  for (const ValueId input : graph.inputs()) {
     inputs.push_back(normal(random, graph[input].shape(), deviation));
+  }
   return inputs;
 }
 

@@ -5,6 +5,7 @@
 
 #include "compile/compile.h"
 #include "compile/workbench.h"
+#include "helpers/temporary_folder.h"
 #include "support/files.h"
 
 namespace veritune::testing {

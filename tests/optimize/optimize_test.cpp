@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compile/compile.h"
 #include "graph/text.h"
@@ -75,12 +76,24 @@ TEST(Optimize, FoldingRespectsSharedWeightsAndSharedResults) {
   EXPECT_GE(kernels_after_optimizing(model).size(), 5);
 }
 
-TEST(Optimize, AScaleThatWouldOverflowTheWeightsIsNotFolded) {
+TEST(Optimize, AScaleThatWouldTakeTheWeightsOutOfRangeIsNotFolded) {
+  for (const double scale : {1e25, 1e-25}) {
+    Net net;
+    const Value product = net.op("MatMul", {net.input({2, 3}) / scale, net.weight({3, 4}, scale)});
+    const Graph model = net.finish({product * scale});
+    EXPECT_EQ(kernels_after_optimizing(model).size(), 2);
+    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
+  }
+}
+
+TEST(Optimize, AdditionsThatRoundOnPurposeAreNotMerged) {
   Net net;
-  const Value product = net.op("MatMul", {net.input({2, 3}) * 1e-30, net.weight({3, 4}, 1e20)});
-  const Graph model = net.finish({product * 1e30});
-  EXPECT_EQ(kernels_after_optimizing(model).size(), 2);
-  EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
+  const Value product = net.op("MatMul", {net.input({2, 3}), net.weight({3, 4})});
+  const Graph graph = optimize(net.finish({product * 3 + 0x1.8p23 + -0x1.8p23}), {});
+  const std::vector inputs = normal_inputs(net.random, graph);
+  for (const float y : values(evaluate(graph, inputs, reference::Mode::typed)[0])) {
+    EXPECT_EQ(y, std::round(y));
+  }
 }
 
 TEST(Optimize, ZeroPaddingJoinsAConvolutionButNotAMaxPool) {

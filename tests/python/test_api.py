@@ -1,5 +1,7 @@
 import os
 import re
+import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -137,28 +139,48 @@ def test_run_releases_the_gil(module, feeds):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_child_of_a_fork_can_run_while_the_parent_does(module, feeds):
+@pytest.mark.parametrize("activity", ["run", "load", "compile", "tune"])
+def test_child_of_a_fork_can_do_what_another_thread_was_doing(module, artifact, feeds, activity):
     expected = output(module, feeds["data"])
+    relu, ones = single("Relu", (3, 40)), {"x": np.ones((3, 40), np.float32)}
+    is_right = {
+        "run": lambda: np.array_equal(output(module, feeds["data"]), expected),
+        "load": lambda: np.array_equal(output(veritune.load(artifact), feeds["data"]), expected),
+        "compile": lambda: veritune.compile(relu).run(ones)["y"].sum() == 120,
+        "tune": lambda: veritune.tune(relu, trials=1).module.run(ones)["y"].sum() == 120,
+    }[activity]
     stop = threading.Event()
 
-    def keep_running():
+    def keep_going():
         while not stop.is_set():
-            np.testing.assert_array_equal(output(module, feeds["data"]), expected)
+            assert is_right()
 
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(keep_running)
+        going = pool.submit(keep_going)
         statuses = []
         for _ in range(20):
             if (child := os.fork()) == 0:
+                signal.alarm(60)  # a deadlock fails the test instead of hanging it
                 right = False
                 try:
-                    right = np.array_equal(output(module, feeds["data"]), expected)
+                    right = is_right()
                 finally:
                     os._exit(0 if right else 1)
             statuses.append(os.waitpid(child, 0)[1])
         stop.set()
-        running.result()
+        going.result()
     assert statuses == [0] * 20
+
+
+def test_python_can_exit_while_a_daemon_thread_runs(artifact):
+    program = f"""
+import threading, time, numpy, veritune
+module = veritune.load({str(artifact)!r})
+feeds = {{"data": numpy.zeros((1, 3, 32, 32), numpy.float32)}}
+threading.Thread(target=lambda: all(iter(lambda: module.run(feeds), None)), daemon=True).start()
+time.sleep(0.1)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_unwritable_cache_only_warns(monkeypatch):

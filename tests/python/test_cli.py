@@ -98,7 +98,8 @@ BAD_COMMANDS = {
     "compile {net} -o a.vtm --target cuda": "not built yet",
     "compile {net} -o a.vtm --shape data=1x": "NAME=1x3x224x224",
     "compile {net}": "--output is required",
-    "optimise {net}": "optimise",
+    "compile {net} -o notes.txt": "is not a .vtm file",
+    "optimise {net}": 'unknown command "optimise"',
 }
 
 
@@ -122,6 +123,28 @@ def test_output_is_replaced_whole_or_not_at_all(cli, artifact, inputs):
         assert reader.read() == "old"
     assert list(np.load("out.npz")) == ["probabilities"]
     assert [path.name for path in Path().iterdir()] == ["out.npz"]
+
+
+def test_usage_errors_are_json_too(cli, network):
+    assert "--output is required" in cli("compile", network, "--json", status=2)["error"]
+
+
+def test_needs_no_temporary_folder_and_no_standard_error(monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/nonexistent")
+    onnx.save(single("Relu", (3, 40)), "relu.onnx")
+    with Path("/dev/full").open("w") as full:
+        command = ["veritune", "tune", "relu.onnx", "--trials", "2"]
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=full, check=True)
+
+
+def test_damaged_default_store_only_warns(cli):
+    onnx.save(single("Relu", (3,)), "relu.onnx")
+    cli("compile", "relu.onnx", "-o", "relu.vtm")
+    store = Path("cache/veritune/records.db")
+    content = store.read_bytes()
+    store.write_bytes(content[:4096].ljust(len(content), b"\0"))
+    assert "malformed" in cli("compile", "relu.onnx", "-o", "relu.vtm").stderr
+    assert "malformed" in cli("tune", "relu.onnx", "--db", store, status=2).stderr
 
 
 def recorded():

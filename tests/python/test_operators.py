@@ -39,6 +39,10 @@ CASES = {
     "gemm": single(
         "Gemm", (7, 3), normal(5, 7), normal(3, 1), transA=1, transB=1, alpha=0.5, beta=-2.0
     ),
+    "gemm ignores c when beta is 0": single(
+        "Gemm", (2, 3), normal(3, 2), f32([np.nan, np.inf]), beta=0.0
+    ),
+    "concat with nothing": single("Concat", (2, 3), normal(2, 0), axis=1),
     "matmul batches": single("MatMul", (2, 1, 3, 4), normal(5, 4, 6)),
     "matmul vector left": single("MatMul", (4,), normal(2, 4, 6)),
     "matmul vector right": single("MatMul", (2, 3, 4), normal(4)),
@@ -146,6 +150,13 @@ def test_same_padding_with_dilation_follows_the_spec():
     feeds = feeds_for(proto)
     (expected,) = ReferenceEvaluator(proto).run(None, feeds)
     assert_same(veritune.compile(proto).run(feeds), {"y": expected})
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 4, 3)])
+def test_gemm_takes_any_rank_from_opset_29(shape):
+    x, b, c = normal(*shape), normal(4, 5), normal(5)
+    module = veritune.compile(single("Gemm", shape, b, c, transA=1, opset=29))
+    assert_same(module.run({"x": x}), {"y": (x.swapaxes(-1, -2) if x.ndim > 1 else x) @ b + c})
 
 
 def test_nan_and_infinity_reach_the_output():

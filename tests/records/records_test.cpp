@@ -2,10 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include "helpers/temporary_folder.h"
 #include "support/files.h"
 #include "support/log.h"
 
-namespace veritune {
+namespace veritune::testing {
 namespace {
 
 using ::testing::ElementsAre;
@@ -67,6 +68,17 @@ TEST_F(Store, GoesOnInMemoryWhenWritingFails) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("cannot write the record store")));
 }
 
+TEST_F(Store, KeepsTheLatestAnswersAndIgnoresADamagedOne) {
+  Records records = open();
+  for (int model = 0; model < 40; ++model) {
+    records.set_answer(std::to_string(model), as_bytes("right"));
+  }
+  EXPECT_EQ(records.answer("0"), std::nullopt);
+  EXPECT_EQ(records.answer("39"), "right");
+  execute("UPDATE answers SET answer = 'wrong'");
+  EXPECT_EQ(records.answer("39"), std::nullopt);
+}
+
 TEST_F(Store, RefusesANewerOrForeignDatabaseAndLeavesItAlone) {
   open();
   execute("PRAGMA user_version = 2");
@@ -80,4 +92,4 @@ TEST_F(Store, RefusesANewerOrForeignDatabaseAndLeavesItAlone) {
 }
 
 }  // namespace
-}  // namespace veritune
+}  // namespace veritune::testing

@@ -56,6 +56,12 @@ TEST(Reference, TypedModeRoundsEachStepAndWideModeOnlyCasts) {
   EXPECT_EQ(evaluate(graph, one, Mode::wide)[1].at(0), 0);
 }
 
+TEST(Reference, ALongSumIsRoundedOnceWhenFolded) {
+  Net net;
+  const Value tenths = net.builder.constant(Tensor::filled({DType::float32, {1 << 20}}, 0.1));
+  EXPECT_THAT(folded<float>(reduce(Function::add, tenths, {0})), ElementsAre(0.1F * (1 << 20)));
+}
+
 TEST(Reference, EachPrimitiveTreatsPaddingItsOwnWay) {
   Net net;
   const Value x = list<float>(net, {-1, -2, -3});

@@ -75,8 +75,9 @@ Value random_pool(Net& net) {
   std::vector<size_t> to_channels_first{0, shape.size() - 1};
   for (size_t axis = 1; axis + 1 < shape.size(); ++axis) to_channels_first.push_back(axis);
   Shape channels_last(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis)
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
     channels_last[to_channels_first[axis]] = shape[axis];
+  }
   const Value x = between(net.random, 0, 1) == 0
                       ? net.input(shape)
                       : transpose(net.input(channels_last), to_channels_first);
@@ -151,8 +152,9 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
   const Tensor actual = launch(kernel, *code, arguments);
   const Tensor expected = evaluate(kernel.graph, arguments, reference::Mode::wide)[0];
   double scale = 1;
-  for (const double value : expected.elements<double>())
+  for (const double value : expected.elements<double>()) {
     scale = std::max(scale, std::isinf(value) ? 0 : std::abs(value));
+  }
   for (int64_t i = 0; i < expected.size(); ++i) {
     if (actual.at(i) == expected.at(i)) continue;
     ASSERT_NEAR(actual.at(i), expected.at(i), 1e-4 * scale) << "element " << i;

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "helpers/models.h"
+#include "helpers/temporary_folder.h"
 #include "support/files.h"
 #include "tensor/npy.h"
 #include "tensor/npz.h"
@@ -10,8 +11,9 @@ namespace {
 
 Affine random_affine(Random& random) {
   Affine affine = between(random, -9, 9);
-  for (size_t variable = 0; variable < 3; ++variable)
+  for (size_t variable = 0; variable < 3; ++variable) {
     affine += Affine::variable(variable) * between(random, -2, 2);
+  }
   return affine;
 }
 

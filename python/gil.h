@@ -1,0 +1,116 @@
+// Leaves and re-enters Python around long work.
+#pragma once
+
+#include <cxxabi.h>
+#include <nanobind/nanobind.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "support/log.h"
+
+namespace veritune::python {
+
+/// Names in a model need not be UTF-8, and neither then are messages.
+inline nanobind::str to_python(std::string_view text) {
+  return nanobind::steal<nanobind::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+/// Gives up the GIL while it lives.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() { retake(); }
+
+  /// Calls `work` with the GIL.
+  template <class Work>
+  void interrupt(Work work) {
+    struct Release {
+      ~Release() { PyEval_SaveThread(); }
+    };
+    retake();
+    const Release release;
+    work();
+  }
+
+ private:
+  /// An interpreter that is shutting down ends a daemon thread here, by unwinding its stack, which
+  /// would abort the process. The thread waits for the end instead.
+  void retake() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (const abi::__forced_unwind&) {
+      while (true) pause();
+    }
+  }
+
+  PyThreadState* state_;
+};
+
+/// LLVM, SQLite and the dynamic loader take locks that the child of a fork would find held for
+/// ever. Whoever uses them shares this mutex, and a fork waits until no one does.
+inline std::shared_mutex& fork_gate() {
+  static std::shared_mutex gate;
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] { gate.lock(); }, [] { gate.unlock(); }, [] { new (&gate) std::shared_mutex; });
+  return gate;
+}
+
+/// Compiling, tuning or loading: work without the GIL, whose warnings become Python's.
+class Work {
+ public:
+  template <class Function>
+  auto run(Function function) {
+    try {
+      auto result = [&] {
+        WithoutGil released;
+        released_ = &released;
+        const std::shared_lock no_fork(gate_);
+        const WarningScope scope([&](const std::string& warning) { warnings_.push_back(warning); });
+        return function();
+      }();
+      raise_warnings();
+      return result;
+    } catch (...) {
+      raise_warnings();
+      throw;
+    }
+  }
+
+  /// From inside `run`, on its thread, at a moment when no lock is held.
+  template <class Function>
+  void call_python(Function function) {
+    struct Relock {
+      std::shared_mutex& gate;
+      ~Relock() { gate.lock_shared(); }
+    };
+    gate_.unlock_shared();  // a thread that is forking holds the GIL
+    const Relock relock{gate_};
+    released_->interrupt([&] {
+      raise_warnings();
+      function();
+    });
+  }
+
+ private:
+  void raise_warnings() {
+    for (const std::string& warning : std::exchange(warnings_, {})) {
+      nanobind::module_::import_("warnings")
+          .attr("warn")(to_python(warning), nanobind::handle(PyExc_RuntimeWarning), 2);
+    }
+  }
+
+  std::shared_mutex& gate_ = fork_gate();
+  WithoutGil* released_ = nullptr;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace veritune::python

@@ -1,0 +1,44 @@
+"""Files that an earlier release wrote keep opening. tests/data/README.md describes them."""
+
+import platform
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import veritune
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
+X = np.array([[1, 2, 3, 4, 5, 6, 7, 8], [0, 9, 0, 20, 0, 0, 30, 0]], np.float32)
+Y = [4, 0, 12, 0, 20, 24, 0, 23]
+
+
+def test_artifact_of_version_1(cli):
+    path = DATA / "version1.vtm"
+    report = cli("inspect", path, "--json")
+    assert (report["format"], report["isa"], report["inputs"]["x"]["shape"]) == (1, "avx2", [2, 8])
+    if platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text():
+        assert veritune.load(path).run({"x": X})["y"].tolist() == Y
+        assert cli("check", path, "--json")["check"]["status"] == "passed"
+    else:
+        with pytest.raises(veritune.UnsupportedError, match="avx2"):
+            veritune.load(path)
+
+
+def test_record_store_of_version_1(cli):
+    shutil.copy(DATA / "version1.db", "old.db")
+    (kernel,) = cli("inspect", "old.db", "--json")["kernels"]
+    assert (kernel["records"], kernel["rejected"], kernel["compiler"]) == (4, 0, "0.1.0")
+    cli("tune", DATA / "version1.txt", "--db", "old.db", "--trials", 0, "--threads", 1)
+    assert kernel in cli("inspect", "old.db", "--json")["kernels"]
+
+
+def test_text_form_in_the_manual():
+    example = re.search(
+        r"```\n(veritune graph.*?)```", (ROOT / "docs/formats.md").read_text(), re.S
+    )
+    for text in (example[1].encode(), DATA / "version1.txt"):
+        assert veritune.compile(text).run({"x": X})["y"].tolist() == Y
