@@ -11,9 +11,10 @@ namespace {
 using Labels = std::map<std::string, ValueId, std::less<>>;
 
 std::string_view take_line(std::string_view& text) {
-  const size_t end = std::min(text.find('\n'), text.size());
+  const size_t end = std::min(text.find_first_of("\r\n"), text.size());
   const std::string_view line = text.substr(0, end);
-  text.remove_prefix(std::min(end + 1, text.size()));
+  text.remove_prefix(end);
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(1, text.size()));
   return line;
 }
 

@@ -9,7 +9,7 @@
 namespace veritune {
 
 void Scanner::skip_space() {
-  rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r"), rest_.size()));
+  rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t"), rest_.size()));
   if (rest_.starts_with('#')) rest_ = {};
 }
 

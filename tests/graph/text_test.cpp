@@ -25,10 +25,10 @@ TEST(GraphText, ParsesBackToTheSameGraph) {
   }
 }
 
-TEST(GraphText, AcceptsCommentsLabelsAndWindowsLineEnds) {
+TEST(GraphText, AcceptsCommentsLabelsAndAnyLineEnds) {
   const Graph graph = parse_graph(
       "\xef\xbb\xbf# squares\r\nveritune graph 1\r\n\r\n%x: float32[2] = input\r\n"
-      "\t%y : float32[ 2 ] = mul %x,%x  # here\r\noutput \"y\" = %y");
+      "\t%y : float32[ 2 ] = mul %x,%x  # here\routput \"y\" = %y");
   EXPECT_EQ(graph[graph.inputs()[0]].name, "x");
   EXPECT_TRUE(graph[graph.outputs()[0].value].applies(Function::mul));
 }

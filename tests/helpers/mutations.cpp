@@ -98,8 +98,7 @@ std::vector<Mutation> make_mutations() {
                  branch.then.clear();
                  return true;
                }),
-      edit<Store>("dropped lane",
-                  [](Store& store) { return store.to.active > 1 && --store.to.active > 0; }),
+      edit<Store>("dropped lane", [](Store& store) { return --store.to.active > 0; }),
       edit<Compute>("dropped term",
                     [](Compute& term) {
                       return term.operands.back() == term.to &&
