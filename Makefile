@@ -6,7 +6,8 @@ CXX_FILES = $(shell find src python tests -name '*.cpp' -o -name '*.h')
 
 # The pip build shares its folder with the C++ tests, so that everything is compiled once.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
-	-C build-dir=build/release -C cmake.define.VERITUNE_WERROR=ON -C build.tool-args=-j$(JOBS)
+	--config-settings=build-dir=build/release --config-settings=cmake.define.VERITUNE_WERROR=ON \
+	--config-settings=build.tool-args=-j$(JOBS)
 
 # $(call sanitized,FOLDER,SANITIZERS,TARGET)
 sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python \
@@ -25,10 +26,10 @@ demo: build
 
 build: .venv/build.installed
 	@echo "Building. The first time, this takes a few minutes."
-	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=OFF
+	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=OFF
 
 test: .venv/test.installed
-	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=ON
+	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
 	PATH="$(BIN):$$PATH" $(BIN)/pytest
 
@@ -38,7 +39,7 @@ lint: .venv/test.installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(PIP_INSTALL) -C cmake.define.VERITUNE_TESTS=ON
+	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 \
 		clang-tidy-19 -p build/release --quiet --extra-arg=-fno-caret-diagnostics
 
