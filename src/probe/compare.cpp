@@ -7,7 +7,11 @@
 namespace veritune::probe {
 namespace {
 
-constexpr uint32_t poison_bits = 0x7fdead01;
+constexpr uint32_t poison_bits = 0x7fdead00;
+
+uint32_t bits_of(Poison kind) {
+  return poison_bits | static_cast<uint32_t>(kind);
+}
 
 bool agrees(float actual, float expected, float tolerance) {
   if (is_poison(actual)) return false;
@@ -18,18 +22,18 @@ bool agrees(float actual, float expected, float tolerance) {
 
 }  // namespace
 
-void poison(std::span<float> memory) {
-  std::ranges::fill(memory, std::bit_cast<float>(poison_bits));
+void poison(std::span<float> memory, Poison kind) {
+  std::ranges::fill(memory, std::bit_cast<float>(bits_of(kind)));
 }
 
 bool is_poison(float value) {
-  constexpr uint32_t without_sign = 0x7fffffff;
-  return (std::bit_cast<uint32_t>(value) & without_sign) == poison_bits;
+  constexpr uint32_t without_sign_and_kind = 0x7fffff00;
+  return (std::bit_cast<uint32_t>(value) & without_sign_and_kind) == poison_bits;
 }
 
-bool is_untouched(std::span<const float> memory) {
+bool is_untouched(std::span<const float> memory, Poison kind) {
   uint32_t changed = 0;
-  for (const float value : memory) changed |= std::bit_cast<uint32_t>(value) ^ poison_bits;
+  for (const float value : memory) changed |= std::bit_cast<uint32_t>(value) ^ bits_of(kind);
   return changed == 0;
 }
 

@@ -6,10 +6,13 @@
 
 namespace veritune::probe {
 
-/// Fills memory with a NaN of our own, which arithmetic passes on but never makes.
-void poison(std::span<float> memory);
+/// NaNs of our own, which arithmetic passes on but never makes. What a kernel might read differs
+/// from what guards against its writes, or a stray store of a poisoned value would leave no trace.
+enum class Poison : uint8_t { readable, result, scratch_guard };
+
+void poison(std::span<float> memory, Poison kind);
 bool is_poison(float value);
-bool is_untouched(std::span<const float> memory);
+bool is_untouched(std::span<const float> memory, Poison kind);
 
 struct Mismatches {
   int64_t count = 0;

@@ -20,6 +20,10 @@ std::string unique_path_to(const Descriptor& file) {
   return path + std::to_string(file.number());
 }
 
+void require_no_error(int32_t error) {
+  if (error != 0) throw DeviceError("a kernel reported error {}", error);
+}
+
 }  // namespace
 
 LoadedKernel::LoadedKernel(const format::CodeT& code) : tasks_(code.tasks) {
@@ -39,7 +43,13 @@ void LoadedKernel::launch(ThreadPool& pool, void* const* buffers,
   int32_t error = 0;
   pool.run(tasks_,
            [&](int64_t task, int thread) { function_(buffers, scratch[thread], task, &error); });
-  if (error != 0) throw DeviceError("a kernel reported error {}", error);
+  require_no_error(error);
+}
+
+void LoadedKernel::launch_backwards(void* const* buffers, float* scratch) const {
+  int32_t error = 0;
+  for (int64_t task = tasks_; task-- > 0;) function_(buffers, scratch, task, &error);
+  require_no_error(error);
 }
 
 }  // namespace veritune

@@ -18,6 +18,9 @@ class LoadedKernel {
   /// if a task reports an error.
   void launch(ThreadPool& pool, void* const* buffers, std::span<float* const> scratch) const;
 
+  /// The same on this thread alone, from the last task to the first.
+  void launch_backwards(void* const* buffers, float* scratch) const;
+
  private:
   std::shared_ptr<void> library_;
   veritune_kernel_function function_ = nullptr;

@@ -102,6 +102,26 @@ TEST(Checker, GuardsTheResultItsGapsTheScratchAndTheArguments) {
   EXPECT_EQ(outcome([](F) { return loop::Address{1, -1}; }), rejection::input_modified);
 }
 
+TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
+  const Kernel kernel = pointwise();
+  const auto outcome = [&](int64_t element) {
+    Sandbox sandbox;
+    sandbox.options.threads = 1;
+    sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
+      const loop::Register value = function.lanes.size();
+      function.lanes.push_back(1);
+      function.body.push_back({loop::If{
+          {{Affine::variable(loop::task_variable)}},
+          {{loop::Load{value, {0, -1}, {}, 0}}, {loop::Store{{function.result(), element}, value}}},
+          {}}});
+    };
+    Workbench bench(sandbox.options);
+    return bench.check(kernel, bench.build(kernel, {{1, 1, 7, 64}, {{.lanes = 4}}})).outcome;
+  };
+  EXPECT_EQ(outcome(element_count(kernel.shape()) + 8), rejection::stray_write);
+  EXPECT_EQ(outcome(element_count(kernel.shape()) - 8), rejection::wrong_output);
+}
+
 TEST(Checker, RejectsCodeForAKernelThatDiffersOnlyOnSpecialInputs) {
   const auto verdict_on = [](const std::function<Value(Net&, Value)>& meant,
                              const std::function<Value(Net&, Value)>& built) {

@@ -10,17 +10,17 @@ namespace veritune::agent {
 /// Poisoned memory whose guard zones reach as far as the inaccessible pages on both sides.
 class Guarded {
  public:
-  explicit Guarded(size_t size)
-      : pages_(Pages::rounded((size + 2 * zone) * sizeof(float))), size_(size) {
-    probe::poison(all());
+  Guarded(size_t size, probe::Poison kind)
+      : pages_(Pages::rounded((size + 2 * zone) * sizeof(float))), size_(size), kind_(kind) {
+    probe::poison(all(), kind);
   }
 
   std::span<float> inside() const { return all().subspan(zone, size_); }
   std::span<const std::byte> bytes() const { return pages_.bytes(); }
 
   bool guards_are_intact() const {
-    return probe::is_untouched(all().first(zone)) &&
-           probe::is_untouched(all().subspan(zone + size_));
+    return probe::is_untouched(all().first(zone), kind_) &&
+           probe::is_untouched(all().subspan(zone + size_), kind_);
   }
 
  private:
@@ -32,6 +32,7 @@ class Guarded {
 
   Pages pages_;
   size_t size_;
+  probe::Poison kind_;
 };
 
 }  // namespace veritune::agent

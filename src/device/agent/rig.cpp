@@ -7,6 +7,7 @@
 
 namespace veritune::agent {
 
+using probe::Poison;
 using protocol::Fault;
 using protocol::Purpose;
 
@@ -14,13 +15,13 @@ Rig::Rig(protocol::InstallT probes)
     : probes_(std::move(probes)),
       span_((probes_.probes.at(0)->expected.size() / probes_.run - 1) * probes_.pitch +
             probes_.run),
-      result_(span_ + 1) {}
+      result_(span_ + 1, Poison::result) {}
 
 std::span<float> Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
   const std::tuple key(probe, position, packing);
   auto found = arguments_.find(key);
   if (found == arguments_.end()) {
-    Guarded memory(packing.size());
+    Guarded memory(packing.size(), Poison::readable);
     probe::generate(protocol::to_recipe(probes_.probes[probe]->recipes.at(position)),
                     probes_.sizes.at(position), packing, memory.inside());
     const uint64_t sum = checksum(memory.bytes());
@@ -45,10 +46,10 @@ double Rig::launch(const format::CodeT& code, const LoadedKernel& kernel, int ro
     buffers.push_back(arguments.back().data());
   }
   buffers.push_back(result_.inside().data() + shift);
-  probe::poison(result_.inside());
+  probe::poison(result_.inside(), Poison::result);
   std::vector<float*> scratch_starts;
   for (const Guarded& own : scratch) {
-    probe::poison(own.inside());
+    probe::poison(own.inside(), Poison::readable);
     scratch_starts.push_back(own.inside().data());
   }
 
@@ -59,11 +60,17 @@ double Rig::launch(const format::CodeT& code, const LoadedKernel& kernel, int ro
       }
     }
     caches.displace();
-    pool.run(pool.threads(), [&](int64_t own, int) { probe::poison(scratch[own].inside()); });
+    pool.run(pool.threads(),
+             [&](int64_t own, int) { probe::poison(scratch[own].inside(), Poison::readable); });
     if (!arguments.empty() && !probes_.weights[0]) caches.warm(arguments[0]);
   }
   const Stopwatch stopwatch;
-  kernel.launch(pool, buffers.data(), scratch_starts);
+  if (!is_timed && round == 0) {
+    // In the usual order, a task that spills into the next one's block is overwritten by it.
+    kernel.launch_backwards(buffers.data(), scratch_starts[0]);
+  } else {
+    kernel.launch(pool, buffers.data(), scratch_starts);
+  }
   const double seconds = stopwatch.seconds();
   compare(*probes_.probes[probe], shift);
   return seconds;
@@ -73,7 +80,8 @@ void Rig::compare(const protocol::ProbeT& probe, size_t shift) const {
   const std::span<const float> result = result_.inside().subspan(shift, span_);
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
-  bool gaps_are_intact = probe::is_untouched(result_.inside().subspan(shift == 0 ? span_ : 0, 1));
+  bool gaps_are_intact =
+      probe::is_untouched(result_.inside().subspan(shift == 0 ? span_ : 0, 1), Poison::result);
   int64_t wrong = 0;
   size_t first = 0;
   for (size_t done = 0, at = 0; at < span_; done += run, at += pitch) {
@@ -85,8 +93,8 @@ void Rig::compare(const protocol::ProbeT& probe, size_t shift) const {
     if (wrong == 0) first = done + found.first;
     wrong += found.count;
     if (at + run < span_) {
-      gaps_are_intact =
-          gaps_are_intact && probe::is_untouched(result.subspan(at + run, pitch - run));
+      gaps_are_intact = gaps_are_intact &&
+                        probe::is_untouched(result.subspan(at + run, pitch - run), Poison::result);
     }
   }
   if (wrong > 0) {

@@ -57,7 +57,7 @@ class Server {
       kernels.emplace_back(*entry->code);
       scratch.emplace_back();
       for (int thread = 0; thread < pool_.threads(); ++thread) {
-        scratch.back().emplace_back(entry->code->scratch);
+        scratch.back().emplace_back(entry->code->scratch, probe::Poison::scratch_guard);
       }
       used.insert(entry->probes);
     }
