@@ -2,7 +2,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BIN := $(CURDIR)/.venv/bin
-CXX_FILES = $(shell find src python tests -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find src python tests benchmarks -name '*.cpp' -o -name '*.h')
 
 # The pip build shares its folder with the C++ tests, so that everything is compiled once.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
@@ -14,7 +14,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build test lint format sanitize packages clean
+.PHONY: demo build test lint format sanitize packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -31,7 +31,7 @@ build: .venv/build.installed
 test: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
-	PATH="$(BIN):$$PATH" $(BIN)/pytest
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -n $(JOBS)
 
 lint: .venv/test.installed
 	scripts/install-packages clang-format-19 clang-tidy-19
@@ -48,7 +48,7 @@ format: .venv/test.installed
 	clang-format-19 -i $(CXX_FILES)
 	$(BIN)/ruff format
 
-sanitize: .venv/build.installed
+sanitize: .venv/test.installed
 	$(call sanitized,asan,address$(comma)undefined,veritune_tests)
 	ctest --test-dir build/asan -j$(JOBS) --output-on-failure --no-tests=error
 	$(call sanitized,tsan,thread,thread_pool_tests)
@@ -59,12 +59,15 @@ comma := ,
 packages:
 	@scripts/install-packages $$(grep -v '^#' scripts/packages.txt)
 
+test-packages: packages
+	@scripts/install-packages $$(grep -v '^#' scripts/packages-test.txt)
+
 .venv/build.installed: scripts/requirements-build.txt | packages
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r $<
 	touch $@
 
-.venv/test.installed: scripts/requirements-test.txt .venv/build.installed
+.venv/test.installed: scripts/requirements-test.txt .venv/build.installed | test-packages
 	$(BIN)/pip install --quiet -r $<
 	touch $@
 

@@ -18,6 +18,12 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
+# Only the headers: the loader is opened at run time, so one build runs with or without it.
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+add_library(veritune_opencl_headers INTERFACE)
+target_include_directories(veritune_opencl_headers SYSTEM INTERFACE ${OPENCL_HEADERS})
+target_compile_definitions(veritune_opencl_headers INTERFACE CL_TARGET_OPENCL_VERSION=120)
+
 if(VERITUNE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 else()

@@ -1,4 +1,4 @@
-# Code generated from schemas. It lives in the build folder, and is never committed.
+# Code generated from schemas and templates. It lives in the build folder, and is never committed.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
 # ONNX's schema comes from its Python package, which is newer than Debian's library. It moves to a
@@ -27,3 +27,10 @@ add_custom_command(
   DEPENDS ${flatbuffers_schemas})
 add_library(veritune_flatbuffers INTERFACE ${flatbuffers_headers})
 target_include_directories(veritune_flatbuffers SYSTEM INTERFACE ${generated})
+
+# The fixed part of a reproducer is a C file, which the library carries as a string.
+set(reproducer_file ${PROJECT_SOURCE_DIR}/src/reproducer/template.c.in)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${reproducer_file})
+file(READ ${reproducer_file} reproducer_text)
+file(CONFIGURE OUTPUT ${generated}/reproducer_template.h @ONLY CONTENT
+     "inline constexpr char reproducer_template[] = R\"c(@reproducer_text@)c\";\n")

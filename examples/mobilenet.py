@@ -53,10 +53,12 @@ class Network:
         self.channels = channels
 
 
-def mobilenet(size: int = 224, width: float = 1, classes: int = 1000) -> onnx.ModelProto:
+def mobilenet(
+    size: int = 224, width: float = 1, classes: int = 1000, blocks: int = len(BLOCKS)
+) -> onnx.ModelProto:
     network = Network()
     network.convolve(int(32 * width), 3, stride=2)
-    for channels, stride in BLOCKS:
+    for channels, stride in BLOCKS[:blocks]:
         network.convolve(network.channels, 3, stride, groups=network.channels)
         network.convolve(int(channels * width), 1)
     network.add("GlobalAveragePool")

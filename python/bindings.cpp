@@ -10,6 +10,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "compile/audit.h"
+#include "compile/devices.h"
 #include "gil.h"
 #include "import/import.h"
 #include "runtime/module.h"
@@ -124,8 +126,20 @@ nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
                            }};
   const Tuned tuned = work.run([&] { return tune(graph, tuning, options); });
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
-  return nb::make_tuple(std::make_shared<Module>(tuned.compiled->artifact, options.threads),
-                        to_python(tuned.progress));
+  const auto artifact = tuned.compiled->artifact;
+  return nb::make_tuple(
+      Work().run([&] { return std::make_shared<Module>(artifact, options.threads); }),
+      to_python(tuned.progress));
+}
+
+nb::list list_devices() {
+  nb::list list;
+  for (const DeviceSurvey& survey : Work().run([] { return survey_devices(); })) {
+    const Accelerator device = survey.machine.accelerator.value_or(Accelerator());
+    list.append(nb::make_tuple(survey.target, to_python(survey.name()), to_python(device.platform),
+                               to_python(device.driver), survey.peak / 1e9, survey.is_default));
+  }
+  return list;
 }
 
 }  // namespace
@@ -145,10 +159,16 @@ void bind(nb::module_& core) {
       .def(
           "__init__",
           [](CompileOptions* self, const std::string& target, int64_t threads,
-             const std::optional<Path>& db, bool strict) {
-            new (self) CompileOptions{target, resolve_threads(threads), db, strict};
+             const std::optional<Path>& db, bool strict, const std::string& device,
+             const std::optional<Path>& reproducers) {
+            new (self) CompileOptions{.target = target,
+                                      .threads = resolve_threads(threads),
+                                      .db = db,
+                                      .strict = strict,
+                                      .device = device,
+                                      .reproducers = reproducers};
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
 
   nb::class_<Module>(core, "Module")
       .def("run", run)
@@ -159,20 +179,27 @@ void bind(nb::module_& core) {
            })
       .def_prop_ro("inputs", [](const Module& module) { return to_python(module.inputs()); })
       .def_prop_ro("outputs", [](const Module& module) { return to_python(module.outputs()); })
-      .def_prop_ro("threads", &Module::threads);
+      .def_prop_ro("threads", &Module::threads)
+      .def_prop_ro(
+          "target",
+          [](const Module& module) { return format::target_of(module.artifact().model()); })
+      .def_prop_ro("device", [](const Module& module) {
+        return to_python(format::device_of(module.artifact().model()));
+      });
 
   core.def("compile", [](const Graph& graph, const CompileOptions& options) {
     return Work().run([&] {
       return std::make_shared<Module>(compile(graph, options).artifact, options.threads);
     });
   });
-  core.def("load", [](const Path& path, int64_t threads, bool strict) {
+  core.def("load", [](const Path& path, const CompileOptions& options) {
     return Work().run([&] {
       const auto artifact = Artifact::load(path);
-      report_fallbacks(*artifact, strict);
-      return std::make_shared<Module>(artifact, resolve_threads(threads));
+      report_fallbacks(*artifact, options.strict);
+      return std::make_shared<Module>(admit(artifact, options), options.threads);
     });
   });
+  core.def("devices", list_devices);
   core.def("tune", tune_graph, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg().none(), nb::arg());
 }

@@ -7,10 +7,26 @@ target_link_libraries(thread_pool_tests PRIVATE veritune_support GTest::gtest_ma
 gtest_discover_tests(thread_pool_tests DISCOVERY_MODE PRE_TEST)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-list(FILTER sources EXCLUDE REGEX thread_pool_test)
+list(FILTER sources EXCLUDE REGEX "thread_pool_test|/tests/(blind|faulty_driver)/")
 add_executable(veritune_tests ${sources})
 target_include_directories(veritune_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(veritune_tests PRIVATE veritune_tune GTest::gmock_main)
 target_compile_options(veritune_tests PRIVATE -O1) # halves the time to build them
 add_dependencies(veritune_tests veritune-agent thread_pool_tests)
 gtest_discover_tests(veritune_tests DISCOVERY_MODE PRE_TEST)
+
+# What the tests in python/ need besides the installed package.
+add_library(faulty_driver MODULE faulty_driver/faults.cpp faulty_driver/layer.cpp)
+target_include_directories(faulty_driver SYSTEM PRIVATE ${OPENCL_HEADERS})
+target_compile_definitions(faulty_driver PRIVATE CL_TARGET_OPENCL_VERSION=300)
+
+# The program and its agent once more, with the check cut out by the linker.
+function(blind name source main)
+  add_executable(blind-${name} blind/${source}.cpp)
+  target_link_libraries(blind-${name} PRIVATE ${main})
+  target_link_options(blind-${name} PRIVATE LINKER:--allow-multiple-definition)
+  set_target_properties(blind-${name} PROPERTIES
+                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/blind)
+endfunction()
+blind(veritune host veritune_main)
+blind(veritune-agent agent veritune_agent_main)

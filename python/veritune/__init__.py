@@ -2,11 +2,13 @@
 
 from veritune._compile import TuneProgress, TuneResult, compile, load, tune
 from veritune._core import version as __version__
+from veritune._devices import Device, devices
 from veritune._errors import CheckError, DeviceError, Error, InputError, UnsupportedError
 from veritune._module import Module, TensorType
 
 __all__ = [
     "CheckError",
+    "Device",
     "DeviceError",
     "Error",
     "InputError",
@@ -17,6 +19,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "devices",
     "load",
     "tune",
 ]

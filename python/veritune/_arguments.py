@@ -50,10 +50,17 @@ def to_threads(threads: int | None) -> int:
 
 
 def to_options(
-    target: str, threads: int | None, db: PathLike | None, strict: bool
+    target: str,
+    threads: int | None,
+    db: PathLike | None,
+    strict: bool,
+    device: str | None,
+    reproducers: PathLike | None,
 ) -> _core.Options:
     store = None if db is None else to_path("db", db)
-    return _core.Options(to_text(target), to_threads(threads), store, bool(strict))
+    folder = None if reproducers is None else to_path("reproducers", reproducers)
+    name = "local" if device is None else to_text(device)
+    return _core.Options(to_text(target), to_threads(threads), store, bool(strict), name, folder)
 
 
 def to_graph(model: Model, shapes: Shapes | None) -> _core.Graph:

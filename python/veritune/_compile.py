@@ -13,7 +13,6 @@ from veritune._arguments import (
     to_graph,
     to_options,
     to_path,
-    to_threads,
 )
 from veritune._errors import InputError
 from veritune._module import Module
@@ -47,24 +46,41 @@ def compile(
     strict: bool = False,
     *,
     shapes: Shapes | None = None,
+    device: str | None = None,
+    reproducers: PathLike | None = None,
 ) -> Module:
     """Compile a model, and check each kernel and then the whole.
 
     Args:
         model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`.
-        target: What to generate code for.
+        target: What to generate code for: "cpu" or "opencl".
         threads: How many threads to run on; by default one for each available processor.
         db: The record store with tuned schedules; by default one in the user's cache folder.
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
         shapes: Shapes by input name, for inputs with symbolic dimensions.
+        device: An OpenCL device, by a part of its name or its platform's; by default the best.
+        reproducers: Where each miscompile gets a folder; by default beside the record store.
     """
-    options = to_options(target, threads, db, strict)
+    options = to_options(target, threads, db, strict, device, reproducers)
     return Module(_core.compile(to_graph(model, shapes), options))
 
 
-def load(path: PathLike, threads: int | None = None, *, strict: bool = False) -> Module:
-    """Load a .vtm artifact. It holds native code: load only what you would trust as a library."""
-    return Module(_core.load(to_path("path", path), to_threads(threads), bool(strict)))
+def load(
+    path: PathLike,
+    threads: int | None = None,
+    *,
+    strict: bool = False,
+    device: str | None = None,
+    db: PathLike | None = None,
+    reproducers: PathLike | None = None,
+) -> Module:
+    """Load a .vtm artifact. It holds native code: load only what you would trust as a library.
+
+    An OpenCL artifact is checked again if the device or the driver is not the one that checked it,
+    and raises CheckError if it fails there. The arguments are those of `compile`.
+    """
+    options = to_options("cpu", threads, db, strict, device, reproducers)
+    return Module(_core.load(to_path("path", path), options))
 
 
 def tune(
@@ -77,6 +93,8 @@ def tune(
     db: PathLike | None = None,
     strict: bool = False,
     shapes: Shapes | None = None,
+    device: str | None = None,
+    reproducers: PathLike | None = None,
     seed: int | None = None,
     progress: Callable[[TuneProgress], object] | None = None,
 ) -> TuneResult:
@@ -95,7 +113,7 @@ def tune(
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
     if not (progress is None or callable(progress)):
         raise InputError(f"progress must be a function, not {progress!r:.60}")
-    options = to_options(target, threads, db, strict)
+    options = to_options(target, threads, db, strict, device, reproducers)
     native, fields = _core.tune(
         to_graph(model, shapes),
         options,

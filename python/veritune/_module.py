@@ -41,12 +41,22 @@ class Module:
         """How many threads a run uses."""
         return self._native.threads
 
+    @property
+    def target(self) -> str:
+        """What its code is for: "cpu" or "opencl"."""
+        return self._native.target
+
+    @property
+    def device(self) -> str:
+        """The name of the device that it was checked on."""
+        return self._native.device
+
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
         """Run the model on arrays by name, and return new arrays by name.
 
         The arrays may have any memory layout, but need the model's dtypes and shapes. The GIL is
         released meanwhile. Calls from several threads take turns, and a module goes on working
-        in the child of a fork.
+        in the child of a fork, unless it runs on OpenCL.
         """
         if not isinstance(inputs, Mapping):
             raise InputError(f"the inputs must be a dict with the keys {list(self.inputs)}")

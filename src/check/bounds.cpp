@@ -161,13 +161,13 @@ Tensor propagated_error(const Node& node, std::span<const Bounded> operands, con
 }
 
 /// The most that a function's own rounding adds, in units of roundoff (half an ULP at worst).
-double roundoffs_of(Function function) {
+double roundoffs_of(Function function, Division division) {
   switch (function) {
     case Function::add:
     case Function::sub:
-    case Function::mul:
-    case Function::div:
-    case Function::sqrt: return 1;
+    case Function::mul: return 1;
+    case Function::div: return division == Division::loose ? 5 : 1;
+    case Function::sqrt: return division == Division::loose ? 6 : 1;
     case Function::exp: return 4;
     default: return 0;
   }
@@ -177,9 +177,9 @@ bool is_float32(double value) {
   return std::abs(value) <= largest && static_cast<float>(value) == value;
 }
 
-Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands,
-                          const Tensor& value) {
-  const double roundoffs = roundoffs_of(node.as<Elementwise>()->function);
+Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, const Tensor& value,
+                          Division division) {
+  const double roundoffs = roundoffs_of(node.as<Elementwise>()->function, division);
   const bool rounds_correctly = roundoffs <= 1;
   const std::span<double> values = elements(value);
   if (all_exact(operands) && !node.applies(Function::div) && rounds_correctly &&
@@ -191,7 +191,8 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands,
   for (size_t i = 0; roundoffs > 0 && i < errors.size(); ++i) {
     // Of the exponentials, only that of zero is exact.
     const bool is_exact =
-        errors[i] == 0 && (rounds_correctly ? is_float32(values[i]) : values[i] == 1);
+        errors[i] == 0 &&
+        (rounds_correctly ? is_float32(values[i]) : values[i] == 1 && node.applies(Function::exp));
     if (is_exact || !std::isfinite(values[i])) continue;
     const double size = std::abs(values[i]);
     errors[i] += roundoffs * unit_roundoff * (size + errors[i]) + smallest_normal;
@@ -207,10 +208,10 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands,
 
 }  // namespace
 
-Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands) {
+Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands, Division division) {
   if (node.applies(Function::cast)) return operands[0];
   const Tensor value = evaluate(node, each(operands, [](const Bounded& x) { return x.value; }));
-  if (node.is<Elementwise>()) return bound_elementwise(node, operands, value);
+  if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, division);
   const auto* reduce = node.as<Reduce>();
   if (node.is<Contraction>() || (reduce != nullptr && reduce->combiner == Function::add)) {
     return bound_sum(node, operands, value);

@@ -1,6 +1,7 @@
 #include "check/checker.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace veritune {
@@ -9,15 +10,20 @@ namespace {
 using protocol::Fault;
 using protocol::Purpose;
 
-/// A trial gets the time limit once more for each such amount of work.
+/// A launch gets the time limit once more for each such amount of work, and of source code, since
+/// drivers put off part of their compiling until the first launch.
 constexpr double work_per_time_limit = 2e8;
+constexpr double source_per_time_limit = 2e4;
 
-Verdict verdict_of(const protocol::ReplyT& reply) {
+std::string_view outcome_of(const protocol::ReplyT& reply) {
   switch (reply.fault) {
-    case Fault::none: return {};
-    case Fault::wrong_output: return Verdict::rejected(rejection::wrong_output, reply.detail);
-    case Fault::stray_write: return Verdict::rejected(rejection::stray_write, reply.detail);
-    case Fault::input_modified: return Verdict::rejected(rejection::input_modified, reply.detail);
+    case Fault::none: return Verdict::passing;
+    case Fault::wrong_output: return rejection::wrong_output;
+    case Fault::stray_write: return rejection::stray_write;
+    case Fault::input_modified: return rejection::input_modified;
+    case Fault::build_failed: return rejection::build_failed;
+    case Fault::launch_failed: return rejection::launch_failed;
+    case Fault::over_limit: return rejection::over_limit;
     case Fault::error: break;
   }
   // The agent is out of memory, say. That is no verdict on the kernel.
@@ -25,7 +31,7 @@ Verdict verdict_of(const protocol::ReplyT& reply) {
 }
 
 Race race_of(const protocol::ReplyT& reply, size_t candidates) {
-  Race race{verdict_of(reply), {}};
+  Race race{{std::string(outcome_of(reply)), reply.detail, reply.probe, reply.element}, {}};
   if (!race.verdict.passed()) return race;
   race.seconds.resize(candidates);
   for (size_t i = 0; i < reply.seconds.size(); ++i) {
@@ -36,8 +42,8 @@ Race race_of(const protocol::ReplyT& reply, size_t candidates) {
 
 }  // namespace
 
-Checker::Checker(Agent& agent, std::function<Candidate()> yardstick, double time_limit)
-    : agent_(agent), make_yardstick_(std::move(yardstick)), time_limit_(time_limit) {}
+Checker::Checker(Agent& agent, std::function<double(Checker&)> measure_peak, double time_limit)
+    : agent_(agent), measure_peak_(std::move(measure_peak)), time_limit_(time_limit) {}
 
 Race Checker::run(const std::vector<Candidate>& candidates, int rounds, Purpose purpose) {
   protocol::TrialT trial;
@@ -48,7 +54,9 @@ Race Checker::run(const std::vector<Candidate>& candidates, int rounds, Purpose 
     protocol::EntryT& entry = *trial.entries.emplace_back(std::make_shared<protocol::EntryT>());
     entry.probes = probes->contents.id;
     entry.code = code;
-    limit += time_limit_ * rounds * probes->work / work_per_time_limit;
+    const double size = probes->work / work_per_time_limit +
+                        static_cast<double>(code->source.size()) / source_per_time_limit;
+    limit = std::max(limit, time_limit_ * (1 + size));
   }
   const auto attempt = [&](double seconds) {
     return despite_a_kill([&] {
@@ -76,7 +84,10 @@ Race Checker::run_within_peak(const std::vector<Candidate>& candidates, int roun
   for (size_t i = 0; i < race.seconds.size(); ++i) {
     const double speed = candidates[i].probes->operations / std::ranges::min(race.seconds[i]);
     // The peak may have been measured while the machine was busy.
-    if (speed > 2 * peak_) measure_peak();
+    if (speed > 2 * peak_) {
+      const double measured = measure_peak_(*this);
+      peak_ = measured > 0 ? std::max(peak_, measured) : std::numeric_limits<double>::infinity();
+    }
     if (speed > 2 * peak_) {
       return {Verdict::rejected(
                   rejection::too_fast,
@@ -95,17 +106,6 @@ Verdict Checker::check(const Candidate& candidate) {
 
 Race Checker::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
   return run_within_peak(candidates, rounds, cold_weights ? Purpose::time_cold : Purpose::time);
-}
-
-void Checker::measure_peak() {
-  if (!yardstick_) yardstick_ = make_yardstick_();
-  const Race race = run({*yardstick_}, 4 * shipping_launches, Purpose::check);
-  if (!race.verdict.passed()) {
-    throw DeviceError("cannot measure the device's peak: {}: {}", race.verdict.outcome,
-                      race.verdict.detail);
-  }
-  const double per_core = yardstick_->probes->operations / std::ranges::min(race.seconds[0]);
-  peak_ = std::max(peak_, per_core * agent_.machine().threads);
 }
 
 }  // namespace veritune

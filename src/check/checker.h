@@ -25,9 +25,9 @@ struct Race {
 /// Runs candidates in the agent and passes verdicts on them.
 class Checker {
  public:
-  /// `yardstick` makes a single-task kernel that runs near a core's peak. A trial may take
-  /// `time_limit` seconds, and more in proportion to its work.
-  Checker(Agent& agent, std::function<Candidate()> yardstick, double time_limit);
+  /// `measure_peak` gives the device's operations per second, or 0 if it cannot tell. A launch may
+  /// take `time_limit` seconds, and more in proportion to its work and to the code to be built.
+  Checker(Agent& agent, std::function<double(Checker&)> measure_peak, double time_limit);
 
   /// The check that code passes before it ships: every probe, in at least `shipping_launches`.
   Verdict check(const Candidate& candidate);
@@ -36,17 +36,19 @@ class Checker {
   /// voids the race.
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
 
- private:
+  /// Launches and compares, but holds no time against the peak, and so can measure it.
   Race run(const std::vector<Candidate>& candidates, int rounds, protocol::Purpose purpose);
+
+ private:
   Race run_within_peak(const std::vector<Candidate>& candidates, int rounds,
                        protocol::Purpose purpose);
-  void measure_peak();
 
   Agent& agent_;
-  std::function<Candidate()> make_yardstick_;
-  std::optional<Candidate> yardstick_;
+  std::function<double(Checker&)> measure_peak_;
   double time_limit_;
-  double peak_ = 0;  ///< floating-point operations per second, of all threads together
+  /// In floating-point operations per second. It starts so low that only a simulator stays below
+  /// it, and is spared the measurement.
+  double peak_ = 1e7;
 };
 
 }  // namespace veritune

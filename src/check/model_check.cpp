@@ -86,14 +86,22 @@ ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vect
   const auto others =
       to_message(from_recipe(format::to_signature(model.inputs), {2, 1, 1 << 22, -20}));
   double seconds = 60;
+  // A driver compiles each kernel again.
+  for (const auto& kernel : model.kernels) {
+    seconds += static_cast<double>(kernel->code->source.size()) / 1e3;
+  }
   for (const auto& step : model.steps) seconds += model.kernels.at(step->kernel)->operations / 1e7;
   protocol::RunModelT request;
   request.runs = {given, others, given};
   try {
     const protocol::ReplyT reply =
         despite_a_kill([&] { return agent.run_model(request, artifact.bytes(), seconds); });
-    if (reply.fault != protocol::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
-    return judge(model, answer, reply.runs);
+    if (reply.fault == protocol::Fault::none) return judge(model, answer, reply.runs);
+    agent.stop();
+    if (reply.fault == protocol::Fault::error) {
+      throw DeviceError("veritune-agent: {}", reply.detail);
+    }
+    return {ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0, reply.detail};
   } catch (const AgentLost& lost) {
     return {ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0, lost.what()};
   }

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <map>
 
-#include "check/bounds.h"
 #include "check/recipes.h"
 #include "reference/elementwise.h"
 
@@ -48,7 +47,7 @@ void set_answer(protocol::ProbeT& probe, const Bounded& result) {
 }
 
 std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
-                                             uint64_t seed, Hidden& hidden) {
+                                             uint64_t seed, Division division, Hidden& hidden) {
   const Graph& graph = kernel.graph;
   const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
   auto made = format::make<protocol::ProbeT>(name_of(plan));
@@ -67,7 +66,7 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
     }
     std::vector<Bounded> operands;
     for (const ValueId operand : node.operands) operands.push_back(known[operand]);
-    known[value] = evaluate_bounded(node, operands);
+    known[value] = evaluate_bounded(node, operands, division);
     note_open_elements(graph, value, known, hidden);
     for (const ValueId operand : node.operands) {
       if (users[operand].back() == value) known[operand] = {};
@@ -95,12 +94,23 @@ protocol::InstallT describe_buffers(const Kernel& kernel) {
 
 }  // namespace
 
+std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
+  const double operations = operation_count(kernel);
+  auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
+  const auto terms =
+      static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
+  set->contents.probes.push_back(format::make<protocol::ProbeT>(
+      "counting", std::vector(kernel.graph.inputs().size(), protocol::from_recipe({})),
+      std::vector(element_count(kernel.shape()), terms)));
+  return set;
+}
+
 size_t ProbeSet::exact_count() const {
   return std::ranges::count_if(contents.probes,
                                [](const auto& probe) { return probe->tolerances.empty(); });
 }
 
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel) {
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, Division division) {
   auto set =
       std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
   double effort = set->operations / 32;
@@ -114,7 +124,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel) {
   Hidden hidden;
   uint64_t seed = 0;
   const auto add = [&](const ProbePlan& plan) {
-    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, hidden));
+    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, division, hidden));
   };
   std::ranges::for_each(plan_probes(kernel.graph, effort), add);
 

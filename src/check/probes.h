@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "check/bounds.h"
 #include "device/protocol.h"
 #include "graph/kernel.h"
 
@@ -25,6 +26,11 @@ struct ProbeSet {
 };
 
 /// Deterministic, and safe to call from several threads.
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel);
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel,
+                                            Division division = Division::rounded);
+
+/// One probe of ones, for a kernel that is a single sum with no padding. It needs no reference, so
+/// the kernel may be as large as it takes to measure a peak.
+std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel);
 
 }  // namespace veritune

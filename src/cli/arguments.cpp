@@ -25,14 +25,28 @@ CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
 }
 
 CLI::App* add_compiling(CLI::App* command, Arguments& to) {
-  command->add_option("--target", to.target, "What to generate code for: cpu")->type_name("TARGET");
-  command->add_option("--device", to.device, "Where to check and run it: local")
+  command->add_option("--target", to.target, "What to generate code for: cpu (default) or opencl")
+      ->type_name("TARGET");
+  command
+      ->add_option("--device", to.device,
+                   "An OpenCL device, by a part of its name (default: the best)")
       ->type_name("DEVICE");
   command->add_option("--threads", to.threads, "Threads (default: one per processor)")
       ->type_name("N");
   command->add_option("--db", to.db, "The record store (default: in the cache folder)")
       ->type_name("FILE");
   command->add_flag("--strict", to.strict, "Make a fallback an error");
+  command
+      ->add_option("--reproducers", to.reproducers,
+                   "Where each miscompile gets a folder (default: beside the store)")
+      ->type_name("FOLDER");
+  command
+      ->add_option("--shrink", to.shrink, "How long to shrink miscompiles, in all (default: 60s)")
+      ->type_name("TIME");
+  command
+      ->add_option("--time-limit", to.time_limit,
+                   "After which a small kernel counts as hanging (default: 5s)")
+      ->type_name("TIME");
   command->add_option("--dump-ir", to.dump_ir, "Write the IR after each pass there")
       ->type_name("FOLDER");
   return command;
@@ -77,6 +91,13 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
               "A model, a .vtm artifact or a record store")
       ->add_flag("--graph", to.graph, "Print a model's text form, weights included");
+
+  CLI::App* devices =
+      app.add_subcommand("devices", "List the devices, their drivers and their measured peaks");
+  devices->callback([&to] { to.command = "devices"; });
+  devices->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")
+      ->type_name("N");
+  devices->add_flag("--json", to.json, "Print one JSON object");
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace veritune::cli {
 struct Arguments {
   std::string command;
   std::string file;
-  std::string target = "cpu";
+  std::string target;
   std::string device = "local";
   int threads = 0;
   std::vector<std::string> shapes;
@@ -21,6 +21,9 @@ struct Arguments {
   bool json = false;
   bool strict = false;
   std::string dump_ir;
+  std::string reproducers;
+  std::string shrink;
+  std::string time_limit;
 
   std::string inputs;
   std::string output;

@@ -20,13 +20,16 @@ Measurement measure(const Module& module, const NamedTensors& inputs, double sec
   for (int warm_up = 0; warm_up < 3; ++warm_up) module.run(inputs);
   Measurement measurement;
   measurement.steps.resize(module.artifact().model().steps.size());
+  // Waiting for each step would add to an accelerator's latency, so those are timed apart.
+  const bool is_offloaded = !module.artifact().model().accelerator.empty();
   std::vector<double> steps;
   const Stopwatch total;
   for (size_t runs = 0; runs < least_runs || (total.seconds() < seconds && runs < most_runs);
        ++runs) {
     const Stopwatch one;
-    module.run(inputs, &steps);
+    module.run(inputs, is_offloaded ? nullptr : &steps);
     measurement.latencies.push_back(one.seconds());
+    if (is_offloaded) module.run(inputs, &steps);
     for (size_t step = 0; step < steps.size(); ++step) {
       measurement.steps[step].push_back(steps[step]);
     }
@@ -63,11 +66,10 @@ Report bench_command(const Arguments& arguments) {
   const double fastest = std::ranges::min(measurement.latencies);
 
   Report report;
-  report.json = {{"latency_ms", latency * 1e3},
-                 {"fastest_ms", fastest * 1e3},
-                 {"runs", measurement.latencies.size()},
-                 {"threads", module.threads()},
-                 {"fallbacks", fallbacks_of(module.artifact())}};
+  report.json = {
+      {"latency_ms", latency * 1e3},          {"fastest_ms", fastest * 1e3},
+      {"runs", measurement.latencies.size()}, {"threads", module.threads()},
+      {"device", device_of(model)},           {"fallbacks", fallbacks_of(module.artifact())}};
   std::vector<std::vector<std::string>> rows{
       {"kernel", ">calls", ">ms", ">share", ">GFLOPS", "schedule"}};
   for (size_t i = 0; i < model.kernels.size(); ++i) {
@@ -81,12 +83,14 @@ Report bench_command(const Arguments& arguments) {
     rows.push_back({kernel.description, std::to_string(calls[i]),
                     fmt::format("{:.3f}", seconds[i] * 1e3),
                     fmt::format("{:.1f}%", 100 * seconds[i] / total), fmt::format("{:.1f}", gflops),
-                    kernel.schedule});
+                    schedule_of(model, kernel)});
   }
-  report.text =
-      table(rows) +
-      fmt::format("\nlatency {:.3f} ms (median of {} runs on {} threads; fastest {:.3f} ms)\n",
-                  latency * 1e3, measurement.latencies.size(), module.threads(), fastest * 1e3);
+  report.text = table(rows) +
+                fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",
+                            latency * 1e3, measurement.latencies.size(),
+                            model.accelerator.empty() ? fmt::format("{} threads", module.threads())
+                                                      : model.accelerator,
+                            fastest * 1e3);
   return report;
 }
 

@@ -34,6 +34,7 @@ Report check_command(const Arguments& arguments) {
   report.json["check"] = to_json(result.model);
   report.json["fallbacks"] = fallbacks_of(*result.artifact);
   report.text = table(rows) + "\n" + to_text(result.model);
+  add_reproducers(result.reproducers, report);
   if (result.has_finding()) report.status = Exit::finding;
   return report;
 }

@@ -24,5 +24,6 @@ Report run_command(const Arguments& arguments);
 Report bench_command(const Arguments& arguments);
 Report check_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
+Report devices_command(const Arguments& arguments);
 
 }  // namespace veritune::cli

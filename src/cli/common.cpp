@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "codegen/codegen.h"
+#include "codegen/opencl.h"
+#include "compile/audit.h"
 #include "graph/text.h"
 #include "import/import.h"
+#include "loop/serialize.h"
 #include "records/store.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -24,27 +27,33 @@ void add_dumps(CompileOptions& options, const fs::path& folder) {
     replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
                  as_bytes(print_graph(graph, Weights::elided)));
   };
-  options.after_lowering = [folder, isa = host_machine(1).isa](const Kernel& kernel,
-                                                               const Schedule& schedule,
-                                                               const loop::Function& function) {
-    const std::string name =
-        Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
-    replace_file(
-        folder / fmt::format("kernel-{}.txt", name),
-        as_bytes(join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
-                                  loop::print(function), codegen::print_assembly(function, isa)},
-                      "\n")));
-  };
+  options.after_lowering =
+      [folder, isa = host_machine(1).isa, is_opencl = options.target == "opencl"](
+          const Kernel& kernel, const Schedule& schedule, const loop::Function& function) {
+        const std::string name =
+            Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
+        replace_file(folder / fmt::format("kernel-{}.txt", name),
+                     as_bytes(join(std::vector{describe(kernel), to_string(schedule),
+                                               print_graph(kernel.graph), loop::print(function),
+                                               is_opencl ? codegen::print_opencl(function)
+                                                         : codegen::print_assembly(
+                                                               loop::serialize(function), isa)},
+                                   "\n")));
+      };
 }
 
 }  // namespace
 
 CompileOptions compile_options(const Arguments& arguments) {
-  if (arguments.device != "local") {
-    throw InputError("unknown device {}; the only one is local", quote(arguments.device));
-  }
   CompileOptions options{
-      .target = arguments.target, .threads = arguments.threads, .strict = arguments.strict};
+      .threads = arguments.threads, .strict = arguments.strict, .device = arguments.device};
+  if (!arguments.target.empty()) options.target = arguments.target;
+  if (!arguments.reproducers.empty()) options.reproducers = arguments.reproducers;
+  if (!arguments.time_limit.empty()) options.time_limit = parse_seconds(arguments.time_limit);
+  if (!arguments.shrink.empty()) {
+    options.shrink_seconds =
+        arguments.shrink == "0" || arguments.shrink == "0s" ? 0 : parse_seconds(arguments.shrink);
+  }
   if (!arguments.db.empty()) options.db = arguments.db;
   if (!arguments.dump_ir.empty()) add_dumps(options, arguments.dump_ir);
   return options;
@@ -74,6 +83,17 @@ Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& 
 std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments) {
   auto artifact = Artifact::load(arguments.file);
   require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes));
+  const format::ModelT& model = artifact->model();
+  if (!arguments.target.empty()) require_known_target(arguments.target);
+  // A model that fell back to the CPU as a whole is still what its target gave.
+  const bool fell_back =
+      model.accelerator.empty() && std::ranges::any_of(model.fallbacks, [](const auto& one) {
+        return one->replacement == whole_model_on_cpu;
+      });
+  if (!arguments.target.empty() && arguments.target != format::target_of(model) && !fell_back) {
+    throw InputError("{} was compiled for {}, not for {}", quote(arguments.file),
+                     format::target_of(model), arguments.target);
+  }
   return artifact;
 }
 
@@ -81,10 +101,9 @@ std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
                                                 const std::optional<NamedTensors>& inputs) {
   const CompileOptions options = compile_options(arguments);
   if (!names_artifact(arguments)) return compile(read_graph(arguments, inputs), options).artifact;
-  require_known_target(options.target);
-  auto artifact = read_artifact(arguments);
+  const auto artifact = read_artifact(arguments);
   report_fallbacks(*artifact, options.strict);
-  return artifact;
+  return admit(artifact, options);
 }
 
 void require_output(const Arguments& arguments, const std::string& extension) {
@@ -114,12 +133,28 @@ void finish_compiling(const Arguments& arguments, const Compiled& compiled, Repo
   report.json["kernels"] = model.kernels.size();
   report.json["check"] = to_json(compiled.verdict);
   report.json["fallbacks"] = fallbacks_of(*compiled.artifact);
-  report.text +=
-      fmt::format("{} kernels checked\n{}", model.kernels.size(), to_text(compiled.verdict));
+  report.text += fmt::format("{} kernels checked{}\n{}", model.kernels.size(),
+                             model.accelerator.empty() ? "" : " for " + model.accelerator,
+                             to_text(compiled.verdict));
+  report.json["device"] = device_of(model);
+  add_reproducers(compiled.reproducers, report);
   if (arguments.output.empty()) return;
   compiled.artifact->save(arguments.output);
   report.json["output"] = arguments.output;
   report.text += fmt::format("wrote {}\n", arguments.output);
+}
+
+void add_reproducers(const std::vector<fs::path>& folders, Report& report) {
+  Json& list = report.json["reproducers"] = Json::array();
+  for (const fs::path& folder : folders) list.push_back(folder.string());
+  if (folders.empty()) return;
+  report.text += fmt::format("{} miscompiles have a reproducer in {}\n", folders.size(),
+                             folders[0].parent_path().string());
+}
+
+std::string schedule_of(const format::ModelT& model, const format::KernelT& kernel) {
+  const bool has_fallen_back = !model.accelerator.empty() && !format::is_offloaded(*kernel.code);
+  return (has_fallen_back ? "on the CPU: " : "") + kernel.schedule;
 }
 
 Json fallbacks_of(const Artifact& artifact) {

@@ -34,6 +34,10 @@ void require_output(const Arguments& arguments, const std::string& extension);
 /// Writes the artifact if --output was given, and adds what was compiled to the report.
 void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report);
 
+void add_reproducers(const std::vector<std::filesystem::path>& folders, Report& report);
+
+/// For a table, which also says where it runs if that is not where the model does.
+std::string schedule_of(const format::ModelT& model, const format::KernelT& kernel);
 Json fallbacks_of(const Artifact& artifact);
 Json to_json(const ModelVerdict& verdict);
 std::string to_text(const ModelVerdict& verdict);

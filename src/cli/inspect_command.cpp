@@ -47,22 +47,32 @@ Report inspect_artifact(const Artifact& artifact) {
   Report report{{{"kind", "artifact"},
                  {"format", Artifact::format_version},
                  {"compiler", model.compiler},
+                 {"target", format::target_of(model)},
                  {"isa", model.isa},
-                 {"device", model.device},
+                 {"device", device_of(model)},
                  {"threads", model.threads},
                  {"weight_bytes", weights},
                  {"arena_bytes", arena},
                  {"fallbacks", fallbacks_of(artifact)}}};
   report.text = fmt::format("compiled by veritune {} for {}, and checked on {} with {} threads\n",
                             model.compiler, model.isa, model.device, model.threads);
+  if (!model.accelerator.empty()) {
+    report.json["driver"] = model.driver;
+    report.text =
+        fmt::format("compiled by veritune {} for OpenCL, and checked on {} with driver {}\n",
+                    model.compiler, model.accelerator, model.driver);
+  }
   add_ports(report, "input", format::to_signature(model.inputs));
   add_ports(report, "output", format::to_signature(model.outputs));
   std::vector<std::vector<std::string>> rows{{"kernel", "schedule", "ends at"}};
   for (const auto& step : model.steps) {
     const format::KernelT& kernel = *model.kernels.at(step->kernel);
     report.json["steps"].push_back(
-        {{"kernel", kernel.description}, {"schedule", kernel.schedule}, {"origin", step->origin}});
-    rows.push_back({kernel.description, kernel.schedule, step->origin});
+        {{"kernel", kernel.description},
+         {"schedule", kernel.schedule},
+         {"target", format::is_offloaded(*kernel.code) ? "opencl" : "cpu"},
+         {"origin", step->origin}});
+    rows.push_back({kernel.description, schedule_of(model, kernel), step->origin});
   }
   report.text += fmt::format("{} bytes of weights, {} of working memory, {} fallbacks\n\n{}",
                              weights, arena, model.fallbacks.size(), table(rows));

@@ -1,4 +1,5 @@
-// Loop IR to machine code, through LLVM. These functions may be called from several threads.
+// Loop IR to machine code, through LLVM. These functions may be called from several threads. They
+// take tasks of one item, which loop::serialize makes of any.
 #pragma once
 
 #include <string>

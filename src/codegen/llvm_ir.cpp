@@ -116,6 +116,10 @@ class Translator {
          builder_.getInt32(into_l2), builder_.getInt32(of_data)});
   }
 
+  void operator()(const loop::Barrier& /*barrier*/) {
+    throw InternalError("a work-group was not serialised");
+  }
+
   void operator()(const loop::For& repeated) {
     Value* begin = index(repeated.begin);
     Value* end = index(repeated.end);

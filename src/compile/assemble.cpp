@@ -18,7 +18,6 @@ class WeightLayout {
   int64_t size() const { return size_; }
 
   format::Slot place(ValueId constant, const probe::Packing& packing) {
-    constexpr int64_t cache_line = 16;
     const auto [entry, is_new] = offsets_.emplace(std::pair(constant, packing), size_);
     if (is_new) size_ += round_up(packing.size(), cache_line);
     return {entry->second, 0, format::Space::weights};
@@ -43,7 +42,8 @@ std::shared_ptr<format::PortT> port_of(const std::string& name, const TensorType
   return format::make<format::PortT>(name, std::string(name_of(type.dtype)), type.shape);
 }
 
-std::shared_ptr<format::KernelT> entry_of(const Kernel& kernel, const CheckedKernel& checked) {
+std::shared_ptr<format::KernelT> entry_of(const Kernel& kernel, const CheckedKernel& checked,
+                                          const Machine& machine) {
   auto entry = std::make_shared<format::KernelT>();
   entry->code = checked.code;
   entry->description = describe(kernel);
@@ -52,6 +52,11 @@ std::shared_ptr<format::KernelT> entry_of(const Kernel& kernel, const CheckedKer
   entry->graph = print_graph(kernel.graph);
   entry->weights = kernel.weights;
   entry->enclosing = kernel.enclosing;
+  if (machine.accelerator) {
+    const Affine position =
+        flatten(identity_access(kernel.shape().size()), dense_strides(kernel.enclosing));
+    entry->span = position.bounds(ranges_of(kernel.shape())).size();
+  }
   return entry;
 }
 
@@ -69,6 +74,10 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& se
   model.isa = traits_of(machine.isa).name;
   model.device = machine.name;
   model.threads = machine.threads;
+  if (machine.accelerator) {
+    model.accelerator = machine.accelerator->name;
+    model.driver = machine.accelerator->driver;
+  }
   model.arena = plan.arena;
   model.answer = std::move(answer);
   model.fallbacks = selection.fallbacks;
@@ -80,13 +89,14 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& se
   }
 
   WeightLayout weights(graph);
-  std::map<std::pair<std::string, Schedule>, uint32_t> numbers;
+  std::map<std::tuple<std::string, Schedule, bool>, uint32_t> numbers;
   for (size_t step = 0; step < selection.calls.size(); ++step) {
     const Call& call = selection.calls[step];
     const CheckedKernel& checked = selection.kernels[step];
-    const auto [number, is_new] =
-        numbers.emplace(std::pair(digest_of(call.kernel), checked.schedule), numbers.size());
-    if (is_new) model.kernels.push_back(entry_of(call.kernel, checked));
+    const auto [number, is_new] = numbers.emplace(
+        std::tuple(digest_of(call.kernel), checked.schedule, format::is_offloaded(*checked.code)),
+        numbers.size());
+    if (is_new) model.kernels.push_back(entry_of(call.kernel, checked, machine));
 
     std::vector<format::Slot> slots;
     for (const ValueId argument : call.arguments) {

@@ -1,11 +1,46 @@
 // The pipeline.
 #include "compile/compile.h"
 
+#include <array>
+
 #include "compile/assemble.h"
+#include "compile/miscompiles.h"
 #include "optimize/passes.h"
 #include "support/log.h"
 
 namespace veritune {
+namespace {
+
+/// What is tried, in turn, until the whole model passes its check.
+struct Attempt {
+  Rewrites rewrites;
+  bool on_host;
+  std::string_view name;
+};
+constexpr std::array<Attempt, 3> attempts{
+    {{Rewrites::all, false, ""},
+     {Rewrites::none, false, "the model without graph rewrites"},
+     {Rewrites::none, true, whole_model_on_cpu}}};
+
+/// The miscompiles are worth reporting most of all when nothing passes.
+Selection select_and_report(Workbench& bench, const std::vector<Region>& regions,
+                            MiscompileReporter& reporter) {
+  try {
+    Selection selection = select_kernels(bench, regions);
+    reporter.catch_up();
+    return selection;
+  } catch (const CheckError&) {
+    reporter.catch_up();
+    throw;
+  }
+}
+
+int64_t bank_size(const Machine& machine) {
+  return machine.accelerator ? machine.accelerator->largest_tensor()
+                             : std::numeric_limits<int64_t>::max();
+}
+
+}  // namespace
 
 Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewrites) {
   Graph graph = model;
@@ -30,33 +65,40 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   return graph;
 }
 
-Compiled compile(const Graph& model, Workbench& bench) {
+Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter) {
   Fallbacks fallbacks;
-  for (const Rewrites rewrites : {Rewrites::all, Rewrites::none}) {
-    const Graph graph = optimize(model, bench.options(), rewrites);
-    Selection selection = select_kernels(bench, cut_regions(graph));
+  for (const auto& [rewrites, on_host, replacement] : attempts) {
+    if (on_host && !bench.machine().accelerator) break;
+    if (!fallbacks.empty()) fallbacks.back()->replacement = replacement;
+    Workbench& own = on_host ? bench.host() : bench;
+
+    const Graph graph = optimize(model, own.options(), rewrites);
+    Selection selection = select_and_report(own, cut_regions(graph), reporter);
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
-    const MemoryPlan plan = plan_memory(graph, selection.calls);
+    const MemoryPlan plan = plan_memory(graph, selection.calls, bank_size(own.machine()));
     validate_memory_plan(graph, selection.calls, plan);
 
     // The answer comes from the model as imported, so it has been through none of the above.
     const auto answer = bench.answer(model);
-    const auto artifact = assemble(graph, selection, plan, bench.machine(), answer);
+    const auto artifact = assemble(graph, selection, plan, own.machine(), answer);
     const ModelVerdict verdict =
-        bench.check_model(*artifact, generated_inputs(input_signature(model)), *answer);
-
+        own.check_model(*artifact, generated_inputs(input_signature(model)), *answer);
     if (verdict.status != ModelVerdict::Status::failed) {
-      report_fallbacks(*artifact, bench.options().strict);
+      report_fallbacks(*artifact, own.options().strict);
       if (verdict.status == ModelVerdict::Status::inconclusive) {
         warn("the check of the whole model is inconclusive: " + verdict.detail);
       }
-      return {artifact, verdict};
+      return {artifact, verdict, reporter.folders()};
     }
-    fallbacks.push_back(format::make<format::FallbackT>("the whole model", verdict.detail,
-                                                        "the model without graph rewrites"));
+    fallbacks.push_back(format::make<format::FallbackT>("the whole model", verdict.detail));
   }
   throw CheckError("the compiled model is wrong, even without graph rewrites: {}",
                    fallbacks.back()->reason);
+}
+
+Compiled compile(const Graph& model, Workbench& bench) {
+  MiscompileReporter reporter(bench);
+  return compile(model, bench, reporter);
 }
 
 Compiled compile(const Graph& model, const CompileOptions& options) {

@@ -8,17 +8,23 @@
 
 namespace veritune {
 
+class MiscompileReporter;
 class Workbench;
 
 struct Compiled {
   std::shared_ptr<const Artifact> artifact;
-  ModelVerdict verdict;  ///< passed or inconclusive
+  ModelVerdict verdict;                                 ///< passed or inconclusive
+  std::vector<std::filesystem::path> reproducers = {};  ///< a folder for each miscompile
 };
 
 /// Compiles with the best recorded schedules, else the analytic model's, and checks each kernel and
 /// then the whole model. Throws CheckError rather than return code that gave a wrong result.
 Compiled compile(const Graph& model, const CompileOptions& options = {});
 Compiled compile(const Graph& model, Workbench& bench);
+Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter);
+
+/// The replacement that a fallback names when an accelerator's model runs on the CPU as a whole.
+inline constexpr std::string_view whole_model_on_cpu = "the CPU for the whole model";
 
 enum class Rewrites : uint8_t { all, none };
 

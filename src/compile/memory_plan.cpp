@@ -53,7 +53,7 @@ bool overlap(const Interval& a, const Interval& b) {
 }
 
 /// Largest first, each at the lowest free offset. That keeps reusing the same cache lines.
-int64_t place(std::vector<Tenant>& tenants) {
+int64_t place(std::vector<Tenant>& tenants, int64_t bank) {
   std::ranges::stable_sort(tenants, std::greater(), &Tenant::size);
   int64_t arena = 0;
   for (auto tenant = tenants.begin(); tenant != tenants.end(); ++tenant) {
@@ -65,6 +65,9 @@ int64_t place(std::vector<Tenant>& tenants) {
     }
     for (const auto& [begin, end] : taken) {
       if (tenant->offset + tenant->size > begin) tenant->offset = std::max(tenant->offset, end);
+      if (tenant->size <= bank && tenant->offset % bank > bank - tenant->size) {
+        tenant->offset = round_up(tenant->offset, bank);
+      }
     }
     arena = std::max(arena, tenant->offset + tenant->size);
   }
@@ -80,7 +83,7 @@ std::vector<ValueId> values_of(const Graph& graph, const Call& call) {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls) {
+MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64_t bank) {
   const Owners part_of(graph);
   std::map<ValueId, Slot> homes;
   for (uint32_t port = 0; port < graph.inputs().size(); ++port) {
@@ -99,14 +102,13 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls) {
       }
     }
   }
-  constexpr int64_t cache_line = 16;
   std::vector<Tenant> tenants;
   tenants.reserve(lifetimes.size());
   for (const auto& [owner, steps] : lifetimes) {
     tenants.push_back({owner, round_up(element_count(graph[owner].shape()), cache_line), steps});
   }
 
-  MemoryPlan plan{{}, place(tenants)};
+  MemoryPlan plan{{}, place(tenants, bank)};
   for (const Tenant& tenant : tenants) {
     homes[tenant.owner] = {tenant.offset, 0, format::Space::arena};
   }

@@ -1,6 +1,7 @@
 // Decides, once, where every tensor lives, so that a run allocates nothing between kernels.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <vector>
 
@@ -17,7 +18,11 @@ struct MemoryPlan {
 
 /// Inputs are read and outputs written in place, a Reshape shares its operand's memory, and the
 /// operands of a Concat are slices of it. The rest share one arena according to their lifetimes.
-MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls);
+///
+/// No tensor that fits in a `bank` of that many elements lies across two, so that a device whose
+/// allocations are limited can hold the arena in parts.
+MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls,
+                       int64_t bank = std::numeric_limits<int64_t>::max());
 
 /// Replays the calls, and throws InternalError if one would write outside the arena, or read
 /// memory that was never written or has been overwritten.

@@ -5,10 +5,22 @@
 namespace veritune {
 
 void require_known_target(const std::string& target) {
-  if (target == "opencl" || target == "cuda" || target == "vulkan") {
-    throw UnsupportedError("the {} target is not built yet; use cpu", target);
+  if (target == "cuda" || target == "vulkan") {
+    throw UnsupportedError("the {} target is not built yet; use cpu or opencl", target);
   }
-  if (target != "cpu") throw InputError("unknown target {}; use cpu", quote(target));
+  if (target != "cpu" && target != "opencl") {
+    throw InputError("unknown target {}; use cpu or opencl", quote(target));
+  }
+}
+
+void require_valid(const CompileOptions& options) {
+  require_known_target(options.target);
+  if (options.target == "cpu" && options.device != default_device) {
+    throw InputError(
+        "unknown device {}; the cpu target has only {}, and the opencl target picks devices by "
+        "name",
+        quote(options.device), default_device);
+  }
 }
 
 }  // namespace veritune

@@ -9,6 +9,7 @@
 #include "graph/kernel.h"
 #include "loop/loop.h"
 #include "schedule/schedule.h"
+#include "support/accelerator.h"
 
 namespace veritune {
 
@@ -19,8 +20,14 @@ struct CompileOptions {
   bool strict = false;                      ///< a fallback is an error
   bool recheck = false;                     ///< stored verdicts and answers are not trusted
 
-  /// The seconds that a trial of a small kernel may take; larger kernels get more.
+  /// The seconds that building or launching a small kernel may take; larger kernels get more.
   double time_limit = 5;
+  std::string device = std::string(default_device);  ///< as `pick_accelerator` takes it
+  /// Where each miscompile on an accelerator gets a folder; by default, beside the record store.
+  std::optional<std::filesystem::path> reproducers;
+  /// For shrinking all of those, a half at most for each. Tuning gives it a tenth of its budget at
+  /// most.
+  double shrink_seconds = 60;
 
   /// These see the IR, and may change it: whatever they do is checked like everything else.
   /// The second is called from several threads.
@@ -29,5 +36,6 @@ struct CompileOptions {
 };
 
 void require_known_target(const std::string& target);
+void require_valid(const CompileOptions& options);
 
 }  // namespace veritune

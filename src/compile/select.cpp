@@ -1,6 +1,7 @@
 #include "compile/select.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/parallel.h"
 #include "support/text.h"
@@ -28,6 +29,50 @@ struct RegionChoice {
   Fallbacks fallbacks;
 };
 
+void name_replacement(Fallbacks& fallbacks, size_t from, const std::string& replacement) {
+  for (size_t i = from; i < fallbacks.size(); ++i) {
+    if (fallbacks[i]->replacement.empty()) fallbacks[i]->replacement = replacement;
+  }
+}
+
+[[noreturn]] void give_up(const Fallbacks& fallbacks) {
+  const format::FallbackT& last = *fallbacks.back();
+  throw CheckError("no schedule of the kernel {} passes its check; the last: {}",
+                   quote(last.kernel), last.reason);
+}
+
+std::optional<CheckedKernel> select(Workbench& bench, const Kernel& kernel, Fallbacks& fallbacks) {
+  std::optional<CheckedKernel> checked = first_passing(bench, kernel, fallbacks);
+  bench.release_probes(kernel);
+  return checked;
+}
+
+/// The last rung: the plainest alternative, with the CPU for each kernel that needs it.
+RegionChoice choose_with_host(Workbench& bench, const Region& region, Fallbacks fallbacks) {
+  RegionChoice choice{region.alternatives.size() - 1, {}, std::move(fallbacks)};
+  for (const Call& call : region.alternatives.back()) {
+    Fallbacks failures;
+    std::optional<CheckedKernel> checked = select(bench, call.kernel, failures);
+    if (!checked && failures.empty()) {
+      failures.push_back(format::make<format::FallbackT>(
+          describe(call.kernel),
+          fmt::format("{}: its tensors are too large or too many for the device",
+                      rejection::over_limit)));
+    }
+    if (!checked) name_replacement(failures, 0, "the CPU");
+    for (const auto& failure : failures) {
+      std::erase_if(choice.fallbacks, [&](const auto& known) {
+        return known->kernel == failure->kernel && known->reason == failure->reason;
+      });
+      choice.fallbacks.push_back(failure);
+    }
+    if (!checked) checked = select(bench.host(), call.kernel, choice.fallbacks);
+    if (!checked) give_up(choice.fallbacks);
+    choice.kernels.push_back(*checked);
+  }
+  return choice;
+}
+
 RegionChoice choose(Workbench& bench, const Region& region) {
   const size_t count = region.alternatives.size();
   const size_t preferred = preferred_alternative(bench, region);
@@ -37,21 +82,31 @@ RegionChoice choose(Workbench& bench, const Region& region) {
     choice.kernels.clear();
     const Alternative& calls = region.alternatives[choice.alternative];
     for (const Call& call : calls) {
-      const std::optional<CheckedKernel> checked =
-          first_passing(bench, call.kernel, choice.fallbacks);
-      bench.release_probes(call.kernel);
+      const std::optional<CheckedKernel> checked = select(bench, call.kernel, choice.fallbacks);
       if (!checked) break;
       choice.kernels.push_back(*checked);
     }
-    if (choice.kernels.size() < calls.size()) continue;
-    for (const auto& fallback : choice.fallbacks) {
-      if (fallback->replacement.empty()) fallback->replacement = "other kernels for its region";
-    }
-    return choice;
+    if (choice.kernels.size() == calls.size()) return choice;
   }
-  const format::FallbackT& last = *choice.fallbacks.back();
-  throw CheckError("no schedule of the kernel {} passes its check; the last: {}",
-                   quote(last.kernel), last.reason);
+  if (!bench.machine().accelerator) give_up(choice.fallbacks);
+  return choose_with_host(bench, region, std::move(choice.fallbacks));
+}
+
+/// Only the driver knows how many items a kernel's registers allow. Keeping to that limit is no
+/// fallback: the analytic model chooses again within it, and any other schedule gets fewer items.
+std::pair<CheckedKernel, Verdict> check_within_limits(Workbench& bench, const Kernel& kernel,
+                                                      Schedule schedule, bool is_guess) {
+  for (Machine machine = bench.machine();;) {
+    const Code code = bench.build(kernel, schedule);
+    const Verdict verdict = bench.check(kernel, code);
+    if (verdict.outcome != rejection::over_limit || schedule.group == 1 || !machine.accelerator) {
+      return {{schedule, code}, verdict};
+    }
+    schedule.group = static_cast<int>(std::bit_ceil(static_cast<unsigned>(schedule.group)) / 2);
+    machine.accelerator->largest_group = schedule.group;
+    const Space space(kernel, machine);
+    schedule = is_guess ? space.best_guess() : space.effective(schedule);
+  }
 }
 
 }  // namespace
@@ -60,27 +115,26 @@ std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kerne
                                            Fallbacks& fallbacks) {
   const Space space(kernel, bench.machine());
   const std::vector<Schedule> champions = recorded_champions(bench, kernel, space);
+  const std::vector<Schedule> plainer = space.plainer();
   const size_t earlier = fallbacks.size();
   std::vector<Schedule> tried;
-  for (size_t rung = 0; rung < champions.size() + 2; ++rung) {
+  for (size_t rung = 0; rung <= champions.size() + plainer.size(); ++rung) {
     const Schedule schedule = rung < champions.size()    ? champions[rung]
                               : rung == champions.size() ? bench.best_guess(kernel)
-                                                         : space.plain();
-    if (std::ranges::count(tried, schedule) > 0) continue;
+                                                         : plainer[rung - champions.size() - 1];
+    if (std::ranges::count(tried, schedule) > 0 || !space.admits(schedule)) continue;
     tried.push_back(schedule);
-    const Code code = bench.build(kernel, schedule);
-    const Verdict verdict = bench.check(kernel, code);
+
+    const auto [checked, verdict] =
+        check_within_limits(bench, kernel, schedule, rung == champions.size());
     if (verdict.passed()) {
-      for (size_t i = earlier; i < fallbacks.size(); ++i) {
-        fallbacks[i]->replacement = to_string(schedule);
-      }
-      return CheckedKernel{schedule, code};
+      name_replacement(fallbacks, earlier, to_string(checked.schedule));
+      return checked;
     }
-    bench.records().add({digest_of(kernel), to_string(schedule), describe(kernel), verdict.outcome,
-                         verdict.detail});
+    bench.reject({kernel, checked.schedule, verdict});
     fallbacks.push_back(format::make<format::FallbackT>(
         describe(kernel), fmt::format("{} under {}: {}", verdict.outcome,
-                                      quote(to_string(schedule)), verdict.detail)));
+                                      quote(to_string(checked.schedule)), verdict.detail)));
   }
   return std::nullopt;
 }
@@ -115,6 +169,7 @@ Selection select_kernels(Workbench& bench, const std::vector<Region>& regions) {
     append(selection.kernels, choice.kernels);
   }
   for (const RegionChoice& choice : choices) append(selection.fallbacks, choice.fallbacks);
+  name_replacement(selection.fallbacks, 0, "other kernels for its region");
   return selection;
 }
 

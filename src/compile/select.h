@@ -18,7 +18,7 @@ struct CheckedKernel {
 };
 
 /// The first schedule to pass the check, out of the recorded champions, the analytic model's
-/// choice and the plain one. Those that fail are added to `fallbacks`.
+/// choice and the plainer ones. Those that fail are added to `fallbacks`.
 std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kernel,
                                            Fallbacks& fallbacks);
 
@@ -31,7 +31,8 @@ struct Selection {
   Fallbacks fallbacks;
 };
 
-/// Throws CheckError for a region that nothing computes correctly.
+/// A kernel that an accelerator cannot compute goes to the CPU. Throws CheckError for a region
+/// that nothing computes correctly.
 Selection select_kernels(Workbench& bench, const std::vector<Region>& regions);
 
 }  // namespace veritune

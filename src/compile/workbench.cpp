@@ -2,10 +2,9 @@
 
 #include <utility>
 
-#include "codegen/codegen.h"
-#include "graph/builder.h"
 #include "graph/text.h"
-#include "schedule/lower.h"
+
+#include "compile/peak.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -16,33 +15,28 @@ namespace veritune {
 namespace {
 
 CompileOptions validated(CompileOptions options) {
-  require_known_target(options.target);
+  require_valid(options);
   return options;
 }
 
-std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing, int64_t size) {
-  if (!packing) return format::make<format::PackingT>(Shape{size}, Shape{1});
-  Shape strides;
-  for (size_t axis = 0; axis < packing->shape.size(); ++axis) {
-    strides.push_back(packing->source.coefficient(axis));
+const Machine& open_device(Agent& agent, const CompileOptions& options) {
+  if (options.target != "cpu") {
+    agent.use(pick_accelerator(agent.list_accelerators(), options.device));
   }
-  return format::make<format::PackingT>(packing->shape, strides, packing->source.constant());
+  return agent.machine();
 }
 
-Code generate(const Kernel& kernel, const Lowered& lowered, Isa isa) {
-  const loop::Function& function = lowered.function;
-  Code code = std::make_shared<format::CodeT>();
-  code->library = codegen::build_library(function, isa);
-  code->tasks = function.task_count;
-  code->scratch = function.scratch_size;
-  for (const ValueId input : kernel.graph.inputs()) {
-    code->packings.push_back(to_format(lowered.packings[code->packings.size()],
-                                       element_count(kernel.graph[input].shape())));
+/// A new driver is a new device: none of the old one's verdicts and times hold for it.
+RecordScope scope_of(const Machine& machine) {
+  if (const auto& device = machine.accelerator) {
+    return {fmt::format("{} (OpenCL driver {})", device->name, device->driver), device->units,
+            std::string(version)};
   }
-  return code;
+  return {fmt::format("{} ({})", machine.name, traits_of(machine.isa).name), machine.threads,
+          std::string(version)};
 }
 
-/// Covers the machine code, the launch geometry and the packing. The records add the device.
+/// Covers the code, the launch geometry and the packing. The records add the device and its driver.
 std::string verdict_key(const Kernel& kernel, const Code& code) {
   return Digest().add(digest_of(kernel)).add(format::bytes_of(format::encode(*code))).hex();
 }
@@ -52,10 +46,20 @@ std::string verdict_key(const Kernel& kernel, const Code& code) {
 Workbench::Workbench(CompileOptions options)
     : options_(validated(std::move(options))),
       agent_(options_.threads),
-      machine_(agent_.machine()),
-      records_(options_.db, {fmt::format("{} ({})", machine_.name, traits_of(machine_.isa).name),
-                             machine_.threads, std::string(version)}),
-      checker_(agent_, [this] { return yardstick(); }, options_.time_limit) {}
+      machine_(open_device(agent_, options_)),
+      records_(options_.db, scope_of(machine_)),
+      checker_(agent_, PeakMeter(machine_), options_.time_limit) {}
+
+Workbench& Workbench::host() {
+  const std::scoped_lock lock(memory_mutex_);
+  if (!host_) {
+    CompileOptions options = options_;
+    options.target = "cpu";
+    options.device = default_device;
+    host_ = std::make_unique<Workbench>(std::move(options));
+  }
+  return *host_;
+}
 
 template <class Result, class Make>
 Result Workbench::remembered(std::map<std::string, Result>& known, const std::string& key,
@@ -76,12 +80,14 @@ Schedule Workbench::best_guess(const Kernel& kernel) {
 Code Workbench::build(const Kernel& kernel, const Schedule& schedule) const {
   Lowered lowered = lower(kernel, schedule);
   if (options_.after_lowering) options_.after_lowering(kernel, schedule, lowered.function);
-  return generate(kernel, lowered, machine_.isa);
+  return generate(kernel, lowered, machine_);
 }
 
 std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
-    std::shared_ptr<const ProbeSet> set = make_probes(kernel);
+    const bool is_loose = machine_.accelerator && !machine_.accelerator->rounds_division;
+    std::shared_ptr<const ProbeSet> set =
+        make_probes(kernel, is_loose ? Division::loose : Division::rounded);
     if (set->hidden > 0) {
       warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
                        quote(describe(kernel)), set->hidden));
@@ -104,9 +110,7 @@ Verdict Workbench::check(const Kernel& kernel, const Code& code) {
       return {stored->outcome, stored->detail + " (recorded earlier; veritune check repeats it)"};
     }
     const Candidate candidate{probes(kernel), code};
-    std::unique_lock lock(device_mutex_);
-    Verdict verdict = checker_.check(candidate);
-    lock.unlock();
+    Verdict verdict = examine(candidate);
     if (verdict.passed()) {
       verdict.detail = fmt::format("{} probes, {} exact", candidate.probes->contents.probes.size(),
                                    candidate.probes->exact_count());
@@ -114,6 +118,24 @@ Verdict Workbench::check(const Kernel& kernel, const Code& code) {
     if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
     return verdict;
   });
+}
+
+Verdict Workbench::examine(const Candidate& candidate) {
+  const std::scoped_lock lock(device_mutex_);
+  return checker_.check(candidate);
+}
+
+void Workbench::reject(const Rejection& rejection) {
+  const auto& [kernel, schedule, verdict] = rejection;
+  const std::string digest = digest_of(kernel);
+  records_.add({digest, to_string(schedule), describe(kernel), verdict.outcome, verdict.detail});
+  const std::scoped_lock lock(memory_mutex_);
+  if (rejected_.insert(digest + to_string(schedule)).second) rejections_.push_back(rejection);
+}
+
+std::vector<Rejection> Workbench::rejections(size_t from) {
+  const std::scoped_lock lock(memory_mutex_);
+  return {rejections_.begin() + static_cast<ptrdiff_t>(from), rejections_.end()};
 }
 
 void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& verdict) {
@@ -126,26 +148,6 @@ void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& v
 Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
   const std::scoped_lock lock(device_mutex_);
   return checker_.race(candidates, rounds, cold_weights);
-}
-
-/// A matrix product whose weights stay in the first cache, as a single task.
-Candidate Workbench::yardstick() const {
-  const IsaTraits& isa = traits_of(machine_.isa);
-  const StageSchedule tile{
-      .lanes = isa.lanes, .vectors = isa.registers / 8, .rows = 6, .unroll = 2};
-  const int64_t rows = 384;
-  const int64_t terms = 96;
-  const int64_t columns = int64_t{tile.lanes} * tile.vectors;
-  const Access axes = identity_access(3);
-  Builder builder;
-  const Value product = builder.add(Contraction{{terms}, {axes[0], axes[2]}, {axes[2], axes[1]}},
-                                    {builder.input("left", {DType::float32, {rows, terms}}),
-                                     builder.input("right", {DType::float32, {terms, columns}})},
-                                    {DType::float32, {rows, columns}});
-  builder.graph.add_output("result", product.id);
-  const Kernel kernel{builder.graph, {false, true}, product.shape()};
-  return {make_probes(kernel),
-          generate(kernel, lower(kernel, {kernel.shape(), {tile}}), machine_.isa)};
 }
 
 std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {

@@ -3,18 +3,25 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "check/checker.h"
 #include "check/model_check.h"
+#include "compile/generate.h"
 #include "compile/options.h"
 #include "records/records.h"
 #include "schedule/space.h"
 
 namespace veritune {
 
-using Code = std::shared_ptr<format::CodeT>;
+/// A schedule that has failed.
+struct Rejection {
+  Kernel kernel;
+  Schedule schedule;
+  Verdict verdict;
+};
 
 /// What compiling and tuning share: a device, its records, and what has been worked out about
 /// each kernel so far. Threads may use it at once; they take turns on the device.
@@ -25,6 +32,8 @@ class Workbench {
   const CompileOptions& options() const { return options_; }
   const Machine& machine() const { return machine_; }
   Records& records() { return records_; }
+  /// The CPU's workbench, for an accelerator to fall back on. It is made on first use.
+  Workbench& host();
 
   Schedule best_guess(const Kernel& kernel);
 
@@ -38,9 +47,15 @@ class Workbench {
   /// The shipping check, unless the records hold a verdict on this very code.
   Verdict check(const Kernel& kernel, const Code& code);
 
+  /// The same afresh, and remembered nowhere.
+  Verdict examine(const Candidate& candidate);
   /// Overrules a passing verdict on code that has since been seen to fail.
   void condemn(const Kernel& kernel, const Code& code, const Verdict& verdict);
 
+  /// Records a failed schedule.
+  void reject(const Rejection& rejection);
+  /// Those since this object was made, each once, in order.
+  std::vector<Rejection> rejections(size_t from = 0);
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
 
   /// The reference's answer to the generated inputs.
@@ -52,7 +67,6 @@ class Workbench {
  private:
   template <class Result, class Make>
   Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
-  Candidate yardstick() const;
 
   CompileOptions options_;
   Agent agent_;
@@ -61,6 +75,9 @@ class Workbench {
   Checker checker_;
   std::mutex device_mutex_;
   std::mutex memory_mutex_;
+  std::unique_ptr<Workbench> host_;
+  std::vector<Rejection> rejections_;
+  std::set<std::string> rejected_;
   std::map<std::string, Schedule> guesses_;
   std::map<std::string, Verdict> verdicts_;
   std::map<std::string, std::shared_ptr<format::AnswerT>> answers_;

@@ -34,7 +34,11 @@ protocol::ReplyT Agent::request(Command command, double seconds,
     const Channel channel(process_->socket(), process_->socket(), seconds);
     channel.send(format::bytes_of(frame));
     if (attachment) channel.send(*attachment);
-    const auto reply = format::decode<protocol::ReplyT>(channel.receive().bytes());
+    Pages answer = channel.receive();
+    while (answer.size() == 0) {
+      answer = Channel(process_->socket(), process_->socket(), seconds).receive();
+    }
+    const auto reply = format::decode<protocol::ReplyT>(answer.bytes());
     if (!reply) throw ChannelError(false);
     return std::move(*reply);
   } catch (const ChannelError& error) {
@@ -55,13 +59,38 @@ Agent::Agent(int threads) {
 void Agent::start() {
   if (process_) return;
   process_ = std::make_unique<Process>(std::vector{agent_program()});
-  const protocol::ReplyT reply =
-      request(protocol::HelloT{{}, std::string(version), machine_.threads}, routine_seconds);
+  greet();
+}
+
+void Agent::greet() {
+  const Accelerator device = machine_.accelerator.value_or(Accelerator());
+  const protocol::ReplyT reply = request(
+      protocol::HelloT{{}, std::string(version), machine_.threads, device.name, device.driver},
+      routine_seconds);
+  if (reply.fault != protocol::Fault::none) stop();
   require_success(reply);
   const std::optional<Isa> isa = reply.machine ? isa_named(reply.machine->isa) : std::nullopt;
   if (!isa) throw DeviceError("veritune-agent did not describe its machine");
   const protocol::MachineT& found = *reply.machine;
-  machine_ = {found.name, *isa, machine_.threads, found.l1, found.l2, found.l3};
+  machine_ = {found.name, *isa,     machine_.threads,    found.l1,
+              found.l2,   found.l3, machine_.accelerator};
+}
+
+std::vector<Accelerator> Agent::list_accelerators() {
+  const protocol::ReplyT reply = despite_a_kill([&] {
+    start();
+    return request(protocol::ListAcceleratorsT(), routine_seconds);
+  });
+  require_success(reply);
+  std::vector<Accelerator> found;
+  for (const auto& device : reply.accelerators) found.push_back(protocol::to_accelerator(*device));
+  return found;
+}
+
+void Agent::use(const Accelerator& accelerator) {
+  machine_.accelerator = accelerator;
+  installed_.clear();
+  despite_a_kill([&] { process_ ? greet() : start(); });
 }
 
 void Agent::stop() {

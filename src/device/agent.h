@@ -45,12 +45,16 @@ class Agent {
   explicit Agent(int threads);
 
   const Machine& machine() const { return machine_; }
+  std::vector<Accelerator> list_accelerators();
+  /// From now on, trials run there.
+  void use(const Accelerator& accelerator);
 
   /// Sends the probes, unless this agent has them already.
   void install(const protocol::InstallT& probes);
   void drop(uint64_t id);
 
-  /// Any request may throw AgentLost or AgentKilled.
+  /// Any request may throw AgentLost or AgentKilled. A trial's `seconds` are for each build and
+  /// each launch.
   protocol::ReplyT trial(protocol::TrialT trial, double seconds);
   protocol::ReplyT run_model(protocol::RunModelT runs, std::span<const std::byte> artifact,
                              double seconds);
@@ -59,6 +63,7 @@ class Agent {
 
  private:
   void start();
+  void greet();
 
   template <class Command>
   protocol::ReplyT request(Command command, double seconds,

@@ -3,6 +3,7 @@
 #include "probe/data.h"
 #include "protocol_generated.h"
 #include "runtime/format.h"
+#include "support/accelerator.h"
 #include "tensor/tensor.h"
 
 namespace veritune::protocol {
@@ -31,6 +32,22 @@ inline probe::Recipe to_recipe(const Recipe& recipe) {
           recipe.phase(),
           recipe.odd(),
           {needles.stride(), needles.period(), needles.position(), needles.value()}};
+}
+
+inline std::shared_ptr<AcceleratorT> from_accelerator(const veritune::Accelerator& it) {
+  return format::make<AcceleratorT>(it.name, it.platform, it.driver,
+                                    static_cast<uint8_t>(it.family), it.is_gpu, it.units, it.lanes,
+                                    it.largest_group, it.local_memory, it.largest_allocation,
+                                    it.argument_bytes, it.rounds_division);
+}
+
+inline veritune::Accelerator to_accelerator(const AcceleratorT& it) {
+  return {it.name,           it.platform,
+          it.driver,         static_cast<Family>(it.family),
+          it.is_gpu,         it.units,
+          it.lanes,          it.largest_group,
+          it.local_memory,   it.largest_allocation,
+          it.argument_bytes, it.rounds_division};
 }
 
 inline std::shared_ptr<ValuesT> values_of(const Tensor& tensor) {

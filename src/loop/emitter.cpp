@@ -55,6 +55,32 @@ void Emitter::prefetch(Buffer buffer, const Affine& index) {
   block_->push_back({Prefetch{buffer, index}});
 }
 
+void Emitter::barrier() {
+  if (function_.item_count > 1) block_->push_back({Barrier{}});
+}
+
+void Emitter::share(int64_t count, const std::function<void(const Affine&)>& body) {
+  const int64_t items = function_.item_count;
+  const Affine item = items > 1 ? Affine::variable(function_.item) : 0;
+  if (count > items) return repeat(item, count, items, body);
+  if (count == items) return body(item);
+  branch({{item, count}}, [&] { body(count == 1 ? 0 : item); });
+}
+
+Access Emitter::unflatten(Affine position, const Shape& shape) {
+  const Shape strides = dense_strides(shape);
+  Access coordinates;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    coordinates.push_back(shape[axis] == 1 ? 0 : let(IndexOp::div, position, strides[axis]));
+    position += coordinates.back() * -strides[axis];
+  }
+  return coordinates;
+}
+
+int64_t Emitter::allocate(int64_t size) {
+  return std::exchange(function_.scratch_size, function_.scratch_size + size);
+}
+
 Block Emitter::capture(const std::function<void()>& emit) {
   Block inner;
   Block* outer = std::exchange(block_, &inner);

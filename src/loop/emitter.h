@@ -20,12 +20,22 @@ class Emitter {
   Register load(int lanes, const Address& from, const std::vector<Guard>& guards, float fill);
   void store(const Address& to, Register value);
   void prefetch(Buffer buffer, const Affine& index);
+  /// Nothing, if a task has one item.
+  void barrier();
 
   void repeat(const Affine& begin, const Affine& end, int64_t step,
               const std::function<void(const Affine&)>& body);
   void branch(const std::vector<Guard>& guards, const std::function<void()>& then,
               const std::function<void()>& otherwise = nullptr);
 
+  /// Deals the numbers below `count` out to the task's items, in turn.
+  void share(int64_t count, const std::function<void(const Affine&)>& body);
+  /// The coordinates of a position in a row-major array of that shape.
+  Access unflatten(Affine position, const Shape& shape);
+  /// The offset of `size` new elements of scratch.
+  int64_t allocate(int64_t size);
+
+  Buffer scratch() const { return function_.scratch(); }
   int lanes(Register number) const { return function_.lanes[number]; }
 
  private:

@@ -8,6 +8,9 @@
 //    or twice, as the target prefers. Nothing is reassociated.
 //  - No two buffers overlap, unless both are only read. Tasks write disjoint parts of the result,
 //    and each running task has the scratch buffer to itself.
+//  - A task may be a group of items, which all run its code, in any order or at once. Each has its
+//    own registers and variables, and they share the scratch. An item may read or overwrite what
+//    another has touched only after a Barrier.
 #pragma once
 
 #include <cstdint>
@@ -103,6 +106,9 @@ struct Prefetch {
   Affine index;
 };
 
+/// Waits for all of the task's items. Only loops with constant bounds may enclose it.
+struct Barrier {};
+
 struct Statement;
 using Block = std::vector<Statement>;
 
@@ -123,13 +129,15 @@ struct If {
 };
 
 struct Statement {
-  std::variant<Let, Literal, Compute, Load, Store, Prefetch, For, If> kind;
+  std::variant<Let, Literal, Compute, Load, Store, Prefetch, Barrier, For, If> kind;
 };
 
 struct Function {
   size_t argument_count = 0;
   int64_t scratch_size = 0;  ///< in elements
   int64_t task_count = 1;
+  int64_t item_count = 1;  ///< of each task
+  Variable item = 0;       ///< the item's number, if there are several
   size_t variable_count = 1;
   std::vector<int> lanes;  ///< of each register
   Block body;
@@ -151,6 +159,9 @@ void for_each_statement(Statements& block, const Visit& visit) {
     }
   }
 }
+
+/// Whether a statement is a Barrier or holds one.
+bool has_barrier(const Statement& statement);
 
 /// Throws InternalError if the function breaks a rule of scope, lanes or arity.
 void verify(const Function& function);

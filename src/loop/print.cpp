@@ -33,6 +33,10 @@ class Printer {
   std::string run() {
     line(fmt::format("kernel of {} tasks, with {} elements of scratch", function_.task_count,
                      function_.scratch_size));
+    if (function_.item_count > 1) {
+      line(fmt::format("for each item {} below {}", variable_name(function_.item),
+                       function_.item_count));
+    }
     indented(function_.body);
     return text_;
   }
@@ -62,6 +66,8 @@ class Printer {
   void operator()(const Prefetch& prefetch) {
     line("prefetch " + address({prefetch.buffer, prefetch.index, 0}));
   }
+
+  void operator()(const Barrier& /*barrier*/) { line("barrier"); }
 
   void operator()(const For& repeated) {
     line(fmt::format("for {} from {} below {} by {}", variable_name(repeated.variable),

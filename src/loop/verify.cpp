@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "loop/loop.h"
@@ -13,7 +14,9 @@ size_t arity_of(Op op) {
 /// Copied on entering a block, so that what the block defines ends with it.
 class Scope {
  public:
-  explicit Scope(const Function& function) : function_(function), variables_{task_variable} {}
+  explicit Scope(const Function& function) : function_(function), variables_{task_variable} {
+    if (function.item_count > 1) define(function.item);
+  }
 
   void check(const Block& block) {
     for (const Statement& statement : block) std::visit(*this, statement.kind);
@@ -50,19 +53,27 @@ class Scope {
 
   void operator()(const Prefetch& prefetch) { use({prefetch.buffer, prefetch.index}, 1); }
 
+  void operator()(const Barrier& /*barrier*/) const {
+    ensure(is_uniform_ && function_.item_count > 1, "every item of a group reaches a barrier");
+  }
+
   void operator()(const For& repeated) {
     use(repeated.begin);
     use(repeated.end);
     ensure(repeated.step >= 0, "a loop counts upwards");
     Scope inner = *this;
+    inner.is_uniform_ = is_uniform_ && repeated.begin.is_constant() && repeated.end.is_constant();
     inner.define(repeated.variable);
     inner.check(repeated.body);
   }
 
   void operator()(const If& branch) {
     for (const Guard& guard : branch.guards) use(guard.index);
-    Scope(*this).check(branch.then);
-    Scope(*this).check(branch.otherwise);
+    for (const Block* block : {&branch.then, &branch.otherwise}) {
+      Scope inner = *this;
+      inner.is_uniform_ = false;
+      inner.check(*block);
+    }
   }
 
  private:
@@ -96,9 +107,16 @@ class Scope {
   const Function& function_;
   std::set<Variable> variables_;
   std::set<Register> registers_;
+  bool is_uniform_ = true;
 };
 
 }  // namespace
+
+bool has_barrier(const Statement& statement) {
+  const auto* repeated = std::get_if<For>(&statement.kind);
+  return std::holds_alternative<Barrier>(statement.kind) ||
+         (repeated != nullptr && std::ranges::any_of(repeated->body, has_barrier));
+}
 
 void verify(const Function& function) {
   Scope(function).check(function.body);

@@ -57,6 +57,11 @@ Header read_header(const Pages& file) {
 
 }  // namespace
 
+bool format::uses_processor(const ModelT& model) {
+  return std::ranges::any_of(model.kernels,
+                             [](const auto& kernel) { return !is_offloaded(*kernel->code); });
+}
+
 Signature format::to_signature(const std::vector<std::shared_ptr<PortT>>& ports) {
   Signature signature;
   for (const std::shared_ptr<PortT>& port : ports) {

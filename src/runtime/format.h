@@ -46,6 +46,23 @@ inline probe::Packing to_packing(const PackingT& packing) {
   return {packing.extents, packing.strides, packing.offset};
 }
 
+inline bool is_offloaded(const CodeT& code) {
+  return !code.source.empty();
+}
+
+/// As --target names it.
+inline std::string target_of(const ModelT& model) {
+  return model.accelerator.empty() ? "cpu" : "opencl";
+}
+
+/// The device that it was checked on.
+inline const std::string& device_of(const ModelT& model) {
+  return model.accelerator.empty() ? model.device : model.accelerator;
+}
+
+/// Whether any kernel is native code.
+bool uses_processor(const ModelT& model);
+
 Signature to_signature(const std::vector<std::shared_ptr<PortT>>& ports);
 
 }  // namespace veritune::format

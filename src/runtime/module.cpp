@@ -1,22 +1,15 @@
 #include "runtime/module.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <mutex>
 
+#include "runtime/offload.h"
 #include "support/clock.h"
 #include "support/machine.h"
+#include "support/process.h"
 
 namespace veritune {
 namespace {
-
-/// Changes in the child of a fork. A process id could come round again.
-uint64_t fork_count() {
-  static std::atomic<uint64_t> count = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count;
-}
 
 float* floats(std::byte* memory) {
   return reinterpret_cast<float*>(memory);
@@ -27,8 +20,10 @@ float* floats(std::byte* memory) {
 /// Everything that a run writes to. The child of a fork has none of its parent's threads, and may
 /// find the mutex held by one, so it abandons the workspace and makes another.
 struct Module::Workspace {
-  Workspace(const format::ModelT& model, int threads)
-      : pool(threads), arena(model.arena * sizeof(float)) {
+  Workspace(const Artifact& artifact, int threads)
+      : pool(threads), arena(artifact.model().arena * sizeof(float)) {
+    const format::ModelT& model = artifact.model();
+    if (!model.accelerator.empty()) offload.emplace(artifact);
     int64_t most_scratch = 0;
     for (const auto& kernel : model.kernels) {
       most_scratch = std::max(most_scratch, kernel->code->scratch);
@@ -48,6 +43,7 @@ struct Module::Workspace {
   std::vector<Pages> scratch_pages;
   std::vector<float*> scratch;
   std::vector<void*> buffers;
+  std::optional<Offload> offload;
 };
 
 Module::Module(std::shared_ptr<const Artifact> artifact, int threads)
@@ -56,10 +52,15 @@ Module::Module(std::shared_ptr<const Artifact> artifact, int threads)
       outputs_(format::to_signature(artifact_->model().outputs)),
       threads_(resolve_threads(threads)) {
   const format::ModelT& model = artifact_->model();
-  require_host_support(model.isa);
+  if (format::uses_processor(model)) require_host_support(model.isa);
   fork_count();  // counts from now on
-  kernels_.reserve(model.kernels.size());
-  for (const auto& kernel : model.kernels) kernels_.emplace_back(*kernel->code);
+  kernels_.resize(model.kernels.size());
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    const format::CodeT& code = *model.kernels[i]->code;
+    if (!format::is_offloaded(code)) kernels_[i].emplace(code);
+  }
+  // A driver takes long to build kernels and may refuse, neither of which should wait for a run.
+  if (!model.accelerator.empty()) workspace();
 }
 
 Module::~Module() {
@@ -70,7 +71,8 @@ Module::~Module() {
 Module::Workspace& Module::workspace() const {
   Workspace* current = workspace_;
   if (current != nullptr && current->forks == fork_count()) return *current;
-  auto fresh = std::make_unique<Workspace>(artifact_->model(), threads_);
+  auto fresh = std::make_unique<Workspace>(
+      *artifact_, format::uses_processor(artifact_->model()) ? threads_ : 1);
   return workspace_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
@@ -92,13 +94,31 @@ NamedTensors Module::run(const NamedTensors& inputs, std::vector<double>* step_s
   };
   if (step_seconds != nullptr) step_seconds->clear();
   const std::scoped_lock lock(work.mutex);
-  for (const auto& step : artifact_->model().steps) {
+  std::optional<Offload>& offload = work.offload;
+  if (offload) offload->send_inputs(base_of);
+  const auto& steps = artifact_->model().steps;
+  for (size_t number = 0; number < steps.size(); ++number) {
     const Stopwatch stopwatch;
-    std::ranges::transform(step->slots, work.buffers.begin(),
-                           [&](const format::Slot& slot) { return base_of(slot) + slot.offset(); });
-    kernels_.at(step->kernel).launch(work.pool, work.buffers.data(), work.scratch);
+    const format::StepT& step = *steps[number];
+    const std::optional<LoadedKernel>& native = kernels_.at(step.kernel);
+    const auto run_here = [&] {
+      if (!native) throw InputError("the artifact has OpenCL code, but names no device");
+      std::ranges::transform(step.slots, work.buffers.begin(), [&](const format::Slot& slot) {
+        return base_of(slot) + slot.offset();
+      });
+      native->launch(work.pool, work.buffers.data(), work.scratch);
+    };
+    if (!offload) {
+      run_here();
+    } else if (native) {
+      offload->around_host_step(number, base_of, run_here);
+    } else {
+      offload->launch(number);
+      if (step_seconds != nullptr) offload->wait();
+    }
     if (step_seconds != nullptr) step_seconds->push_back(stopwatch.seconds());
   }
+  if (offload) offload->fetch_outputs(base_of);
   return named;
 }
 

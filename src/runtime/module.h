@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/artifact.h"
@@ -10,10 +11,11 @@
 namespace veritune {
 
 /// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
-/// on using it.
+/// on using it, unless it runs on an accelerator.
 class Module {
  public:
-  /// 0 threads means one for each available processor.
+  /// 0 threads means one for each available processor. An artifact for an accelerator is refused on
+  /// any device or driver but the one that checked it; `admit` checks it on another.
   explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
@@ -24,7 +26,8 @@ class Module {
   const Signature& outputs() const { return outputs_; }
   int threads() const { return threads_; }
 
-  /// If `step_seconds` is given, it receives the time of each of the artifact's steps.
+  /// If `step_seconds` is given, it receives the time of each of the artifact's steps. On an
+  /// accelerator that means waiting for each, which slows the run.
   NamedTensors run(const NamedTensors& inputs, std::vector<double>* step_seconds = nullptr) const;
 
  private:
@@ -35,7 +38,7 @@ class Module {
   Signature inputs_;
   Signature outputs_;
   int threads_;
-  std::vector<LoadedKernel> kernels_;
+  std::vector<std::optional<LoadedKernel>> kernels_;  ///< absent for one on the accelerator
   mutable std::atomic<Workspace*> workspace_ = nullptr;
 };
 

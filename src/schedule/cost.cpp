@@ -39,20 +39,6 @@ int64_t slide_per_row(const Stage& stage, const Nest& nest, const Read& read) {
   return 0;
 }
 
-double bytes_of(const Read& read, const std::vector<Span>& spans) {
-  double bytes = sizeof(float);
-  for (size_t dimension = 0; dimension < read.shape.size(); ++dimension) {
-    int64_t reach = 1;
-    int64_t points = 1;
-    for (const auto& [axis, coefficient] : read.access[dimension].terms()) {
-      reach += std::abs(coefficient) * (spans[axis].extent - 1);
-      points *= spans[axis].extent;
-    }
-    bytes *= real(std::min({reach, points, read.shape[dimension]}));
-  }
-  return bytes;
-}
-
 /// Short runs of memory waste the rest of their lines, and end before a prefetcher notices them.
 double scatter_factor(int64_t run, int64_t row) {
   return run < row ? 1 + 48 / real(run) : 1;
@@ -186,6 +172,20 @@ class StageCost {
 
 }  // namespace
 
+double bytes_of(const Read& read, const std::vector<Span>& spans) {
+  double bytes = sizeof(float);
+  for (size_t dimension = 0; dimension < read.shape.size(); ++dimension) {
+    int64_t reach = 1;
+    int64_t points = 1;
+    for (const auto& [axis, coefficient] : read.access[dimension].terms()) {
+      reach += std::abs(coefficient) * (spans[axis].extent - 1);
+      points *= spans[axis].extent;
+    }
+    bytes *= real(std::min({reach, points, read.shape[dimension]}));
+  }
+  return bytes;
+}
+
 int64_t registers_needed(const Stage& stage, const Nest& nest) {
   const StageSchedule& schedule = nest.schedule;
   const int64_t accumulators = int64_t{schedule.rows} * schedule.vectors;
@@ -206,7 +206,9 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
     const Stage& stage = stages[position];
     const Nest& nest = tiling.nests[position];
     const StageCost cost(kernel, stage, nest, machine);
-    task += cost.arithmetic() + cost.traffic_within_task();
+    // On a processor, items only take turns, and each finds its tile anew.
+    const double sharing = nest.staging > 0 ? 1.4 : nest.is_shared ? 1.2 : 1;
+    task += cost.arithmetic() * sharing + cost.traffic_within_task();
     for (const Read& read : stage.terms) {
       if (!kernel.graph[read.value].is<Input>()) continue;
       // What fits in the cache whole is fetched once per thread, not once per task.

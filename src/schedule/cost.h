@@ -13,6 +13,9 @@ namespace veritune {
 double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
                        const Machine& machine);
 
+/// What a read fetches while the axes cover their spans.
+double bytes_of(const Read& read, const std::vector<Span>& spans);
+
 /// The vector registers that a stage's inner loop keeps alive.
 int64_t registers_needed(const Stage& stage, const Nest& nest);
 

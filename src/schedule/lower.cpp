@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "schedule/staging.h"
 #include "schedule/tile.h"
 #include "schedule/tile_classes.h"
 #include "support/arithmetic.h"
@@ -35,7 +36,26 @@ class NestLowering {
   }
 
   void run() {
-    const Continuation fill = [&] { emit_tile(context_, tile_); };
+    if (!nest_.is_shared) return loops();
+    const std::vector<Ruler> rulers = rulers_of(stage_, nest_);
+    Shape counts;
+    for (const Ruler& ruler : rulers) counts.push_back(ruler.count);
+    emitter_.share(element_count(counts), [&](const Affine& tile) {
+      const Access numbers = emitter_.unflatten(tile, counts);
+      for (size_t i = 0; i < rulers.size(); ++i) {
+        const auto [axis, merged_axis, step, count] = rulers[i];
+        places_[axis] = {begins_[merged_axis] * (axis == merged_axis ? 1 : stage_.axes[axis]),
+                         numbers[i]};
+        reaches_[axis] = step * count;
+      }
+      if (nest_.staging > 0) staged_sums_ = emit_staged_reduction(context_, places_);
+      loops();
+    });
+  }
+
+ private:
+  void loops() {
+    const Continuation fill = [&] { finish_tile(context_, tile_, reduce()); };
     if (nest_.schedule.vectors_outer) {
       vector_loop([&] { outer_loops(0, [&] { row_loop(fill); }); });
     } else {
@@ -43,11 +63,31 @@ class NestLowering {
     }
   }
 
- private:
+  std::vector<loop::Register> reduce() const {
+    if (!stage_.reduction) return {};
+    if (nest_.staging == 0) return emit_reduction(context_, tile_);
+    std::vector<loop::Register> sums;
+    for (int64_t row = 0; row < std::ssize(tile_.rows); ++row) {
+      const auto first = staged_sums_.begin() + row * nest_.schedule.vectors;
+      sums.insert(sums.end(), first, first + ceil_div(tile_.columns.size, nest_.schedule.lanes));
+    }
+    return sums;
+  }
+
+  /// A loop along an axis; or for an item of a group, the one turn of it that is the item's.
+  void walk(size_t axis, const Affine& begin, const Affine& end, int64_t step,
+            const std::function<void(const Affine&)>& body) {
+    if (!places_.contains(axis)) return emitter_.repeat(begin, end, step, body);
+    const Affine origin = begin + places_[axis].number * step;
+    const Affine length = end - begin;
+    if (length.is_constant() && length.constant() > reaches_[axis] - step) return body(origin);
+    emitter_.branch({{end - origin - 1, reaches_[axis]}}, [&] { body(origin); });
+  }
+
   void outer_loops(size_t level, const Continuation& inside) {
     if (level == nest_.outer_axes.size()) return inside();
     const size_t axis = nest_.outer_axes[level];
-    emitter_.repeat(begins_[axis], ends_[axis], 1, [&](const Affine& position) {
+    walk(axis, begins_[axis], ends_[axis], 1, [&](const Affine& position) {
       point_.at[axis] = position;
       outer_loops(level + 1, inside);
     });
@@ -60,7 +100,9 @@ class NestLowering {
                [&](const Affine& origin, const TileClass& kind) {
                  tile_.column = origin;
                  tile_.columns = kind;
-                 tile_.panel = emitter_.let(IndexOp::div, origin, nest_.width());
+                 if (!nest_.is_shared) {
+                   tile_.panel = emitter_.let(IndexOp::div, origin, nest_.width());
+                 }
                  inside();
                });
   }
@@ -111,7 +153,7 @@ class NestLowering {
                   const std::function<void(const Affine&, const TileClass&)>& body) {
     const std::vector<TileClass> classes = classify_tiles(stage_, nest_, block_counts_, axis, step);
     if (classes.empty()) return;
-    emitter_.repeat(begin, end, step, [&](const Affine& origin) {
+    walk(axis, begin, end, step, [&](const Affine& origin) {
       const std::function<void(size_t)> dispatch = [&](size_t position) {
         const TileClass& kind = classes[position];
         const Continuation version = [&] {
@@ -135,33 +177,21 @@ class NestLowering {
   Access ends_;
   Point point_;
   Tile tile_;
+  Places places_;
+  std::map<size_t, int64_t> reaches_;  ///< of all the task's tiles along each ruler
+  std::vector<loop::Register> staged_sums_;
 };
 
-/// Tasks number their blocks in row-major order.
-Access split_task_number(loop::Emitter& emitter, const Shape& block_counts) {
-  const Shape strides = dense_strides(block_counts);
-  Affine rest = Affine::variable(loop::task_variable);
-  Access numbers;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    numbers.push_back(block_counts[axis] == 1 ? 0 : emitter.let(IndexOp::div, rest, strides[axis]));
-    rest += numbers.back() * -strides[axis];
-  }
-  return numbers;
-}
-
-Storage allocate_scratch(loop::Function& function, const Stage& stage, const Nest& nest,
-                         const Access& block_numbers) {
-  constexpr int64_t cache_line = 16;
-  Shape box;
+Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nest,
+                     const Access& block_numbers) {
   Access corner;
   for (size_t axis = 0; axis < stage.rank; ++axis) {
-    box.push_back(nest.spans[axis].extent);
     corner.push_back(nest.spans[axis].begin.substitute(block_numbers));
   }
+  const Shape box = box_of(stage, nest);
   const Shape strides = dense_strides(box);
-  const Affine base = function.scratch_size - flatten(corner, strides);
-  function.scratch_size += round_up(element_count(box), cache_line);
-  return {function.scratch(), strides, base};
+  const int64_t start = emitter.allocate(round_up(element_count(box), cache_line));
+  return {emitter.scratch(), strides, start - flatten(corner, strides)};
 }
 
 }  // namespace
@@ -176,8 +206,11 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
   loop::Function& function = lowered.function;
   function.argument_count = inputs.size();
   function.task_count = element_count(tiling.block_counts);
+  function.item_count = tiling.group;
+  if (tiling.group > 1) function.item = function.variable_count++;
   loop::Emitter emitter(function);
-  const Access block_numbers = split_task_number(emitter, tiling.block_counts);
+  const Access block_numbers =
+      emitter.unflatten(Affine::variable(loop::task_variable), tiling.block_counts);
 
   std::map<ValueId, Storage> storage;
   for (loop::Buffer buffer = 0; buffer < inputs.size(); ++buffer) {
@@ -188,15 +221,17 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
     const Nest& nest = tiling.nests[position];
     storage[stage.result] = stage.result == kernel.result()
                                 ? Storage{function.result(), dense_strides(kernel.enclosing), 0}
-                                : allocate_scratch(function, stage, nest, block_numbers);
+                                : allocate_box(emitter, stage, nest, block_numbers);
     for (size_t term = 0; term < stage.terms.size(); ++term) {
       if (!nest.packed[term]) continue;
       const Read& read = stage.terms[term];
       lowered.packings[storage[read.value].buffer] = packing_of(stage, nest, read);
     }
     const StageContext context{emitter, kernel, stage, nest, storage, lowered.packings};
+    if (position > 0) emitter.barrier();
     NestLowering(context, tiling.block_counts, block_numbers).run();
   }
+  ensure(function.scratch_size == scratch_needed(stages, tiling), "the space knows the scratch");
   loop::verify(function);
   return lowered;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "support/arithmetic.h"
 
@@ -91,7 +92,88 @@ void cut_down(const Stage& stage, Nest& nest) {
   schedule.prefetch = schedule.prefetch && has_panels && schedule.vectors_outer;
 }
 
+void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tiling& tiling) {
+  int64_t most_tiles = 1;
+  for (size_t position = 0; schedule.group > 1 && position < stages.size(); ++position) {
+    most_tiles = std::max(most_tiles, tile_count(stages[position], tiling.nests[position]));
+  }
+  tiling.group = static_cast<int>(std::min<int64_t>(schedule.group, most_tiles));
+  if (tiling.group == 1) return;
+  for (Nest& nest : tiling.nests) {
+    nest.is_shared = true;
+    nest.schedule.prefetch = false;
+  }
+  const Stage& stage = stages.back();
+  Nest& nest = tiling.nests.back();
+  const int64_t terms = stage.axes[stage.reduced.back()];
+  if (stages.size() == 1 && stage.terms.size() == 2 && terms > 1 && !nest.schedule.along_terms &&
+      tiling.group == most_tiles) {
+    nest.staging = static_cast<int>(std::min<int64_t>(schedule.staging, terms));
+  }
+  if (nest.staging > 0) nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
+}
+
 }  // namespace
+
+std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest) {
+  std::vector<Ruler> rulers;
+  const auto add = [&](size_t axis, size_t merged_axis, int64_t step) {
+    const int64_t extent =
+        nest.spans[merged_axis].extent * (axis == merged_axis ? 1 : stage.axes[axis]);
+    if (axis != stage.spare_axis()) {
+      rulers.push_back({axis, merged_axis, step, ceil_div(extent, step)});
+    }
+  };
+  const StageSchedule& schedule = nest.schedule;
+  if (schedule.vectors_outer) add(nest.vector_axis, nest.vector_axis, nest.width());
+  for (const size_t axis : nest.outer_axes) add(axis, axis, 1);
+  add(nest.row_axis, schedule.merge_rows ? nest.merged_axis : nest.row_axis, schedule.rows);
+  if (!schedule.vectors_outer && !schedule.along_terms) {
+    add(nest.vector_axis, nest.vector_axis, nest.width());
+  }
+  return rulers;
+}
+
+int64_t tile_count(const Stage& stage, const Nest& nest) {
+  int64_t count = 1;
+  for (const Ruler& ruler : rulers_of(stage, nest)) count *= ruler.count;
+  return count;
+}
+
+StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read) {
+  StagedLayout layout{{{stage.reduced.back(), stage.reduced.back(), 1, nest.staging}}, {}, {}, 0};
+  for (const Ruler& ruler : rulers_of(stage, nest)) {
+    if (!ruler.is_used_by(read)) continue;
+    const auto terms = std::ranges::find(layout.rulers, stage.reduced.back(), &Ruler::axis);
+    layout.rulers.insert(ruler.axis == nest.vector_axis ? terms + 1 : terms, ruler);
+  }
+  for (const Ruler& ruler : layout.rulers) layout.extents.push_back(ruler.step * ruler.count);
+  // An odd pitch spreads the rows that neighbouring items read over the banks of local memory.
+  Shape padded = layout.extents;
+  if (layout.rulers.back().axis != nest.vector_axis) padded.back() |= 1;
+  layout.strides = dense_strides(padded);
+  layout.size = round_up(element_count(padded), cache_line);
+  return layout;
+}
+
+Shape box_of(const Stage& stage, const Nest& nest) {
+  Shape box;
+  for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
+  return box;
+}
+
+int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
+  int64_t size = 0;
+  for (size_t position = 0; position + 1 < stages.size(); ++position) {
+    size += round_up(element_count(box_of(stages[position], tiling.nests[position])), cache_line);
+  }
+  if (const Nest& last = tiling.nests.back(); last.staging > 0) {
+    for (const Read& read : stages.back().terms) {
+      size += staged_layout(stages.back(), last, read).size;
+    }
+  }
+  return size;
+}
 
 Span reach_of(const Affine& index, const std::vector<Span>& spans) {
   Span reach{index.constant(), 1};
@@ -133,17 +215,20 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
     for (const Read& read : stage.terms) add_needs(read, nest.spans, needs);
     for (const Read& read : stage.others) add_needs(read, nest.spans, needs);
   }
+  form_group(stages, schedule, tiling);
   return tiling;
 }
 
 Schedule Tiling::effective() const {
-  Schedule schedule{block, {}};
+  Schedule schedule{block, {}, group, nests.back().staging};
   for (const Nest& nest : nests) schedule.stages.push_back(nest.schedule);
   return schedule;
 }
 
 Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
   const bool in_panels = !nest.schedule.along_terms && uses(read.access, nest.vector_axis);
+  const int64_t panel =
+      nest.is_shared ? round_up(stage.axes[nest.vector_axis], nest.width()) : nest.width();
   Packing packing;
   Access coordinates(stage.axes.size());
   const auto append = [&](size_t axis, int64_t extent, int64_t step) {
@@ -152,13 +237,13 @@ Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
   };
   const auto append_if_used = [&](size_t axis) {
     if (!uses(read.access, axis)) return;
-    const int64_t step = in_panels && axis == nest.vector_axis ? nest.width() : 1;
+    const int64_t step = in_panels && axis == nest.vector_axis ? panel : 1;
     append(axis, ceil_div(stage.axes[axis], step), step);
     packing.axes.push_back(axis);
   };
   for (size_t axis = 0; axis < stage.rank; ++axis) append_if_used(axis);
   for (const size_t axis : stage.reduced) append_if_used(axis);
-  if (in_panels) append(nest.vector_axis, nest.width(), 1);
+  if (in_panels) append(nest.vector_axis, panel, 1);
   packing.source = flatten(substitute(read.access, coordinates), dense_strides(read.shape));
   return packing;
 }

@@ -25,19 +25,56 @@ struct Nest {
   std::vector<size_t> outer_axes;  ///< the rest of the result's axes
   std::vector<bool> packed;        ///< for each of the stage's terms
 
+  bool is_shared = false;  ///< between the items of a group
+  int staging = 0;
+
   int64_t width() const { return int64_t{schedule.lanes} * schedule.vectors; }
 };
+
+/// One direction of the grid of register tiles that covers a stage's part of a task.
+struct Ruler {
+  size_t axis;
+  size_t merged_axis;  ///< the axis further out that it continues across, or else the same one
+  int64_t step;
+  int64_t count;
+
+  bool is_used_by(const Read& read) const {
+    return uses(read.access, axis) || uses(read.access, merged_axis);
+  }
+};
+
+/// Outermost first. Along the last one lie the tiles of neighbouring items.
+std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest);
+int64_t tile_count(const Stage& stage, const Nest& nest);
+
+/// How a factor lies in local memory: along the rulers that it uses, with the terms last, or
+/// before the last if that is the vector axis.
+struct StagedLayout {
+  std::vector<Ruler> rulers;  ///< that of the terms has a step of 1
+  Shape extents;
+  Shape strides;
+  int64_t size;
+};
+
+StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read);
+
+/// What an earlier stage keeps for the later ones.
+Shape box_of(const Stage& stage, const Nest& nest);
 
 struct Tiling {
   Shape block;
   Shape block_counts;
   std::vector<Nest> nests;
+  int group = 1;
 
   /// Schedules that give the same code have the same effective schedule.
   Schedule effective() const;
 };
 
 Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule);
+
+/// In elements.
+int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling);
 
 /// The part of a dimension that an index reaches while the axes cover their spans.
 Span reach_of(const Affine& index, const std::vector<Span>& spans);
@@ -50,6 +87,8 @@ struct Packing {
   std::vector<size_t> axes;  ///< the stage's axis behind each dimension, but for a last of lanes
 };
 
+/// One task reads a panel of a tile's width after the other. The items of a group read side by
+/// side instead, so for them the whole axis is one panel.
 Packing packing_of(const Stage& stage, const Nest& nest, const Read& read);
 
 }  // namespace veritune

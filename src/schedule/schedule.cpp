@@ -35,6 +35,8 @@ std::optional<StageSchedule> parse_stage(const std::string& text) {
 
 std::string to_string(const Schedule& schedule) {
   std::string text = "block " + join(schedule.block, "x");
+  if (schedule.group > 1) text += fmt::format(" group {}", schedule.group);
+  if (schedule.staging > 0) text += fmt::format(" stage {}", schedule.staging);
   for (const StageSchedule& stage : schedule.stages) {
     text += fmt::format("; tile {}x{}x{} unroll {}", stage.rows, stage.vectors, stage.lanes,
                         stage.unroll);
@@ -49,9 +51,17 @@ std::optional<Schedule> parse_schedule(std::string_view text) {
   std::istringstream parts{std::string(text)};
   std::string part;
   std::getline(parts, part, ';');
-  std::istringstream extents(part);
+  const std::string head = part;
+  const auto number_after = [&](std::string_view word, int otherwise) {
+    const size_t found = head.find(word);
+    if (found != std::string::npos) {
+      std::istringstream(head.substr(found + word.size())) >> otherwise;
+    }
+    return std::min(otherwise, 1 << 16);
+  };
+  std::istringstream extents(head);
   extents >> part;
-  Schedule schedule;
+  Schedule schedule{{}, {}, number_after(" group ", 1), number_after(" stage ", 0)};
   for (int64_t extent = 0; extents >> extent && extent >= 1; extents.ignore()) {
     schedule.block.push_back(extent);
   }

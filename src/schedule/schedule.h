@@ -28,13 +28,21 @@ struct StageSchedule {
 ///
 /// Each task computes one `block` of the result. Before that it computes, into per-thread
 /// scratch, the part of each earlier stage that the block needs.
+///
+/// With a `group`, a task is a work-group. Its items share out each stage's register tiles, and
+/// its scratch is local memory.
 struct Schedule {
   Shape block;
   std::vector<StageSchedule> stages;
+  int group = 1;
+  /// The items copy this many terms of both factors at a time into local memory, and multiply from
+  /// there. It applies to a kernel that is one contraction, with an item for each tile.
+  int staging = 0;
   auto operator<=>(const Schedule&) const = default;
 };
 
-/// Such as "block 1x7x56x64; tile 6x2x8 unroll 2 merge". Records store this.
+/// Such as "block 1x7x56x64; tile 6x2x8 unroll 2 merge", or "block 32x32 group 64 stage 16; tile
+/// 4x1x4 unroll 4". Records store this.
 std::string to_string(const Schedule& schedule);
 std::optional<Schedule> parse_schedule(std::string_view text);
 

@@ -1,48 +1,146 @@
 #include "schedule/space.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
-#include <utility>
 
 #include "schedule/cost.h"
+#include "schedule/gpu_cost.h"
 #include "support/arithmetic.h"
 
 namespace veritune {
 namespace {
 
-constexpr int most_rows = 14;
+/// OpenCL's widest vector.
+constexpr int most_lanes = 16;
+/// A pointer and an offset, with padding.
+constexpr int64_t bytes_per_argument = 16;
 
-/// Sizes that cut `extent` into a few or many nearly equal multiples of `quantum`.
-std::set<int64_t> block_sizes(int64_t extent, int64_t quantum) {
-  std::set<int64_t> sizes;
-  for (const int64_t parts : {1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256}) {
-    sizes.insert(std::min(extent, round_up(ceil_div(extent, parts), quantum)));
+/// A CPU behind a driver is still a CPU, but the driver decides on its threads and vectors.
+Machine as_scheduled(Machine machine) {
+  if (machine.accelerator && machine.accelerator->family == Family::cpu) {
+    machine.threads = static_cast<int>(machine.accelerator->units);
+    while (traits_of(machine.isa).lanes > std::max<int64_t>(machine.accelerator->lanes, 4)) {
+      machine.isa = machine.isa == Isa::avx512 ? Isa::avx2 : Isa::sse2;
+    }
   }
-  for (const int64_t multiple : {1, 2, 3, 4, 6}) sizes.insert(std::min(extent, multiple * quantum));
-  return sizes;
+  return machine;
+}
+
+const Moves& moves_for(const Machine& machine) {
+  return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_moves
+                                                                           : processor_moves;
+}
+
+bool can_take(const Accelerator& device, const Kernel& kernel) {
+  const std::vector<ValueId>& inputs = kernel.graph.inputs();
+  const auto fits = [&](const Shape& shape) {
+    return element_count(shape) <= device.largest_tensor();
+  };
+  return fits(kernel.enclosing) &&
+         (std::ssize(inputs) + 1) * bytes_per_argument <= device.argument_bytes &&
+         std::ranges::all_of(inputs,
+                             [&](ValueId input) { return fits(kernel.graph[input].shape()); });
 }
 
 }  // namespace
 
 Space::Space(Kernel kernel, Machine machine)
-    : kernel_(std::move(kernel)), machine_(std::move(machine)), stages_(stages_of(kernel_)) {}
+    : kernel_(std::move(kernel)),
+      machine_(as_scheduled(std::move(machine))),
+      stages_(stages_of(kernel_)),
+      moves_(moves_for(machine_)) {}
+
+Schedule Space::effective(const Schedule& schedule) const {
+  return resolve(stages_, schedule).effective();
+}
+
+/// Groups of up to 64 items, cut from the last axes.
+Schedule Space::one_tile_each(const StageSchedule& tile) const {
+  const int64_t items = std::min<int64_t>(largest_group(machine_), 64);
+  Schedule schedule{kernel_.shape(), std::vector(stages_.size(), tile), static_cast<int>(items)};
+  int64_t left = items;
+  for (size_t axis = schedule.block.size(); axis-- > 0;) {
+    const int64_t step = axis + 1 == schedule.block.size() ? tile.lanes : 1;
+    schedule.block[axis] = std::min(schedule.block[axis], left * step);
+    left /= ceil_div(schedule.block[axis], step);
+  }
+  return effective(schedule);
+}
 
 Schedule Space::plain() const {
+  if (machine_.accelerator) return one_tile_each({});
   return {kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
 }
 
+std::vector<Schedule> Space::plainer() const {
+  if (machine_.accelerator) return {one_tile_each({.lanes = 4}), plain()};
+  return {plain()};
+}
+
 double Space::estimate(const Schedule& schedule) const {
-  return estimate_cycles(kernel_, stages_, resolve(stages_, schedule), machine_);
+  const Tiling tiling = resolve(stages_, schedule);
+  if (!is_within_limits(tiling)) return std::numeric_limits<double>::infinity();
+  return machine_.accelerator && is_gpu()
+             ? estimate_gpu_cycles(kernel_, stages_, tiling, *machine_.accelerator)
+             : estimate_cycles(kernel_, stages_, tiling, machine_);
 }
 
 bool Space::admits(const Schedule& schedule) const {
   return schedule.stages.size() == stages_.size() &&
-         schedule.block.size() == kernel_.shape().size();
+         schedule.block.size() == kernel_.shape().size() &&
+         is_within_limits(resolve(stages_, schedule));
+}
+
+bool Space::is_within_limits(const Tiling& tiling) const {
+  if (!machine_.accelerator) return true;
+  const Accelerator& device = *machine_.accelerator;
+  const int64_t local_memory = traits_of(device.family).local_load > 0 ? device.local_memory : 0;
+  for (size_t position = 0; position < stages_.size(); ++position) {
+    const Stage& stage = stages_[position];
+    const Nest& nest = tiling.nests[position];
+    if (nest.schedule.lanes > most_lanes) return false;
+    for (size_t term = 0; term < stage.terms.size(); ++term) {
+      // Packing pads the vector axis by less than a tile.
+      const int64_t size = element_count(stage.terms[term].shape);
+      const int64_t columns = stage.axes[nest.vector_axis];
+      const bool is_padded = nest.packed[term] && !nest.schedule.along_terms &&
+                             uses(stage.terms[term].access, nest.vector_axis);
+      if (is_padded &&
+          ceil_div(size, columns) * round_up(columns, nest.width()) > device.largest_tensor()) {
+        return false;
+      }
+    }
+  }
+  return tiling.group <= device.largest_group && can_take(device, kernel_) &&
+         scratch_needed(stages_, tiling) * int64_t{sizeof(float)} <= local_memory;
+}
+
+bool Space::fits_in_registers(const Tiling& tiling) const {
+  for (size_t position = 0; position < stages_.size(); ++position) {
+    const Stage& stage = stages_[position];
+    const Nest& nest = tiling.nests[position];
+    if (machine_.accelerator && is_gpu()
+            ? floats_needed(stage, nest) > traits_of(machine_.accelerator->family).registers
+            : registers_needed(stage, nest) > traits_of(machine_.isa).registers) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::vector<Schedule> Space::settled(const std::vector<Schedule>& schedules) const {
+  std::set<Schedule> distinct;
+  for (const Schedule& schedule : std::set(schedules.begin(), schedules.end())) {
+    const Tiling tiling = resolve(stages_, schedule);
+    if (fits_in_registers(tiling) && is_within_limits(tiling)) distinct.insert(tiling.effective());
+  }
+  return {distinct.begin(), distinct.end()};
 }
 
 Schedule Space::cheapest(Schedule best, const std::vector<Schedule>& others) const {
   double least = estimate(best);
-  for (const Schedule& other : others) {
+  for (const Schedule& other : settled(others)) {
     if (const double cycles = estimate(other); cycles < least) {
       least = cycles;
       best = other;
@@ -51,122 +149,42 @@ Schedule Space::cheapest(Schedule best, const std::vector<Schedule>& others) con
   return best;
 }
 
+Schedule Space::descend(Schedule schedule) const {
+  // A block too large for local memory has no tile that is admitted.
+  if (!admits(schedule)) schedule = cheapest(schedule, moves_.blocks(context(), schedule));
+  for (int round = 0; round < (is_gpu() ? 3 : 2); ++round) {
+    for (size_t stage = 0; stage < stages_.size(); ++stage) {
+      schedule = cheapest(schedule, moves_.tiles(context(), schedule, stage));
+    }
+    schedule = cheapest(schedule, moves_.blocks(context(), schedule));
+    for (size_t stage = 0; stage < stages_.size(); ++stage) {
+      schedule = cheapest(schedule, moves_.loops(context(), schedule, stage));
+    }
+    if (is_gpu()) schedule = cheapest(schedule, group_moves(context(), schedule));
+  }
+  return effective(schedule);
+}
+
 Schedule Space::best_guess() const {
   // The two loop orders want different blocks, so descent would not cross from one to the other.
   std::vector<Schedule> ends;
   for (const bool vectors_outer : {false, true}) {
-    Schedule schedule = plain();
-    schedule.stages.back().vectors_outer = vectors_outer;
-    for (int round = 0; round < 2; ++round) {
-      for (size_t stage = 0; stage < stages_.size(); ++stage) {
-        schedule = cheapest(schedule, tile_moves(schedule, stage));
-      }
-      schedule = cheapest(schedule, block_moves(schedule));
-      for (size_t stage = 0; stage < stages_.size(); ++stage) {
-        schedule = cheapest(schedule, loop_moves(schedule, stage));
-      }
-    }
-    ends.push_back(resolve(stages_, schedule).effective());
+    Schedule start =
+        is_gpu() ? plain() : Schedule{kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
+    start.stages.back().vectors_outer = vectors_outer;
+    ends.push_back(descend(start));
   }
-  return cheapest(ends[0], ends);
+  return estimate(ends[1]) < estimate(ends[0]) ? ends[1] : ends[0];
 }
 
 std::vector<std::vector<Schedule>> Space::moves(const Schedule& schedule) const {
-  std::vector<std::vector<Schedule>> groups{block_moves(schedule)};
+  std::vector<std::vector<Schedule>> groups{settled(moves_.blocks(context(), schedule))};
   for (size_t stage = 0; stage < stages_.size(); ++stage) {
-    groups.push_back(tile_moves(schedule, stage));
-    groups.push_back(loop_moves(schedule, stage));
+    groups.push_back(settled(moves_.tiles(context(), schedule, stage)));
+    groups.push_back(settled(moves_.loops(context(), schedule, stage)));
   }
+  if (machine_.accelerator) groups.push_back(settled(group_moves(context(), schedule)));
   return groups;
-}
-
-std::vector<Schedule> Space::tile_moves(const Schedule& schedule, size_t stage) const {
-  const IsaTraits& isa = traits_of(machine_.isa);
-  const Stage& own = stages_[stage];
-  const int64_t inner = own.axes[own.reduced.back()];
-  const bool is_padded = std::ranges::any_of(own.terms, &Read::padded);
-  std::vector<Schedule> found;
-  for (const auto& [along_terms, merge_rows] :
-       {std::pair(false, false), std::pair(false, true), std::pair(true, false)}) {
-    if ((merge_rows && is_padded) || (along_terms && inner < isa.lanes)) continue;
-    for (const int vectors : {1, 2, 3, 4, 6, 8}) {
-      for (int rows = 1; rows <= most_rows && rows * vectors < isa.registers; ++rows) {
-        Schedule& changed = found.emplace_back(schedule);
-        StageSchedule& tile = changed.stages[stage];
-        tile.lanes = isa.lanes;
-        tile.vectors = vectors;
-        tile.rows = rows;
-        tile.along_terms = along_terms;
-        tile.merge_rows = merge_rows;
-        if (inner <= 7) tile.unroll = static_cast<int>(inner);
-        // Panels of packed weights must not straddle blocks.
-        if (stage + 1 == stages_.size() && !along_terms && !changed.block.empty()) {
-          changed.block.back() = round_up(changed.block.back(), int64_t{isa.lanes} * vectors);
-        }
-      }
-    }
-  }
-  return settled(found);
-}
-
-std::vector<Schedule> Space::loop_moves(const Schedule& schedule, size_t stage) const {
-  const Stage& own = stages_[stage];
-  const int64_t inner = own.axes[own.reduced.back()];
-  std::vector<Schedule> found;
-  for (const int unroll :
-       inner <= 7 ? std::vector{1, static_cast<int>(inner)} : std::vector{1, 2, 4}) {
-    for (const auto& [vectors_outer, prefetch] :
-         {std::pair(false, false), std::pair(true, false), std::pair(true, true)}) {
-      StageSchedule& loops = found.emplace_back(schedule).stages[stage];
-      loops.unroll = unroll;
-      loops.vectors_outer = vectors_outer;
-      loops.prefetch = prefetch;
-    }
-  }
-  return settled(found);
-}
-
-std::vector<Schedule> Space::block_moves(const Schedule& schedule) const {
-  // A block is cut along the vector axis, and along one other axis. Of the remaining axes, those
-  // further out are cut into single elements and those further in stay whole.
-  const Shape& shape = kernel_.shape();
-  Schedule whole = schedule;
-  whole.block = shape;
-  const Nest nest = resolve(stages_, whole).nests.back();
-  const bool has_columns = nest.vector_axis < shape.size();
-  std::vector<Shape> blocks{shape};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (axis == nest.vector_axis) continue;
-    const bool is_row = axis == nest.row_axis;
-    for (const int64_t size : block_sizes(shape[axis], is_row ? nest.schedule.rows : 1)) {
-      Shape& block = blocks.emplace_back(shape);
-      std::fill_n(block.begin(), axis, 1);
-      block[axis] = size;
-    }
-  }
-  std::vector<Schedule> found;
-  for (const int64_t columns :
-       block_sizes(has_columns ? shape[nest.vector_axis] : 1, nest.width())) {
-    for (const Shape& block : blocks) {
-      Schedule& changed = found.emplace_back(Schedule{block, schedule.stages});
-      if (has_columns) changed.block[nest.vector_axis] = columns;
-    }
-  }
-  return settled(found);
-}
-
-std::vector<Schedule> Space::settled(const std::vector<Schedule>& schedules) const {
-  std::set<Schedule> distinct;
-  for (const Schedule& schedule : std::set(schedules.begin(), schedules.end())) {
-    const Tiling tiling = resolve(stages_, schedule);
-    bool fits = true;
-    for (size_t stage = 0; stage < stages_.size(); ++stage) {
-      fits = fits && registers_needed(stages_[stage], tiling.nests[stage]) <=
-                         traits_of(machine_.isa).registers;
-    }
-    if (fits) distinct.insert(tiling.effective());
-  }
-  return {distinct.begin(), distinct.end()};
 }
 
 }  // namespace veritune

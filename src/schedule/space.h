@@ -3,42 +3,48 @@
 #include <vector>
 
 #include "graph/kernel.h"
-#include "schedule/nest.h"
-#include "support/machine.h"
+#include "schedule/moves.h"
 
 namespace veritune {
 
-/// The schedules of one kernel that are worth trying on one CPU. All that it returns are
+/// The schedules of one kernel that are worth trying on one device. All that it returns are
 /// effective schedules, so different ones give different code.
 class Space {
  public:
   Space(Kernel kernel, Machine machine);
 
-  /// One element at a time, in one task: the last resort.
+  /// The last resort: one element at a time. On a CPU that is one task, and on an accelerator one
+  /// work-item for each element.
   Schedule plain() const;
-
   /// The analytic model's choice, found by coordinate descent on its estimate.
   Schedule best_guess() const;
-
-  /// What changing one decision of `schedule` can give, grouped by decision: each stage's tile,
-  /// each stage's loops, and the block.
+  /// What to fall back on if that choice fails, each plainer than the one before.
+  std::vector<Schedule> plainer() const;
+  /// What changing one decision of `schedule` can give, grouped by decision: the block, each
+  /// stage's tile, each stage's loops, and on an accelerator the group.
   std::vector<std::vector<Schedule>> moves(const Schedule& schedule) const;
-
+  /// Infinite for a schedule that the device does not admit.
   double estimate(const Schedule& schedule) const;
-
-  /// Whether it has this kernel's number of stages and axes.
+  /// Whether it has this kernel's number of stages and axes, and keeps to the device's limits.
+  /// Where no schedule does, those above are not admitted either.
   bool admits(const Schedule& schedule) const;
+  Schedule effective(const Schedule& schedule) const;
+  /// Whether the estimates come from the model for GPUs, which is the rougher one.
+  bool is_gpu() const { return &moves_ == &gpu_moves; }
 
  private:
-  std::vector<Schedule> tile_moves(const Schedule& schedule, size_t stage) const;
-  std::vector<Schedule> loop_moves(const Schedule& schedule, size_t stage) const;
-  std::vector<Schedule> block_moves(const Schedule& schedule) const;
+  MoveContext context() const { return {kernel_, stages_, machine_}; }
+  Schedule one_tile_each(const StageSchedule& tile) const;
+  bool is_within_limits(const Tiling& tiling) const;
+  bool fits_in_registers(const Tiling& tiling) const;
   std::vector<Schedule> settled(const std::vector<Schedule>& schedules) const;
   Schedule cheapest(Schedule best, const std::vector<Schedule>& others) const;
+  Schedule descend(Schedule schedule) const;
 
   Kernel kernel_;
   Machine machine_;
   std::vector<Stage> stages_;
+  const Moves& moves_;
 };
 
 }  // namespace veritune

@@ -36,6 +36,7 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
   stage.reduction = value;
   stage.axes = concatenate(concatenate(node.shape(), reduced_extents(node)), {1});
   if (const auto* reduce = node.as<Reduce>()) stage.combiner = reduce->combiner;
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
   for (size_t operand = 0; operand < node.operands.size(); ++operand) {
     Read& read = stage.terms.emplace_back(read_of(graph, node, operand, stage.axes));
     read.skippable = node.is<Reduce>() || kernel.is_weight(node.operands[1 - operand]);
@@ -43,8 +44,8 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
       if (uses(read.access, axis)) reached *= stage.axes[axis];
     }
-    read.packable = kernel.is_weight(read.value) && users_of(graph)[read.value].size() == 1 &&
-                    !read.padded && reached <= element_count(read.shape);
+    read.packable = kernel.is_weight(read.value) && users[read.value].size() == 1 && !read.padded &&
+                    reached <= element_count(read.shape);
   }
   stage.reduced = order_reduced_axes(stage);
 }

@@ -125,11 +125,10 @@ loop::Op op_of(Function function) {
   throw InternalError("{} is not a single operation of the loop IR", name_of(function));
 }
 
-void emit_tile(const StageContext& context, const Tile& tile) {
+void finish_tile(const StageContext& context, const Tile& tile,
+                 const std::vector<Register>& reduced) {
   const Stage& stage = context.stage;
   const Nest& nest = context.nest;
-  std::vector<Register> reduced;
-  if (stage.reduction) reduced = emit_reduction(context, tile);
 
   Loader load(context.emitter);
   size_t next = 0;

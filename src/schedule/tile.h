@@ -87,6 +87,8 @@ loop::Op op_of(Function function);
 /// The reduction's result for each of the tile's slots, row by row.
 std::vector<loop::Register> emit_reduction(const StageContext& context, const Tile& tile);
 
-void emit_tile(const StageContext& context, const Tile& tile);
+/// The epilogue and the stores, from what `emit_reduction` gave; nothing if there is none.
+void finish_tile(const StageContext& context, const Tile& tile,
+                 const std::vector<loop::Register>& reduced);
 
 }  // namespace veritune

@@ -57,7 +57,8 @@ std::vector<TileClass> classify_tiles(const Stage& stage, const Nest& nest,
   const bool is_merged = axis == nest.row_axis && nest.schedule.merge_rows;
   const size_t outer = is_merged ? nest.merged_axis : axis;
   const int64_t scale = is_merged ? stage.axes[axis] : 1;
-  Borders borders(stage, is_merged ? stage.spare_axis() : axis);
+  // Items that run in lockstep would each wait for the others' versions, so they test instead.
+  Borders borders(stage, is_merged || nest.is_shared ? stage.spare_axis() : axis);
 
   std::map<int64_t, Interval> interior;
   std::set<Interval> peeled;

@@ -104,7 +104,8 @@ class Reduction {
       const Affine& index = stage_.terms[term].access[dimension];
       pays = pays || (index.uses(axis) && differs_within_tile(index));
     });
-    return pays && stage_.axes[axis] <= most_unrolled && !nest_.schedule.merge_rows;
+    return pays && stage_.axes[axis] <= most_unrolled && !nest_.schedule.merge_rows &&
+           !nest_.is_shared;
   }
 
   void descend(size_t level) {
@@ -204,7 +205,7 @@ class Reduction {
       coordinates.push_back(in_panels && axis == nest_.vector_axis ? tile_.panel
                                                                    : slot.point.at[axis]);
     }
-    if (in_panels) coordinates.emplace_back(slot.offset);
+    if (in_panels) coordinates.push_back((nest_.is_shared ? tile_.column : 0) + slot.offset);
     return {
         {context_.storage.at(read.value).buffer, flatten(coordinates, dense_strides(layout.shape)),
          uses(read.access, nest_.vector_axis) ? 1 : 0,
@@ -228,7 +229,6 @@ class Reduction {
 
   /// The passes over this panel share the next one between them.
   void prefetch_next_panel(const Point& point, int64_t steps) {
-    constexpr int64_t cache_line = 16;
     Affine done;
     int64_t total = 1;
     for (const size_t axis : stage_.reduced) {

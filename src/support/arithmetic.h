@@ -17,4 +17,7 @@ constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+/// In float32 elements. Tensors start on multiples of it.
+inline constexpr int64_t cache_line = 16;
+
 }  // namespace veritune

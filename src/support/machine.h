@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/accelerator.h"
+
 namespace veritune {
 
 /// The instruction sets that code is generated for. The x86 ones are the psABI's levels 1, 3, 4.
@@ -30,6 +32,8 @@ struct Machine {
   int64_t l1 = int64_t{32} << 10;
   int64_t l2 = int64_t{512} << 10;
   int64_t l3 = int64_t{8} << 20;
+  /// Where kernels run, if not on the processor that the rest describes.
+  std::optional<Accelerator> accelerator = {};
 };
 
 inline constexpr int max_threads = 1024;

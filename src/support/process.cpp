@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -76,6 +78,12 @@ std::filesystem::path own_folder() {
   const bool in_library = object != nullptr && object->l_name[0] != '\0';
   return std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe")
       .parent_path();
+}
+
+uint64_t fork_count() {
+  static std::atomic<uint64_t> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
 }
 
 int available_processors() {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -36,6 +37,9 @@ class Process {
 
 /// The folder of the program or library that holds this code.
 std::filesystem::path own_folder();
+
+/// Changes in the child of a fork, from the first call on. A process id could come round again.
+uint64_t fork_count();
 
 /// The processors that this process may run on.
 int available_processors();

@@ -1,57 +1,69 @@
 #include "tune/search.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace veritune {
-namespace {
-
-/// The model is seldom wrong by more than this factor about two neighbours.
-constexpr double plausible = 1.5;
-
-}  // namespace
 
 void Search::move_to(const Schedule& incumbent) {
   mark_tried(to_string(incumbent));
   new_centre_ = incumbent;
 }
 
-void Search::rank_neighbours() {
-  if (!new_centre_) return;
-  const double limit = plausible * space_.estimate(*new_centre_);
-  const std::vector<std::vector<Schedule>> moves = space_.moves(*new_centre_);
-  new_centre_.reset();
-  groups_.resize(moves.size());
-  for (size_t group = 0; group < moves.size(); ++group) {
-    std::vector<std::pair<double, Schedule>> scored;
-    for (const Schedule& schedule : moves[group]) {
-      scored.emplace_back(space_.estimate(schedule), schedule);
-    }
-    std::ranges::sort(scored);
-    groups_[group].ranked.clear();
-    for (const auto& [cycles, schedule] : scored) {
-      if (cycles <= limit) groups_[group].ranked.push_back(schedule);
-    }
+std::vector<Search::Neighbour> Search::plausible(const std::vector<Schedule>& schedules,
+                                                 const Schedule& centre) const {
+  // The models are seldom wrong by more than these factors about two neighbours.
+  const double limit = (space_.is_gpu() ? 3 : 1.5) * space_.estimate(centre);
+  std::vector<Neighbour> neighbours;
+  for (const Schedule& schedule : schedules) {
+    const double cycles = space_.estimate(schedule);
+    if (cycles <= limit) neighbours.push_back({cycles, to_string(schedule), schedule});
   }
+  return neighbours;
+}
+
+void Search::remember(const Schedule& favourite) {
+  std::vector<Schedule> all;
+  for (const std::vector<Schedule>& moves : space_.moves(favourite)) {
+    all.insert(all.end(), moves.begin(), moves.end());
+  }
+  groups_[0].untried = plausible(all, favourite);
+}
+
+void Search::find_neighbours() {
+  if (!new_centre_) return;
+  const std::vector<std::vector<Schedule>> moves = space_.moves(*new_centre_);
+  groups_.resize(moves.size() + 1);
+  for (size_t group = 0; group < moves.size(); ++group) {
+    groups_[group + 1].untried = plausible(moves[group], *new_centre_);
+  }
+  new_centre_.reset();
 }
 
 std::optional<Schedule> Search::propose(std::mt19937_64& random) {
-  rank_neighbours();
+  find_neighbours();
   Group* next = nullptr;
   for (Group& group : groups_) {
-    std::erase_if(group.ranked,
-                  [&](const Schedule& one) { return tried_.contains(to_string(one)); });
-    if (!group.ranked.empty() && (next == nullptr || group.proposed < next->proposed)) {
+    std::erase_if(group.untried, [&](const Neighbour& one) { return tried_.contains(one.text); });
+    if (!group.untried.empty() && (next == nullptr || group.proposed < next->proposed)) {
       next = &group;
     }
   }
   if (next == nullptr) return std::nullopt;
+
+  // One rejection is enough to send what shares a new decision with it behind all the rest.
+  std::vector<std::pair<double, size_t>> ranked;
+  for (const Neighbour& one : next->untried) {
+    ranked.emplace_back(one.cycles / std::pow(1 - lessons_.risk(one.schedule), 2), ranked.size());
+  }
+  std::ranges::sort(ranked);
   // The top of a ranking is full of near twins, so the reach widens as the group is explored.
   const double reach =
-      std::min<double>(static_cast<double>(next->ranked.size()), 4 + 4 * next->proposed++);
+      std::min<double>(static_cast<double>(ranked.size()), 4 + 4 * next->proposed++);
   const double draw = std::uniform_real_distribution()(random);
-  Schedule chosen = next->ranked[static_cast<size_t>(reach * draw * draw)];
-  mark_tried(to_string(chosen));
-  return chosen;
+  const Neighbour& chosen = next->untried[ranked[static_cast<size_t>(reach * draw * draw)].second];
+  mark_tried(chosen.text);
+  return chosen.schedule;
 }
 
 }  // namespace veritune

@@ -4,36 +4,48 @@
 #include <random>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "schedule/space.h"
+#include "tune/lessons.h"
 
 namespace veritune {
 
 /// Coordinate descent on measured times: proposes an untried schedule that differs from the
-/// incumbent in one decision, favouring what the analytic model ranks high.
+/// incumbent in one decision, favouring what the analytic model ranks high, and putting off what
+/// resembles a rejected one.
 class Search {
  public:
-  explicit Search(Space space) : space_(std::move(space)) {}
+  Search(Space space, const Lessons& lessons) : space_(std::move(space)), lessons_(lessons) {}
 
   /// Makes `incumbent` the centre of later proposals.
   void move_to(const Schedule& incumbent);
-
+  /// Proposes this schedule's neighbours too. It is for a favourite that failed: the plain schedule
+  /// that replaced it is many steps from anything fast.
+  void remember(const Schedule& favourite);
   void mark_tried(const std::string& schedule) { tried_.insert(schedule); }
-
   /// Nothing once every neighbour that could plausibly win has been tried.
   std::optional<Schedule> propose(std::mt19937_64& random);
 
  private:
+  struct Neighbour {
+    double cycles;
+    std::string text;
+    Schedule schedule;
+  };
   struct Group {
-    std::vector<Schedule> ranked;
+    std::vector<Neighbour> untried;
     int proposed = 0;
   };
 
-  void rank_neighbours();
+  std::vector<Neighbour> plausible(const std::vector<Schedule>& schedules,
+                                   const Schedule& centre) const;
+  void find_neighbours();
 
   Space space_;
+  const Lessons& lessons_;
   std::optional<Schedule> new_centre_;
-  std::vector<Group> groups_;
+  std::vector<Group> groups_{1};  ///< the favourite's neighbours, then one for each decision
   std::set<std::string> tried_;
 };
 

@@ -29,12 +29,13 @@ int rounds_for(double seconds) {
   return static_cast<int>(std::clamp(6e-3 / (seconds + overhead), 5.0, 15.0));
 }
 
-Task::Task(Workbench& bench, const Kernel& kernel, bool cold_weights)
+Task::Task(Workbench& bench, Lessons& lessons, const Kernel& kernel, bool cold_weights)
     : bench_(bench),
+      lessons_(lessons),
       kernel_(kernel),
       digest_(digest_of(kernel)),
       cold_weights_(cold_weights),
-      search_(Space(kernel, bench.machine())) {}
+      search_(Space(kernel, bench.machine()), lessons) {}
 
 void Task::prepare() {
   Fallbacks failures;
@@ -45,6 +46,7 @@ void Task::prepare() {
   }
   if (!incumbent_) return;
   search_.move_to(incumbent_->schedule);
+  if (!failures.empty()) search_.remember(bench_.best_guess(kernel_));
   bench_.probes(kernel_);
 }
 
@@ -60,7 +62,16 @@ std::optional<double> Task::recorded_seconds(const Schedule& schedule) const {
   return std::nullopt;
 }
 
+void Task::learn(const TrialRecord& trial) {
+  search_.mark_tried(trial.schedule);
+  if (!learnt_.insert(trial.schedule + trial.outcome).second) return;
+  if (const std::optional<Schedule> schedule = parse_schedule(trial.schedule)) {
+    lessons_.learn(*schedule, trial.outcome == Verdict::passing);
+  }
+}
+
 int64_t Task::start() {
+  for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
   if (!incumbent_) return 0;
   // The first incumbent was no trial.
   trials_ = std::max<int64_t>(std::ssize(bench_.records().trials(digest_)) - 1, 0);
@@ -94,9 +105,7 @@ void Task::retest() {
 
 std::optional<Schedule> Task::propose(std::mt19937_64& random) {
   // Another tuner may have been at work on the same store.
-  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
-    search_.mark_tried(trial.schedule);
-  }
+  for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
   std::optional<Schedule> proposal = search_.propose(random);
   exhausted_ = !proposal;
   if (proposal) {
@@ -123,6 +132,7 @@ Verdict Task::challenge(const Schedule& schedule, const Code& code) {
   }
   const bool is_faster = verdict.passed() && ratio <= winning_ratio;
   if (is_faster) verdict = bench_.check(kernel_, code);
+
   const bool wins = is_faster && verdict.passed();
   record(schedule, verdict, seconds_ * ratio, wins);
   if (wins) {
@@ -137,9 +147,15 @@ Verdict Task::challenge(const Schedule& schedule, const Code& code) {
 }
 
 void Task::record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion) {
-  bench_.records().add({digest_, to_string(schedule), describe(kernel_), verdict.outcome,
-                        verdict.detail, verdict.passed() ? std::optional(seconds) : std::nullopt,
-                        champion});
+  const TrialRecord trial{digest_,         to_string(schedule), describe(kernel_),
+                          verdict.outcome, verdict.detail,      seconds,
+                          champion};
+  if (verdict.passed()) {
+    bench_.records().add(trial);
+  } else {
+    bench_.reject({kernel_, schedule, verdict});
+  }
+  learn(trial);
 }
 
 }  // namespace veritune

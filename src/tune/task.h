@@ -15,7 +15,7 @@ int rounds_for(double seconds);
 /// The tuning of one kernel: its incumbent, and the challenges to it.
 class Task {
  public:
-  Task(Workbench& bench, const Kernel& kernel, bool cold_weights);
+  Task(Workbench& bench, Lessons& lessons, const Kernel& kernel, bool cold_weights);
 
   /// Finds a checked incumbent. Different tasks may do this at once, as they may `build`.
   void prepare();
@@ -43,14 +43,17 @@ class Task {
 
  private:
   std::optional<double> recorded_seconds(const Schedule& schedule) const;
+  void learn(const TrialRecord& trial);
   void depose(const Verdict& verdict);
   void record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion);
 
   Workbench& bench_;
+  Lessons& lessons_;
   const Kernel& kernel_;
   std::string digest_;
   bool cold_weights_;
   Search search_;
+  std::set<std::string> learnt_;
   std::optional<CheckedKernel> incumbent_;
   double seconds_ = 0;
   int64_t trials_ = 0;

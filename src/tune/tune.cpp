@@ -5,6 +5,7 @@
 #include <cmath>
 #include <deque>
 
+#include "compile/miscompiles.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/parallel.h"
@@ -19,6 +20,7 @@ constexpr double settling_interval = 0.25;
 
 /// Kept back from the budget, for the last races and the final compile.
 constexpr double closing_seconds_per_task = 0.03;
+constexpr double closing_seconds_per_driver_build = 0.1;
 constexpr double closing_seconds_per_weight_byte = 1e-8;
 
 TuneOptions validated(TuneOptions options) {
@@ -29,6 +31,11 @@ TuneOptions validated(TuneOptions options) {
     throw InputError("the number of trials is {}, but must not be negative", *options.trials);
   }
   if (!options.budget && !options.trials) options.budget = default_budget;
+  return options;
+}
+
+CompileOptions within_budget(CompileOptions options, const TuneOptions& tuning) {
+  if (tuning.budget) options.shrink_seconds = std::min(options.shrink_seconds, *tuning.budget / 10);
   return options;
 }
 
@@ -43,7 +50,8 @@ class Tuner {
   Tuner(const Graph& model, const TuneOptions& tuning, const CompileOptions& options)
       : model_(model),
         tuning_(validated(tuning)),
-        bench_(options),
+        bench_(within_budget(options, tuning_)),
+        reporter_(bench_),
         random_(tuning.seed.value_or(std::random_device()())) {}
 
   Tuned run() {
@@ -56,7 +64,9 @@ class Tuner {
     settle();
     progress_.initial_latency = progress_.latency;
 
-    reserve_ = closing_seconds_per_task * static_cast<double>(tasks_.size()) +
+    const double per_task = closing_seconds_per_task +
+                            (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
+    reserve_ = per_task * static_cast<double>(tasks_.size()) +
                closing_seconds_per_weight_byte * static_cast<double>(weight_bytes(graph));
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
@@ -72,7 +82,8 @@ class Tuner {
           fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
     }
     settle();
-    const Compiled compiled = compile(model_, bench_);
+    const Compiled compiled = compile(model_, bench_, reporter_);
+    count_rejections();
     progress_.seconds = stopwatch_.seconds();
     return {progress_, compiled};
   }
@@ -88,7 +99,9 @@ class Tuner {
         Contest::Team& team = teams.emplace_back();
         for (const Call& call : calls) {
           Task*& task = known[digest_of(call.kernel)];
-          if (task == nullptr) task = &tasks_.emplace_back(bench_, call.kernel, cold_weights_);
+          if (task == nullptr) {
+            task = &tasks_.emplace_back(bench_, lessons_, call.kernel, cold_weights_);
+          }
           team.push_back(task);
         }
       }
@@ -105,6 +118,7 @@ class Tuner {
       const size_t count = std::min(group, tasks_.size() - first);
       parallel_for(count, [&](size_t i) { tasks_[first + i].prepare(); });
       for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks_[first + i].start();
+      reporter_.catch_up();
     }
     return !stopped_;
   }
@@ -156,17 +170,25 @@ class Tuner {
                  [&](size_t i) { batch[i].code = batch[i].task->build(batch[i].schedule); });
     for (const auto& [task, schedule, code] : batch) {
       if (!task->has_incumbent()) continue;
-      const Verdict verdict = task->challenge(schedule, code);
+      task->challenge(schedule, code);
       ++progress_.trials;
-      if (!verdict.passed()) ++progress_.rejected[verdict.outcome];
+      reporter_.catch_up();
       update_latency();
       if (!report() || progress_.fraction >= 1) break;
     }
     return !batch.empty();
   }
 
+  void count_rejections() {
+    for (const Rejection& rejection : bench_.rejections(counted_)) {
+      ++progress_.rejected[rejection.verdict.outcome];
+      ++counted_;
+    }
+  }
+
   /// False once the caller has asked to stop.
   bool report() {
+    count_rejections();
     progress_.seconds = stopwatch_.seconds();
     double fraction = tuning_.budget ? (progress_.seconds + reserve_) / *tuning_.budget : 0;
     if (const auto limit = tuning_.trials) {
@@ -183,11 +205,14 @@ class Tuner {
   const Graph& model_;
   TuneOptions tuning_;
   Workbench bench_;
+  MiscompileReporter reporter_;
+  Lessons lessons_;
   std::mt19937_64 random_;
   std::vector<Region> regions_;
   std::deque<Task> tasks_;
   std::vector<Contest> contests_;
   TuneProgress progress_;
+  size_t counted_ = 0;
   double reserve_ = 0;
   bool cold_weights_ = false;
   bool stopped_ = false;

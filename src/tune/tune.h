@@ -16,7 +16,7 @@ struct TuneProgress {
   int64_t tasks = 0;
   int64_t earlier_trials = 0;  ///< found in the records
   int64_t trials = 0;
-  std::map<std::string, int64_t> rejected;  ///< by reason
+  std::map<std::string, int64_t> rejected;  ///< by reason; first schedules count too
 
   /// The sum of the kernels' times when this run began, and now; 0 until they are measured.
   double initial_latency = 0;

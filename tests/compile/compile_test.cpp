@@ -140,6 +140,10 @@ TEST(MemoryPlan, ReusesMemoryAndItsValidatorCatchesOverlap) {
   validate_memory_plan(graph, calls, plan);
   EXPECT_EQ(plan.arena, 3 * 64);
 
+  const MemoryPlan banked = plan_memory(graph, calls, 96);
+  validate_memory_plan(graph, calls, banked);
+  EXPECT_EQ(banked.arena, 2 * 96 + 64);
+
   MemoryPlan overlapping = plan;
   overlapping.slots[calls[5].result] = plan.slots.at(calls[0].result);
   EXPECT_THROW(validate_memory_plan(graph, calls, overlapping), InternalError);

@@ -6,8 +6,33 @@
 #include "reference/indexing.h"
 #include "reference/reference.h"
 #include "runtime/module.h"
+#include "runtime/opencl/queue.h"
 
 namespace veritune::testing {
+namespace {
+
+void launch_on(const Accelerator& device, const format::CodeT& code,
+               const std::vector<Tensor>& arguments, std::span<float> result) {
+  opencl::Queue queue(opencl::find_device(device.name, device.driver));
+  std::vector<opencl::Buffer> buffers;
+  std::vector<opencl::Location> operands;
+  const auto add = [&](std::span<const float> elements) {
+    operands.push_back({buffers.emplace_back(queue.allocate(elements.size())).get(), 0});
+    queue.write(operands.back(), elements);
+  };
+  for (const Tensor& argument : arguments) {
+    const probe::Packing packing = format::to_packing(*code.packings[operands.size()]);
+    std::vector<float> packed(packing.size());
+    probe::pack(argument.elements<float>(), packing, packed);
+    add(packed);
+  }
+  add(result);
+  const opencl::Program program = queue.build(code);
+  queue.launch(program, code, operands);
+  queue.read(operands.back(), result);
+}
+
+}  // namespace
 
 void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, float* result) {
   // What a damaged kernel finds just outside a buffer is NaN, not whatever the heap holds.
@@ -29,10 +54,14 @@ void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, flo
   LoadedKernel(code).launch(pool, buffers.data(), std::vector{allocate(code.scratch).data()});
 }
 
-Tensor launch(const Kernel& kernel, const format::CodeT& code,
-              const std::vector<Tensor>& arguments) {
+Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,
+              const Machine& machine) {
   const Tensor whole = Tensor::filled({DType::float32, kernel.enclosing}, NAN);
-  launch(code, arguments, whole.elements<float>().data());
+  if (machine.accelerator) {
+    launch_on(*machine.accelerator, code, arguments, whole.elements<float>());
+  } else {
+    launch(code, arguments, whole.elements<float>().data());
+  }
   return reference::gather(whole, identity_access(kernel.shape().size()), kernel.shape());
 }
 

@@ -20,9 +20,9 @@ struct Sandbox {
 /// enclosing shape.
 void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, float* result);
 
-/// The same, returning the kernel's own slice.
-Tensor launch(const Kernel& kernel, const format::CodeT& code,
-              const std::vector<Tensor>& arguments);
+/// The same, returning the kernel's own slice. OpenCL code runs on the machine's accelerator.
+Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,
+              const Machine& machine = {});
 
 /// The largest relative distance of a compiled model from the wide reference, on random inputs.
 double distance_from_reference(const Graph& model, const Compiled& compiled);

@@ -26,6 +26,16 @@ def network(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_network(tmp_path_factory):
+    """A file and its inputs, with few enough kernels for a driver's slow compiler."""
+    folder = tmp_path_factory.mktemp("small")
+    onnx.save(mobilenet(size=32, width=0.5, classes=10, blocks=2), folder / "net.onnx")
+    data = np.random.default_rng(0).standard_normal((1, 3, 32, 32), np.float32)
+    np.savez(folder / "in.npz", data=data)
+    return folder / "net.onnx", {"data": data}
+
+
+@pytest.fixture(scope="session")
 def feeds(network):
     return dict(np.load(network.with_name("inputs.npz")))
 
@@ -42,10 +52,36 @@ def artifact(network):
 def cli():
     """Runs `veritune`, requires an exit status, and parses the output of --json."""
 
-    def run(*words, status=0):
-        command = ["veritune", *map(str, words)]
+    def run(*words, status=0, program="veritune"):
+        command = [program, *map(str, words)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
         return json.loads(result.stdout) if "--json" in words else result
+
+    return run
+
+
+@pytest.fixture
+def setenv(monkeypatch):
+    def apply(variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return apply
+
+
+@pytest.fixture
+def drivers(setenv, tmp_path_factory):
+    """PoCL and rusticl. Tests share what they compile, which is most of these tests' time."""
+    cache = tmp_path_factory.getbasetemp() / "drivers"
+    setenv({"RUSTICL_ENABLE": "llvmpipe", "POCL_CACHE_DIR": str(cache / "pocl")})
+
+
+@pytest.fixture
+def run_reproducer():
+    def run(folder, *device):
+        subprocess.run(["cc", "reproducer.c", "-lOpenCL", "-o", "a.out"], cwd=folder, check=True)
+        command = [folder / "a.out", *device]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
 
     return run

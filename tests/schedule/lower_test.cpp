@@ -4,141 +4,15 @@
 #include <cmath>
 
 #include "graph/text.h"
+#include "helpers/environment.h"
 #include "helpers/models.h"
+#include "helpers/random_kernels.h"
 #include "helpers/running.h"
 #include "reference/reference.h"
 #include "schedule/lower.h"
 
 namespace veritune::testing {
 namespace {
-
-int64_t random_extent(Random& random) {
-  return one_of<int64_t>(random, {1, 2, 3, 5, 7, 8, 11, 13, 16, 17, 23});
-}
-
-/// Appends spatial axes to `shape`, each with a window that fits.
-Attributes random_window(Random& random, Shape& shape, Shape& sizes) {
-  const int64_t rank = one_of<int64_t>(random, {1, 2, 2, 2, 2, 3});
-  Shape strides, dilations, before, after;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    sizes.push_back(one_of<int64_t>(random, {1, 2, 3, 3, rank == 3 ? 1 : 5}));
-    strides.push_back(one_of<int64_t>(random, {1, 1, 2, 3}));
-    dilations.push_back(one_of<int64_t>(random, {1, 1, 1, 2, 3}));
-    before.push_back(between(random, 0, sizes.back()));
-    after.push_back(between(random, 0, sizes.back()));
-    const int64_t least = (sizes.back() - 1) * dilations.back() + 1 - before.back() - after.back();
-    shape.push_back(std::max(least, rank == 3 ? between(random, 1, 5) : random_extent(random)));
-  }
-  return {{"kernel_shape", sizes},
-          {"strides", strides},
-          {"dilations", dilations},
-          {"pads", concatenate(before, after)}};
-}
-
-Value random_epilogue(Net& net, Value x) {
-  switch (between(net.random, 0, 7)) {
-    case 0: return max(x, 0);
-    case 1:
-    case 2: return net.relu6(x);
-    case 3: return max(x + net.input(x.shape()), 0);
-    case 4: return x * net.op("Sigmoid", {x});
-    case 5: return net.op(one_of<std::string>(net.random, {"HardSwish", "LeakyRelu"}), {x});
-    default: return x;
-  }
-}
-
-Value random_conv(Net& net, int64_t groups, int64_t channels, int64_t filters) {
-  Shape shape{between(net.random, 1, 2), groups * channels};
-  Shape sizes;
-  Attributes attributes = random_window(net.random, shape, sizes);
-  attributes["group"] = groups;
-  const Shape weights = concatenate({groups * filters, channels}, sizes);
-  std::vector operands{net.input(shape), between(net.random, 0, 7) == 0 ? net.input(weights)
-                                                                        : net.weight(weights, 0.3)};
-  if (between(net.random, 0, 3) > 0) operands.push_back(net.weight({groups * filters}));
-  return random_epilogue(net, net.op("Conv", operands, attributes));
-}
-
-Value random_separable(Net& net) {
-  const Value x = random_conv(net, random_extent(net.random), 1, 1);
-  Shape weights(x.rank(), 1);
-  weights[0] = random_extent(net.random);
-  weights[1] = x.shape()[1];
-  return random_epilogue(net,
-                         net.op("Conv", {x, net.weight(weights, 0.3), net.weight({weights[0]})}));
-}
-
-Value random_pool(Net& net) {
-  Shape shape{1, random_extent(net.random)};
-  Shape sizes;
-  Attributes attributes = random_window(net.random, shape, sizes);
-  std::vector<size_t> to_channels_first{0, shape.size() - 1};
-  for (size_t axis = 1; axis + 1 < shape.size(); ++axis) to_channels_first.push_back(axis);
-  Shape channels_last(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    channels_last[to_channels_first[axis]] = shape[axis];
-  }
-  const Value x = between(net.random, 0, 1) == 0
-                      ? net.input(shape)
-                      : transpose(net.input(channels_last), to_channels_first);
-  if (between(net.random, 0, 1) == 0) return net.op("MaxPool", {x}, attributes);
-  attributes["count_include_pad"] = int64_t{1};
-  return net.op("AveragePool", {x}, attributes);
-}
-
-Value random_movement(Net& net, const Shape& shape) {
-  Access access;
-  for (const int64_t extent : shape) {
-    access.push_back(Affine::variable(between(net.random, 0, 2)) * between(net.random, -2, 2) +
-                     between(net.random, -1, extent));
-  }
-  const Value moved = view(net.input(shape), shape, access, -1.5) + net.input({shape[1], 1});
-  return concat({moved, net.input(shape)}, between(net.random, 0, 2));
-}
-
-Graph random_model(uint64_t seed) {
-  Net net(seed);
-  Random& random = net.random;
-  const Shape shape{between(random, 1, 3), random_extent(random),
-                    random_extent(random) * between(random, 1, 4)};
-  const Value result = [&] {
-    switch (seed % 8) {
-      case 0:
-      case 1: return random_conv(net, 1, random_extent(random), shape[2]);
-      case 2:
-        return random_conv(net, between(random, 2, 5), between(random, 1, 5),
-                           random_extent(random));
-      case 3: return random_separable(net);
-      case 4: return random_pool(net);
-      case 5: return net.op("Softmax", {net.input(shape)}, {{"axis", between(random, 0, 2)}});
-      case 6: return random_movement(net, shape);
-      default: {
-        const Shape right{shape[2], random_extent(random)};
-        return random_epilogue(
-            net, net.op("MatMul",
-                        {net.input(shape), seed % 16 < 8 ? net.weight(right) : net.input(right)}));
-      }
-    }
-  }();
-  return net.finish({result});
-}
-
-/// Far outside what the search would try, and with every vector width that any target has.
-Schedule random_schedule(Random& random, const Kernel& kernel) {
-  Schedule schedule;
-  for (const int64_t extent : kernel.shape()) {
-    schedule.block.push_back(
-        one_of<int64_t>(random, {extent, extent, 16, between(random, 1, extent)}));
-  }
-  const auto coin = [&](int64_t sides) { return between(random, 1, sides) == 1; };
-  for (size_t stage = stages_of(kernel).size(); stage > 0; --stage) {
-    schedule.stages.push_back(
-        {one_of<int>(random, {1, 2, 4, 8, 8, 16}), one_of<int>(random, {1, 1, 2, 3}),
-         one_of<int>(random, {1, 2, 3, 4, 6}), one_of<int>(random, {1, 2, 3, 4}), coin(5), coin(3),
-         coin(2), coin(2)});
-  }
-  return schedule;
-}
 
 void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
                   const Schedule& schedule) {
@@ -149,7 +23,7 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
 
   // The check's probes and bounds play no part in this second opinion.
   const std::vector<Tensor> arguments = normal_inputs(random, kernel.graph);
-  const Tensor actual = launch(kernel, *code, arguments);
+  const Tensor actual = launch(kernel, *code, arguments, bench.machine());
   const Tensor expected = evaluate(kernel.graph, arguments, reference::Mode::wide)[0];
   double scale = 1;
   for (const double value : expected.elements<double>()) {
@@ -161,34 +35,58 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
   }
 }
 
-constexpr int shards = 4;
-class RandomKernels : public ::testing::TestWithParam<int> {};
+struct Shard {
+  std::string target;
+  std::string device;
+  int number;
+  int models;
+  int most_items = 256;
+};
 
-TEST_P(RandomKernels, AreRightAndPassTheCheckUnderRandomSchedules) {
-  const Sandbox sandbox;
-  Workbench bench(sandbox.options);
-  const int models = scaled(32);
-  int schedules = 0;
-  for (int seed = GetParam() * models; seed < (GetParam() + 1) * models; ++seed) {
-    SCOPED_TRACE(fmt::format("seed {}", seed));
-    Random random(seed);
-    for (const Region& region : cut_regions(optimize(random_model(seed), {}))) {
-      for (const Alternative& calls : region.alternatives) {
-        for (const Call& call : calls) {
-          expect_right(bench, random, call.kernel, random_schedule(random, call.kernel));
-          expect_right(
-              bench, random, call.kernel,
-              seed % 3 == 0 ? bench.best_guess(call.kernel) : random_schedule(random, call.kernel));
-          schedules += 2;
-          bench.release_probes(call.kernel);
-        }
-      }
-    }
-  }
-  fmt::print("{} models, {} scheduled kernels\n", models, schedules);
+void PrintTo(const Shard& shard, std::ostream* stream) {
+  *stream << shard.target << "/" << shard.device << "/" << shard.number;
 }
 
-INSTANTIATE_TEST_SUITE_P(Lowering, RandomKernels, ::testing::Range(0, shards));
+class RandomKernels : public ::testing::TestWithParam<Shard> {};
+
+TEST_P(RandomKernels, AreRightAndPassTheCheckUnderRandomSchedules) {
+  Sandbox sandbox;
+  sandbox.options.target = GetParam().target;
+  sandbox.options.device = GetParam().device;
+  const Environment environment{{"RUSTICL_ENABLE", "llvmpipe"},
+                                {"XDG_CACHE_HOME", sandbox.folder.path()}};
+  Workbench bench(sandbox.options);
+  Machine machine = bench.machine();
+  if (machine.accelerator) machine.accelerator->largest_group = GetParam().most_items;
+  const int models = scaled(GetParam().models);
+  int schedules = 0;
+  int staged = 0;
+  for (int seed = GetParam().number * models; seed < (GetParam().number + 1) * models; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Random random(seed);
+    for (const Kernel& kernel : kernels_in(random_model(seed))) {
+      const Space space(kernel, machine);
+      for (const Schedule& schedule :
+           {random_group_schedule(random, kernel, GetParam().most_items),
+            seed % 3 == 0 ? space.best_guess() : random_schedule(random, kernel)}) {
+        if (!space.admits(schedule)) continue;
+        expect_right(bench, random, kernel, schedule);
+        ++schedules;
+        staged += space.effective(schedule).staging > 0 ? 1 : 0;
+      }
+      bench.release_probes(kernel);
+    }
+  }
+  EXPECT_GT(staged, 0);
+  fmt::print("{} models, {} scheduled kernels, {} staged\n", models, schedules, staged);
+}
+
+// rusticl allows no kernel more than 32 items.
+INSTANTIATE_TEST_SUITE_P(
+    Lowering, RandomKernels,
+    ::testing::Values(Shard{"cpu", "local", 0, 32}, Shard{"cpu", "local", 1, 32},
+                      Shard{"cpu", "local", 2, 32}, Shard{"cpu", "local", 3, 32},
+                      Shard{"opencl", "pocl", 0, 12}, Shard{"opencl", "rusticl", 1, 8, 32}));
 
 TEST(Lowering, AnEarlierStageIsRecomputedWhereBlocksOverlap) {
   Net net;
@@ -210,11 +108,14 @@ TEST(Schedule, TextParsesBackAndNothingElseDoes) {
   Random random(1);
   const Kernel kernel = last_kernel(small_mobilenet());
   for (int round = 0; round < 50; ++round) {
-    const Schedule schedule = random_schedule(random, kernel);
+    const Schedule schedule =
+        round % 2 == 0 ? random_schedule(random, kernel) : random_group_schedule(random, kernel);
     EXPECT_EQ(parse_schedule(to_string(schedule)), schedule);
   }
-  for (const char* text : {"", "block 0; tile 1x1x1 unroll 1", "block 4; tile 1x1x3 unroll 1",
-                           "block 4; tile 1x1x1 unroll 1 fast"}) {
+  for (const char* text :
+       {"", "block 0; tile 1x1x1 unroll 1", "block 4; tile 1x1x3 unroll 1",
+        "block 4; tile 1x1x1 unroll 1 fast", "block 4 group 0; tile 1x1x1 unroll 1",
+        "block 4 stage -1; tile 1x1x1 unroll 1"}) {
     EXPECT_EQ(parse_schedule(text), std::nullopt) << text;
   }
 }

@@ -1,4 +1,5 @@
 // veritune-agent: runs unchecked code on behalf of a host, over standard input and output.
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -11,8 +12,8 @@
 namespace {
 
 /// A host that is killed cannot end an agent whose kernel never returns.
-void exit_with_host() {
-  pollfd output{STDOUT_FILENO, 0, 0};  // reports only a hang-up or an error
+void exit_with_host(int descriptor) {
+  pollfd output{descriptor, 0, 0};  // reports only a hang-up or an error
   while (poll(&output, 1, -1) <= 0) {
   }
   _exit(0);
@@ -29,7 +30,13 @@ int main() {
   // A crash is a verdict here, and should not wait for a core file.
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  std::thread(exit_with_host).detach();
-  veritune::agent::serve(veritune::Channel(STDIN_FILENO, STDOUT_FILENO));
+  // What a driver prints must not end up among the frames, nor its helpers hold the channel open.
+  const int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int nothing = open("/dev/null", O_RDWR);
+  dup2(nothing, STDIN_FILENO);
+  if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0) dup2(nothing, STDOUT_FILENO);
+  std::thread(exit_with_host, output).detach();
+  veritune::agent::serve(veritune::Channel(input, output));
   return 0;
 }

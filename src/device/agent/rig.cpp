@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "support/clock.h"
 #include "support/hash.h"
 
 namespace veritune::agent {
@@ -11,72 +10,50 @@ using probe::Poison;
 using protocol::Fault;
 using protocol::Purpose;
 
-Rig::Rig(protocol::InstallT probes)
+Rig::Rig(protocol::InstallT probes, opencl::Queue* queue)
     : probes_(std::move(probes)),
       span_((probes_.probes.at(0)->expected.size() / probes_.run - 1) * probes_.pitch +
             probes_.run),
-      result_(span_ + 1, Poison::result) {}
+      queue_(queue),
+      result_(span_ + 1, Poison::result, queue) {}
 
-std::span<float> Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
+const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
   const std::tuple key(probe, position, packing);
   auto found = arguments_.find(key);
   if (found == arguments_.end()) {
-    Guarded memory(packing.size(), Poison::readable);
+    Mirrored memory(packing.size(), Poison::readable, queue_);
     probe::generate(protocol::to_recipe(probes_.probes[probe]->recipes.at(position)),
                     probes_.sizes.at(position), packing, memory.inside());
+    memory.send();
     const uint64_t sum = checksum(memory.bytes());
     found = arguments_.emplace(key, Argument{std::move(memory), sum}).first;
   }
   found->second.was_used = true;
-  return found->second.memory.inside();
+  return found->second.memory;
 }
 
-double Rig::launch(const format::CodeT& code, const LoadedKernel& kernel, int round,
-                   Purpose purpose, ThreadPool& pool, Caches& caches,
-                   const std::vector<Guarded>& scratch) {
+double Rig::launch(const format::CodeT& code, const Launcher& launcher, int round,
+                   Purpose purpose) {
   const bool is_timed = purpose != Purpose::check;
   const size_t probe = is_timed ? 0 : round % probes_.probes.size();
   // A slice of a Concat is aligned to its elements only, so some launches are too.
   const size_t shift = !is_timed && round % 5 == 4 ? 1 : 0;
 
-  std::vector<std::span<float>> arguments;
-  std::vector<void*> buffers;
+  Launch launch{{}, probes_.weights, result_, shift, purpose, round == 0};
   for (const auto& packing : code.packings) {
-    arguments.push_back(argument(probe, arguments.size(), format::to_packing(*packing)));
-    buffers.push_back(arguments.back().data());
+    launch.arguments.push_back(
+        &argument(probe, launch.arguments.size(), format::to_packing(*packing)));
   }
-  buffers.push_back(result_.inside().data() + shift);
   probe::poison(result_.inside(), Poison::result);
-  std::vector<float*> scratch_starts;
-  for (const Guarded& own : scratch) {
-    probe::poison(own.inside(), Poison::readable);
-    scratch_starts.push_back(own.inside().data());
-  }
-
-  if (is_timed) {
-    for (size_t position = 0; position < arguments.size(); ++position) {
-      if (probes_.weights.at(position) && purpose == Purpose::time_cold) {
-        Caches::flush(arguments[position]);
-      }
-    }
-    caches.displace();
-    pool.run(pool.threads(),
-             [&](int64_t own, int) { probe::poison(scratch[own].inside(), Poison::readable); });
-    if (!arguments.empty() && !probes_.weights[0]) caches.warm(arguments[0]);
-  }
-  const Stopwatch stopwatch;
-  if (!is_timed && round == 0) {
-    // In the usual order, a task that spills into the next one's block is overwritten by it.
-    kernel.launch_backwards(buffers.data(), scratch_starts[0]);
-  } else {
-    kernel.launch(pool, buffers.data(), scratch_starts);
-  }
-  const double seconds = stopwatch.seconds();
-  compare(*probes_.probes[probe], shift);
+  result_.send();
+  const double seconds = launcher(launch);
+  result_.fetch();
+  compare(probe, shift);
   return seconds;
 }
 
-void Rig::compare(const protocol::ProbeT& probe, size_t shift) const {
+void Rig::compare(size_t number, size_t shift) const {
+  const protocol::ProbeT& probe = *probes_.probes[number];
   const std::span<const float> result = result_.inside().subspan(shift, span_);
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
@@ -104,16 +81,22 @@ void Rig::compare(const protocol::ProbeT& probe, size_t shift) const {
         fmt::format("{} of {} elements are wrong on the {} probe; element {} is {}, not {}", wrong,
                     probe.expected.size(), probe.name, first,
                     probe::is_poison(actual) ? "poison" : fmt::format("{}", actual),
-                    probe.expected[first]));
+                    probe.expected[first]),
+        static_cast<int64_t>(number), static_cast<int64_t>(first));
   }
-  if (!gaps_are_intact) throw Faulty(Fault::stray_write, "it wrote beside its result");
+  if (!gaps_are_intact) {
+    throw Faulty(Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(number));
+  }
 }
 
 void Rig::finish_trial() {
   if (!result_.guards_are_intact()) throw Faulty(Fault::stray_write, "it wrote outside its result");
   for (const auto& [key, argument] : arguments_) {
-    if (argument.was_used && checksum(argument.memory.bytes()) != argument.checksum) {
-      throw Faulty(Fault::input_modified, fmt::format("it changed argument {}", std::get<1>(key)));
+    if (!argument.was_used) continue;
+    argument.memory.fetch();
+    if (checksum(argument.memory.bytes()) != argument.checksum) {
+      throw Faulty(Fault::input_modified, fmt::format("it changed argument {}", std::get<1>(key)),
+                   static_cast<int64_t>(std::get<0>(key)));
     }
   }
   // The next trial most likely times the first probe again, against the same incumbent.

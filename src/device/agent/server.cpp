@@ -4,6 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "device/agent/driver.h"
+#include "device/agent/processor.h"
 #include "device/agent/rig.h"
 #include "runtime/module.h"
 #include "support/version.h"
@@ -17,12 +19,14 @@ using protocol::ReplyT;
 class Server {
  public:
   Server(const Channel& channel, const protocol::HelloT& hello)
-      : channel_(channel),
-        machine_(host_machine(resolve_threads(hello.threads))),
-        pool_(machine_.threads),
-        caches_(pool_, machine_) {
+      : channel_(channel), machine_(host_machine(resolve_threads(hello.threads))) {
     if (hello.version != version) {
       throw DeviceError("the agent is release {}, but its host is {}", version, hello.version);
+    }
+    if (hello.accelerator.empty()) {
+      processor_.emplace(machine_);
+    } else {
+      driver_.emplace(opencl::find_device(hello.accelerator, hello.driver));
     }
   }
 
@@ -37,9 +41,10 @@ class Server {
   ReplyT obey(protocol::CommandUnion& command) {
     if (const auto* trial = command.AsTrial()) return run_trial(*trial);
     if (const auto* runs = command.AsRunModel()) return run_model(*runs);
+    if (command.AsListAccelerators() != nullptr) return list_accelerators();
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
-      rigs_.insert_or_assign(id, Rig(std::move(*install)));
+      rigs_.insert_or_assign(id, Rig(std::move(*install), driver_ ? &driver_->queue() : nullptr));
     } else if (const auto* drop = command.AsDrop()) {
       rigs_.erase(drop->id);
     } else {
@@ -49,17 +54,36 @@ class Server {
   }
 
  private:
+  static ReplyT list_accelerators() {
+    ReplyT reply;
+    for (const Accelerator& device : opencl::describe_devices()) {
+      reply.accelerators.push_back(protocol::from_accelerator(device));
+    }
+    return reply;
+  }
+
+  /// Restarts the host's time limit, which is for one step of a trial. It is sent seldom enough not
+  /// to disturb the timing.
+  void show_progress() {
+    if (since_progress_.seconds() < 0.05) return;
+    channel_.send({});
+    since_progress_ = {};
+  }
+
+  Launcher load(const format::CodeT& code) {
+    if (driver_ && format::is_offloaded(code)) return driver_->load(code);
+    if (processor_ && !format::is_offloaded(code)) return processor_->load(code);
+    throw DeviceError("a trial has code for another device");
+  }
+
   ReplyT run_trial(const protocol::TrialT& trial) {
-    std::vector<LoadedKernel> kernels;
-    std::vector<std::vector<Guarded>> scratch;
+    since_progress_ = {};
+    std::vector<Launcher> kernels;
     std::set<uint64_t> used;
     for (const auto& entry : trial.entries) {
-      kernels.emplace_back(*entry->code);
-      scratch.emplace_back();
-      for (int thread = 0; thread < pool_.threads(); ++thread) {
-        scratch.back().emplace_back(entry->code->scratch, probe::Poison::scratch_guard);
-      }
+      kernels.push_back(load(*entry->code));
       used.insert(entry->probes);
+      show_progress();
     }
 
     ReplyT reply;
@@ -70,16 +94,11 @@ class Server {
         const size_t i = round % 2 == 0 ? turn : count - 1 - turn;  // neither is always first
         const protocol::EntryT& entry = *trial.entries[i];
         reply.seconds[round * count + i] =
-            rigs_.at(entry.probes)
-                .launch(*entry.code, kernels[i], round, trial.purpose, pool_, caches_, scratch[i]);
+            rigs_.at(entry.probes).launch(*entry.code, kernels[i], round, trial.purpose);
+        show_progress();
       }
     }
     for (const uint64_t id : used) rigs_.at(id).finish_trial();
-    for (const std::vector<Guarded>& buffers : scratch) {
-      if (!std::ranges::all_of(buffers, &Guarded::guards_are_intact)) {
-        throw Faulty(Fault::stray_write, "it wrote outside its scratch");
-      }
-    }
     return reply;
   }
 
@@ -104,8 +123,9 @@ class Server {
 
   const Channel& channel_;
   Machine machine_;
-  ThreadPool pool_;
-  Caches caches_;
+  std::optional<Processor> processor_;
+  std::optional<Driver> driver_;
+  Stopwatch since_progress_;
   std::map<uint64_t, Rig> rigs_;
 };
 
@@ -130,7 +150,16 @@ void serve(const Channel& channel) {
       if (!server) throw DeviceError("the first request must be Hello");
       return server->obey(request->command);
     } catch (const Faulty& faulty) {
-      return failure(faulty.fault(), faulty);
+      ReplyT reply = failure(faulty.fault, faulty);
+      reply.probe = faulty.probe;
+      reply.element = faulty.element;
+      return reply;
+    } catch (const opencl::BuildFailure& error) {
+      return failure(Fault::build_failed, error);
+    } catch (const opencl::OverLimit& error) {
+      return failure(Fault::over_limit, error);
+    } catch (const opencl::Failure& error) {
+      return failure(error.is_exhaustion() ? Fault::error : Fault::launch_failed, error);
     } catch (const std::exception& error) {
       return failure(Fault::error, error);
     }

@@ -1,0 +1,6 @@
+find_package(CLBlast CONFIG REQUIRED)
+find_package(OpenCL REQUIRED)
+
+add_executable(opencl_benchmark opencl.cpp)
+target_link_libraries(opencl_benchmark PRIVATE veritune_tune clblast OpenCL::OpenCL)
+add_dependencies(opencl_benchmark veritune-agent)

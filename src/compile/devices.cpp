@@ -1,0 +1,37 @@
+#include "compile/devices.h"
+
+#include "compile/options.h"
+#include "compile/peak.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+double measure_peak(Agent& agent) {
+  Checker checker(agent, nullptr, CompileOptions().time_limit);
+  return PeakMeter(agent.machine())(checker);
+}
+
+}  // namespace
+
+std::vector<DeviceSurvey> survey_devices(int threads) {
+  Agent agent(threads);
+  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(agent), true}};
+  const std::vector<Accelerator> devices = agent.list_accelerators();
+  for (const Accelerator& device : devices) {
+    DeviceSurvey& survey = surveys.emplace_back(
+        DeviceSurvey{"opencl", agent.machine(), 0,
+                     pick_accelerator(devices, default_device).name == device.name});
+    survey.machine.accelerator = device;
+    try {
+      agent.use(device);
+      survey.peak = measure_peak(agent);
+    } catch (const DeviceError& error) {
+      warn(fmt::format("cannot measure {}: {}", quote(device.name), error.what()));
+    }
+  }
+  return surveys;
+}
+
+}  // namespace veritune

@@ -1,0 +1,39 @@
+#include "compile/generate.h"
+
+#include "codegen/codegen.h"
+#include "codegen/opencl.h"
+#include "loop/serialize.h"
+
+namespace veritune {
+namespace {
+
+std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing, int64_t size) {
+  if (!packing) return format::make<format::PackingT>(Shape{size}, Shape{1});
+  Shape strides;
+  for (size_t axis = 0; axis < packing->shape.size(); ++axis) {
+    strides.push_back(packing->source.coefficient(axis));
+  }
+  return format::make<format::PackingT>(packing->shape, strides, packing->source.constant());
+}
+
+}  // namespace
+
+Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine) {
+  Code code = std::make_shared<format::CodeT>();
+  code->tasks = lowered.function.task_count;
+  if (machine.accelerator) {
+    code->source = codegen::print_opencl(lowered.function);
+    code->items = lowered.function.item_count;
+  } else {
+    const loop::Function serial = loop::serialize(lowered.function);
+    code->library = codegen::build_library(serial, machine.isa);
+    code->scratch = serial.scratch_size;
+  }
+  for (const ValueId input : kernel.graph.inputs()) {
+    code->packings.push_back(to_format(lowered.packings[code->packings.size()],
+                                       element_count(kernel.graph[input].shape())));
+  }
+  return code;
+}
+
+}  // namespace veritune

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/format.h"
+#include "schedule/lower.h"
+#include "support/machine.h"
+
+namespace veritune {
+
+using Code = std::shared_ptr<format::CodeT>;
+
+/// Source for the machine's accelerator if it has one, or else native code. It is not yet checked.
+Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine);
+
+}  // namespace veritune

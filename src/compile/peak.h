@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "check/checker.h"
+
+namespace veritune {
+
+/// Measures a device's peak with yardsticks: kernels that do little but multiply and add.
+class PeakMeter {
+ public:
+  explicit PeakMeter(Machine machine) : machine_(std::move(machine)) {}
+
+  /// In floating-point operations per second. 0, with a warning, if the driver gets every yardstick
+  /// wrong.
+  double operator()(Checker& checker);
+
+ private:
+  std::optional<double> time(Checker& checker, const Candidate& yardstick, int rounds);
+  void add_yardstick(Checker& checker, const Accelerator& device, int variant);
+  void find_yardsticks(Checker& checker);
+
+  Machine machine_;
+  std::vector<std::pair<Candidate, int>> yardsticks_;  ///< each with its number of launches
+  Verdict last_failure_ = Verdict::rejected(rejection::over_limit, "no yardstick fits");
+  bool is_over_limit_ = false;
+};
+
+}  // namespace veritune

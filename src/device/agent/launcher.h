@@ -1,0 +1,57 @@
+// What the rig needs from a device: memory, and a way to launch one candidate in it.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "device/agent/guarded.h"
+#include "device/protocol.h"
+#include "runtime/opencl/queue.h"
+
+namespace veritune::agent {
+
+/// What a kernel was caught at.
+class Faulty : public Error {
+ public:
+  Faulty(protocol::Fault fault, const std::string& detail, int64_t probe = 0, int64_t element = 0)
+      : Error("{}", detail), fault(fault), probe(probe), element(element) {}
+
+  protocol::Fault fault;
+  int64_t probe;
+  int64_t element;
+};
+
+/// Guarded memory, and its copy on the accelerator if there is one.
+class Mirrored : public Guarded {
+ public:
+  Mirrored(size_t size, probe::Poison kind, opencl::Queue* queue)
+      : Guarded(size, kind),
+        queue_(queue),
+        copy_(queue != nullptr ? queue->allocate(with_zones().size()) : nullptr) {}
+
+  opencl::Location location(size_t shift = 0) const { return {copy_.get(), zone + shift}; }
+  void send() const {
+    if (copy_) queue_->write({copy_.get(), 0}, with_zones());
+  }
+  void fetch() const {
+    if (copy_) queue_->read({copy_.get(), 0}, with_zones());
+  }
+
+ private:
+  opencl::Queue* queue_;
+  opencl::Buffer copy_;
+};
+
+struct Launch {
+  std::vector<const Mirrored*> arguments;
+  const std::vector<bool>& weights;  ///< for each argument
+  const Mirrored& result;
+  size_t shift;  ///< of the result within its memory
+  protocol::Purpose purpose;
+  bool is_first;
+};
+
+/// Runs a candidate once, and returns the seconds that it took. It may throw Faulty.
+using Launcher = std::function<double(const Launch&)>;
+
+}  // namespace veritune::agent

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "device/agent/caches.h"
+#include "device/agent/launcher.h"
+
+namespace veritune::agent {
+
+/// Launches native code on the agent's own threads.
+class Processor {
+ public:
+  explicit Processor(const Machine& machine) : pool_(machine.threads), caches_(pool_, machine) {}
+
+  Launcher load(const format::CodeT& code);
+
+ private:
+  void prepare(const Launch& launch, const std::vector<Guarded>& scratch);
+
+  ThreadPool pool_;
+  Caches caches_;
+};
+
+}  // namespace veritune::agent

@@ -1,0 +1,105 @@
+#include "loop/serialize.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "support/overloaded.h"
+
+namespace veritune::loop {
+namespace {
+
+using Stretch = std::span<const Statement>;
+
+std::set<Register> registers_in(Stretch statements) {
+  std::set<Register> found;
+  for_each_statement(statements, [&](const Statement& statement) {
+    match(
+        statement.kind, [&](const Literal& literal) { found.insert(literal.to); },
+        [&](const Load& load) { found.insert(load.to); },
+        [&](const Store& store) { found.insert(store.value); },
+        [&](const Compute& compute) {
+          found.insert(compute.to);
+          found.insert(compute.operands.begin(), compute.operands.end());
+        },
+        [](const auto&) {});
+  });
+  return found;
+}
+
+/// What earlier stretches have defined for later ones. Variables are computed again in each
+/// stretch, and registers wait in scratch.
+struct Live {
+  Block lets;
+  std::map<Register, Address> registers;
+};
+
+class Serializer {
+ public:
+  explicit Serializer(const Function& function) : source_(function), result_(function) {}
+
+  Function run() {
+    result_.body = split(source_.body, {});
+    result_.item_count = 1;
+    return result_;
+  }
+
+ private:
+  Block split(Stretch rest, Live live) {
+    Block block;
+    while (!rest.empty()) {
+      const auto length =
+          static_cast<size_t>(std::ranges::find_if(rest, has_barrier) - rest.begin());
+      if (length > 0) {
+        block.push_back({over_items(rest.first(length), rest.subspan(length), live)});
+      } else if (const auto* outer = std::get_if<For>(&rest.front().kind)) {
+        block.push_back({For{outer->variable, outer->begin, outer->end, outer->step,
+                             split(outer->body, live)}});
+      }
+      rest = rest.subspan(std::max<size_t>(length, 1));
+    }
+    return block;
+  }
+
+  For over_items(Stretch stretch, Stretch later, Live& live) {
+    const std::set<Register> used = registers_in(stretch);
+    const std::set<Register> needed = registers_in(later);
+    Block body = live.lets;
+    for (const auto& [number, home] : live.registers) {
+      if (used.contains(number)) body.push_back({Load{number, home, {}, 0}});
+    }
+    for (const Statement& statement : stretch) {
+      body.push_back(statement);
+      if (std::holds_alternative<Let>(statement.kind)) live.lets.push_back(statement);
+    }
+    for (const Register number : used) {
+      if (needed.contains(number) && !live.registers.contains(number)) {
+        live.registers[number] = new_home(number);
+      }
+      if (live.registers.contains(number)) body.push_back({Store{live.registers[number], number}});
+    }
+    return {source_.item, 0, source_.item_count, 1, std::move(body)};
+  }
+
+  Address new_home(Register number) {
+    const int lanes = source_.lanes[number];
+    const Affine index = Affine::variable(source_.item) * lanes + result_.scratch_size;
+    result_.scratch_size += lanes * source_.item_count;
+    return {source_.scratch(), index, 1, lanes};
+  }
+
+  const Function& source_;
+  Function result_;
+};
+
+}  // namespace
+
+Function serialize(const Function& function) {
+  if (function.item_count == 1) return function;
+  Function serial = Serializer(function).run();
+  verify(serial);
+  return serial;
+}
+
+}  // namespace veritune::loop

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "loop/loop.h"
+
+namespace veritune::loop {
+
+/// The same computation with one item in each task, which is how a CPU runs a work-group: the code
+/// between two barriers becomes a loop over the items.
+Function serialize(const Function& function);
+
+}  // namespace veritune::loop

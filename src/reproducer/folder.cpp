@@ -1,0 +1,102 @@
+#include "reproducer/folder.h"
+
+#include "graph/text.h"
+#include "reproducer/program.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "support/version.h"
+
+namespace veritune {
+namespace {
+
+std::string blame(const Verdict& on_cpu) {
+  if (!on_cpu.passed()) {
+    return fmt::format(
+        "**The bug is Veritune's, not the driver's.** The same schedule fails on Veritune's CPU "
+        "target too\n"
+        "({}: {}).\nSend this folder to Veritune's maintainers.\n",
+        on_cpu.outcome, on_cpu.detail);
+  }
+  return "The same schedule, from the same loop IR, passes on Veritune's CPU target. That leaves "
+         "the driver,\n"
+         "or the way Veritune spells the kernel in OpenCL C. If the program below passes on "
+         "another driver,\n"
+         "such as PoCL or Oclgrind, send this folder to the device's vendor.\n";
+}
+
+std::string history(const Finding& finding) {
+  const Shrunk& shrunk = finding.shrunk;
+  const std::string origin =
+      fmt::format("It was found as `{}` under `{}`.", describe(finding.original.kernel),
+                  to_string(finding.original.schedule));
+  if (!finding.on_cpu.passed()) return origin;
+  return fmt::format("{}\nShrinking {} after {} attempts.", origin,
+                     shrunk.is_minimal ? "found no further step that keeps the fault"
+                                       : "ran out of time (see `--shrink`)",
+                     shrunk.attempts);
+}
+
+std::string report(const Finding& finding) {
+  const auto& [kernel, schedule] = finding.shrunk.specimen;
+  const protocol::ProbeT& probe =
+      *finding.candidate.probes->contents.probes.at(finding.verdict.probe);
+  return fmt::format(
+      R"(# An OpenCL kernel fails: {outcome}
+
+{blame}
+    Device    {device}
+    Platform  {platform}
+    Driver    {driver}
+    Kernel    {kernel}
+    Schedule  {schedule}
+    Launch    {tasks} work-groups of {items}
+    Fault     {detail}
+    Found by  Veritune {version}
+
+## To reproduce
+
+```sh
+cc reproducer.c -lOpenCL -o reproducer
+./reproducer        # on the device above
+./reproducer pocl   # on another, by a part of its name or its platform's
+```
+
+The program makes the inputs, runs the kernel, and prints the driver's version and the expected and
+actual values. It exits with 1 if anything is wrong.
+{exactness}
+
+`kernel.cl` is the kernel as the program holds it, and `graph.txt` says what it computes.
+{history}
+)",
+      fmt::arg("outcome", finding.verdict.outcome), fmt::arg("blame", blame(finding.on_cpu)),
+      fmt::arg("device", finding.device.name), fmt::arg("platform", finding.device.platform),
+      fmt::arg("driver", finding.device.driver), fmt::arg("kernel", describe(kernel)),
+      fmt::arg("schedule", to_string(schedule)), fmt::arg("tasks", finding.candidate.code->tasks),
+      fmt::arg("items", finding.candidate.code->items), fmt::arg("detail", finding.verdict.detail),
+      fmt::arg("version", version), fmt::arg("history", history(finding)),
+      fmt::arg("exactness", probe.tolerances.empty()
+                                ? "No operation rounds on these inputs, in any order, with or "
+                                  "without FMA, so the result must be exact."
+                                : "Each element's tolerance is the most that rounding can add, "
+                                  "within the accuracy that OpenCL requires."));
+}
+
+}  // namespace
+
+bool is_complete(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / "README.md", ignored);
+}
+
+void write_folder(const std::filesystem::path& folder, const Finding& finding) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError("cannot create {}: {}", quote(folder.string()), error.message());
+  replace_file(folder / "kernel.cl", as_bytes(finding.candidate.code->source));
+  replace_file(folder / "graph.txt", as_bytes(print_graph(finding.shrunk.specimen.kernel.graph)));
+  replace_file(folder / "reproducer.c",
+               as_bytes(print_program(finding.candidate, finding.verdict, finding.device)));
+  replace_file(folder / "README.md", as_bytes(report(finding)));
+}
+
+}  // namespace veritune

@@ -1,0 +1,27 @@
+// The folder that a person sends to whoever is at fault.
+#pragma once
+
+#include <filesystem>
+
+#include "check/checker.h"
+#include "reproducer/shrink.h"
+
+namespace veritune {
+
+struct Finding {
+  Accelerator device;
+  Specimen original;
+  Verdict on_cpu;  ///< of the original's loop IR
+  Shrunk shrunk;
+  Candidate candidate;  ///< the shrunk kernel's
+  Verdict verdict;      ///< on that
+};
+
+/// Whether a folder has been written to its end.
+bool is_complete(const std::filesystem::path& folder);
+
+/// Writes README.md, reproducer.c, kernel.cl and graph.txt. None holds a weight or a name from the
+/// model.
+void write_folder(const std::filesystem::path& folder, const Finding& finding);
+
+}  // namespace veritune

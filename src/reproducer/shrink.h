@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/kernel.h"
+#include "schedule/schedule.h"
+
+namespace veritune {
+
+/// A kernel under a schedule.
+struct Specimen {
+  Kernel kernel;
+  Schedule schedule;
+};
+
+struct Shrunk {
+  Specimen specimen;
+  int attempts = 0;
+  bool is_minimal = false;  ///< no single step is left that keeps the fault
+};
+
+/// Makes the shapes smaller, the kernel shorter and the schedule plainer, a step at a time, and
+/// keeps each step after which it `still_fails`. It starts no attempt after `seconds`.
+Shrunk shrink(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
+              double seconds);
+
+}  // namespace veritune

@@ -1,0 +1,74 @@
+#include "support/accelerator.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <tuple>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+bool contains_in_any_case(std::string_view text, std::string_view part) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return !std::ranges::search(text, part, {}, lower, lower).empty();
+}
+
+std::string list(const std::vector<Accelerator>& devices) {
+  return join(devices, ", ", [](const Accelerator& device) {
+    return fmt::format("{} of {}", quote(device.name), device.platform);
+  });
+}
+
+}  // namespace
+
+std::string_view name_of(Family family) {
+  constexpr std::array<std::string_view, 4> names{"cpu", "mali", "adreno", "desktop"};
+  return names.at(static_cast<size_t>(family));
+}
+
+int64_t Accelerator::largest_tensor() const {
+  constexpr int64_t guard_zones = 4096;
+  return (std::min(largest_allocation, int64_t{1} << 33) / 64 * 16) - guard_zones;
+}
+
+Family family_of(std::string_view name_and_vendor, bool is_cpu, int64_t lanes) {
+  const auto names = [&](std::string_view word) {
+    return contains_in_any_case(name_and_vendor, word);
+  };
+  if (is_cpu) return lanes > 1 ? Family::cpu : Family::desktop;
+  if (names("mali") || names("immortalis")) return Family::mali;
+  if (names("adreno") || names("qualcomm")) return Family::adreno;
+  return Family::desktop;
+}
+
+Accelerator pick_accelerator(const std::vector<Accelerator>& devices, std::string_view name) {
+  if (devices.empty()) {
+    throw DeviceError(
+        "there is no OpenCL device; install the driver for your GPU, or pocl-opencl-icd for the "
+        "CPU");
+  }
+  if (name == default_device) {
+    // Drivers list their devices in no fixed order, so the name breaks ties.
+    return std::ranges::min(devices, {}, [](const Accelerator& device) {
+      return std::tuple(!device.is_gpu, device.family != Family::cpu, -device.units, device.name);
+    });
+  }
+  std::vector<Accelerator> matches;
+  for (const Accelerator& device : devices) {
+    if (device.name == name) return device;
+    if (contains_in_any_case(device.name, name) || contains_in_any_case(device.platform, name)) {
+      matches.push_back(device);
+    }
+  }
+  if (matches.size() == 1) return matches[0];
+  if (matches.empty()) {
+    throw InputError("no OpenCL device is called {}; the devices are {}", quote(name),
+                     list(devices));
+  }
+  throw InputError("{} fits several OpenCL devices: {}", quote(name), list(matches));
+}
+
+}  // namespace veritune

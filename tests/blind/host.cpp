@@ -1,0 +1,18 @@
+// Linked ahead of the real functions, these make a tuner that trusts every time and every model.
+// The product has no such switch: this exists to show that the tests fail without the check.
+#include "check/model_check.h"
+#include "graph/kernel.h"
+
+namespace veritune {
+
+/// No time is then too fast.
+double operation_count(const Kernel& /*kernel*/) {
+  return 0;
+}
+
+ModelVerdict check_model(Agent& /*agent*/, const Artifact& /*artifact*/,
+                         const std::vector<Tensor>& /*inputs*/, const format::AnswerT& /*answer*/) {
+  return {};
+}
+
+}  // namespace veritune

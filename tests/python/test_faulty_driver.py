@@ -1,0 +1,168 @@
+"""Right answers from a driver that miscompiles. tests/faulty_driver is that driver."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from faults import BLIND, LIMIT, faulty, tune_and_run
+from models import assert_same, model, node, normal, run_onnxruntime, single
+
+pytestmark = pytest.mark.usefixtures("drivers")
+POCL = ["--target", "opencl", "--device", "pocl"]
+
+
+# On a CPU, only the product's default has both groups of one item and a negation.
+ITS_DEFAULT = "(1, 1, 1)|= -r"
+
+
+@pytest.fixture
+def product():
+    nodes = [node("MatMul", "x,w", "product"), node("Neg", "product")]
+    onnx.save(model(nodes, {"x": [24, 40]}, {"w": normal(40, 48)}), "net.onnx")
+    np.savez("in.npz", x=normal(24, 40))
+    return ["net.onnx", "--inputs", "in.npz", "--output", "out.npz"]
+
+
+def assert_right():
+    expected = run_onnxruntime("net.onnx", dict(np.load("in.npz")))
+    assert_same({name: np.load("out.npz")[name] for name in expected}, expected)
+
+
+VERDICTS = {
+    "skip": "wrong-output",
+    "half": "wrong-output",
+    "off": "wrong-output",
+    "lost": "wrong-output",
+    "narrow": "wrong-output",
+    "flaky": "wrong-output",
+    "stray": "stray-write",
+    "input": "input-modified",
+    "refuse": "build-failed",
+    "event": "launch-failed",
+    "crash": "crash",
+    "hang": "timeout",
+}
+
+
+@pytest.mark.parametrize(("kind", "verdict"), VERDICTS.items())
+def test_each_fault_is_named_avoided_and_reproduced(
+    cli, product, setenv, run_reproducer, kind, verdict
+):
+    healthy = faulty(1, share=0)
+    setenv(faulty(1, share=1, kinds=kind, containing=ITS_DEFAULT))
+    options = [*POCL, "--shrink", 0, "--time-limit", "1s", "--reproducers", "found"]
+    (fallback,) = cli("run", *product, *options, "--json")["fallbacks"]
+    assert_right()
+    assert fallback["reason"].startswith(verdict)
+    assert "group" in fallback["replacement"]
+    if verdict != "timeout":
+        (folder,) = Path("found").iterdir()
+        assert run_reproducer(folder).returncode not in (0, 2)
+        setenv(healthy)
+        assert run_reproducer(folder).returncode == 0
+
+
+def test_the_ladder_goes_through_plainer_kernels_to_the_cpu(cli, product, setenv):
+    setenv(faulty(1, share=1, kinds="lost", containing="vload|= -r"))
+    fallbacks = cli("run", *product, *POCL, "--shrink", 0, "--json")["fallbacks"]
+    assert_right()
+    assert [one["replacement"][-19:] for one in fallbacks] == ["tile 1x1x1 unroll 1"] * 2
+    assert "strict" in cli("run", *product, *POCL, "--strict", status=1).stderr
+
+    setenv({"FAULTY_CONTAINING": "= -r"})
+    fallbacks = cli("run", *product, *POCL, "--shrink", 0, "--json")["fallbacks"]
+    assert_right()
+    assert [one["replacement"] for one in fallbacks] == ["the CPU"] * 3
+
+
+def test_a_kernel_on_the_cpu_shares_a_concat_with_kernels_on_the_device(cli, setenv):
+    nodes = [
+        node("Relu", "x", "a"),
+        node("Sqrt", "a", "root"),
+        node("Neg", "x", "first"),
+        node("Abs", "a", "last"),
+        node("Concat", "first,root,last", "joined", axis=1),
+        node("MatMul", "joined,w", "y"),
+    ]
+    onnx.save(model(nodes, {"x": [5, 7]}, {"w": normal(21, 3)}, outputs="y,root"), "net.onnx")
+    np.savez("in.npz", x=normal(5, 7))
+    setenv(faulty(1, share=1, kinds="skip", containing="sqrt"))
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--shrink", 0)
+    assert {step["target"] for step in cli("inspect", "a.vtm", "--json")["steps"]} == {
+        "cpu",
+        "opencl",
+    }
+    cli("run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz")
+    assert_right()
+
+
+def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_reproducer):
+    setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
+    command = ["compile", "net.onnx", "-o", "a.vtm", *POCL, "--db", "store.db", "--json"]
+    (folder,) = map(Path, cli(*command)["reproducers"])
+    assert folder.parent == Path("store-reproducers")
+    report = (folder / "README.md").read_text()
+    assert "matmul k=1 -> 1x1" in report
+    assert "block 1x1; tile 1x1x1 unroll 1" in report
+    assert "element 0: expected" in run_reproducer(folder).stdout
+    written = (folder / "README.md").stat().st_mtime_ns
+    assert cli(*command)["reproducers"] == [str(folder)]
+    assert (folder / "README.md").stat().st_mtime_ns == written
+
+
+def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, setenv):
+    setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
+    result = cli("run", *product, *POCL, "--shrink", 0, "--reproducers", "in.npz/found")
+    assert "no reproducers will be written" in result.stderr
+    assert_right()
+
+
+def test_a_changed_driver_voids_verdicts_and_has_an_artifact_checked_again(cli, product, setenv):
+    setenv(faulty(1, share=0))
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict")
+    setenv(faulty(2, share=0))
+    cli("run", "a.vtm", *product[1:])
+    assert_right()
+
+    setenv(faulty(2, share=1, kinds="narrow", containing=ITS_DEFAULT))
+    refusal = cli("run", "a.vtm", *product[1:], "--shrink", 0, status=1).stderr
+    assert "another device or driver" in refusal
+    assert cli("check", "a.vtm", "--json", status=1)["kernels"][0]["verdict"] == "wrong-output"
+    assert len(cli("run", *product, *POCL, "--json")["fallbacks"]) == 1
+    assert_right()
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_tuning_with_a_third_of_all_kernels_faulty(small_network, tmp_path, seed):
+    outcome = tune_and_run(small_network[0], 35, seed, tmp_path)
+    assert outcome.distance <= LIMIT
+    assert outcome.tuning["trials"] == 35
+    assert outcome.tuning["rejected"]["wrong-output"] > 0
+    assert len(outcome.tuning["reproducers"]) >= outcome.tuning["rejected"]["wrong-output"]
+
+
+def test_without_the_check_the_same_run_gives_garbage(small_network, tmp_path):
+    outcome = tune_and_run(small_network[0], 35, 2, tmp_path, BLIND)
+    assert "wrong-output" not in outcome.tuning["rejected"]
+    assert outcome.distance > 1000 * LIMIT
+
+
+def test_without_the_check_tuning_picks_the_kernel_that_does_nothing(cli, setenv):
+    """The default is healthy here, so only the search can have brought the garbage in."""
+    onnx.save(single("MatMul", [512, 512], normal(512, 512)), "net.onnx")
+    np.savez("in.npz", x=normal(512, 512))
+    setenv(faulty(1, share=1, kinds="skip", containing="get_local_id"))
+    tune = ["tune", "net.onnx", "-o", "a.vtm", *POCL, "--trials", 8, "--seed", 1, "--shrink", 0]
+    run = ["run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz"]
+
+    cli(*tune, "--db", "blind.db", program=BLIND)
+    assert "group" in cli("inspect", "a.vtm", "--json")["steps"][0]["schedule"]
+    cli(*run)
+    with pytest.raises(AssertionError):
+        assert_right()
+
+    assert cli(*tune, "--json")["rejected"]["wrong-output"] > 0
+    cli(*run)
+    assert_right()

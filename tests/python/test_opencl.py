@@ -1,0 +1,163 @@
+"""The OpenCL target on healthy drivers, and on one with a real fault."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import veritune
+from faults import faulty
+from models import assert_same, ints, model, node, normal, run_onnxruntime, single
+
+pytestmark = pytest.mark.usefixtures("drivers")
+POCL = ["--target", "opencl", "--device", "pocl"]
+
+
+def test_devices_have_drivers_and_measured_peaks(cli):
+    cpu, *others = cli("devices", "--json")["devices"]
+    by_family = {device["family"]: device for device in others if device["name"][:4] in "pthr llvm"}
+    pocl, rusticl = by_family["cpu"], by_family["desktop"]
+    assert (cpu["target"], cpu["default"], rusticl["default"]) == ("cpu", True, False)
+    assert "PoCL" in pocl["driver"]
+    assert "rusticl" in rusticl["platform"]
+    assert min(device["peak_gflops"] for device in (cpu, pocl, rusticl)) > 0
+
+
+def test_with_no_driver_only_opencl_is_missed(cli, network, monkeypatch, tmp_path):
+    (tmp_path / "none").mkdir()
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "none"))
+    assert "no OpenCL device" in cli("devices").stdout
+    assert [device.target for device in veritune.devices()] == ["cpu"]
+    result = cli("compile", network, "-o", "a.vtm", "--target", "opencl", status=3)
+    assert "pocl-opencl-icd" in result.stderr
+
+
+def test_a_device_is_picked_by_name(cli, network):
+    refused = cli("bench", network, "--target", "opencl", "--device", "Mali", status=2).stderr
+    assert "llvmpipe" in refused
+    assert "opencl target" in cli("bench", network, "--device", "pocl", status=2).stderr
+
+
+@pytest.mark.parametrize("device", ["pocl", "rusticl"])
+def test_a_whole_network_runs_strictly(cli, small_network, device):
+    source, feeds = small_network
+    options = ["--target", "opencl", "--device", device, "--strict"]
+    assert cli("compile", source, "-o", "a.vtm", *options, "--json")["fallbacks"] == []
+    assert {step["target"] for step in cli("inspect", "a.vtm", "--json")["steps"]} == {"opencl"}
+    cli("run", "a.vtm", "--inputs", source.with_name("in.npz"), "--output", "out.npz")
+    assert_same(dict(np.load("out.npz")), run_onnxruntime(source, feeds))
+    assert cli("check", "a.vtm", "--json")["check"]["status"] == "passed"
+    report = cli("bench", "a.vtm", "--time", "10ms", "--json")
+    assert all(kernel["ms"] > 0 for kernel in report["kernels"])
+    assert "for opencl" in cli("run", "a.vtm", "--target", "cpu", status=2).stderr
+
+
+def test_tuning_rejects_nothing_even_if_the_profile_lies(cli, small_network, setenv):
+    setenv(faulty(0, share=0, profile=1))
+    report = cli("tune", small_network[0], *POCL, "--trials", 12, "--strict", "--json")
+    assert (report["trials"], report["rejected"], report["reproducers"]) == (12, {}, [])
+    assert report["latency_ms"] > 1e-3
+
+
+def test_tensors_stay_on_the_device(cli, small_network, setenv, tmp_path):
+    source, _ = small_network
+    setenv(faulty(0, share=0))
+    cli("compile", source, "-o", "a.vtm", *POCL)
+    steps = len(cli("inspect", "a.vtm", "--json")["steps"])
+    setenv({"FAULTY_LOG": "log.txt"})
+    cli("run", "a.vtm", "--inputs", source.with_name("in.npz"))
+    calls = (tmp_path / "log.txt").read_text().split()
+    assert calls[calls.index("launch") - 1 :] == ["write", *["launch"] * steps, "read"]
+
+
+@pytest.mark.parametrize("gpu", ["Mali-G76", "Adreno 640", "GeForce"])
+def test_each_familys_defaults_run_within_each_kernels_limit(cli, small_network, setenv, gpu):
+    source, feeds = small_network
+    setenv(faulty(0, share=0, gpu=gpu, kernel_group=48))
+    options = ["--target", "opencl", "--device", gpu, "--strict", "--dump-ir", "ir"]
+    cli("run", source, "--inputs", source.with_name("in.npz"), "--output", "out.npz", *options)
+    assert_same(dict(np.load("out.npz")), run_onnxruntime(source, feeds))
+    sources = "".join(path.read_text() for path in Path("ir").glob("kernel-*"))
+    assert "get_local_id" in sources
+    assert {"Mali-G76": "__local" not in sources, "GeForce": "barrier" in sources}.get(gpu, True)
+
+
+def test_the_largest_allocation_splits_memory_and_sends_what_is_larger_to_the_cpu(cli, setenv):
+    nodes = [
+        node("MatMul", "x,w", "a"),
+        node("MatMul", "a,w", "b"),
+        node("MatMul", "b,w", "c"),
+        node("MatMul", "c,narrow", "d"),
+        node("MatMul", "d,wide", "huge"),
+        node("ReduceMax", "huge,axes", "most"),
+        node("Sum", "a,b,c", "e"),
+        node("Concat", "e,most", "y", axis=1),
+    ]
+    weights = {"w": normal(64, 64) / 8, "narrow": normal(64, 4), "wide": normal(4, 900)}
+    onnx.save(model(nodes, {"x": [100, 64]}, {**weights, "axes": ints(1)}), "net.onnx")
+    np.savez("in.npz", x=normal(100, 64))
+    setenv(faulty(0, share=0, largest_allocation=48_000))
+    report = cli("run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", *POCL, "--json")
+    assert_same(dict(np.load("out.npz")), run_onnxruntime("net.onnx", {"x": normal(100, 64)}))
+    assert [(one["kernel"], one["replacement"]) for one in report["fallbacks"]] == [
+        ("matmul k=4 -> 100x900", "the CPU"),
+        ("max of 900 -> 100x1", "the CPU"),
+    ]
+
+
+def test_rusticls_loop_limit_is_caught_routed_around_and_reproduced(cli, run_reproducer):
+    length = 1 << 22
+    onnx.save(single("ReduceSum", [2, length], ints(1)), "sum.onnx")
+    x = np.random.default_rng(0).integers(0, 4, (2, length)).astype(np.float32)
+    np.savez("in.npz", x=x)
+    options = ["--target", "opencl", "--device", "rusticl", "--reproducers", "found"]
+    report = cli("compile", "sum.onnx", "-o", "a.vtm", *options, "--shrink", "30s", "--json")
+    assert {one["replacement"] for one in report["fallbacks"]} == {"the CPU"}
+    assert all(one["reason"].startswith("wrong-output") for one in report["fallbacks"])
+    cli("run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz")
+    assert np.load("out.npz")["y"].tolist() == x.sum(1, keepdims=True).tolist()
+
+    folder = Path(report["reproducers"][0])
+    assert "passes on Veritune's CPU target" in (folder / "README.md").read_text()
+    assert f"[2, {length}]" not in (folder / "graph.txt").read_text()
+    on_rusticl, on_pocl = run_reproducer(folder), run_reproducer(folder, "pocl")
+    assert (on_rusticl.returncode, on_pocl.returncode) == (1, 0)
+    for words in ("llvmpipe", "driver: ", "expected", "actual"):
+        assert words in on_rusticl.stdout
+
+
+SCRIPT = """
+import os, sys, numpy as np, veritune
+feeds = dict(np.load(sys.argv[2]))
+module = veritune.tune(sys.argv[1], trials=1, target="opencl", device="pocl", strict=True).module
+assert module.target == "opencl" and "pthread" in module.device
+module.save("a.vtm")
+moved = veritune.load("a.vtm", device="rusticl")
+assert "llvmpipe" in moved.device
+np.savez("first.npz", **module.run(feeds))
+np.savez("second.npz", **moved.run(feeds))
+if os.fork() == 0:
+    try:
+        module.run(feeds)
+    except veritune.DeviceError as error:
+        print(error, flush=True)
+    del module, moved
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_from_python_on_two_devices_and_after_a_fork():
+    """In a process of its own, since drivers read their settings once."""
+    source, feeds = single("MatMul", [4, 8], normal(8, 8)), {"x": normal(4, 8)}
+    onnx.save(source, "net.onnx")
+    np.savez("in.npz", **feeds)
+    command = [sys.executable, "-c", SCRIPT, "net.onnx", "in.npz"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "not by forking" in result.stdout
+    for name in ("first.npz", "second.npz"):
+        assert_same(dict(np.load(name)), run_onnxruntime(source, feeds))

@@ -1,0 +1,83 @@
+#include "schedule/space.h"
+
+#include <gmock/gmock.h>
+
+#include "helpers/random_kernels.h"
+#include "schedule/lower.h"
+
+namespace veritune::testing {
+namespace {
+
+Machine gpu(Family family, int64_t largest_group = 1024, int64_t local_memory = 32768) {
+  return {.accelerator = Accelerator{.family = family,
+                                     .units = 8,
+                                     .lanes = 8,
+                                     .largest_group = largest_group,
+                                     .local_memory = local_memory,
+                                     .largest_allocation = 1 << 28,
+                                     .argument_bytes = 1024}};
+}
+
+Kernel matmul(int64_t size) {
+  Net net;
+  return last_kernel(
+      net.finish({net.op("MatMul", {net.input({size, size}), net.input({size, size})})}));
+}
+
+TEST(Space, EachFamilyHasItsOwnDefault) {
+  const Kernel kernel = matmul(1024);
+  const auto guess = [&](Family family) { return Space(kernel, gpu(family)).best_guess(); };
+  const auto accumulators = [](const Schedule& schedule) {
+    return schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes;
+  };
+  EXPECT_GT(guess(Family::desktop).staging, 0);
+  EXPECT_EQ(guess(Family::adreno).staging, 0);
+  EXPECT_EQ(guess(Family::adreno).group % 64, 0);
+  EXPECT_EQ(guess(Family::mali).staging, 0);
+  EXPECT_THAT(guess(Family::mali).group, ::testing::AnyOf(16, 32, 64));
+  EXPECT_LT(accumulators(guess(Family::mali)), accumulators(guess(Family::desktop)));
+  EXPECT_EQ(guess(Family::cpu).group, 1);
+  for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
+    EXPECT_GE(guess(family).stages[0].lanes, 4) << name_of(family);
+    const loop::Function plain = lower(kernel, Space(kernel, gpu(family)).plain()).function;
+    EXPECT_EQ(plain.task_count * plain.item_count, 1024 * 1024);
+  }
+}
+
+TEST(Space, EveryMoveKeepsToTheDevicesLimits) {
+  int with_local_memory = 0;
+  for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
+    for (const Kernel& kernel : kernels_in(small_mobilenet())) {
+      const Space space(kernel, gpu(family, 24, 1024));
+      if (!space.admits(space.best_guess())) {
+        EXPECT_GT(stages_of(kernel).size(), 1) << "only a fused kernel may not fit";
+        continue;
+      }
+      for (const std::vector<Schedule>& moves : space.moves(space.best_guess())) {
+        for (const Schedule& schedule : moves) {
+          const loop::Function function = lower(kernel, schedule).function;
+          ASSERT_LE(function.item_count, 24) << to_string(schedule);
+          ASSERT_LE(function.scratch_size * 4, family == Family::mali ? 0 : 1024)
+              << to_string(schedule);
+          ASSERT_EQ(space.effective(schedule), schedule);
+          with_local_memory += function.scratch_size > 0 ? 1 : 0;
+        }
+      }
+    }
+  }
+  EXPECT_GT(with_local_memory, 0);
+}
+
+TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
+  Machine machine = gpu(Family::desktop);
+  machine.accelerator =
+      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .argument_bytes = 1024};
+  const Space small(matmul(256), machine);
+  const Space large(matmul(512), machine);
+  EXPECT_TRUE(small.admits(small.plain()));
+  EXPECT_FALSE(large.admits(large.plain()));
+  EXPECT_FALSE(large.admits(large.best_guess()));
+}
+
+}  // namespace
+}  // namespace veritune::testing

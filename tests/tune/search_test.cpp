@@ -1,0 +1,59 @@
+#include "tune/search.h"
+
+#include <gmock/gmock.h>
+
+#include "helpers/models.h"
+
+namespace veritune::testing {
+namespace {
+
+/// How many of 40 proposals a driver rejects that gets every vector of four lanes wrong.
+int rejections(bool learns, uint64_t seed) {
+  Net net;
+  const Kernel kernel =
+      last_kernel(net.finish({net.op("MatMul", {net.input({512, 512}), net.weight({512, 512})})}));
+  const Space space(kernel, {.accelerator = Accelerator{.units = 8,
+                                                        .largest_group = 256,
+                                                        .local_memory = 32768,
+                                                        .largest_allocation = 1 << 28,
+                                                        .argument_bytes = 1024}});
+  Lessons lessons;
+  Search search(space, lessons);
+  const Schedule incumbent{{32, 32}, {{.lanes = 2, .rows = 4, .unroll = 4}}, 128};
+  search.move_to(incumbent);
+  lessons.learn(incumbent, true);
+  Random random(seed);
+  int rejected = 0;
+  for (int trial = 0; trial < 40; ++trial) {
+    const Schedule schedule = search.propose(random).value_or(incumbent);
+    const bool passes = schedule.stages[0].lanes != 4;
+    rejected += passes ? 0 : 1;
+    if (learns) lessons.learn(schedule, passes);
+  }
+  return rejected;
+}
+
+TEST(Search, RejectionsSteerItAwayFromTheirNeighbours) {
+  int blind = 0;
+  int taught = 0;
+  for (uint64_t seed = 0; seed < 5; ++seed) {
+    blind += rejections(false, seed);
+    taught += rejections(true, seed);
+  }
+  EXPECT_GT(blind, 20);
+  EXPECT_LT(taught, blind / 2);
+  fmt::print("{} rejections without lessons, {} with\n", blind, taught);
+}
+
+TEST(Lessons, ADecisionIsClearedByTheSchedulesThatPassWithIt) {
+  const Schedule staged{{32, 32}, {{.lanes = 4}}, 64, 8};
+  const Schedule direct{{32, 32}, {{.lanes = 4}}, 64};
+  Lessons lessons;
+  lessons.learn(staged, false);
+  for (int i = 0; i < 8; ++i) lessons.learn(direct, true);
+  EXPECT_DOUBLE_EQ(lessons.risk(direct), 0.1);
+  EXPECT_DOUBLE_EQ(lessons.risk({{16, 16}, {{.lanes = 2}}, 32, 16}), 0.5);
+}
+
+}  // namespace
+}  // namespace veritune::testing
