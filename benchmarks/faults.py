@@ -30,6 +30,7 @@ class Outcome:
     distance: float
     tuning: dict[str, Any]
     steps_on_cpu: int
+    shipped_faults: set[str]
 
 
 def faulty(seed: int, share: float = 1 / 3, **settings: object) -> dict[str, str]:
@@ -44,10 +45,14 @@ def faulty(seed: int, share: float = 1 / 3, **settings: object) -> dict[str, str
 def tune_and_run(
     model: Path, trials: int, seed: int, folder: Path, program: Path | str = "veritune"
 ) -> Outcome:
-    def call(*words: object) -> dict[str, Any]:
+    def call(*words: object, **settings: object) -> dict[str, Any]:
         command = [str(word) for word in (program, *words, "--json")]
         result = subprocess.run(
-            command, env=os.environ | faulty(seed), capture_output=True, text=True, check=False
+            command,
+            env=os.environ | faulty(seed, 1 / 3, **settings),
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if result.returncode != 0:
             raise RuntimeError(result.stderr)
@@ -61,13 +66,15 @@ def tune_and_run(
     device = ["--target", "opencl", "--device", "pocl", "--db", folder / "records.db"]
     effort = ["--trials", trials, "--seed", seed, "--time-limit", "1s", "--shrink", "2s"]
     tuning = call("tune", model, "-o", artifact, *device, *effort)
-    call("run", artifact, "--inputs", folder / "in.npz", "--output", folder / "out.npz")
+    files = ["--inputs", folder / "in.npz", "--output", folder / "out.npz"]
+    call("run", artifact, *files, *device, log=folder / "log.txt")
+    faults = set((folder / "log.txt").read_text().split()) - {"launch", "read", "write"}
 
     actual = np.load(folder / "out.npz")[session.get_outputs()[0].name].astype(np.float64)
     expected = session.run(None, inputs)[0]
     distance = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
     on_cpu = [step for step in call("inspect", artifact)["steps"] if step["target"] == "cpu"]
-    return Outcome(np.inf if np.isnan(distance) else distance, tuning, len(on_cpu))
+    return Outcome(np.inf if np.isnan(distance) else distance, tuning, len(on_cpu), faults)
 
 
 def main() -> None:
@@ -89,6 +96,7 @@ def main() -> None:
                 f"seed {seed}, {tuning['trials']} trials in {tuning['seconds']:.0f} s: "
                 f"distance {outcome.distance:.1e}, kernel time {tuning['latency_ms']:.2f} ms, "
                 f"{outcome.steps_on_cpu} steps on the CPU, "
+                f"faults shipped {sorted(outcome.shipped_faults)}, "
                 f"{len(tuning['reproducers'])} reproducers, rejected {tuning['rejected']}",
                 flush=True,
             )

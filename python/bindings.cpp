@@ -10,8 +10,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "compile/audit.h"
 #include "compile/devices.h"
+#include "compile/load.h"
 #include "gil.h"
 #include "import/import.h"
 #include "runtime/module.h"
@@ -129,7 +129,7 @@ nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
   const auto artifact = tuned.compiled->artifact;
   return nb::make_tuple(
       Work().run([&] { return std::make_shared<Module>(artifact, options.threads); }),
-      to_python(tuned.progress));
+      to_python(tuned.progress), tuned.reproducers);
 }
 
 nb::list list_devices() {
@@ -159,16 +159,16 @@ void bind(nb::module_& core) {
       .def(
           "__init__",
           [](CompileOptions* self, const std::string& target, int64_t threads,
-             const std::optional<Path>& db, bool strict, const std::string& device,
+             const std::optional<Path>& db, bool strict, const std::optional<std::string>& device,
              const std::optional<Path>& reproducers) {
             new (self) CompileOptions{.target = target,
                                       .threads = resolve_threads(threads),
                                       .db = db,
                                       .strict = strict,
-                                      .device = device,
+                                      .device = device.value_or(std::string(default_device)),
                                       .reproducers = reproducers};
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none());
 
   nb::class_<Module>(core, "Module")
       .def("run", run)
@@ -193,11 +193,7 @@ void bind(nb::module_& core) {
     });
   });
   core.def("load", [](const Path& path, const CompileOptions& options) {
-    return Work().run([&] {
-      const auto artifact = Artifact::load(path);
-      report_fallbacks(*artifact, options.strict);
-      return std::make_shared<Module>(admit(artifact, options), options.threads);
-    });
+    return Work().run([&] { return load_module(Artifact::load(path), options); });
   });
   core.def("devices", list_devices);
   core.def("tune", tune_graph, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),

@@ -59,7 +59,7 @@ def to_options(
 ) -> _core.Options:
     store = None if db is None else to_path("db", db)
     folder = None if reproducers is None else to_path("reproducers", reproducers)
-    name = "local" if device is None else to_text(device)
+    name = None if device is None else to_text(device)
     return _core.Options(to_text(target), to_threads(threads), store, bool(strict), name, folder)
 
 

@@ -2,6 +2,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from veritune import _core
@@ -33,9 +34,10 @@ class TuneProgress:
 
 @dataclass(frozen=True)
 class TuneResult(TuneProgress):
-    """How tuning ended, and the model compiled with the best schedules."""
+    """How tuning ended, the model with the best schedules, and each miscompile's folder."""
 
     module: Module
+    reproducers: list[Path]
 
 
 def compile(
@@ -76,8 +78,8 @@ def load(
 ) -> Module:
     """Load a .vtm artifact. It holds native code: load only what you would trust as a library.
 
-    An OpenCL artifact is checked again if the device or the driver is not the one that checked it,
-    and raises CheckError if it fails there. The arguments are those of `compile`.
+    An OpenCL artifact must first give its stored answer, and on another device or driver its
+    kernels are checked again. CheckError says if it fails. The arguments are those of `compile`.
     """
     options = to_options("cpu", threads, db, strict, device, reproducers)
     return Module(_core.load(to_path("path", path), options))
@@ -114,7 +116,7 @@ def tune(
     if not (progress is None or callable(progress)):
         raise InputError(f"progress must be a function, not {progress!r:.60}")
     options = to_options(target, threads, db, strict, device, reproducers)
-    native, fields = _core.tune(
+    native, fields, folders = _core.tune(
         to_graph(model, shapes),
         options,
         None if budget is None else float(budget),
@@ -122,4 +124,4 @@ def tune(
         None if seed is None else to_count("seed", seed),
         report,
     )
-    return TuneResult(**fields, module=Module(native))
+    return TuneResult(**fields, module=Module(native), reproducers=folders)

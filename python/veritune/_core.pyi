@@ -17,7 +17,7 @@ class Options:
         threads: int,
         db: Path | None,
         strict: bool,
-        device: str,
+        device: str | None,
         reproducers: Path | None,
         /,
     ) -> None: ...
@@ -47,4 +47,4 @@ def tune(
     seed: int | None,
     on_progress: Callable[[dict[str, Any]], None],
     /,
-) -> tuple[Module, dict[str, Any]]: ...
+) -> tuple[Module, dict[str, Any], list[Path]]: ...

@@ -161,13 +161,13 @@ Tensor propagated_error(const Node& node, std::span<const Bounded> operands, con
 }
 
 /// The most that a function's own rounding adds, in units of roundoff (half an ULP at worst).
-double roundoffs_of(Function function, Division division) {
+double roundoffs_of(Function function, const Accuracy& accuracy) {
   switch (function) {
     case Function::add:
     case Function::sub:
     case Function::mul: return 1;
-    case Function::div: return division == Division::loose ? 5 : 1;
-    case Function::sqrt: return division == Division::loose ? 6 : 1;
+    case Function::div: return accuracy.rounds_division ? 1 : 5;
+    case Function::sqrt: return accuracy.rounds_division ? 1 : 6;
     case Function::exp: return 4;
     default: return 0;
   }
@@ -178,8 +178,8 @@ bool is_float32(double value) {
 }
 
 Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, const Tensor& value,
-                          Division division) {
-  const double roundoffs = roundoffs_of(node.as<Elementwise>()->function, division);
+                          const Accuracy& accuracy) {
+  const double roundoffs = roundoffs_of(node.as<Elementwise>()->function, accuracy);
   const bool rounds_correctly = roundoffs <= 1;
   const std::span<double> values = elements(value);
   if (all_exact(operands) && !node.applies(Function::div) && rounds_correctly &&
@@ -206,12 +206,23 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, c
   return with_error(value, error);
 }
 
-}  // namespace
+/// A subnormal, even one that is a constant, may count as zero.
+Bounded allow_flushing(const Bounded& exact) {
+  const auto is_subnormal = [](double x) { return x != 0 && std::abs(x) < smallest_normal; };
+  const std::span<double> values = elements(exact.value);
+  if (std::ranges::none_of(values, is_subnormal)) return exact;
+  const Tensor error(exact.value.type());
+  for (size_t i = 0; i < values.size(); ++i) {
+    elements(error)[i] = std::max(exact.error ? elements(*exact.error)[i] : 0,
+                                  is_subnormal(values[i]) ? std::abs(values[i]) : 0);
+  }
+  return {exact.value, error};
+}
 
-Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands, Division division) {
+Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
   if (node.applies(Function::cast)) return operands[0];
   const Tensor value = evaluate(node, each(operands, [](const Bounded& x) { return x.value; }));
-  if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, division);
+  if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, accuracy);
   const auto* reduce = node.as<Reduce>();
   if (node.is<Contraction>() || (reduce != nullptr && reduce->combiner == Function::add)) {
     return bound_sum(node, operands, value);
@@ -224,6 +235,14 @@ Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands, Di
   if (auto* extreme = std::get_if<Reduce>(&picker.operation)) extreme->combiner = Function::max;
   const Tensor picked = evaluate(picker, each(operands, error_of));
   return {value, combine(Function::max, picked, Tensor::of<double>({}, {0}))};
+}
+
+}  // namespace
+
+Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands,
+                         const Accuracy& accuracy) {
+  const Bounded bounded = bound_node(node, operands, accuracy);
+  return accuracy.keeps_subnormals ? bounded : allow_flushing(bounded);
 }
 
 }  // namespace veritune

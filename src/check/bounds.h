@@ -6,6 +6,7 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "support/accelerator.h"
 
 namespace veritune {
 
@@ -15,12 +16,8 @@ struct Bounded {
   std::optional<Tensor> error;
 };
 
-/// How well a device divides and takes square roots: correctly rounded, or within the 2.5 and 3 ULP
-/// that OpenCL asks of it.
-enum class Division : uint8_t { rounded, loose };
-
 /// One float32 node other than an Input.
 Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands,
-                         Division division = Division::rounded);
+                         const Accuracy& accuracy = {});
 
 }  // namespace veritune

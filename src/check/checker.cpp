@@ -64,12 +64,14 @@ Race Checker::run(const std::vector<Candidate>& candidates, int rounds, Purpose 
       return agent_.trial(trial, seconds);
     });
   };
-  // The machine may have stalled, so a time-out gets a second chance. A crash does not.
+  // The machine may have stalled, or another program held the GPU's memory, so a time-out and a
+  // failed launch get a second chance. A crash does not.
   for (bool is_last = false;; is_last = true) {
     try {
       const protocol::ReplyT reply = attempt(is_last ? 2 * limit : limit);
       // After a fault, nothing in the agent's memory can be trusted.
       if (reply.fault != Fault::none) agent_.stop();
+      if (reply.fault == Fault::launch_failed && !is_last) continue;
       return race_of(reply, candidates.size());
     } catch (const AgentLost& lost) {
       if (!lost.timed_out()) return {Verdict::rejected(rejection::crash, lost.what()), {}};

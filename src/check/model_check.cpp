@@ -29,36 +29,46 @@ std::shared_ptr<protocol::TensorsT> to_message(const std::vector<Tensor>& tensor
   return message;
 }
 
-/// The first run is on the answer's inputs, the second on others, and the third on the first again.
-ModelVerdict judge(const format::ModelT& model, const format::AnswerT& answer,
-                   const std::vector<std::shared_ptr<protocol::TensorsT>>& runs) {
+using Runs = std::vector<std::shared_ptr<protocol::TensorsT>>;
+
+/// Of runs on the answer's inputs.
+ModelVerdict compare_runs(const format::ModelT& model, const format::AnswerT& answer,
+                          const Runs& runs) {
   ModelVerdict verdict;
   double worst = -1;
-  std::vector<std::string> insensitive;
   for (size_t output = 0; output < answer.outputs.size(); ++output) {
     const format::ExpectedT& expected = *answer.outputs[output];
-    const std::string name = quote(model.outputs.at(output)->name);
-    const auto distance_of = [&](size_t run) {
-      return distance_from(expected, runs.at(run)->tensors.at(output)->values);
-    };
-    const double error = std::max(distance_of(0), distance_of(2));
+    double error = 0;
+    for (const auto& run : runs) {
+      error = std::max(error, distance_from(expected, run->tensors.at(output)->values));
+    }
     if (error / expected.allowance > worst) {
       worst = error / expected.allowance;
       const double norm = std::max(norm_of(expected), expected.allowance);
       verdict.error = error / norm;
       verdict.allowed = expected.allowance / norm;
       verdict.detail =
-          fmt::format("output {} is {:.1e} from the reference; rounding explains {:.1e}", name,
-                      verdict.error, verdict.allowed);
-    }
-    const bool has_numbers = norm_of(expected) > 0;
-    if (!has_numbers || distance_of(1) < least_sensitivity * expected.allowance) {
-      insensitive.push_back(name);
+          fmt::format("output {} is {:.1e} from the reference; rounding explains {:.1e}",
+                      quote(model.outputs.at(output)->name), verdict.error, verdict.allowed);
     }
   }
-  if (worst > 1) {
-    verdict.status = ModelVerdict::Status::failed;
-  } else if (!insensitive.empty()) {
+  if (worst > 1) verdict.status = ModelVerdict::Status::failed;
+  return verdict;
+}
+
+/// The first run is on the answer's inputs, the second on others, and the third on the first again.
+ModelVerdict judge(const format::ModelT& model, const format::AnswerT& answer, const Runs& runs) {
+  ModelVerdict verdict = compare_runs(model, answer, {runs.at(0), runs.at(2)});
+  std::vector<std::string> insensitive;
+  for (size_t output = 0; output < answer.outputs.size(); ++output) {
+    const format::ExpectedT& expected = *answer.outputs[output];
+    const double movement = distance_from(expected, runs.at(1)->tensors.at(output)->values);
+    const bool has_numbers = norm_of(expected) > 0;
+    if (!has_numbers || movement < least_sensitivity * expected.allowance) {
+      insensitive.push_back(quote(model.outputs.at(output)->name));
+    }
+  }
+  if (verdict.status == ModelVerdict::Status::passed && !insensitive.empty()) {
     verdict.status = ModelVerdict::Status::inconclusive;
     verdict.detail = fmt::format(
         "other inputs change {} by little more than rounding does, so agreeing with the reference "
@@ -105,6 +115,18 @@ ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vect
   } catch (const AgentLost& lost) {
     return {ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0, lost.what()};
   }
+}
+
+ModelVerdict check_module(const Module& module) {
+  NamedTensors inputs;
+  for (const Tensor& tensor : generated_inputs(module.inputs())) {
+    inputs.emplace(module.inputs()[inputs.size()].name, tensor);
+  }
+  const NamedTensors outputs = module.run(inputs);
+  std::vector<Tensor> results;
+  for (const Port& port : module.outputs()) results.push_back(outputs.at(port.name));
+  const format::ModelT& model = module.artifact().model();
+  return compare_runs(model, *model.answer, {to_message(results)});
 }
 
 }  // namespace veritune

@@ -9,7 +9,7 @@
 
 #include "check/answer.h"
 #include "device/agent.h"
-#include "runtime/artifact.h"
+#include "runtime/module.h"
 
 namespace veritune {
 
@@ -35,5 +35,8 @@ std::string_view name_of(ModelVerdict::Status status);
 
 ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vector<Tensor>& inputs,
                          const format::AnswerT& answer);
+
+/// One run in this process, on the generated inputs, against the answer that the artifact carries.
+ModelVerdict check_module(const Module& module);
 
 }  // namespace veritune

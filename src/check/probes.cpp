@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "check/bounds.h"
 #include "check/recipes.h"
 #include "reference/elementwise.h"
 
@@ -47,7 +48,8 @@ void set_answer(protocol::ProbeT& probe, const Bounded& result) {
 }
 
 std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
-                                             uint64_t seed, Division division, Hidden& hidden) {
+                                             uint64_t seed, const Accuracy& accuracy,
+                                             Hidden& hidden) {
   const Graph& graph = kernel.graph;
   const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
   auto made = format::make<protocol::ProbeT>(name_of(plan));
@@ -66,7 +68,7 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
     }
     std::vector<Bounded> operands;
     for (const ValueId operand : node.operands) operands.push_back(known[operand]);
-    known[value] = evaluate_bounded(node, operands, division);
+    known[value] = evaluate_bounded(node, operands, accuracy);
     note_open_elements(graph, value, known, hidden);
     for (const ValueId operand : node.operands) {
       if (users[operand].back() == value) known[operand] = {};
@@ -110,7 +112,7 @@ size_t ProbeSet::exact_count() const {
                                [](const auto& probe) { return probe->tolerances.empty(); });
 }
 
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, Division division) {
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy) {
   auto set =
       std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
   double effort = set->operations / 32;
@@ -124,7 +126,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, Division divis
   Hidden hidden;
   uint64_t seed = 0;
   const auto add = [&](const ProbePlan& plan) {
-    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, division, hidden));
+    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
   };
   std::ranges::for_each(plan_probes(kernel.graph, effort), add);
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "check/bounds.h"
 #include "device/protocol.h"
 #include "graph/kernel.h"
+#include "support/accelerator.h"
 
 namespace veritune {
 
@@ -26,8 +26,7 @@ struct ProbeSet {
 };
 
 /// Deterministic, and safe to call from several threads.
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel,
-                                            Division division = Division::rounded);
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy = {});
 
 /// One probe of ones, for a kernel that is a single sum with no padding. It needs no reference, so
 /// the kernel may be as large as it takes to measure a peak.

@@ -132,13 +132,14 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   return arguments;
 }
 
-double parse_seconds(const std::string& text) {
+double parse_seconds(const std::string& text, Zero zero) {
   static const std::map<std::string, double> units{{"", 1},   {"ms", 1e-3}, {"s", 1},
                                                    {"m", 60}, {"min", 60},  {"h", 3600}};
-  double number = 0;
+  double number = -1;
   const char* end = text.data() + text.size();
   const auto unit = units.find({std::from_chars(text.data(), end, number).ptr, end});
-  if (unit == units.end() || !(number > 0) || !std::isfinite(number)) {
+  if (unit == units.end() || !(zero == Zero::allowed ? number >= 0 : number > 0) ||
+      !std::isfinite(number)) {
     throw InputError("{} is not a positive time such as 90s, 5m or 1h", quote(text));
   }
   return number * unit->second;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "support/accelerator.h"
 #include "tensor/signature.h"
 
 namespace veritune::cli {
@@ -14,7 +15,7 @@ struct Arguments {
   std::string command;
   std::string file;
   std::string target;
-  std::string device = "local";
+  std::string device = std::string(default_device);
   int threads = 0;
   std::vector<std::string> shapes;
   std::string db;
@@ -37,8 +38,10 @@ struct Arguments {
 /// Nothing if the command line asked for help or the version, which has then been printed.
 std::optional<Arguments> parse_arguments(int count, const char* const* words);
 
+enum class Zero : uint8_t { refused, allowed };
+
 /// From "90", "90s", "1.5m" or "2h".
-double parse_seconds(const std::string& text);
+double parse_seconds(const std::string& text, Zero zero = Zero::refused);
 
 /// From "NAME=1x3x224x224".
 InputShapes parse_shapes(const std::vector<std::string>& texts);

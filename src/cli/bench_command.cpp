@@ -50,7 +50,9 @@ NamedTensors generated_for(const Signature& ports) {
 Report bench_command(const Arguments& arguments) {
   const double duration = parse_seconds(arguments.duration);
   const std::optional<NamedTensors> given = read_inputs(arguments);
-  const Module module(read_or_compile(arguments, given), arguments.threads);
+  Report report;
+  const auto loaded = load_or_compile(arguments, given, report);
+  const Module& module = *loaded;
   const Measurement measurement =
       measure(module, given ? *given : generated_for(module.inputs()), duration);
 
@@ -65,11 +67,10 @@ Report bench_command(const Arguments& arguments) {
   const double latency = median(measurement.latencies);
   const double fastest = std::ranges::min(measurement.latencies);
 
-  Report report;
-  report.json = {
-      {"latency_ms", latency * 1e3},          {"fastest_ms", fastest * 1e3},
-      {"runs", measurement.latencies.size()}, {"threads", module.threads()},
-      {"device", device_of(model)},           {"fallbacks", fallbacks_of(module.artifact())}};
+  report.json.update({{"latency_ms", latency * 1e3},
+                      {"fastest_ms", fastest * 1e3},
+                      {"runs", measurement.latencies.size()},
+                      {"threads", module.threads()}});
   std::vector<std::vector<std::string>> rows{
       {"kernel", ">calls", ">ms", ">share", ">GFLOPS", "schedule"}};
   for (size_t i = 0; i < model.kernels.size(); ++i) {
@@ -85,12 +86,12 @@ Report bench_command(const Arguments& arguments) {
                     fmt::format("{:.1f}%", 100 * seconds[i] / total), fmt::format("{:.1f}", gflops),
                     schedule_of(model, kernel)});
   }
-  report.text = table(rows) +
-                fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",
-                            latency * 1e3, measurement.latencies.size(),
-                            model.accelerator.empty() ? fmt::format("{} threads", module.threads())
-                                                      : model.accelerator,
-                            fastest * 1e3);
+  report.text += table(rows) +
+                 fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",
+                             latency * 1e3, measurement.latencies.size(),
+                             model.accelerator.empty() ? fmt::format("{} threads", module.threads())
+                                                       : model.accelerator,
+                             fastest * 1e3);
   return report;
 }
 

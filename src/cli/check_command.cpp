@@ -22,18 +22,21 @@ Audit run_audit(const Arguments& arguments) {
 
 Report check_command(const Arguments& arguments) {
   const Audit result = run_audit(arguments);
-  Report report;
+  const format::ModelT& model = result.artifact->model();
+  Report report{{{"device", device_of(model)}}};
   std::vector<std::vector<std::string>> rows{{"kernel", "verdict", "detail"}};
   for (const auto& [description, schedule, verdict] : result.kernels) {
     report.json["kernels"].push_back({{"kernel", description},
                                       {"schedule", schedule},
                                       {"verdict", verdict.outcome},
                                       {"detail", verdict.detail}});
-    rows.push_back({description, verdict.outcome, verdict.detail});
+    const bool is_on_cpu = format::has_fallen_back(model, *model.kernels.at(rows.size() - 1));
+    rows.push_back(
+        {description + (is_on_cpu ? ", on the CPU" : ""), verdict.outcome, verdict.detail});
   }
   report.json["check"] = to_json(result.model);
   report.json["fallbacks"] = fallbacks_of(*result.artifact);
-  report.text = table(rows) + "\n" + to_text(result.model);
+  report.text = fmt::format("{}\non {}, {}", table(rows), device_of(model), to_text(result.model));
   add_reproducers(result.reproducers, report);
   if (result.has_finding()) report.status = Exit::finding;
   return report;

@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/opencl.h"
-#include "compile/audit.h"
+#include "compile/load.h"
 #include "graph/text.h"
 #include "import/import.h"
 #include "loop/serialize.h"
@@ -19,10 +19,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 void add_dumps(CompileOptions& options, const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) throw InputError("cannot create {}: {}", quote(folder.string()), error.message());
+  create_folder(folder);
   options.after_pass = [folder, count = 0](std::string_view pass, const Graph& graph) mutable {
     replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
                  as_bytes(print_graph(graph, Weights::elided)));
@@ -51,8 +53,7 @@ CompileOptions compile_options(const Arguments& arguments) {
   if (!arguments.reproducers.empty()) options.reproducers = arguments.reproducers;
   if (!arguments.time_limit.empty()) options.time_limit = parse_seconds(arguments.time_limit);
   if (!arguments.shrink.empty()) {
-    options.shrink_seconds =
-        arguments.shrink == "0" || arguments.shrink == "0s" ? 0 : parse_seconds(arguments.shrink);
+    options.shrink_seconds = parse_seconds(arguments.shrink, Zero::allowed);
   }
   if (!arguments.db.empty()) options.db = arguments.db;
   if (!arguments.dump_ir.empty()) add_dumps(options, arguments.dump_ir);
@@ -85,25 +86,29 @@ std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments) {
   require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes));
   const format::ModelT& model = artifact->model();
   if (!arguments.target.empty()) require_known_target(arguments.target);
-  // A model that fell back to the CPU as a whole is still what its target gave.
-  const bool fell_back =
-      model.accelerator.empty() && std::ranges::any_of(model.fallbacks, [](const auto& one) {
-        return one->replacement == whole_model_on_cpu;
-      });
-  if (!arguments.target.empty() && arguments.target != format::target_of(model) && !fell_back) {
+  if (!arguments.target.empty() && arguments.target != format::target_of(model) &&
+      !model.is_stand_in) {
     throw InputError("{} was compiled for {}, not for {}", quote(arguments.file),
                      format::target_of(model), arguments.target);
   }
   return artifact;
 }
 
-std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
-                                                const std::optional<NamedTensors>& inputs) {
+std::shared_ptr<Module> load_or_compile(const Arguments& arguments,
+                                        const std::optional<NamedTensors>& inputs, Report& report) {
   const CompileOptions options = compile_options(arguments);
-  if (!names_artifact(arguments)) return compile(read_graph(arguments, inputs), options).artifact;
-  const auto artifact = read_artifact(arguments);
-  report_fallbacks(*artifact, options.strict);
-  return admit(artifact, options);
+  std::shared_ptr<Module> module;
+  if (names_artifact(arguments)) {
+    module = load_module(read_artifact(arguments), options);
+    add_reproducers({}, report);
+  } else {
+    const Compiled compiled = compile(read_graph(arguments, inputs), options);
+    module = std::make_shared<Module>(compiled.artifact, options.threads);
+    add_reproducers(compiled.reproducers, report);
+  }
+  report.json["device"] = device_of(module->artifact().model());
+  report.json["fallbacks"] = fallbacks_of(module->artifact());
+  return module;
 }
 
 void require_output(const Arguments& arguments, const std::string& extension) {
@@ -133,7 +138,7 @@ void finish_compiling(const Arguments& arguments, const Compiled& compiled, Repo
   report.json["kernels"] = model.kernels.size();
   report.json["check"] = to_json(compiled.verdict);
   report.json["fallbacks"] = fallbacks_of(*compiled.artifact);
-  report.text += fmt::format("{} kernels checked{}\n{}", model.kernels.size(),
+  report.text += fmt::format("{} checked{}\n{}", counted(model.kernels.size(), "kernel"),
                              model.accelerator.empty() ? "" : " for " + model.accelerator,
                              to_text(compiled.verdict));
   report.json["device"] = device_of(model);
@@ -148,13 +153,12 @@ void add_reproducers(const std::vector<fs::path>& folders, Report& report) {
   Json& list = report.json["reproducers"] = Json::array();
   for (const fs::path& folder : folders) list.push_back(folder.string());
   if (folders.empty()) return;
-  report.text += fmt::format("{} miscompiles have a reproducer in {}\n", folders.size(),
+  report.text += fmt::format("{} in {}\n", counted(folders.size(), "reproducer"),
                              folders[0].parent_path().string());
 }
 
 std::string schedule_of(const format::ModelT& model, const format::KernelT& kernel) {
-  const bool has_fallen_back = !model.accelerator.empty() && !format::is_offloaded(*kernel.code);
-  return (has_fallen_back ? "on the CPU: " : "") + kernel.schedule;
+  return (format::has_fallen_back(model, kernel) ? "on the CPU: " : "") + kernel.schedule;
 }
 
 Json fallbacks_of(const Artifact& artifact) {

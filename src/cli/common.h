@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "compile/compile.h"
+#include "runtime/module.h"
 
 namespace veritune::cli {
 
@@ -23,8 +24,9 @@ Graph read_graph(const Arguments& arguments,
                  const std::optional<NamedTensors>& inputs = std::nullopt);
 
 std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments);
-std::shared_ptr<const Artifact> read_or_compile(const Arguments& arguments,
-                                                const std::optional<NamedTensors>& inputs);
+/// Adds the device, the fallbacks and any reproducers to the report's JSON.
+std::shared_ptr<Module> load_or_compile(const Arguments& arguments,
+                                        const std::optional<NamedTensors>& inputs, Report& report);
 
 /// Fails before the work, not after it, if --output cannot be written or names a file being read.
 /// A file that holds something is replaced only if it has the `extension`, or an artifact's or an

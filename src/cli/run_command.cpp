@@ -23,16 +23,16 @@ std::string preview(const Tensor& tensor) {
 Report run_command(const Arguments& arguments) {
   require_output(arguments, ".npz");
   const NamedTensors inputs = read_inputs(arguments).value_or(NamedTensors());
-  const Module module(read_or_compile(arguments, inputs), arguments.threads);
-  const NamedTensors outputs = module.run(inputs);
-
   Report report;
-  for (const auto& [name, type] : module.outputs()) {
+  const auto module = load_or_compile(arguments, inputs, report);
+  const NamedTensors outputs = module->run(inputs);
+
+  for (const auto& [name, type] : module->outputs()) {
     report.json["outputs"][name] = {{"dtype", name_of(type.dtype)}, {"shape", type.shape}};
     report.text +=
         fmt::format("{} {}: {}\n", quote(name), to_string(type), preview(outputs.at(name)));
   }
-  report.json["fallbacks"] = fallbacks_of(module.artifact());
+
   if (!arguments.output.empty()) {
     write_npz(arguments.output, outputs);
     report.json["output"] = arguments.output;

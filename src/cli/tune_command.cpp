@@ -79,7 +79,7 @@ Report tune_command(const Arguments& arguments) {
     return interrupted == 0;
   };
   stop_on_interrupt();
-  const auto [progress, compiled] = tune(model, tuning, compile_options(arguments));
+  const auto [progress, compiled, reproducers] = tune(model, tuning, compile_options(arguments));
 
   const bool finished = compiled && interrupted == 0;
   Report report;
@@ -103,6 +103,7 @@ Report tune_command(const Arguments& arguments) {
     finish_compiling(arguments, *compiled, report);
   } else {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
+    add_reproducers(reproducers, report);
     report.status = Exit::interrupted;
   }
   return report;

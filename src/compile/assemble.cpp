@@ -81,6 +81,7 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& se
   model.arena = plan.arena;
   model.answer = std::move(answer);
   model.fallbacks = selection.fallbacks;
+  model.is_stand_in = selection.is_stand_in;
   for (const auto& [name, type] : input_signature(graph)) {
     model.inputs.push_back(port_of(name, type));
   }

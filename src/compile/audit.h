@@ -1,4 +1,4 @@
-// Checks what has been compiled again. An audit trusts no stored verdict.
+// Checks afresh, trusting no stored verdict.
 #pragma once
 
 #include <optional>
@@ -26,15 +26,13 @@ struct Audit {
   bool has_finding() const;
 };
 
-/// The very code that an artifact holds, and the answer that it carries. The target is the
-/// artifact's, and so is the device, unless the options name one or it is not here.
+/// The very code that an artifact holds, and the answer that it carries. The device is as
+/// `options_for` has it.
 Audit audit(std::shared_ptr<const Artifact> artifact, CompileOptions options);
 
-/// The artifact, ready for a Module on this machine. If its accelerator or driver is not the one
-/// that checked it, it is checked again first, by the records' verdicts where they have them.
-/// Throws CheckError if it fails there.
-std::shared_ptr<const Artifact> admit(std::shared_ptr<const Artifact> artifact,
-                                      const CompileOptions& options);
+/// The same on a given workbench, whose options say whether stored verdicts count. The audit's
+/// artifact names the workbench's device.
+Audit audit(std::shared_ptr<const Artifact> artifact, Workbench& bench);
 
 /// Compiles a model. If inputs are given, the whole model is judged on them too.
 Audit audit(const Graph& model, CompileOptions options,

@@ -12,15 +12,20 @@ namespace veritune {
 namespace {
 
 /// What is tried, in turn, until the whole model passes its check.
-struct Attempt {
-  Rewrites rewrites;
-  bool on_host;
-  std::string_view name;
-};
-constexpr std::array<Attempt, 3> attempts{
-    {{Rewrites::all, false, ""},
-     {Rewrites::none, false, "the model without graph rewrites"},
-     {Rewrites::none, true, whole_model_on_cpu}}};
+enum class Attempt : uint8_t { as_recorded, checked_afresh, without_rewrites, on_host };
+
+std::vector<Attempt> attempts_for(const Machine& machine) {
+  if (!machine.accelerator) return {Attempt::as_recorded, Attempt::without_rewrites};
+  // A driver can change without saying so, and leave its old verdicts standing.
+  return {Attempt::as_recorded, Attempt::checked_afresh, Attempt::without_rewrites,
+          Attempt::on_host};
+}
+
+std::string_view name_of(Attempt attempt) {
+  constexpr std::array names{"", "kernels that were checked afresh",
+                             "the model without graph rewrites", "the CPU for the whole model"};
+  return names.at(static_cast<size_t>(attempt));
+}
 
 /// The miscompiles are worth reporting most of all when nothing passes.
 Selection select_and_report(Workbench& bench, const std::vector<Region>& regions,
@@ -67,13 +72,19 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
 
 Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter) {
   Fallbacks fallbacks;
-  for (const auto& [rewrites, on_host, replacement] : attempts) {
-    if (on_host && !bench.machine().accelerator) break;
-    if (!fallbacks.empty()) fallbacks.back()->replacement = replacement;
-    Workbench& own = on_host ? bench.host() : bench;
+  for (const Attempt attempt : attempts_for(bench.machine())) {
+    Workbench& own = attempt == Attempt::on_host ? bench.host() : bench;
+    if (attempt == Attempt::checked_afresh) bench.distrust_verdicts();
+    if (attempt != Attempt::as_recorded) fallbacks.back()->replacement = name_of(attempt);
 
-    const Graph graph = optimize(model, own.options(), rewrites);
+    const Graph graph =
+        optimize(model, own.options(),
+                 attempt >= Attempt::without_rewrites ? Rewrites::none : Rewrites::all);
+    const size_t known_faults = bench.rejections().size();
     Selection selection = select_and_report(own, cut_regions(graph), reporter);
+    // The very kernels that have just failed together get no second chance to be lucky.
+    if (attempt == Attempt::checked_afresh && bench.rejections().size() == known_faults) continue;
+    selection.is_stand_in = attempt == Attempt::on_host;
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
     const MemoryPlan plan = plan_memory(graph, selection.calls, bank_size(own.machine()));
     validate_memory_plan(graph, selection.calls, plan);

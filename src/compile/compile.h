@@ -23,9 +23,6 @@ Compiled compile(const Graph& model, const CompileOptions& options = {});
 Compiled compile(const Graph& model, Workbench& bench);
 Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter);
 
-/// The replacement that a fallback names when an accelerator's model runs on the CPU as a whole.
-inline constexpr std::string_view whole_model_on_cpu = "the CPU for the whole model";
-
 enum class Rewrites : uint8_t { all, none };
 
 /// The graph that kernels are cut from.

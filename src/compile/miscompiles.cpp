@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "records/store.h"
-#include "reproducer/folder.h"
+
 #include "support/clock.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -26,10 +27,26 @@ std::pair<Candidate, Verdict> try_out(Workbench& bench, const Specimen& specimen
   return {std::move(candidate), std::move(verdict)};
 }
 
+Verdict try_on_cpu(Workbench& bench, const Specimen& specimen) {
+  Verdict verdict = try_out(bench.host(), specimen).second;
+  bench.host().release_probes(specimen.kernel);
+  return verdict;
+}
+
+std::string name_of(const Rejection& rejection, const Accelerator& device) {
+  Digest digest;
+  digest.add(digest_of(rejection.kernel))
+      .add(to_string(rejection.schedule))
+      .add(device.name)
+      .add(device.driver);
+  return fmt::format("{}-{}", rejection.verdict.outcome, digest.hex().substr(0, 12));
+}
+
 }  // namespace
 
-MiscompileReporter::MiscompileReporter(Workbench& bench)
+MiscompileReporter::MiscompileReporter(Workbench& bench, std::function<bool()> may_go_on)
     : bench_(bench),
+      may_go_on_(std::move(may_go_on)),
       root_(root_for(bench.options())),
       shrink_seconds_(bench.options().shrink_seconds) {}
 
@@ -38,64 +55,70 @@ void MiscompileReporter::catch_up() {
   if (!device) return;
   for (const Rejection& rejection : bench_.rejections(seen_)) {
     ++seen_;
-    if (!rejection.verdict.is_miscompile() || !can_write_) continue;
-    const std::string digest = Digest()
-                                   .add(digest_of(rejection.kernel))
-                                   .add(to_string(rejection.schedule))
-                                   .add(device->name)
-                                   .add(device->driver)
-                                   .hex();
-    const std::filesystem::path folder =
-        root_ / fmt::format("{}-{}", rejection.verdict.outcome, digest.substr(0, 12));
-    if (is_complete(folder) || investigate(rejection, *device, folder)) folders_.push_back(folder);
+    if (!rejection.verdict.is_miscompile()) continue;
+    // The compile has its answer already, and must not be lost for want of a report.
+    const auto give_up = [&](const Error& error) {
+      warn(fmt::format("cannot write a reproducer for {}: {}", describe(rejection.kernel),
+                       error.what()));
+    };
+    try {
+      report(rejection, *device);
+    } catch (const InputError& error) {
+      give_up(error);
+    } catch (const DeviceError& error) {
+      give_up(error);
+    }
   }
 }
 
-bool MiscompileReporter::investigate(const Rejection& rejection, const Accelerator& device,
-                                     const std::filesystem::path& folder) {
-  const Specimen original{rejection.kernel, rejection.schedule};
-  Finding finding{device, original, {}, {original}, {}, {}};
-  // A stored verdict does not say on which probe it failed, nor a race who did.
-  std::tie(finding.candidate, finding.verdict) = try_out(bench_, original);
-  if (!finding.verdict.is_miscompile()) {
-    warn(fmt::format("{} under {} did not fail again, so it gets no reproducer",
-                     describe(original.kernel), quote(to_string(original.schedule))));
-    return false;
+void MiscompileReporter::report(const Rejection& rejection, const Accelerator& device) {
+  const std::filesystem::path folder = root_ / name_of(rejection, device);
+  std::string_view blame;
+  if (!is_complete(folder)) {
+    create_folder(root_);  // before the long work
+    const std::optional<Finding> finding =
+        investigate({rejection.kernel, rejection.schedule}, device);
+    if (!finding) throw DeviceError("it did not fail again");
+    write_folder(folder, *finding);
+    if (finding->is_our_bug()) blame = " by a bug in Veritune, not in the driver";
+    if (finding->on_cpu.passed()) blame = " on this driver, and not on the CPU";
   }
-  finding.on_cpu = try_out(bench_.host(), original).second;
-  bench_.host().release_probes(original.kernel);
+  folders_.push_back(folder);
+  warn(fmt::format("{} fails ({}){}; its reproducer is {}", describe(rejection.kernel),
+                   rejection.verdict.outcome, blame, quote(folder.string())));
+}
 
+std::optional<Finding> MiscompileReporter::investigate(const Specimen& original,
+                                                       const Accelerator& device) {
+  // A stored verdict does not say on which probe it failed, nor a race who did.
+  const auto [candidate, verdict] = try_out(bench_, original);
+  if (!verdict.is_miscompile()) return std::nullopt;
+  Finding finding{device, original, try_on_cpu(bench_, original), {original}, candidate, verdict};
+  if (finding.on_cpu.passed()) shrink_within_allowance(finding);
+  return finding;
+}
+
+void MiscompileReporter::shrink_within_allowance(Finding& finding) {
+  std::pair last_failure(finding.candidate, finding.verdict);
   const auto still_fails = [&](const Specimen& specimen) {
     if (!Space(specimen.kernel, bench_.machine()).admits(specimen.schedule)) return false;
-    auto [candidate, verdict] = try_out(bench_, specimen);
-    if (digest_of(specimen.kernel) != digest_of(original.kernel)) {
+    const auto tried = try_out(bench_, specimen);
+    if (digest_of(specimen.kernel) != digest_of(finding.original.kernel)) {
       bench_.release_probes(specimen.kernel);
     }
-    // Shrinking must not trade the driver's fault for one of ours.
-    const bool is_same = verdict.outcome == finding.verdict.outcome &&
-                         try_out(bench_.host(), specimen).second.passed();
-    bench_.host().release_probes(specimen.kernel);
-    if (is_same) std::tie(finding.candidate, finding.verdict) = std::pair(candidate, verdict);
-    return is_same;
+    // Shrinking must not trade the driver's fault for another, or for one of ours.
+    if (tried.second.outcome != finding.verdict.outcome || !try_on_cpu(bench_, specimen).passed()) {
+      return false;
+    }
+    last_failure = tried;
+    return true;
   };
-  if (finding.on_cpu.passed()) {
-    const Stopwatch stopwatch;
-    finding.shrunk = shrink(original, still_fails,
-                            std::min(shrink_seconds_, bench_.options().shrink_seconds / 2));
-    shrink_seconds_ -= stopwatch.seconds();
-  }
-
-  try {
-    write_folder(folder, finding);
-  } catch (const InputError& error) {
-    warn(fmt::format("no reproducers will be written: {}", error.what()));
-    return can_write_ = false;
-  }
-  warn(fmt::format("{} {} ({}); see {}",
-                   finding.on_cpu.passed() ? "the driver miscompiles"
-                                           : "a bug in Veritune, not in the driver, breaks",
-                   describe(original.kernel), finding.verdict.outcome, quote(folder.string())));
-  return true;
+  const double allowance = std::min(shrink_seconds_, bench_.options().shrink_seconds / 2);
+  const Stopwatch stopwatch;
+  finding.shrunk = shrink(finding.original, still_fails,
+                          [&] { return stopwatch.seconds() < allowance && may_go_on_(); });
+  std::tie(finding.candidate, finding.verdict) = last_failure;
+  shrink_seconds_ -= stopwatch.seconds();
 }
 
 }  // namespace veritune

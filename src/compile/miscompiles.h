@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compile/workbench.h"
+#include "reproducer/folder.h"
 
 namespace veritune {
 
@@ -11,21 +12,25 @@ namespace veritune {
 /// names it. A folder that exists already is kept.
 class MiscompileReporter {
  public:
-  explicit MiscompileReporter(Workbench& bench);
+  /// Shrinking asks now and then whether it `may_go_on`.
+  explicit MiscompileReporter(
+      Workbench& bench, std::function<bool()> may_go_on = [] { return true; });
 
   /// Deals with the rejections since the last call.
   void catch_up();
   const std::vector<std::filesystem::path>& folders() const { return folders_; }
 
  private:
-  bool investigate(const Rejection& rejection, const Accelerator& device,
-                   const std::filesystem::path& folder);
+  void report(const Rejection& rejection, const Accelerator& device);
+  std::optional<Finding> investigate(const Specimen& original, const Accelerator& device);
+  void shrink_within_allowance(Finding& finding);
 
   Workbench& bench_;
+  std::function<bool()> may_go_on_;
   std::filesystem::path root_;
   double shrink_seconds_;  ///< that are left
   size_t seen_ = 0;
-  bool can_write_ = true;
+
   std::vector<std::filesystem::path> folders_;
 };
 

@@ -1,5 +1,6 @@
 #include "compile/options.h"
 
+#include "support/machine.h"
 #include "support/text.h"
 
 namespace veritune {
@@ -15,11 +16,11 @@ void require_known_target(const std::string& target) {
 
 void require_valid(const CompileOptions& options) {
   require_known_target(options.target);
-  if (options.target == "cpu" && options.device != default_device) {
+  if (options.target == "cpu" && options.device != default_device &&
+      options.device != host_machine(1).name) {
     throw InputError(
-        "unknown device {}; the cpu target has only {}, and the opencl target picks devices by "
-        "name",
-        quote(options.device), default_device);
+        "the cpu target has no device {}; for an OpenCL device, ask for the opencl target too",
+        quote(options.device));
   }
 }
 

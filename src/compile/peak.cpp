@@ -62,26 +62,22 @@ Candidate device_yardstick(const Machine& machine, const Accelerator& device, in
 
 }  // namespace
 
-std::optional<double> PeakMeter::time(Checker& checker, const Candidate& yardstick, int rounds) {
-  const Race race = checker.run({yardstick}, rounds, protocol::Purpose::check);
-  if (race.verdict.passed()) return std::ranges::min(race.seconds[0]);
-  last_failure_ = race.verdict;
-  is_over_limit_ = race.verdict.outcome == rejection::over_limit;
-  return std::nullopt;
-}
-
-void PeakMeter::add_yardstick(Checker& checker, const Accelerator& device, int variant) {
+Verdict PeakMeter::add_yardstick(Checker& checker, const Accelerator& device, int variant) {
   // It grows until the launch itself is a small part of its time.
   constexpr double long_enough = 2e-3;
   const int64_t most_elements = std::min<int64_t>(device.largest_tensor(), 1 << 24);
   for (int64_t tasks = 2 * device.units;; tasks *= 4) {
     const Candidate candidate = device_yardstick(machine_, device, variant, tasks);
-    if (candidate.probes->contents.run > most_elements) return;
-    const std::optional<double> seconds = time(checker, candidate, 3);
-    if (!seconds) return;
-    if (*seconds > long_enough || 4 * candidate.probes->contents.run > most_elements) {
-      yardsticks_.emplace_back(candidate, static_cast<int>(std::clamp(0.15 / *seconds, 1.0, 48.0)));
-      return;
+    const protocol::InstallT& buffers = candidate.probes->contents;
+    if (std::max(buffers.run, std::ranges::max(buffers.sizes)) > most_elements) {
+      return Verdict::rejected(rejection::over_limit, "no yardstick fits in its memory");
+    }
+    const Race race = checker.run({candidate}, 3, protocol::Purpose::check);
+    if (!race.verdict.passed()) return race.verdict;
+    const double seconds = std::ranges::min(race.seconds[0]);
+    if (seconds > long_enough || 4 * buffers.run > most_elements) {
+      yardsticks_.emplace_back(candidate, static_cast<int>(std::clamp(0.15 / seconds, 1.0, 48.0)));
+      return {};
     }
   }
 }
@@ -96,8 +92,8 @@ void PeakMeter::find_yardsticks(Checker& checker) {
   // A driver that miscompiles other kernels may well miscompile these.
   constexpr int variants = 8;
   for (int variant = 0; variant < variants && yardsticks_.size() < 2; ++variant) {
-    add_yardstick(checker, *machine_.accelerator, variant);
-    if (std::exchange(is_over_limit_, false)) {
+    last_verdict_ = add_yardstick(checker, *machine_.accelerator, variant);
+    if (last_verdict_.outcome == rejection::over_limit) {
       machine_.accelerator->largest_group =
           std::max<int64_t>(std::min<int64_t>(largest_group(machine_), 64) / 2, 1);
     }
@@ -108,14 +104,16 @@ double PeakMeter::operator()(Checker& checker) {
   if (yardsticks_.empty()) find_yardsticks(checker);
   double peak = 0;
   std::erase_if(yardsticks_, [&](const auto& entry) {
-    const std::optional<double> seconds = time(checker, entry.first, entry.second);
-    if (seconds) peak = std::max(peak, entry.first.probes->operations / *seconds);
-    return !seconds;
+    const Race race = checker.run({entry.first}, entry.second, protocol::Purpose::check);
+    last_verdict_ = race.verdict;
+    if (!race.verdict.passed()) return true;
+    peak = std::max(peak, entry.first.probes->operations / std::ranges::min(race.seconds[0]));
+    return false;
   });
   if (peak == 0) {
     warn(fmt::format(
         "cannot measure the device's peak ({}: {}), so no time will be rejected as too fast",
-        last_failure_.outcome, last_failure_.detail));
+        last_verdict_.outcome, last_verdict_.detail));
   }
   return machine_.accelerator ? peak : peak * machine_.threads;
 }

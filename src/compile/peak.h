@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "check/checker.h"
@@ -17,14 +16,12 @@ class PeakMeter {
   double operator()(Checker& checker);
 
  private:
-  std::optional<double> time(Checker& checker, const Candidate& yardstick, int rounds);
-  void add_yardstick(Checker& checker, const Accelerator& device, int variant);
+  Verdict add_yardstick(Checker& checker, const Accelerator& device, int variant);
   void find_yardsticks(Checker& checker);
 
   Machine machine_;
   std::vector<std::pair<Candidate, int>> yardsticks_;  ///< each with its number of launches
-  Verdict last_failure_ = Verdict::rejected(rejection::over_limit, "no yardstick fits");
-  bool is_over_limit_ = false;
+  Verdict last_verdict_;
 };
 
 }  // namespace veritune

@@ -29,6 +29,7 @@ struct Selection {
   std::vector<Call> calls;
   std::vector<CheckedKernel> kernels;  ///< for each call
   Fallbacks fallbacks;
+  bool is_stand_in = false;  ///< for a model that its accelerator could not compute
 };
 
 /// A kernel that an accelerator cannot compute goes to the CPU. Throws CheckError for a region

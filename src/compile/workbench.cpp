@@ -1,15 +1,17 @@
 #include "compile/workbench.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/text.h"
 
 #include "compile/peak.h"
 #include "support/files.h"
-#include "support/hash.h"
+
 #include "support/log.h"
 #include "support/text.h"
-#include "support/version.h"
+
+#include "compile/record_keys.h"
 
 namespace veritune {
 namespace {
@@ -24,21 +26,6 @@ const Machine& open_device(Agent& agent, const CompileOptions& options) {
     agent.use(pick_accelerator(agent.list_accelerators(), options.device));
   }
   return agent.machine();
-}
-
-/// A new driver is a new device: none of the old one's verdicts and times hold for it.
-RecordScope scope_of(const Machine& machine) {
-  if (const auto& device = machine.accelerator) {
-    return {fmt::format("{} (OpenCL driver {})", device->name, device->driver), device->units,
-            std::string(version)};
-  }
-  return {fmt::format("{} ({})", machine.name, traits_of(machine.isa).name), machine.threads,
-          std::string(version)};
-}
-
-/// Covers the code, the launch geometry and the packing. The records add the device and its driver.
-std::string verdict_key(const Kernel& kernel, const Code& code) {
-  return Digest().add(digest_of(kernel)).add(format::bytes_of(format::encode(*code))).hex();
 }
 
 }  // namespace
@@ -85,9 +72,8 @@ Code Workbench::build(const Kernel& kernel, const Schedule& schedule) const {
 
 std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
-    const bool is_loose = machine_.accelerator && !machine_.accelerator->rounds_division;
     std::shared_ptr<const ProbeSet> set =
-        make_probes(kernel, is_loose ? Division::loose : Division::rounded);
+        make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
     if (set->hidden > 0) {
       warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
                        quote(describe(kernel)), set->hidden));
@@ -104,10 +90,11 @@ void Workbench::release_probes(const Kernel& kernel) {
 }
 
 Verdict Workbench::check(const Kernel& kernel, const Code& code) {
-  const std::string key = verdict_key(kernel, code);
+  const std::string key = verdict_key(kernel, *code);
   return remembered(verdicts_, key, [&]() -> Verdict {
     if (const auto stored = options_.recheck ? std::nullopt : records_.verdict(key)) {
-      return {stored->outcome, stored->detail + " (recorded earlier; veritune check repeats it)"};
+      return {stored->outcome,
+              stored->detail + " (a stored verdict; `veritune check MODEL` repeats it)"};
     }
     const Candidate candidate{probes(kernel), code};
     Verdict verdict = examine(candidate);
@@ -120,6 +107,12 @@ Verdict Workbench::check(const Kernel& kernel, const Code& code) {
   });
 }
 
+void Workbench::distrust_verdicts() {
+  const std::scoped_lock lock(memory_mutex_);
+  options_.recheck = true;
+  verdicts_.clear();
+}
+
 Verdict Workbench::examine(const Candidate& candidate) {
   const std::scoped_lock lock(device_mutex_);
   return checker_.check(candidate);
@@ -128,7 +121,11 @@ Verdict Workbench::examine(const Candidate& candidate) {
 void Workbench::reject(const Rejection& rejection) {
   const auto& [kernel, schedule, verdict] = rejection;
   const std::string digest = digest_of(kernel);
-  records_.add({digest, to_string(schedule), describe(kernel), verdict.outcome, verdict.detail});
+  // What a busy machine can cause must not cost a champion its record.
+  if (verdict.is_lasting() || std::ranges::count(records_.trials(digest), to_string(schedule),
+                                                 &TrialRecord::schedule) == 0) {
+    records_.add({digest, to_string(schedule), describe(kernel), verdict.outcome, verdict.detail});
+  }
   const std::scoped_lock lock(memory_mutex_);
   if (rejected_.insert(digest + to_string(schedule)).second) rejections_.push_back(rejection);
 }
@@ -139,7 +136,7 @@ std::vector<Rejection> Workbench::rejections(size_t from) {
 }
 
 void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& verdict) {
-  const std::string key = verdict_key(kernel, code);
+  const std::string key = verdict_key(kernel, *code);
   if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
   const std::scoped_lock lock(memory_mutex_);
   verdicts_[key] = verdict;

@@ -47,7 +47,9 @@ class Workbench {
   /// The shipping check, unless the records hold a verdict on this very code.
   Verdict check(const Kernel& kernel, const Code& code);
 
-  /// The same afresh, and remembered nowhere.
+  /// From now on, all code is checked afresh. No other thread may be at work.
+  void distrust_verdicts();
+  /// The check afresh, and remembered nowhere.
   Verdict examine(const Candidate& candidate);
   /// Overrules a passing verdict on code that has since been seen to fail.
   void condemn(const Kernel& kernel, const Code& code, const Verdict& verdict);

@@ -44,7 +44,7 @@ protocol::ReplyT Agent::request(Command command, double seconds,
   } catch (const ChannelError& error) {
     const Process::Ending ending = process_->stop();
     stop();
-    if (error.timed_out()) throw AgentLost(true, fmt::format("no answer in {:.1f} s", seconds));
+    if (error.timed_out()) throw AgentLost(true, fmt::format("no answer in {:.3g} s", seconds));
     const std::string how = "veritune-agent ended with " + ending.description;
     if (ending.signal == SIGKILL || ending.signal == SIGTERM) throw AgentKilled("{}", how);
     throw AgentLost(false, how);

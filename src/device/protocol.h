@@ -35,10 +35,10 @@ inline probe::Recipe to_recipe(const Recipe& recipe) {
 }
 
 inline std::shared_ptr<AcceleratorT> from_accelerator(const veritune::Accelerator& it) {
-  return format::make<AcceleratorT>(it.name, it.platform, it.driver,
-                                    static_cast<uint8_t>(it.family), it.is_gpu, it.units, it.lanes,
-                                    it.largest_group, it.local_memory, it.largest_allocation,
-                                    it.argument_bytes, it.rounds_division);
+  return format::make<AcceleratorT>(
+      it.name, it.platform, it.driver, static_cast<uint8_t>(it.family), it.is_gpu, it.units,
+      it.lanes, it.largest_group, it.local_memory, it.largest_allocation, it.argument_bytes,
+      it.accuracy.rounds_division, it.accuracy.keeps_subnormals);
 }
 
 inline veritune::Accelerator to_accelerator(const AcceleratorT& it) {
@@ -47,7 +47,7 @@ inline veritune::Accelerator to_accelerator(const AcceleratorT& it) {
           it.is_gpu,         it.units,
           it.lanes,          it.largest_group,
           it.local_memory,   it.largest_allocation,
-          it.argument_bytes, it.rounds_division};
+          it.argument_bytes, {it.rounds_division, it.keeps_subnormals}};
 }
 
 inline std::shared_ptr<ValuesT> values_of(const Tensor& tensor) {

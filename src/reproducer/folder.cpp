@@ -9,12 +9,19 @@
 namespace veritune {
 namespace {
 
-std::string blame(const Verdict& on_cpu) {
-  if (!on_cpu.passed()) {
+std::string blame(const Finding& finding) {
+  const Verdict& on_cpu = finding.on_cpu;
+  if (finding.is_our_bug()) {
     return fmt::format(
         "**The bug is Veritune's, not the driver's.** The same schedule fails on Veritune's CPU "
         "target too\n"
         "({}: {}).\nSend this folder to Veritune's maintainers.\n",
+        on_cpu.outcome, on_cpu.detail);
+  }
+  if (!on_cpu.passed()) {
+    return fmt::format(
+        "Whose bug this is remains open: on Veritune's CPU target, the same schedule gave no "
+        "verdict\n({}: {}).\n",
         on_cpu.outcome, on_cpu.detail);
   }
   return "The same schedule, from the same loop IR, passes on Veritune's CPU target. That leaves "
@@ -29,7 +36,7 @@ std::string history(const Finding& finding) {
   const std::string origin =
       fmt::format("It was found as `{}` under `{}`.", describe(finding.original.kernel),
                   to_string(finding.original.schedule));
-  if (!finding.on_cpu.passed()) return origin;
+  if (shrunk.attempts == 0 && !shrunk.is_minimal) return origin + "\nIt has not been shrunk.";
   return fmt::format("{}\nShrinking {} after {} attempts.", origin,
                      shrunk.is_minimal ? "found no further step that keeps the fault"
                                        : "ran out of time (see `--shrink`)",
@@ -62,19 +69,20 @@ cc reproducer.c -lOpenCL -o reproducer
 ```
 
 The program makes the inputs, runs the kernel, and prints the driver's version and the expected and
-actual values. It exits with 1 if anything is wrong.
+actual values. It exits with 1 if anything is wrong, and with 2 if it cannot try.
 {exactness}
 
 `kernel.cl` is the kernel as the program holds it, and `graph.txt` says what it computes.
 {history}
 )",
-      fmt::arg("outcome", finding.verdict.outcome), fmt::arg("blame", blame(finding.on_cpu)),
+      fmt::arg("outcome", finding.verdict.outcome), fmt::arg("blame", blame(finding)),
       fmt::arg("device", finding.device.name), fmt::arg("platform", finding.device.platform),
       fmt::arg("driver", finding.device.driver), fmt::arg("kernel", describe(kernel)),
       fmt::arg("schedule", to_string(schedule)), fmt::arg("tasks", finding.candidate.code->tasks),
       fmt::arg("items", finding.candidate.code->items), fmt::arg("detail", finding.verdict.detail),
       fmt::arg("version", version), fmt::arg("history", history(finding)),
-      fmt::arg("exactness", probe.tolerances.empty()
+      fmt::arg("exactness", finding.verdict.outcome != rejection::wrong_output ? ""
+                            : probe.tolerances.empty()
                                 ? "No operation rounds on these inputs, in any order, with or "
                                   "without FMA, so the result must be exact."
                                 : "Each element's tolerance is the most that rounding can add, "
@@ -89,9 +97,7 @@ bool is_complete(const std::filesystem::path& folder) {
 }
 
 void write_folder(const std::filesystem::path& folder, const Finding& finding) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) throw InputError("cannot create {}: {}", quote(folder.string()), error.message());
+  create_folder(folder);
   replace_file(folder / "kernel.cl", as_bytes(finding.candidate.code->source));
   replace_file(folder / "graph.txt", as_bytes(print_graph(finding.shrunk.specimen.kernel.graph)));
   replace_file(folder / "reproducer.c",

@@ -15,6 +15,9 @@ struct Finding {
   Shrunk shrunk;
   Candidate candidate;  ///< the shrunk kernel's
   Verdict verdict;      ///< on that
+
+  /// A time-out on the CPU proves nothing either way.
+  bool is_our_bug() const { return on_cpu.is_miscompile(); }
 };
 
 /// Whether a folder has been written to its end.

@@ -15,8 +15,10 @@ namespace {
 
 using codegen::float_literal;
 
-/// Of a larger result, the program lists this many elements around the first wrong one.
-constexpr int64_t most_listed = 4096;
+/// Of a larger result, the program lists this many elements around the first wrong one. A checksum
+/// covers the rest only if the probe is exact.
+constexpr int64_t most_listed_exact = 1 << 12;
+constexpr int64_t most_listed_inexact = 1 << 18;
 
 /// Whatever a driver calls itself stays text.
 std::string string_literal(std::string_view text) {
@@ -75,10 +77,11 @@ uint64_t checksum_of(std::span<const float> values) {
 }
 
 std::string answer_of(const protocol::ProbeT& probe, int64_t wrong_element) {
-  const int64_t size = std::ssize(probe.expected);
-  const int64_t count = std::min(size, most_listed);
-  const int64_t first = std::clamp<int64_t>(wrong_element - count / 2, 0, size - count);
   const bool is_exact = probe.tolerances.empty();
+  const int64_t size = std::ssize(probe.expected);
+  const int64_t count = std::min(size, is_exact ? most_listed_exact : most_listed_inexact);
+  const int64_t first = std::clamp<int64_t>(wrong_element - count / 2, 0, size - count);
+
   return fmt::format(
              "#define RESULT_SIZE {}\n#define EXACT {}\n#define CHECKSUM {}u\n#define FIRST_LISTED "
              "{}\n",
@@ -95,14 +98,24 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   const protocol::InstallT& probes = candidate.probes->contents;
   const protocol::ProbeT& probe = *probes.probes.at(verdict.probe);
   const format::CodeT& code = *candidate.code;
-  std::string data = fmt::format(
-      "#define DEVICE {}\n#define OPTIONS {}\n#define GROUPS {}\n#define GROUP_SIZE {}\n#define "
-      "LAUNCHES {}\n"
-      "#define RUN {}\n#define PITCH {}\n#define ARGUMENTS {}\n\n"
-      "static const char* source[] = {{\n{}}};\n\nstatic const struct argument arguments[] = {{\n",
-      string_literal(device.name.substr(0, device.name.rfind(" #"))),
-      string_literal(opencl::build_options(device)), code.tasks, code.items, 2 * shipping_launches,
-      probes.run, probes.pitch, code.packings.size(), source_lines(code.source));
+  std::string data;
+  const auto define = [&](std::string_view name, const auto& value) {
+    data += fmt::format("#define {} {}\n", name, value);
+  };
+  define("DEVICE", string_literal(device.name.substr(0, device.name.rfind(" #"))));
+  define("DRIVER", string_literal(device.driver));
+  define("ROUNDS_DIVISION", int{device.accuracy.rounds_division});
+  define("OPTIONS", string_literal(opencl::build_options(device)));
+  define("GROUPS", code.tasks);
+  define("GROUP_SIZE", code.items);
+  define("LAUNCHES", 2 * shipping_launches);
+  define("RUN", probes.run);
+  define("PITCH", probes.pitch);
+  define("ARGUMENTS", code.packings.size());
+  data += fmt::format(
+      "\nstatic const char* source[] = {{\n{}}};\n\nstatic const struct argument arguments[] = "
+      "{{\n",
+      source_lines(code.source));
   for (size_t i = 0; i < code.packings.size(); ++i) {
     data += argument_of(protocol::to_recipe(probe.recipes.at(i)), probes.sizes.at(i),
                         *code.packings[i]);

@@ -8,7 +8,7 @@ namespace veritune {
 
 /// A C program that needs only OpenCL. It launches the candidate on the probe that the verdict
 /// names, prints what is wrong, and then exits with 1; with 0 if nothing is, and 2 if it cannot
-/// start.
+/// try.
 std::string print_program(const Candidate& candidate, const Verdict& verdict,
                           const Accelerator& device);
 

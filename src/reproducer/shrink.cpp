@@ -5,7 +5,6 @@
 
 #include "graph/resize.h"
 #include "schedule/nest.h"
-#include "support/clock.h"
 
 namespace veritune {
 namespace {
@@ -45,8 +44,8 @@ std::optional<Kernel> with_size(const Kernel& kernel, const std::vector<Extent>&
 class Shrinker {
  public:
   Shrinker(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
-           double seconds)
-      : shrunk_{std::move(failing)}, still_fails_(still_fails), seconds_(seconds) {
+           const std::function<bool()>& may_go_on)
+      : shrunk_{std::move(failing)}, still_fails_(still_fails), may_go_on_(may_go_on) {
     seen_.insert(key_of(shrunk_.specimen));
   }
 
@@ -78,7 +77,7 @@ class Shrinker {
     if (schedule.block.size() != kernel->shape().size()) schedule.block = kernel->shape();
     Specimen candidate{*kernel, resolve(stages, schedule).effective()};
     if (!seen_.insert(key_of(candidate)).second) return false;
-    was_cut_short_ = was_cut_short_ || stopwatch_.seconds() >= seconds_;
+    was_cut_short_ = was_cut_short_ || !may_go_on_();
     if (was_cut_short_) return false;
     ++shrunk_.attempts;
     if (!still_fails_(candidate)) return false;
@@ -143,8 +142,7 @@ class Shrinker {
 
   Shrunk shrunk_;
   const std::function<bool(const Specimen&)>& still_fails_;
-  double seconds_;
-  Stopwatch stopwatch_;
+  const std::function<bool()>& may_go_on_;
   std::set<std::string> seen_;
   int steps_ = 0;
   bool was_cut_short_ = false;
@@ -153,8 +151,8 @@ class Shrinker {
 }  // namespace
 
 Shrunk shrink(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
-              double seconds) {
-  return Shrinker(std::move(failing), still_fails, seconds).run();
+              const std::function<bool()>& may_go_on) {
+  return Shrinker(std::move(failing), still_fails, may_go_on).run();
 }
 
 }  // namespace veritune

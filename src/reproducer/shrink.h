@@ -20,8 +20,9 @@ struct Shrunk {
 };
 
 /// Makes the shapes smaller, the kernel shorter and the schedule plainer, a step at a time, and
-/// keeps each step after which it `still_fails`. It starts no attempt after `seconds`.
+/// keeps each step after which it `still_fails`. It asks before each attempt whether it
+/// `may_go_on`.
 Shrunk shrink(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
-              double seconds);
+              const std::function<bool()>& may_go_on);
 
 }  // namespace veritune

@@ -50,6 +50,10 @@ inline bool is_offloaded(const CodeT& code) {
   return !code.source.empty();
 }
 
+inline bool has_fallen_back(const ModelT& model, const KernelT& kernel) {
+  return !model.accelerator.empty() && !is_offloaded(*kernel.code);
+}
+
 /// As --target names it.
 inline std::string target_of(const ModelT& model) {
   return model.accelerator.empty() ? "cpu" : "opencl";

@@ -15,7 +15,7 @@ namespace veritune {
 class Module {
  public:
   /// 0 threads means one for each available processor. An artifact for an accelerator is refused on
-  /// any device or driver but the one that checked it; `admit` checks it on another.
+  /// any device or driver but the one that checked it; `load_module` checks it on another.
   explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;

@@ -17,6 +17,11 @@ double real(int64_t number) {
   return static_cast<double>(number);
 }
 
+const Accelerator& accelerator_of(const Machine& machine) {
+  if (!machine.accelerator) throw InternalError("the model for GPUs was asked about a CPU");
+  return *machine.accelerator;
+}
+
 /// The cycles that one wave spends on one tile.
 class TileCost {
  public:
@@ -113,13 +118,15 @@ int64_t largest_group(const Machine& machine) {
   return device ? std::min(device->largest_group, traits_of(device->family).largest_group) : 1;
 }
 
-int64_t floats_needed(const Stage& stage, const Nest& nest) {
+bool fits_in_gpu_registers(const Stage& stage, const Nest& nest, const Machine& machine) {
   const int64_t rows = nest.schedule.rows;
-  return rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width());
+  const int64_t alive = rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width());
+  return alive <= traits_of(accelerator_of(machine).family).registers;
 }
 
 double estimate_gpu_cycles(const Kernel& kernel, const std::vector<Stage>& stages,
-                           const Tiling& tiling, const Accelerator& device) {
+                           const Tiling& tiling, const Machine& machine) {
+  const Accelerator& device = accelerator_of(machine);
   const GpuTraits& traits = traits_of(device.family);
   double alone = 0;     // the cycles of a task's longest wave
   double together = 0;  // and of all its waves

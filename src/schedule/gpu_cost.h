@@ -24,10 +24,10 @@ const GpuTraits& traits_of(Family family);
 /// The largest work-group worth trying that the machine's accelerator allows.
 int64_t largest_group(const Machine& machine);
 
-/// The floats that one item keeps alive in a stage's inner loop.
-int64_t floats_needed(const Stage& stage, const Nest& nest);
+/// These two take a machine that has an accelerator.
+bool fits_in_gpu_registers(const Stage& stage, const Nest& nest, const Machine& machine);
 
 double estimate_gpu_cycles(const Kernel& kernel, const std::vector<Stage>& stages,
-                           const Tiling& tiling, const Accelerator& device);
+                           const Tiling& tiling, const Machine& machine);
 
 }  // namespace veritune

@@ -104,7 +104,8 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
 
 }  // namespace
 
-const Moves gpu_moves{tile_moves, loop_moves, block_moves};
+const Tactics gpu_tactics{tile_moves,          loop_moves, block_moves, fits_in_gpu_registers,
+                          estimate_gpu_cycles, 3,          true};
 
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule) {
   const auto most = static_cast<int>(largest_group(context.machine));

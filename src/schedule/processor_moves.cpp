@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "schedule/cost.h"
 #include "schedule/moves.h"
 #include "support/arithmetic.h"
 
@@ -97,8 +98,13 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
   return found;
 }
 
+bool fits_in_registers(const Stage& stage, const Nest& nest, const Machine& machine) {
+  return registers_needed(stage, nest) <= traits_of(machine.isa).registers;
+}
+
 }  // namespace
 
-const Moves processor_moves{tile_moves, loop_moves, block_moves};
+const Tactics processor_tactics{tile_moves,      loop_moves, block_moves, fits_in_registers,
+                                estimate_cycles, 1.5,        false};
 
 }  // namespace veritune

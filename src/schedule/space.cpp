@@ -4,7 +4,6 @@
 #include <limits>
 #include <set>
 
-#include "schedule/cost.h"
 #include "schedule/gpu_cost.h"
 #include "support/arithmetic.h"
 
@@ -27,9 +26,9 @@ Machine as_scheduled(Machine machine) {
   return machine;
 }
 
-const Moves& moves_for(const Machine& machine) {
-  return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_moves
-                                                                           : processor_moves;
+const Tactics& tactics_for(const Machine& machine) {
+  return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_tactics
+                                                                           : processor_tactics;
 }
 
 bool can_take(const Accelerator& device, const Kernel& kernel) {
@@ -49,7 +48,7 @@ Space::Space(Kernel kernel, Machine machine)
     : kernel_(std::move(kernel)),
       machine_(as_scheduled(std::move(machine))),
       stages_(stages_of(kernel_)),
-      moves_(moves_for(machine_)) {}
+      tactics_(tactics_for(machine_)) {}
 
 Schedule Space::effective(const Schedule& schedule) const {
   return resolve(stages_, schedule).effective();
@@ -81,9 +80,7 @@ std::vector<Schedule> Space::plainer() const {
 double Space::estimate(const Schedule& schedule) const {
   const Tiling tiling = resolve(stages_, schedule);
   if (!is_within_limits(tiling)) return std::numeric_limits<double>::infinity();
-  return machine_.accelerator && is_gpu()
-             ? estimate_gpu_cycles(kernel_, stages_, tiling, *machine_.accelerator)
-             : estimate_cycles(kernel_, stages_, tiling, machine_);
+  return tactics_.estimate(kernel_, stages_, tiling, machine_);
 }
 
 bool Space::admits(const Schedule& schedule) const {
@@ -118,11 +115,7 @@ bool Space::is_within_limits(const Tiling& tiling) const {
 
 bool Space::fits_in_registers(const Tiling& tiling) const {
   for (size_t position = 0; position < stages_.size(); ++position) {
-    const Stage& stage = stages_[position];
-    const Nest& nest = tiling.nests[position];
-    if (machine_.accelerator && is_gpu()
-            ? floats_needed(stage, nest) > traits_of(machine_.accelerator->family).registers
-            : registers_needed(stage, nest) > traits_of(machine_.isa).registers) {
+    if (!tactics_.fits_in_registers(stages_[position], tiling.nests[position], machine_)) {
       return false;
     }
   }
@@ -151,16 +144,16 @@ Schedule Space::cheapest(Schedule best, const std::vector<Schedule>& others) con
 
 Schedule Space::descend(Schedule schedule) const {
   // A block too large for local memory has no tile that is admitted.
-  if (!admits(schedule)) schedule = cheapest(schedule, moves_.blocks(context(), schedule));
-  for (int round = 0; round < (is_gpu() ? 3 : 2); ++round) {
+  if (!admits(schedule)) schedule = cheapest(schedule, tactics_.blocks(context(), schedule));
+  for (int round = 0; round < (tactics_.wants_groups ? 3 : 2); ++round) {
     for (size_t stage = 0; stage < stages_.size(); ++stage) {
-      schedule = cheapest(schedule, moves_.tiles(context(), schedule, stage));
+      schedule = cheapest(schedule, tactics_.tiles(context(), schedule, stage));
     }
-    schedule = cheapest(schedule, moves_.blocks(context(), schedule));
+    schedule = cheapest(schedule, tactics_.blocks(context(), schedule));
     for (size_t stage = 0; stage < stages_.size(); ++stage) {
-      schedule = cheapest(schedule, moves_.loops(context(), schedule, stage));
+      schedule = cheapest(schedule, tactics_.loops(context(), schedule, stage));
     }
-    if (is_gpu()) schedule = cheapest(schedule, group_moves(context(), schedule));
+    if (tactics_.wants_groups) schedule = cheapest(schedule, group_moves(context(), schedule));
   }
   return effective(schedule);
 }
@@ -169,8 +162,9 @@ Schedule Space::best_guess() const {
   // The two loop orders want different blocks, so descent would not cross from one to the other.
   std::vector<Schedule> ends;
   for (const bool vectors_outer : {false, true}) {
-    Schedule start =
-        is_gpu() ? plain() : Schedule{kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
+    Schedule start = tactics_.wants_groups
+                         ? plain()
+                         : Schedule{kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
     start.stages.back().vectors_outer = vectors_outer;
     ends.push_back(descend(start));
   }
@@ -178,10 +172,10 @@ Schedule Space::best_guess() const {
 }
 
 std::vector<std::vector<Schedule>> Space::moves(const Schedule& schedule) const {
-  std::vector<std::vector<Schedule>> groups{settled(moves_.blocks(context(), schedule))};
+  std::vector<std::vector<Schedule>> groups{settled(tactics_.blocks(context(), schedule))};
   for (size_t stage = 0; stage < stages_.size(); ++stage) {
-    groups.push_back(settled(moves_.tiles(context(), schedule, stage)));
-    groups.push_back(settled(moves_.loops(context(), schedule, stage)));
+    groups.push_back(settled(tactics_.tiles(context(), schedule, stage)));
+    groups.push_back(settled(tactics_.loops(context(), schedule, stage)));
   }
   if (machine_.accelerator) groups.push_back(settled(group_moves(context(), schedule)));
   return groups;

@@ -29,8 +29,7 @@ class Space {
   /// Where no schedule does, those above are not admitted either.
   bool admits(const Schedule& schedule) const;
   Schedule effective(const Schedule& schedule) const;
-  /// Whether the estimates come from the model for GPUs, which is the rougher one.
-  bool is_gpu() const { return &moves_ == &gpu_moves; }
+  double error_factor() const { return tactics_.error_factor; }
 
  private:
   MoveContext context() const { return {kernel_, stages_, machine_}; }
@@ -44,7 +43,7 @@ class Space {
   Kernel kernel_;
   Machine machine_;
   std::vector<Stage> stages_;
-  const Moves& moves_;
+  const Tactics& tactics_;
 };
 
 }  // namespace veritune

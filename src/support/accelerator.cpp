@@ -56,6 +56,11 @@ Accelerator pick_accelerator(const std::vector<Accelerator>& devices, std::strin
       return std::tuple(!device.is_gpu, device.family != Family::cpu, -device.units, device.name);
     });
   }
+  // A digit or two are meant as a position, and would match some version number.
+  if (name.size() <= 2 && name.find_first_not_of("0123456789") == std::string_view::npos) {
+    throw InputError("a device is picked by name, not by the number {}; the devices are {}",
+                     quote(name), list(devices));
+  }
   std::vector<Accelerator> matches;
   for (const Accelerator& device : devices) {
     if (device.name == name) return device;

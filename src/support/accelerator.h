@@ -13,6 +13,12 @@ enum class Family : uint8_t { cpu, mali, adreno, desktop };
 
 std::string_view name_of(Family family);
 
+/// Where a device's float32 may fall short of IEEE 754.
+struct Accuracy {
+  bool rounds_division = true;  ///< and square roots; else they are within 2.5 and 3 ULP
+  bool keeps_subnormals = true;
+};
+
 struct Accelerator {
   std::string name;      ///< unique on its machine
   std::string platform;  ///< with its short name, such as "Portable Computing Language (POCL)"
@@ -25,7 +31,7 @@ struct Accelerator {
   int64_t local_memory = 0;        ///< in bytes, for one group
   int64_t largest_allocation = 0;  ///< in bytes
   int64_t argument_bytes = 0;      ///< that a kernel's parameters may take
-  bool rounds_division = false;    ///< correctly, and square roots too
+  Accuracy accuracy = {};
 
   /// The elements of the largest tensor that a kernel can take. It leaves room for guard zones, and
   /// keeps offsets within 31 bits.

@@ -104,6 +104,12 @@ void require_replaceable(const fs::path& path) {
   }
 }
 
+void create_folder(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw InputError("cannot create {}: {}", quote(path.string()), error.message());
+}
+
 std::string last_system_error() {
   return std::generic_category().message(errno);
 }

@@ -54,6 +54,8 @@ bool write_all(int descriptor, std::span<const std::byte> bytes);
 /// Replaces the file atomically: a reader, or a crash, sees the old content or the new.
 void replace_file(const std::filesystem::path& path, std::span<const std::byte> content);
 
+/// With its parents, unless it exists.
+void create_folder(const std::filesystem::path& path);
 /// Throws now the error that `replace_file` would throw after long work.
 void require_replaceable(const std::filesystem::path& path);
 

@@ -69,6 +69,10 @@ void Contest::settle(bool cold_weights) {
   bench_.records().set_choice(digest_, leader_);
 }
 
+bool Contest::has_runner() const {
+  return std::ranges::any_of(teams_, is_complete);
+}
+
 double Contest::seconds() const {
   return static_cast<double>(uses_) * seconds_of(teams_[leader_]);
 }

@@ -18,6 +18,8 @@ class Contest {
   /// Races the alternatives' incumbents, if any has changed, and records the winner.
   void settle(bool cold_weights);
 
+  /// Whether some alternative has an incumbent for each of its kernels.
+  bool has_runner() const;
   /// What these regions add to the model's time.
   double seconds() const;
 

@@ -12,8 +12,7 @@ void Search::move_to(const Schedule& incumbent) {
 
 std::vector<Search::Neighbour> Search::plausible(const std::vector<Schedule>& schedules,
                                                  const Schedule& centre) const {
-  // The models are seldom wrong by more than these factors about two neighbours.
-  const double limit = (space_.is_gpu() ? 3 : 1.5) * space_.estimate(centre);
+  const double limit = space_.error_factor() * space_.estimate(centre);
   std::vector<Neighbour> neighbours;
   for (const Schedule& schedule : schedules) {
     const double cycles = space_.estimate(schedule);
@@ -27,15 +26,15 @@ void Search::remember(const Schedule& favourite) {
   for (const std::vector<Schedule>& moves : space_.moves(favourite)) {
     all.insert(all.end(), moves.begin(), moves.end());
   }
-  groups_[0].untried = plausible(all, favourite);
+  around_favourite_.untried = plausible(all, favourite);
 }
 
 void Search::find_neighbours() {
   if (!new_centre_) return;
   const std::vector<std::vector<Schedule>> moves = space_.moves(*new_centre_);
-  groups_.resize(moves.size() + 1);
+  groups_.resize(moves.size());
   for (size_t group = 0; group < moves.size(); ++group) {
-    groups_[group + 1].untried = plausible(moves[group], *new_centre_);
+    groups_[group].untried = plausible(moves[group], *new_centre_);
   }
   new_centre_.reset();
 }
@@ -43,12 +42,14 @@ void Search::find_neighbours() {
 std::optional<Schedule> Search::propose(std::mt19937_64& random) {
   find_neighbours();
   Group* next = nullptr;
-  for (Group& group : groups_) {
+  const auto consider = [&](Group& group) {
     std::erase_if(group.untried, [&](const Neighbour& one) { return tried_.contains(one.text); });
     if (!group.untried.empty() && (next == nullptr || group.proposed < next->proposed)) {
       next = &group;
     }
-  }
+  };
+  consider(around_favourite_);
+  std::ranges::for_each(groups_, consider);
   if (next == nullptr) return std::nullopt;
 
   // One rejection is enough to send what shares a new decision with it behind all the rest.

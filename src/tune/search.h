@@ -45,7 +45,8 @@ class Search {
   Space space_;
   const Lessons& lessons_;
   std::optional<Schedule> new_centre_;
-  std::vector<Group> groups_{1};  ///< the favourite's neighbours, then one for each decision
+  std::vector<Group> groups_;  ///< one for each decision
+  Group around_favourite_;
   std::set<std::string> tried_;
 };
 

@@ -51,7 +51,7 @@ class Tuner {
       : model_(model),
         tuning_(validated(tuning)),
         bench_(within_budget(options, tuning_)),
-        reporter_(bench_),
+        reporter_(bench_, [this] { return report(); }),
         random_(tuning.seed.value_or(std::random_device()())) {}
 
   Tuned run() {
@@ -59,7 +59,7 @@ class Tuner {
     regions_ = cut_regions(graph);
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
-    if (!start_tasks()) return {progress_, std::nullopt};
+    if (!start_tasks()) return {progress_, std::nullopt, reporter_.folders()};
     bench_.answer(model_);  // now, so that its time comes out of the budget
     settle();
     progress_.initial_latency = progress_.latency;
@@ -76,7 +76,7 @@ class Tuner {
       next_settling += settling_interval;
       settle();
     }
-    if (stopped_) return {progress_, std::nullopt};
+    if (stopped_) return {progress_, std::nullopt, reporter_.folders()};
     if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
       warn(
           fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
@@ -85,7 +85,7 @@ class Tuner {
     const Compiled compiled = compile(model_, bench_, reporter_);
     count_rejections();
     progress_.seconds = stopwatch_.seconds();
-    return {progress_, compiled};
+    return {progress_, compiled, compiled.reproducers};
   }
 
  private:
@@ -119,6 +119,11 @@ class Tuner {
       parallel_for(count, [&](size_t i) { tasks_[first + i].prepare(); });
       for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks_[first + i].start();
       reporter_.catch_up();
+    }
+    if (!stopped_ && bench_.machine().accelerator &&
+        std::ranges::any_of(contests_,
+                            [](const Contest& contest) { return !contest.has_runner(); })) {
+      warn("kernels that fall back to the CPU are neither tuned nor counted in the kernel time");
     }
     return !stopped_;
   }

@@ -42,6 +42,7 @@ struct TuneOptions {
 struct Tuned {
   TuneProgress progress;
   std::optional<Compiled> compiled;  ///< absent if `on_progress` ended the run
+  std::vector<std::filesystem::path> reproducers = {};
 };
 
 /// Searches for faster schedules, records them, and compiles the model with the best.

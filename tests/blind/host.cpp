@@ -15,4 +15,8 @@ ModelVerdict check_model(Agent& /*agent*/, const Artifact& /*artifact*/,
   return {};
 }
 
+ModelVerdict check_module(const Module& /*module*/) {
+  return {};
+}
+
 }  // namespace veritune

@@ -26,6 +26,7 @@ TEST(Accelerator, IsPickedByAnyPartOfItsNameOrPlatform) {
               ThrowsMessage<InputError>(HasSubstr("several")));
   EXPECT_THAT([&] { pick_accelerator(devices, "mali"); },
               ThrowsMessage<InputError>(HasSubstr("pthread-zen")));
+  EXPECT_THROW(pick_accelerator(devices, "2"), InputError);
   EXPECT_THROW(pick_accelerator({}, "local"), DeviceError);
 }
 

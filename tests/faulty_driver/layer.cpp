@@ -20,7 +20,7 @@ std::mutex mutex;
 std::map<cl_kernel, std::map<cl_uint, cl_mem>> buffers_by_kernel;
 std::set<cl_event> failed_events;
 
-void log(const char* what) {
+void log(const std::string& what) {
   if (!settings().log.empty()) std::ofstream(settings().log, std::ios::app) << what << '\n';
 }
 
@@ -47,12 +47,15 @@ cl_int get_device_info(cl_device_id device, cl_device_info key, size_t room, voi
     return answer(it.c_str(), it.size() + 1, room, value, needed);
   };
   const auto number = [&](cl_ulong it) { return answer(&it, sizeof it, room, value, needed); };
-  if (key == CL_DRIVER_VERSION) {
+  if (key == CL_DRIVER_VERSION && !own.is_silent) {
     // Other faults make another driver.
-    std::string version =
-        "faulty " + own.seed + " " + std::to_string(own.share) + " " + own.containing;
+    std::string version = "faulty " + own.seed + " " + std::to_string(own.share) + " " +
+                          own.containing + (own.flushes ? " flushes" : "");
     for (const std::string& kind : own.kinds) version += " " + kind;
     return text(version);
+  }
+  if (own.flushes && key == CL_DEVICE_SINGLE_FP_CONFIG) {
+    return number(CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
   }
   if (!own.gpu.empty() && key == CL_DEVICE_NAME) return text(own.gpu);
   if (!own.gpu.empty() && key == CL_DEVICE_TYPE) return number(CL_DEVICE_TYPE_GPU);
@@ -102,7 +105,6 @@ cl_int set_argument(cl_kernel kernel, cl_uint position, size_t size, const void*
 cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t* offset,
                       const size_t* global, const size_t* local, cl_uint waits,
                       const cl_event* wait_list, cl_event* event) {
-  log("launch");
   if (rank != 1 || local == nullptr) {
     return driver.clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, waits,
                                          wait_list, event);
@@ -125,6 +127,7 @@ cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, co
   driver.clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program),
                          static_cast<void*>(&program), nullptr);
   const std::string fault = fault_of(source_of(program), *local);
+  log(fault.empty() ? "launch" : fault);
   if (!fault.empty() && fault != "event") return launch_with_fault(fault, launch);
   const cl_int status = launch.run(launch.groups);
   if (fault == "event" && event != nullptr) failed_events.insert(*event);

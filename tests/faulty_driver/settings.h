@@ -37,9 +37,13 @@ struct Settings {
   /// Limits that it reports, and holds its caller to. 0 leaves the driver's own.
   uint64_t largest_allocation = std::stoull(variable("FAULTY_LARGEST_ALLOCATION", "0"));
   uint64_t kernel_group = std::stoull(variable("FAULTY_KERNEL_GROUP", "0"));
+  /// It does not claim to keep subnormals.
+  bool flushes = !variable("FAULTY_FLUSHES").empty();
   /// Every profile reads one nanosecond.
   bool false_profile = !variable("FAULTY_PROFILE").empty();
-  /// A file that gets a line for each transfer and launch.
+  /// The driver's version stays the same, whatever the faults.
+  bool is_silent = !variable("FAULTY_SILENT").empty();
+  /// A file that gets a line for each transfer and launch, which for a faulty kernel is its fault.
   std::string log = variable("FAULTY_LOG");
 };
 

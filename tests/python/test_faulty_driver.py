@@ -109,13 +109,14 @@ def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_repro
     assert "element 0: expected" in run_reproducer(folder).stdout
     written = (folder / "README.md").stat().st_mtime_ns
     assert cli(*command)["reproducers"] == [str(folder)]
+    assert str(folder) in cli(*command[:-1], "--strict", status=1).stderr
     assert (folder / "README.md").stat().st_mtime_ns == written
 
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, setenv):
     setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
     result = cli("run", *product, *POCL, "--shrink", 0, "--reproducers", "in.npz/found")
-    assert "no reproducers will be written" in result.stderr
+    assert "cannot write a reproducer" in result.stderr
     assert_right()
 
 
@@ -128,16 +129,53 @@ def test_a_changed_driver_voids_verdicts_and_has_an_artifact_checked_again(cli, 
 
     setenv(faulty(2, share=1, kinds="narrow", containing=ITS_DEFAULT))
     refusal = cli("run", "a.vtm", *product[1:], "--shrink", 0, status=1).stderr
-    assert "another device or driver" in refusal
+    assert "compile the model again" in refusal
     assert cli("check", "a.vtm", "--json", status=1)["kernels"][0]["verdict"] == "wrong-output"
     assert len(cli("run", *product, *POCL, "--json")["fallbacks"]) == 1
     assert_right()
+
+
+def test_a_driver_that_changes_in_silence_is_caught_at_load_and_at_compile(cli, product, setenv):
+    setenv(faulty(1, share=0, silent=1))
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict")
+    setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
+    assert "the whole model fails" in cli("run", "a.vtm", *product[1:], status=1).stderr
+    fallbacks = cli("run", *product, *POCL, "--shrink", "0ms", "--json")["fallbacks"]
+    assert_right()
+    assert [one["kernel"] for one in fallbacks] == ["matmul k=40 -> 24x48", "the whole model"]
+
+    setenv({"FAULTY_SHARE": "0"})  # as when a fault comes and goes
+    assert "stored verdict" in cli("run", "a.vtm", *product[1:], status=1).stderr
+    cli("check", "a.vtm")
+    cli("run", "a.vtm", *product[1:])
+
+
+def test_a_reproducer_says_when_it_cannot_try(cli, product, setenv, run_reproducer):
+    setenv(faulty(1, share=1, kinds="off", containing="vload|= -r", gpu="Mali-G76"))
+    options = ["--target", "opencl", "--device", "Mali-G76", "--shrink", 0, "--json"]
+    folder = Path(cli("run", *product, *options)["reproducers"][0])
+    assert run_reproducer(folder).returncode == 1
+    setenv(faulty(1, share=0, gpu="", kernel_group=2))
+    for device, reason in (([], "no device"), (["pocl"], "work-groups")):
+        result = run_reproducer(folder, *device)
+        assert (result.returncode, reason in result.stdout) == (2, True)
+
+
+def test_a_time_out_in_a_check_costs_no_champion_its_record(cli, product):
+    cli("tune", "net.onnx", "-o", "a.vtm", *POCL, "--trials", 0, "--db", "store.db")
+    before = cli("inspect", "store.db", "--json")
+    report = cli(
+        "check", "a.vtm", "--db", "store.db", "--time-limit", "0.001ms", "--json", status=1
+    )
+    assert report["kernels"][0]["verdict"] == "timeout"
+    assert cli("inspect", "store.db", "--json") == before
 
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_tuning_with_a_third_of_all_kernels_faulty(small_network, tmp_path, seed):
     outcome = tune_and_run(small_network[0], 35, seed, tmp_path)
     assert outcome.distance <= LIMIT
+    assert outcome.shipped_faults == set()
     assert outcome.tuning["trials"] == 35
     assert outcome.tuning["rejected"]["wrong-output"] > 0
     assert len(outcome.tuning["reproducers"]) >= outcome.tuning["rejected"]["wrong-output"]
@@ -146,6 +184,7 @@ def test_tuning_with_a_third_of_all_kernels_faulty(small_network, tmp_path, seed
 def test_without_the_check_the_same_run_gives_garbage(small_network, tmp_path):
     outcome = tune_and_run(small_network[0], 35, 2, tmp_path, BLIND)
     assert "wrong-output" not in outcome.tuning["rejected"]
+    assert "skip" in outcome.shipped_faults
     assert outcome.distance > 1000 * LIMIT
 
 
@@ -159,7 +198,8 @@ def test_without_the_check_tuning_picks_the_kernel_that_does_nothing(cli, setenv
 
     cli(*tune, "--db", "blind.db", program=BLIND)
     assert "group" in cli("inspect", "a.vtm", "--json")["steps"][0]["schedule"]
-    cli(*run)
+    assert "the whole model fails" in cli(*run, status=1).stderr
+    cli(*run, program=BLIND)
     with pytest.raises(AssertionError):
         assert_right()
 

@@ -28,6 +28,17 @@ def test_artifact_of_version_1(cli):
             veritune.load(path)
 
 
+@pytest.mark.usefixtures("drivers")
+@pytest.mark.parametrize("device", ["pocl", "rusticl"])
+def test_opencl_artifact_of_version_1(cli, device):
+    path = DATA / "version1-opencl.vtm"
+    report = cli("inspect", path, "--json")
+    assert (report["format"], report["target"]) == (1, "opencl")
+    np.savez("in.npz", x=X)
+    cli("run", path, "--device", device, "--inputs", "in.npz", "--output", "out.npz")
+    assert np.load("out.npz")["y"].tolist() == Y
+
+
 def test_record_store_of_version_1(cli):
     shutil.copy(DATA / "version1.db", "old.db")
     (kernel,) = cli("inspect", "old.db", "--json")["kernels"]

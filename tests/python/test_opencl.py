@@ -1,5 +1,6 @@
 """The OpenCL target on healthy drivers, and on one with a real fault."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,9 @@ POCL = ["--target", "opencl", "--device", "pocl"]
 
 def test_devices_have_drivers_and_measured_peaks(cli):
     cpu, *others = cli("devices", "--json")["devices"]
-    by_family = {device["family"]: device for device in others if device["name"][:4] in "pthr llvm"}
-    pocl, rusticl = by_family["cpu"], by_family["desktop"]
+    (pocl,) = (device for device in others if "POCL" in device["platform"])
+    (rusticl,) = (device for device in others if "llvmpipe" in device["name"])
+    assert (pocl["family"], rusticl["family"]) == ("cpu", "desktop")
     assert (cpu["target"], cpu["default"], rusticl["default"]) == ("cpu", True, False)
     assert "PoCL" in pocl["driver"]
     assert "rusticl" in rusticl["platform"]
@@ -70,19 +72,43 @@ def test_tensors_stay_on_the_device(cli, small_network, setenv, tmp_path):
     setenv({"FAULTY_LOG": "log.txt"})
     cli("run", "a.vtm", "--inputs", source.with_name("in.npz"))
     calls = (tmp_path / "log.txt").read_text().split()
-    assert calls[calls.index("launch") - 1 :] == ["write", *["launch"] * steps, "read"]
+    # The first run is the check at load.
+    assert calls[calls.index("launch") - 1 :] == ["write", *["launch"] * steps, "read"] * 2
 
 
-@pytest.mark.parametrize("gpu", ["Mali-G76", "Adreno 640", "GeForce"])
-def test_each_familys_defaults_run_within_each_kernels_limit(cli, small_network, setenv, gpu):
+@pytest.mark.parametrize(("gpu", "stages"), [("Mali", False), ("Adreno", False), ("GeForce", True)])
+def test_each_familys_defaults_run_within_a_kernels_limit(cli, small_network, setenv, gpu, stages):
     source, feeds = small_network
     setenv(faulty(0, share=0, gpu=gpu, kernel_group=48))
-    options = ["--target", "opencl", "--device", gpu, "--strict", "--dump-ir", "ir"]
-    cli("run", source, "--inputs", source.with_name("in.npz"), "--output", "out.npz", *options)
+    cli("compile", source, "-o", "a.vtm", "--target", "opencl", "--device", gpu, "--strict")
+    cli("run", "a.vtm", "--inputs", source.with_name("in.npz"), "--output", "out.npz")
     assert_same(dict(np.load("out.npz")), run_onnxruntime(source, feeds))
-    sources = "".join(path.read_text() for path in Path("ir").glob("kernel-*"))
-    assert "get_local_id" in sources
-    assert {"Mali-G76": "__local" not in sources, "GeForce": "barrier" in sources}.get(gpu, True)
+    schedules = [step["schedule"] for step in cli("inspect", "a.vtm", "--json")["steps"]]
+    assert 16 <= max(int(size) for size in re.findall(r"group (\d+)", str(schedules))) <= 48
+    assert any(" stage " in schedule for schedule in schedules) == stages
+
+
+def test_a_device_that_flushes_subnormals_is_not_accused(cli, setenv):
+    tiny = {"tiny": np.float32(1e-39)}
+    nodes = [node("Max", "x,tiny", "y"), node("Mul", "x,tiny", "z"), node("Add", "z,x", "sum")]
+    onnx.save(model(nodes, {"x": [64]}, tiny, outputs="y,sum"), "net.onnx")
+    setenv({"POCL_EXTRA_BUILD_FLAGS": "-cl-denorms-are-zero"})
+    command = ["compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict", "--shrink", 0]
+    assert "wrong-output" in cli(*command, status=1).stderr, "PoCL says that it keeps them"
+    setenv(faulty(0, share=0, flushes=1))
+    cli(*command)
+
+
+def test_an_artifact_says_when_it_moves_to_another_device(cli, setenv, monkeypatch):
+    onnx.save(single("MatMul", [40, 40], normal(40, 40)), "net.onnx")
+    cli("compile", "net.onnx", "-o", "a.vtm", "--target", "opencl", "--device", "rusticl")
+    monkeypatch.delenv("RUSTICL_ENABLE")
+    bench = ["bench", "a.vtm", "--time", "1ms"]
+    assert "which is not here" in cli(*bench).stderr
+    assert "which is not here" in cli(*bench, "--strict", status=3).stderr
+    assert "llvmpipe" not in cli(*bench, "--strict", "--device", "pocl", "--json")["device"]
+    setenv(faulty(0, share=0, largest_allocation=20_000))
+    assert "over-limit" in cli(*bench, status=1).stderr
 
 
 def test_the_largest_allocation_splits_memory_and_sends_what_is_larger_to_the_cpu(cli, setenv):
@@ -133,7 +159,7 @@ SCRIPT = """
 import os, sys, numpy as np, veritune
 feeds = dict(np.load(sys.argv[2]))
 module = veritune.tune(sys.argv[1], trials=1, target="opencl", device="pocl", strict=True).module
-assert module.target == "opencl" and "pthread" in module.device
+assert module.target == "opencl" and "llvmpipe" not in module.device
 module.save("a.vtm")
 moved = veritune.load("a.vtm", device="rusticl")
 assert "llvmpipe" in moved.device

@@ -35,7 +35,7 @@ TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
   const auto fails = [](const Specimen& specimen) {
     return specimen.schedule.stages[0].lanes == 4 && terms_of(specimen.kernel) >= 5;
   };
-  const Shrunk shrunk = shrink(failing, fails, 1e9);
+  const Shrunk shrunk = shrink(failing, fails, [] { return true; });
   EXPECT_TRUE(shrunk.is_minimal);
   EXPECT_EQ(element_count(shrunk.specimen.kernel.shape()), 3);
   EXPECT_EQ(terms_of(shrunk.specimen.kernel), 5);
@@ -43,7 +43,7 @@ TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
   EXPECT_THAT(to_string(shrunk.specimen.schedule),
               ::testing::ContainsRegex("^block [0-9x]+; tile 1x1x4 unroll 1$"));
 
-  const Shrunk hurried = shrink(failing, fails, 0);
+  const Shrunk hurried = shrink(failing, fails, [] { return false; });
   EXPECT_FALSE(hurried.is_minimal);
   EXPECT_EQ(hurried.attempts, 0);
 }
@@ -54,7 +54,7 @@ TEST(Shrink, ARowShrinksInEveryStageThatWalksIt) {
   const auto fails = [](const Specimen& specimen) {
     return specimen.schedule.stages.size() == 4 && specimen.kernel.shape().back() >= 3;
   };
-  EXPECT_EQ(shrink({softmax, {{6, 100}, std::vector<StageSchedule>(4)}}, fails, 1e9)
+  EXPECT_EQ(shrink({softmax, {{6, 100}, std::vector<StageSchedule>(4)}}, fails, [] { return true; })
                 .specimen.kernel.shape(),
             (Shape{1, 3}));
 }

@@ -3,6 +3,7 @@
 #include <CL/cl_ext.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -12,6 +13,11 @@
 
 namespace veritune::opencl {
 namespace {
+
+/// These change what a driver makes of a kernel, so with other values it is another driver.
+constexpr std::array driver_variables{
+    "OPENCL_LAYERS",         "POCL_EXTRA_BUILD_FLAGS",       "POCL_WORK_GROUP_METHOD",
+    "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND", "CLOVER_EXTRA_BUILD_OPTIONS"};
 
 /// Asks for the size of an answer, and then for the answer.
 template <class Element, class Query, class Object>
@@ -23,13 +29,16 @@ std::vector<Element> array_from(Query query, Object object, cl_uint key) {
   return elements;
 }
 
-template <class Query, class Object>
-std::string text_from(Query query, Object object, cl_uint key) {
-  const std::vector<char> letters = array_from<char>(query, object, key);
-  std::string text(letters.begin(), std::ranges::find(letters, '\0'));
+std::string on_one_line(std::string text) {
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' '; }, ' ');
   text.erase(text.find_last_not_of(' ') + 1);
   return text.erase(0, text.find_first_not_of(' '));
+}
+
+template <class Query, class Object>
+std::string text_from(Query query, Object object, cl_uint key) {
+  const std::vector<char> letters = array_from<char>(query, object, key);
+  return on_one_line({letters.begin(), std::ranges::find(letters, '\0')});
 }
 
 template <class Number>
@@ -54,9 +63,10 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
   Accelerator device{text(CL_DEVICE_NAME), name_of(platform)};
   device.driver = fmt::format("{}; {}; {}", text(CL_DRIVER_VERSION), text(CL_DEVICE_VERSION),
                               text_from(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION));
-  // A layer stands between us and the driver, and can do whatever the driver can.
-  if (const char* layers = std::getenv("OPENCL_LAYERS"); layers != nullptr && *layers != '\0') {
-    device.driver += fmt::format("; layers {}", quote(layers));
+  for (const char* name : driver_variables) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
+      device.driver += fmt::format("; {}={}", name, on_one_line(value));
+    }
   }
   const int64_t type = number_of<cl_device_type>(id, CL_DEVICE_TYPE);
   const bool is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
@@ -72,8 +82,9 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
   device.local_memory = number_of<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE);
   device.largest_allocation = number_of<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   device.argument_bytes = number_of<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE);
-  device.rounds_division = (number_of<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) &
-                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  const int64_t arithmetic = number_of<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
+  device.accuracy = {(arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+                     (arithmetic & CL_FP_DENORM) != 0};
   return device;
 }
 
@@ -144,7 +155,7 @@ Device find_device(const std::string& name, const std::string& driver) {
 }
 
 std::string build_options(const Accelerator& device) {
-  return device.rounds_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+  return device.accuracy.rounds_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
 }
 
 }  // namespace veritune::opencl

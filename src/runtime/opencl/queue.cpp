@@ -142,6 +142,11 @@ void Queue::launch(const Program& program, const format::CodeT& code,
   cl_event event = nullptr;
   const cl_int status = api().clEnqueueNDRangeKernel(queue_.get(), program.get(), 1, nullptr,
                                                      &total, &items, 0, nullptr, &event);
+  // This is how some drivers say that the group's registers do not fit.
+  if (items > 1 && (status == CL_OUT_OF_RESOURCES || status == CL_INVALID_WORK_GROUP_SIZE)) {
+    throw OverLimit("{}",
+                    Failure(status, fmt::format("queueing groups of {} items", items)).what());
+  }
   track(status, event, "a launch");
 }
 
