@@ -44,11 +44,12 @@ bool Audit::has_finding() const {
          !std::ranges::all_of(kernels, &Verdict::passed, &KernelAudit::verdict);
 }
 
-Audit audit(std::shared_ptr<const Artifact> artifact, Workbench& bench) {
+Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
   if (format::uses_processor(artifact->model())) require_host_support(artifact->model().isa);
-  if (const auto& device = bench.machine().accelerator) artifact = labelled_for(artifact, *device);
-  const format::ModelT& model = artifact->model();
-  Audit result{std::move(artifact), audit_kernels(bench, model), {}};
+  const std::optional<Accelerator>& device = bench.machine().accelerator;
+  Audit result{device ? labelled_for(artifact, *device) : artifact, {}, {}};
+  const format::ModelT& model = result.artifact->model();
+  result.kernels = audit_kernels(bench, model);
   MiscompileReporter reporter(bench);
   reporter.catch_up();
   result.reproducers = reporter.folders();
@@ -61,11 +62,11 @@ Audit audit(std::shared_ptr<const Artifact> artifact, Workbench& bench) {
   return result;
 }
 
-Audit audit(std::shared_ptr<const Artifact> artifact, CompileOptions options) {
+Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options) {
   const format::ModelT& model = artifact->model();
   options.recheck = true;
   Workbench bench(options_for(model, options, [] { return Agent(1).list_accelerators(); }));
-  return audit(std::move(artifact), bench);
+  return audit(artifact, bench);
 }
 
 Audit audit(const Graph& model, CompileOptions options, const std::optional<NamedTensors>& inputs) {

@@ -28,11 +28,11 @@ struct Audit {
 
 /// The very code that an artifact holds, and the answer that it carries. The device is as
 /// `options_for` has it.
-Audit audit(std::shared_ptr<const Artifact> artifact, CompileOptions options);
+Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options);
 
 /// The same on a given workbench, whose options say whether stored verdicts count. The audit's
 /// artifact names the workbench's device.
-Audit audit(std::shared_ptr<const Artifact> artifact, Workbench& bench);
+Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench);
 
 /// Compiles a model. If inputs are given, the whole model is judged on them too.
 Audit audit(const Graph& model, CompileOptions options,

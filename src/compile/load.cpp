@@ -30,11 +30,11 @@ void require_no_stored_failure(const format::ModelT& model, const Accelerator& d
   }
 }
 
-std::shared_ptr<const Artifact> checked_again(std::shared_ptr<const Artifact> artifact,
+std::shared_ptr<const Artifact> checked_again(const std::shared_ptr<const Artifact>& artifact,
                                               const Accelerator& device,
                                               const CompileOptions& options) {
   Workbench bench(options);
-  const Audit result = audit(std::move(artifact), bench);
+  const Audit result = audit(artifact, bench);
   for (const auto& [description, schedule, verdict] : result.kernels) {
     if (!verdict.passed()) refuse(device, description, verdict.outcome + ": " + verdict.detail);
   }
