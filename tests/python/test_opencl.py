@@ -155,6 +155,16 @@ def test_rusticls_loop_limit_is_caught_routed_around_and_reproduced(cli, run_rep
         assert words in on_rusticl.stdout
 
 
+def test_rusticl_losing_a_nan_is_caught(cli):
+    nodes = [node("Mul", "x,zero", "product"), node("Add", "product,z", "sum"), node("Relu", "sum")]
+    onnx.save(model(nodes, {"x": [256], "z": [256]}, {"zero": np.float32(0)}), "net.onnx")
+    np.savez("in.npz", x=np.full(256, np.nan, np.float32), z=normal(256))
+    options = ["--target", "opencl", "--device", "rusticl", "--shrink", 0]
+    result = cli("run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", *options)
+    assert "NaN probe" in result.stderr
+    assert np.isnan(np.load("out.npz")["y"]).all()
+
+
 SCRIPT = """
 import os, sys, numpy as np, veritune
 feeds = dict(np.load(sys.argv[2]))
