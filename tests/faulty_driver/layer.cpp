@@ -58,6 +58,9 @@ cl_int get_device_info(cl_device_id device, cl_device_info key, size_t room, voi
     return number(CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
   }
   if (!own.gpu.empty() && key == CL_DEVICE_NAME) return text(own.gpu);
+  if (const cl_uint units = 2; !own.gpu.empty() && key == CL_DEVICE_MAX_COMPUTE_UNITS) {
+    return answer(&units, sizeof units, room, value, needed);
+  }
   if (!own.gpu.empty() && key == CL_DEVICE_TYPE) return number(CL_DEVICE_TYPE_GPU);
   if (!own.gpu.empty() && key == CL_DEVICE_LOCAL_MEM_SIZE) return number(32768);
   if (own.largest_allocation > 0 && key == CL_DEVICE_MAX_MEM_ALLOC_SIZE) {

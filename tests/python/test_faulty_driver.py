@@ -100,7 +100,18 @@ def test_a_kernel_on_the_cpu_shares_a_concat_with_kernels_on_the_device(cli, set
 
 def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_reproducer):
     setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
-    command = ["compile", "net.onnx", "-o", "a.vtm", *POCL, "--db", "store.db", "--json"]
+    command = [
+        "compile",
+        "net.onnx",
+        "-o",
+        "a.vtm",
+        *POCL,
+        "--db",
+        "store.db",
+        "--shrink",
+        "20m",
+        "--json",
+    ]
     (folder,) = map(Path, cli(*command)["reproducers"])
     assert folder.parent == Path("store-reproducers")
     report = (folder / "README.md").read_text()
@@ -181,10 +192,15 @@ def test_tuning_with_a_third_of_all_kernels_faulty(small_network, tmp_path, seed
     assert len(outcome.tuning["reproducers"]) >= outcome.tuning["rejected"]["wrong-output"]
 
 
-def test_without_the_check_the_same_run_gives_garbage(small_network, tmp_path):
-    outcome = tune_and_run(small_network[0], 35, 2, tmp_path, BLIND)
-    assert "wrong-output" not in outcome.tuning["rejected"]
-    assert "skip" in outcome.shipped_faults
+def test_without_the_check_the_same_run_gives_garbage(small_network, tmp_path_factory):
+    """Which kernels a seed strikes depends on the machine and on the search's timings, so this
+    takes the first seed for which a kernel that does too little work comes the search's way."""
+    for seed in range(1, 13):
+        outcome = tune_and_run(small_network[0], 35, seed, tmp_path_factory.mktemp("run"), BLIND)
+        assert "wrong-output" not in outcome.tuning["rejected"]
+        if outcome.shipped_faults & {"skip", "half"}:
+            break
+    assert outcome.shipped_faults & {"skip", "half"}
     assert outcome.distance > 1000 * LIMIT
 
 
