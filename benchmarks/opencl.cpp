@@ -121,10 +121,7 @@ void compare_model(const Graph& model, double budget, CompileOptions options,
   const Module fast(tuned(model, budget, options));
   options.db = folder / "plain.db";
   const Module plain(one_item_per_output(model, options));
-  NamedTensors inputs;
-  for (const Tensor& tensor : generated_inputs(fast.inputs())) {
-    inputs.emplace(fast.inputs()[inputs.size()].name, tensor);
-  }
+  const NamedTensors inputs = generated_inputs_by_name(fast.inputs());
   const auto [own, simple] = race({[&] { fast.run(inputs); }, [&] { plain.run(inputs); }});
   fmt::print("model on {}: one item per output {:.1f} ms, tuned {:.1f} ms, speed-up {:.1f}\n",
              fast.artifact().model().accelerator, simple * 1e3, own * 1e3, simple / own);

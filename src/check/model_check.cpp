@@ -84,6 +84,14 @@ std::vector<Tensor> generated_inputs(const Signature& inputs) {
   return from_recipe(inputs, {1, -(1 << 22), 1 << 22, -21});
 }
 
+NamedTensors generated_inputs_by_name(const Signature& inputs) {
+  NamedTensors named;
+  for (const Tensor& tensor : generated_inputs(inputs)) {
+    named.emplace(inputs[named.size()].name, tensor);
+  }
+  return named;
+}
+
 std::string_view name_of(ModelVerdict::Status status) {
   constexpr std::array<std::string_view, 3> names{"passed", "inconclusive", "failed"};
   return names[static_cast<size_t>(status)];
@@ -118,11 +126,7 @@ ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vect
 }
 
 ModelVerdict check_module(const Module& module) {
-  NamedTensors inputs;
-  for (const Tensor& tensor : generated_inputs(module.inputs())) {
-    inputs.emplace(module.inputs()[inputs.size()].name, tensor);
-  }
-  const NamedTensors outputs = module.run(inputs);
+  const NamedTensors outputs = module.run(generated_inputs_by_name(module.inputs()));
   std::vector<Tensor> results;
   for (const Port& port : module.outputs()) results.push_back(outputs.at(port.name));
   const format::ModelT& model = module.artifact().model();

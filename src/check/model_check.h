@@ -16,6 +16,7 @@ namespace veritune {
 /// The inputs that the check uses unless it is given others. Artifacts store the answer to them,
 /// so they belong to the format.
 std::vector<Tensor> generated_inputs(const Signature& inputs);
+NamedTensors generated_inputs_by_name(const Signature& inputs);
 
 struct ModelVerdict {
   enum class Status : uint8_t {

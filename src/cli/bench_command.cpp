@@ -37,14 +37,6 @@ Measurement measure(const Module& module, const NamedTensors& inputs, double sec
   return measurement;
 }
 
-NamedTensors generated_for(const Signature& ports) {
-  NamedTensors inputs;
-  for (const Tensor& tensor : generated_inputs(ports)) {
-    inputs.emplace(ports[inputs.size()].name, tensor);
-  }
-  return inputs;
-}
-
 }  // namespace
 
 Report bench_command(const Arguments& arguments) {
@@ -54,7 +46,7 @@ Report bench_command(const Arguments& arguments) {
   const auto loaded = load_or_compile(arguments, given, report);
   const Module& module = *loaded;
   const Measurement measurement =
-      measure(module, given ? *given : generated_for(module.inputs()), duration);
+      measure(module, given ? *given : generated_inputs_by_name(module.inputs()), duration);
 
   const format::ModelT& model = module.artifact().model();
   std::vector<double> seconds(model.kernels.size());

@@ -202,11 +202,6 @@ class Printer {
 
 }  // namespace
 
-std::string buffer_name(const loop::Function& function, loop::Buffer buffer) {
-  if (buffer < function.result()) return fmt::format("a{}", buffer);
-  return buffer == function.result() ? "result" : "scratch";
-}
-
 std::string float_literal(float value) {
   if (std::isnan(value)) return "NAN";
   if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";

@@ -36,8 +36,6 @@ struct Dialect {
   std::string (*call)(loop::Op op, int lanes, Text operand);
 };
 
-std::string buffer_name(const loop::Function& function, loop::Buffer buffer);
-
 /// Nothing from a model but numbers reaches the text.
 std::string print_c_like(const loop::Function& function, const Dialect& dialect);
 

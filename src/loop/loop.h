@@ -166,6 +166,8 @@ bool has_barrier(const Statement& statement);
 /// Throws InternalError if the function breaks a rule of scope, lanes or arity.
 void verify(const Function& function);
 
+/// "a0", "a1" and so on, then "result" and "scratch".
+std::string buffer_name(const Function& function, Buffer buffer);
 std::string print(const Function& function);
 
 }  // namespace veritune::loop

@@ -84,11 +84,8 @@ class Printer {
 
  private:
   std::string address(const Address& at) const {
-    std::string buffer = fmt::format("a{}", at.buffer);
-    if (at.buffer >= function_.result()) {
-      buffer = at.buffer == function_.result() ? "result" : "scratch";
-    }
-    return fmt::format("{}[{}; {}]", buffer, show(at.index, at.lane_stride), at.active);
+    return fmt::format("{}[{}; {}]", buffer_name(function_, at.buffer),
+                       show(at.index, at.lane_stride), at.active);
   }
 
   void assign(Register to, const std::string& value) {
@@ -109,6 +106,11 @@ class Printer {
 };
 
 }  // namespace
+
+std::string buffer_name(const Function& function, Buffer buffer) {
+  if (buffer < function.result()) return fmt::format("a{}", buffer);
+  return buffer == function.result() ? "result" : "scratch";
+}
 
 std::string print(const Function& function) {
   return Printer(function).run();

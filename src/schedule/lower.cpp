@@ -43,10 +43,8 @@ class NestLowering {
     emitter_.share(element_count(counts), [&](const Affine& tile) {
       const Access numbers = emitter_.unflatten(tile, counts);
       for (size_t i = 0; i < rulers.size(); ++i) {
-        const auto [axis, merged_axis, step, count] = rulers[i];
-        places_[axis] = {begins_[merged_axis] * (axis == merged_axis ? 1 : stage_.axes[axis]),
-                         numbers[i]};
-        reaches_[axis] = step * count;
+        const auto [axis, merged_axis, step, count, scale] = rulers[i];
+        places_[axis] = {begins_[merged_axis] * scale, numbers[i], step * count};
       }
       if (nest_.staging > 0) staged_sums_ = emit_staged_reduction(context_, places_);
       loops();
@@ -78,10 +76,11 @@ class NestLowering {
   void walk(size_t axis, const Affine& begin, const Affine& end, int64_t step,
             const std::function<void(const Affine&)>& body) {
     if (!places_.contains(axis)) return emitter_.repeat(begin, end, step, body);
-    const Affine origin = begin + places_[axis].number * step;
+    const Place& place = places_.at(axis);
+    const Affine origin = begin + place.number * step;
     const Affine length = end - begin;
-    if (length.is_constant() && length.constant() > reaches_[axis] - step) return body(origin);
-    emitter_.branch({{end - origin - 1, reaches_[axis]}}, [&] { body(origin); });
+    if (length.is_constant() && length.constant() > place.reach - step) return body(origin);
+    emitter_.branch({{end - origin - 1, place.reach}}, [&] { body(origin); });
   }
 
   void outer_loops(size_t level, const Continuation& inside) {
@@ -178,7 +177,6 @@ class NestLowering {
   Point point_;
   Tile tile_;
   Places places_;
-  std::map<size_t, int64_t> reaches_;  ///< of all the task's tiles along each ruler
   std::vector<loop::Register> staged_sums_;
 };
 

@@ -118,10 +118,10 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
 std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest) {
   std::vector<Ruler> rulers;
   const auto add = [&](size_t axis, size_t merged_axis, int64_t step) {
-    const int64_t extent =
-        nest.spans[merged_axis].extent * (axis == merged_axis ? 1 : stage.axes[axis]);
+    const int64_t scale = axis == merged_axis ? 1 : stage.axes[axis];
+    const int64_t extent = nest.spans[merged_axis].extent * scale;
     if (axis != stage.spare_axis()) {
-      rulers.push_back({axis, merged_axis, step, ceil_div(extent, step)});
+      rulers.push_back({axis, merged_axis, step, ceil_div(extent, step), scale});
     }
   };
   const StageSchedule& schedule = nest.schedule;

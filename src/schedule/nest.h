@@ -37,6 +37,7 @@ struct Ruler {
   size_t merged_axis;  ///< the axis further out that it continues across, or else the same one
   int64_t step;
   int64_t count;
+  int64_t scale = 1;  ///< its positions for each one on `merged_axis`
 
   bool is_used_by(const Read& read) const {
     return uses(read.access, axis) || uses(read.access, merged_axis);

@@ -74,10 +74,9 @@ class StagedReduction {
   /// Whether the last of the tasks or chunks has tiles beyond the end of this ruler's axes.
   bool overshoots(const Ruler& ruler, int64_t length) const {
     const int64_t covered = ruler.step * ruler.count;
-    const int64_t rows = ruler.axis == ruler.merged_axis ? 1 : stage_.axes[ruler.axis];
     const bool is_terms = ruler.axis == stage_.reduced.back();
     return length % covered != 0 ||
-           (!is_terms && covered != nest_.spans[ruler.merged_axis].extent * rows);
+           (!is_terms && covered != nest_.spans[ruler.merged_axis].extent * ruler.scale);
   }
 
   void copy(const Factor& factor) {

@@ -115,7 +115,7 @@ std::optional<Schedule> Task::propose(std::mt19937_64& random) {
   return proposal;
 }
 
-Verdict Task::challenge(const Schedule& schedule, const Code& code) {
+void Task::challenge(const Schedule& schedule, const Code& code) {
   const std::vector<Candidate> pair{incumbent(), {bench_.probes(kernel_), code}};
   Verdict verdict;
   double ratio = 0;
@@ -143,7 +143,6 @@ Verdict Task::challenge(const Schedule& schedule, const Code& code) {
     ++changes_;
     exhausted_ = false;
   }
-  return verdict;
 }
 
 void Task::record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion) {

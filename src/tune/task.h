@@ -36,7 +36,7 @@ class Task {
   Code build(const Schedule& schedule) const { return bench_.build(kernel_, schedule); }
 
   /// One trial, which is in the records when this returns.
-  Verdict challenge(const Schedule& schedule, const Code& code);
+  void challenge(const Schedule& schedule, const Code& code);
 
   /// Replaces an incumbent that passed its check but fails now and then.
   void retest();

@@ -5,6 +5,7 @@
 #include "compile/assemble.h"
 #include "helpers/models.h"
 #include "helpers/mutations.h"
+#include "helpers/random_kernels.h"
 #include "helpers/running.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -14,11 +15,7 @@ namespace {
 
 std::map<std::string, Kernel> kernels_of(const Graph& model) {
   std::map<std::string, Kernel> kernels;
-  for (const Region& region : cut_regions(optimize(model, {}))) {
-    for (const Alternative& calls : region.alternatives) {
-      for (const Call& call : calls) kernels.emplace(digest_of(call.kernel), call.kernel);
-    }
-  }
+  for (const Kernel& kernel : kernels_in(model)) kernels.emplace(digest_of(kernel), kernel);
   return kernels;
 }
 
