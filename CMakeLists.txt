@@ -29,6 +29,8 @@ endif()
 
 # The typed reference rounds every operation, which contraction into FMAs would undo.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Code that only moves elements reads them as unsigned integers of their size.
+add_compile_options(-fno-strict-aliasing)
 # GCC 12 sees overlaps and overflows in the standard containers that are not there.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-stringop-overflow;-Wno-array-bounds;-Wno-maybe-uninitialized>")
 if(VERITUNE_WERROR)

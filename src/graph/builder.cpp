@@ -1,25 +1,95 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace veritune {
 namespace {
 
-Shape with_rank(const Shape& shape, size_t rank) {
-  return concatenate(Shape(rank - shape.size(), 1), shape);
+void require_one_dtype(Value left, Value right) {
+  if (left.dtype() != right.dtype()) {
+    throw InputError("the operands are {} and {}, but must have one dtype", name_of(left.dtype()),
+                     name_of(right.dtype()));
+  }
+}
+
+Value add_elementwise(Function function, std::vector<Value> operands, DType dtype) {
+  Shape shape;
+  for (const Value operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  for (Value& operand : operands) {
+    if (operand.rank() > 0) operand = reshape(operand, with_rank(operand.shape(), shape.size()));
+  }
+  return operands[0].builder->add(Elementwise{function}, operands, {dtype, shape});
+}
+
+Value apply_widened(Function function, std::vector<Value> operands) {
+  const DType dtype = is_predicate(function) ? DType::boolean : operands[0].dtype();
+  for (Value& operand : operands) operand = widened(operand);
+  return cast(add_elementwise(function, operands, is_narrow(dtype) ? DType::float32 : dtype),
+              dtype);
+}
+
+Value apply_to(Function function, const Operand& a, const Operand& b) {
+  const Value left = a.beside(b);
+  return apply(function, left, b.beside(a));
 }
 
 }  // namespace
+
+Shape with_rank(const Shape& shape, size_t rank) {
+  return concatenate(Shape(rank - shape.size(), 1), shape);
+}
 
 const Node& Value::node() const {
   return builder->graph[id];
 }
 
+Builder::Builder(Builder* outer) : outer_(&outer->innermost()), depth_(outer_->depth_ + 1) {
+  if (depth_ > max_nesting) throw UnsupportedError("loops are nested over {} deep", max_nesting);
+  outer_->inner_ = this;
+}
+
+Builder::~Builder() {
+  if (outer_ != nullptr) outer_->inner_ = nullptr;
+}
+
 Value Builder::add(Operation operation, const std::vector<Value>& operands, TensorType type) {
-  Node node{std::move(operation), {}, std::move(type), "", origin};
-  for (const Value operand : operands) node.operands.push_back(operand.id);
-  return {this, graph.add(std::move(node))};
+  Builder& target = innermost();
+  Node node{std::move(operation), {}, std::move(type), "", outermost().origin};
+  for (const Value operand : operands) node.operands.push_back(target.own(operand).id);
+  return {&target, target.graph.add(std::move(node))};
+}
+
+Value Builder::own(Value value) {
+  if (value.builder == this) return value;
+  ensure(outer_ != nullptr, "a value belongs to this graph or to one around it");
+  value = outer_->own(value);
+  // A constant is copied, so that the body's kernels can pack it.
+  if (outer_->graph.is_constant(value.id)) return {this, copy_constant(value.id)};
+  if (!brought_in_.contains(value.id)) {
+    const Value stand_in = input(fmt::format("outer{}", captures_.size()), value.type());
+    brought_in_[value.id] = stand_in.id;
+    captures_.emplace(stand_in.id, value);
+  }
+  return {this, brought_in_[value.id]};
+}
+
+ValueId Builder::copy_constant(ValueId outer) {
+  const Graph& source = outer_->graph;
+  std::set<ValueId> missing;
+  for (std::vector pending{outer}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (brought_in_.contains(value) || !missing.insert(value).second) continue;
+    pending.insert(pending.end(), source[value].operands.begin(), source[value].operands.end());
+  }
+  for (const ValueId value : missing) {
+    Node node = source[value];
+    for (ValueId& operand : node.operands) operand = brought_in_.at(operand);
+    brought_in_[value] = graph.add(std::move(node));
+  }
+  return brought_in_.at(outer);
 }
 
 Value Builder::input(std::string name, TensorType type) {
@@ -45,21 +115,25 @@ Shape broadcast_shapes(const Shape& first, const Shape& second) {
 }
 
 Value apply(Function function, Value operand) {
-  return operand.builder->add(Elementwise{function}, {operand}, operand.node().type);
+  return apply_widened(function, {operand});
 }
 
 Value apply(Function function, Value left, Value right) {
-  if (left.dtype() != right.dtype()) {
-    throw InputError("the operands are {} and {}, but must have one dtype", name_of(left.dtype()),
-                     name_of(right.dtype()));
-  }
-  const Shape shape = broadcast_shapes(left.shape(), right.shape());
-  const auto aligned = [&](Value operand) {
-    return operand.rank() == 0 ? operand
-                               : reshape(operand, with_rank(operand.shape(), shape.size()));
-  };
-  return left.builder->add(Elementwise{function}, {aligned(left), aligned(right)},
-                           {left.dtype(), shape});
+  require_one_dtype(left, right);
+  return apply_widened(function, {left, right});
+}
+
+Value select(Value condition, Value then, Value otherwise) {
+  require_one_dtype(then, otherwise);
+  return add_elementwise(Function::select, {condition, then, otherwise}, then.dtype());
+}
+
+Value bitcast(Value operand, DType dtype) {
+  return operand.dtype() == dtype ? operand : add_elementwise(Function::bitcast, {operand}, dtype);
+}
+
+Value widened(Value operand) {
+  return is_narrow(operand.dtype()) ? cast(operand, DType::float32) : operand;
 }
 
 Value cast(Value operand, DType dtype) {
@@ -102,7 +176,111 @@ Value reduce(Function combiner, Value operand, const std::vector<size_t>& axes) 
     reduction.access[axis] = Affine::variable(shape.size() + reduction.extents.size());
     reduction.extents.push_back(std::exchange(shape[axis], 1));
   }
-  return operand.builder->add(reduction, {operand}, {operand.dtype(), shape});
+  return reduce(reduction, operand, shape);
+}
+
+Value reduce(const Reduce& reduction, Value operand, const Shape& shape) {
+  const Value terms = widened(operand);
+  return cast(operand.builder->add(reduction, {terms}, {terms.dtype(), shape}), operand.dtype());
+}
+
+Value contract(const Contraction& product, Value left, Value right, const Shape& shape) {
+  require_one_dtype(left, right);
+  const std::vector factors{widened(left), widened(right)};
+  return cast(left.builder->add(product, factors, {factors[0].dtype(), shape}), left.dtype());
+}
+
+Value Operand::beside(const Operand& other) const {
+  if (value_) return *value_;
+  if (!other.value_) throw InternalError("neither operand is a value");
+  return scalar(*other.value_, number_);
+}
+
+Value operator+(Operand a, Operand b) {
+  return apply_to(Function::add, a, b);
+}
+
+Value operator-(Operand a, Operand b) {
+  return apply_to(Function::sub, a, b);
+}
+
+Value operator*(Operand a, Operand b) {
+  return apply_to(Function::mul, a, b);
+}
+
+Value operator/(Operand a, Operand b) {
+  return apply_to(Function::div, a, b);
+}
+
+Value operator&(Operand a, Operand b) {
+  return apply_to(Function::bit_and, a, b);
+}
+
+Value operator|(Operand a, Operand b) {
+  return apply_to(Function::bit_or, a, b);
+}
+
+Value operator^(Operand a, Operand b) {
+  return apply_to(Function::bit_xor, a, b);
+}
+
+Value max(Operand a, Operand b) {
+  return apply_to(Function::max, a, b);
+}
+
+Value min(Operand a, Operand b) {
+  return apply_to(Function::min, a, b);
+}
+
+Value less(Operand a, Operand b) {
+  return apply_to(Function::less, a, b);
+}
+
+Value equal(Operand a, Operand b) {
+  return apply_to(Function::equal, a, b);
+}
+
+Value less_or_equal(Operand a, Operand b) {
+  const Value is_less = less(a, b);
+  return is_less | equal(a, b);
+}
+
+Value where(Value condition, Operand then, Operand otherwise) {
+  const Value first = then.beside(otherwise);
+  return select(condition, first, otherwise.beside(then));
+}
+
+Value operator-(Value a) {
+  return apply(Function::neg, a);
+}
+
+Value operator!(Value a) {
+  if (a.dtype() != DType::boolean) throw InputError("{} is not bool", name_of(a.dtype()));
+  return a ^ 1;
+}
+
+Value abs(Value a) {
+  return apply(Function::abs, a);
+}
+
+Value floor(Value a) {
+  return apply(Function::floor, a);
+}
+
+Value sqrt(Value a) {
+  return apply(Function::sqrt, a);
+}
+
+Value exp(Value a) {
+  return apply(Function::exp, a);
+}
+
+Value log(Value a) {
+  return apply(Function::log, a);
+}
+
+Value tanh(Value a) {
+  return apply(Function::tanh, a);
 }
 
 }  // namespace veritune

@@ -1,7 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
-#include <array>
+
 #include <limits>
 #include <utility>
 
@@ -9,30 +9,15 @@
 #include "support/text.h"
 
 namespace veritune {
-namespace {
-
-// In the order of the enumeration, which has the binary functions first.
-constexpr std::array<std::string_view, 11> function_names{"add", "sub", "mul",  "div", "max", "min",
-                                                          "neg", "abs", "sqrt", "exp", "cast"};
-
-}  // namespace
-
-std::string_view name_of(Function function) {
-  return function_names[static_cast<size_t>(function)];
-}
-
-std::optional<Function> function_named(std::string_view name) {
-  const auto* found = std::ranges::find(function_names, name);
-  if (found == function_names.end()) return std::nullopt;
-  return static_cast<Function>(found - function_names.begin());
-}
-
-size_t arity_of(Function function) {
-  return function <= Function::min ? 2 : 1;
-}
 
 ValueId Graph::add(Node node) {
+  if (size() == max_nodes) {
+    throw UnsupportedError("the model comes to more than {} primitive nodes", max_nodes);
+  }
   validate(*this, node);
+  is_constant_.push_back(!node.is<Input>() && std::ranges::all_of(node.operands, [&](ValueId it) {
+    return is_constant(it);
+  }));
   if (node.is<Input>()) inputs_.push_back(nodes_.size());
   nodes_.push_back(std::move(node));
   return nodes_.size() - 1;
@@ -58,9 +43,33 @@ Signature input_signature(const Graph& graph) {
   return signature;
 }
 
+Signature output_signature(const Graph& graph) {
+  Signature signature;
+  for (const auto& [name, value] : graph.outputs()) signature.push_back({name, graph[value].type});
+  return signature;
+}
+
+std::vector<const Graph*> graphs_in(const Graph& graph) {
+  std::vector<const Graph*> graphs{&graph};
+  for (const Node& node : graph.nodes()) {
+    if (const auto* repeat = node.as<Repeat>()) {
+      std::ranges::copy(graphs_in(*repeat->body), std::back_inserter(graphs));
+    }
+  }
+  return graphs;
+}
+
+std::optional<size_t> swept_axis(const Node& node) {
+  if (const auto* scatter = node.as<Scatter>()) return scatter->axis;
+  if (const auto* prefix = node.as<Prefix>()) return prefix->axis;
+  if (const auto* sort = node.as<Sort>()) return sort->axis;
+  return std::nullopt;
+}
+
 double identity_of(Function combiner) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   if (combiner == Function::add) return 0;
+  if (combiner == Function::mul) return 1;
   return combiner == Function::max ? -infinity : infinity;
 }
 
@@ -76,12 +85,16 @@ Access access_of(const Graph& graph, const Node& node, size_t operand) {
   if (const auto* product = node.as<Contraction>()) {
     return operand == 0 ? product->left : product->right;
   }
-  ensure(node.is<Elementwise>(), "the node indexes its operands");
+  ensure(node.is<Elementwise>() || node.is<Gather>() || swept_axis(node),
+         "the node indexes its operands");
   const Shape& shape = graph[node.operands[operand]].shape();
   Access access = identity_access(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != node.shape()[axis]) access[axis] = 0;
+    const Shape& walked =
+        node.is<Scatter>() && operand > 0 ? graph[node.operands[2]].shape() : node.shape();
+    if (shape[axis] != walked[axis]) access[axis] = 0;
   }
+  if (node.is<Gather>() && operand == 0) access[node.as<Gather>()->axis] = 0;
   return access;
 }
 
@@ -101,6 +114,25 @@ std::vector<std::vector<ValueId>> users_of(const Graph& graph) {
     for (const ValueId operand : graph[user].operands) users[operand].push_back(user);
   }
   return users;
+}
+
+std::vector<bool> needed_for(const Graph& graph, const std::vector<ValueId>& wanted,
+                             const std::function<bool(ValueId)>& given) {
+  std::vector<bool> needed(graph.size());
+  for (const ValueId value : wanted) needed[value] = true;
+  for (ValueId value = graph.size(); value-- > 0;) {
+    if (given && given(value)) continue;
+    if (graph[value].is<Require>()) needed[value] = true;
+    if (!needed[value]) continue;
+    for (const ValueId operand : graph[value].operands) needed[operand] = true;
+  }
+  return needed;
+}
+
+std::vector<ValueId> output_values(const Graph& graph) {
+  std::vector<ValueId> values;
+  for (const Output& output : graph.outputs()) values.push_back(output.value);
+  return values;
 }
 
 std::vector<bool> output_flags(const Graph& graph) {

@@ -1,20 +1,26 @@
 // The graph IR: static shapes, single assignment, one result per node, operands before users.
 //
-// Evaluation
+// Evaluation (docs/semantics.md has the details)
 //  - Every primitive has one defined result for every input, and rounds to its dtype.
-//  - The terms of a sum may be added in any order, and a product may be fused into the addition
-//    that follows it. Nothing else may be reassociated. The sign of a zero is not defined.
+//  - The terms of a sum or a product may be combined in any order, and a product may be fused into
+//    the addition that follows it. Nothing else may be reassociated. The sign of a zero is not
+//    defined, nor which NaN a NaN is.
 //  - `max` and `min` propagate NaN.
-//  - Integers wrap. Division truncates; by zero it gives 0, and MIN / -1 gives MIN.
+//  - Integers wrap. Division truncates; by zero it gives 0, as does the remainder, and MIN / -1
+//    gives MIN. A shift by the width or more gives 0, or -1 for a negative value shifted right.
 //  - A cast from float to integer truncates, saturates, and takes NaN to 0.
+//  - float16 and bfloat16 are moved, selected and cast, but never computed with.
 //
 // Indexing
 //  - An Access is written over the node's axes: first those of its result, then those it reduces.
-//  - An index may leave its operand. A View then reads its `fill`, a Contraction reads zero, and
-//    a Reduce leaves the term out.
+//  - An index may leave its operand. A View then reads its `fill`, a Contraction and a Gather read
+//    zero, and a Reduce and a Scatter leave the term out. Where that is an error, a Require says
+//    so.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +28,7 @@
 #include <vector>
 
 #include "tensor/affine.h"
+#include "tensor/function.h"
 #include "tensor/signature.h"
 #include "tensor/tensor.h"
 
@@ -30,11 +37,10 @@ namespace veritune {
 /// A node's position in its graph, which also names its result.
 using ValueId = size_t;
 
-enum class Function : uint8_t { add, sub, mul, div, max, min, neg, abs, sqrt, exp, cast };
+inline constexpr size_t max_nodes = 1'000'000;
+inline constexpr size_t max_nesting = 16;
 
-std::string_view name_of(Function function);
-std::optional<Function> function_named(std::string_view name);
-size_t arity_of(Function function);
+class Graph;
 
 struct Input {};
 
@@ -60,7 +66,7 @@ struct Concat {
   size_t axis;
 };
 
-/// Combines terms with `add`, `max` or `min`. Pooling is this too.
+/// Combines terms with `add`, `mul`, `max` or `min`. Pooling is this too.
 struct Reduce {
   Function combiner;
   Shape extents;
@@ -74,8 +80,56 @@ struct Contraction {
   Access right;
 };
 
-using Operation =
-    std::variant<Input, Constant, Elementwise, Reshape, View, Concat, Reduce, Contraction>;
+/// result[i] = source[i, but indices[i] along `axis`]. The indices are int64. Both operands have
+/// the result's rank, and broadcast along their extents of 1.
+struct Gather {
+  size_t axis;
+};
+
+/// Of a target, int64 indices and updates. Starting from the target, for each i in row-major
+/// order, result[i, but indices[i] along `axis`] takes in updates[i], or without a combiner
+/// becomes it. The updates differ from the target along `axis` only; the indices broadcast to them.
+struct Scatter {
+  size_t axis;
+  std::optional<Function> combiner;
+};
+
+/// Each element combined with all those before it along `axis`.
+struct Prefix {
+  Function combiner;
+  size_t axis;
+};
+
+/// The int64 positions along `axis` that put integers in ascending order, and equal ones in theirs.
+struct Sort {
+  size_t axis;
+};
+
+/// Ends the run with an InputError unless its operand, an int64 scalar, is 0. The error is the
+/// message, with the operand in place of "{}". It counts even if nothing reads its result.
+struct Require {
+  std::string message;
+};
+
+/// Runs `body` up to `trips` times, and gives the int64 number of times that it did.
+///
+/// The body takes the number of the trip and then the node's operands, of which the first `states`
+/// are replaced by its first outputs from one trip to the next. Each further output is a row of a
+/// stack. A conditional loop has no stacks, and ends once its first state, a bool, is false.
+struct Repeat {
+  std::shared_ptr<const Graph> body;
+  int64_t trips;
+  size_t states;
+  bool is_conditional = false;
+};
+
+/// Of a Repeat: the last value of a state, or a stack, by its position among the body's outputs.
+struct Result {
+  size_t position;
+};
+
+using Operation = std::variant<Input, Constant, Elementwise, Reshape, View, Concat, Reduce,
+                               Contraction, Gather, Scatter, Prefix, Sort, Require, Repeat, Result>;
 
 struct Node {
   Operation operation;
@@ -96,6 +150,11 @@ struct Node {
     return is<Elementwise>() && as<Elementwise>()->function == function;
   }
   bool reduces() const { return is<Reduce>() || is<Contraction>(); }
+  bool sums() const {
+    return is<Contraction>() || (is<Reduce>() && as<Reduce>()->combiner == Function::add);
+  }
+  /// Whether the runtime carries it out itself, and no kernel.
+  bool controls() const { return is<Require>() || is<Repeat>(); }
   const Shape& shape() const { return type.shape; }
 };
 
@@ -113,6 +172,9 @@ class Graph {
   /// Names a value that has no name yet.
   void name(ValueId value, const std::string& name);
 
+  /// Whether it depends on no input.
+  bool is_constant(ValueId value) const { return is_constant_[value]; }
+
   const Node& operator[](ValueId value) const { return nodes_[value]; }
   size_t size() const { return nodes_.size(); }
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -121,19 +183,29 @@ class Graph {
 
  private:
   std::vector<Node> nodes_;
+  std::vector<bool> is_constant_;
   std::vector<ValueId> inputs_;
   std::vector<Output> outputs_;
 };
 
 Signature input_signature(const Graph& graph);
 
-/// The result of combining no terms.
+Signature output_signature(const Graph& graph);
+
+/// The graph, and then every body in it, each before those inside it.
+std::vector<const Graph*> graphs_in(const Graph& graph);
+
+/// The axis of a Scatter, a Prefix or a Sort, along which each is worked through in order.
+std::optional<size_t> swept_axis(const Node& node);
+
+/// The result of combining no terms, as Scalar::of takes it.
 double identity_of(Function combiner);
 
 /// The extents of the axes that a node reduces; none if it does not reduce.
 Shape reduced_extents(const Node& node);
 
-/// How a View, Reduce, Contraction or Elementwise reads one of its operands.
+/// How a node reads one of its operands. Along its own axis, a Gather's index for its source is 0,
+/// and the nodes that sweep an axis have the position that they have reached.
 Access access_of(const Graph& graph, const Node& node, size_t operand);
 
 /// The value of a constant of rank 0.
@@ -144,6 +216,13 @@ ValueId storage_of(const Graph& graph, ValueId value);
 
 /// For each value, the nodes that read it, once per reading.
 std::vector<std::vector<ValueId>> users_of(const Graph& graph);
+
+/// For each value, whether a Require or one of the `wanted` values depends on it. What a `given`
+/// value depends on does not count.
+std::vector<bool> needed_for(const Graph& graph, const std::vector<ValueId>& wanted,
+                             const std::function<bool(ValueId)>& given = nullptr);
+
+std::vector<ValueId> output_values(const Graph& graph);
 
 /// For each value, whether it is an output.
 std::vector<bool> output_flags(const Graph& graph);

@@ -23,10 +23,32 @@ std::string_view without_byte_order_mark(std::string_view text) {
   return text.starts_with(mark) ? text.substr(mark.size()) : text;
 }
 
+/// The lines that say something, in turn.
+class Lines {
+ public:
+  explicit Lines(std::string_view text) : rest_(without_byte_order_mark(text)) {}
+
+  int number() const { return number_; }
+
+  std::optional<Scanner> next() {
+    while (!rest_.empty()) {
+      ++number_;
+      if (Scanner line(take_line(rest_)); !line.at_end()) return line;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::string_view rest_;
+  int number_ = 0;
+};
+
+Graph parse_block(Lines& lines, size_t depth);
+
 class LineParser {
  public:
-  LineParser(std::string_view line, Graph& graph, Labels& labels)
-      : scanner_(line), graph_(graph), labels_(labels) {}
+  LineParser(Scanner line, Graph& graph, Labels& labels, Lines& lines, size_t depth)
+      : scanner_(line), graph_(graph), labels_(labels), lines_(lines), depth_(depth) {}
 
   void statement() {
     if (scanner_.accept("output")) {
@@ -50,6 +72,11 @@ class LineParser {
     if (scanner_.accept("name")) node_.name = scanner_.quoted();
     if (scanner_.accept("from")) node_.origin = scanner_.quoted();
     if (node_.is<Input>() && node_.name.empty()) node_.name = label;
+    if (auto* repeat = std::get_if<Repeat>(&node_.operation)) {
+      scanner_.expect("{");
+      if (!scanner_.at_end()) scanner_.fail("the end of the line");
+      repeat->body = std::make_shared<const Graph>(parse_block(lines_, depth_ + 1));
+    }
     if (!labels_.emplace(label, graph_.add(node_)).second) {
       throw InputError("%{} is defined twice", label);
     }
@@ -77,15 +104,38 @@ class LineParser {
       operands();
       return Reshape{};
     }
-    if (keyword == "concat") {
+    if (keyword == "concat") return Concat{operands_and_axis()};
+    if (keyword == "gather") return Gather{operands_and_axis()};
+    if (keyword == "sort") return Sort{operands_and_axis()};
+    if (keyword == "prefix") return Prefix{function(scanner_.word()), operands_and_axis()};
+    if (keyword == "scatter") {
+      const std::string_view mode = scanner_.word();
+      return Scatter{operands_and_axis(),
+                     mode == "replace" ? std::nullopt : std::optional(function(mode))};
+    }
+    if (keyword == "require") {
       operands();
-      scanner_.expect("axis");
-      return Concat{scanner_.number<size_t>()};
+      scanner_.expect("else");
+      return Require{scanner_.quoted()};
+    }
+    if (keyword == "repeat") return repeat();
+    if (keyword == "result") {
+      const Result result{scanner_.number<size_t>()};
+      operands();
+      return result;
     }
     const Elementwise elementwise{function(keyword)};
     operands();
     return elementwise;
   }
+
+  size_t operands_and_axis() {
+    operands();
+    scanner_.expect("axis");
+    return scanner_.number<size_t>();
+  }
+
+  Repeat repeat();
 
   static Function function(std::string_view name) {
     if (const auto found = function_named(name)) return *found;
@@ -123,16 +173,31 @@ class LineParser {
   Tensor elements() {
     if (scanner_.accept("...")) throw InputError("the text was printed without its weights");
     if (scanner_.accept("hex")) {
-      Tensor tensor(node_.type);
-      scanner_.hex(tensor.bytes());
-      return tensor;
+      return Tensor::from_bytes(node_.type, scanner_.hex(node_.type.byte_count()));
     }
+    const std::vector<Scalar> numbers = list([&] { return element(); });
+    if (std::ssize(numbers) != element_count(node_.shape())) {
+      throw InputError("{} cannot hold {} numbers", to_string(node_.type), numbers.size());
+    }
+    Tensor tensor(node_.type);
+    const size_t size = size_of(tensor.dtype());
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      std::memcpy(&tensor.bytes()[i * size], &numbers[i].bits, size);
+    }
+    return tensor;
+  }
+
+  Scalar element() {
     return with_number_type(node_.type.dtype, [&]<class Number>(Number) {
-      const std::vector<Number> numbers = list([&] { return scanner_.number<Number>(); });
-      if (std::ssize(numbers) != element_count(node_.shape())) {
-        throw InputError("{} cannot hold {} numbers", to_string(node_.type), numbers.size());
+      if constexpr (std::is_same_v<Number, bool>) {
+        const auto digit = scanner_.number<uint8_t>();
+        if (digit > 1) throw InputError("a bool is 0 or 1, not {}", digit);
+        return Scalar::of(digit == 1);
+      } else if constexpr (is_narrow_float<Number>) {
+        return Scalar::of(Number(scanner_.number<double>()));
+      } else {
+        return Scalar::of(scanner_.number<Number>());
       }
-      return Tensor::of(node_.shape(), numbers);
     });
   }
 
@@ -185,8 +250,33 @@ class LineParser {
   Scanner scanner_;
   Graph& graph_;
   Labels& labels_;
+  Lines& lines_;
+  size_t depth_;
   Node node_;
 };
+
+Repeat LineParser::repeat() {
+  Repeat loop{nullptr, scanner_.number<int64_t>(), 0, scanner_.accept("while")};
+  scanner_.expect("carry");
+  loop.states = scanner_.number<size_t>();
+  node_.operands = list([&] { return value(); });
+  return loop;
+}
+
+Graph parse_block(Lines& lines, size_t depth) {
+  if (depth > max_nesting) throw UnsupportedError("loops are nested over {} deep", max_nesting);
+  Graph graph;
+  Labels labels;
+  while (std::optional<Scanner> line = lines.next()) {
+    if (depth > 0 && line->accept("}")) {
+      if (!line->at_end()) line->fail("the end of the line");
+      return graph;
+    }
+    LineParser(*line, graph, labels, lines, depth).statement();
+  }
+  if (depth > 0) throw InputError("a loop's body has no closing brace; is the text truncated?");
+  return graph;
+}
 
 void parse_header(Scanner scanner) {
   scanner.expect(graph_text_magic);
@@ -200,30 +290,18 @@ void parse_header(Scanner scanner) {
 }  // namespace
 
 bool is_graph_text(std::string_view content) {
-  for (content = without_byte_order_mark(content); !content.empty();) {
-    Scanner line(take_line(content));
-    if (!line.at_end()) return line.accept(graph_text_magic);
-  }
-  return false;
+  std::optional<Scanner> first = Lines(content).next();
+  return first && first->accept(graph_text_magic);
 }
 
 Graph parse_graph(std::string_view text) {
+  Lines lines(text);
   Graph graph;
-  Labels labels;
-  bool has_header = false;
-  text = without_byte_order_mark(text);
-  for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_line(text);
-    if (Scanner(line).at_end()) continue;
-    try {
-      if (std::exchange(has_header, true)) {
-        LineParser(line, graph, labels).statement();
-      } else {
-        parse_header(Scanner(line));
-      }
-    } catch (const InputError& error) {
-      throw InputError("line {}: {}", number, error.what());
-    }
+  try {
+    if (const std::optional<Scanner> header = lines.next()) parse_header(*header);
+    graph = parse_block(lines, 0);
+  } catch (const InputError& error) {
+    throw InputError("line {}: {}", lines.number(), error.what());
   }
   if (graph.outputs().empty()) throw InputError("the graph has no output; is it truncated?");
   return graph;

@@ -20,12 +20,10 @@ std::string print_hex(std::span<const std::byte> bytes) {
 }
 
 std::string print_elements(const Tensor& tensor, Weights weights) {
-  const DType dtype = tensor.dtype();
-  const bool is_number = dtype == DType::float32 || dtype == DType::float64 ||
-                         dtype == DType::int32 || dtype == DType::int64;
-  if (is_number && tensor.size() <= most_decimal_elements) {
-    return with_number_type(
-        dtype, [&]<class Number>(Number) { return "[" + join(tensor.elements<Number>()) + "]"; });
+  if (tensor.size() <= most_decimal_elements) {
+    std::vector<std::string> numbers;
+    for (int64_t i = 0; i < tensor.size(); ++i) numbers.push_back(to_string(tensor.element(i)));
+    return "[" + join(numbers) + "]";
   }
   return weights == Weights::included ? print_hex(tensor.bytes()) : "...";
 }
@@ -62,32 +60,62 @@ std::string print_operation(const Node& node, Weights weights) {
       [&](const Contraction& product) {
         return fmt::format("contract {}, {} over {}", read(0, product.left), read(1, product.right),
                            to_string(product.extents));
-      });
+      },
+      [&](const Gather& gather) { return fmt::format("gather {} axis {}", operands, gather.axis); },
+      [&](const Scatter& scatter) {
+        return fmt::format("scatter {} {} axis {}",
+                           scatter.combiner ? name_of(*scatter.combiner) : "replace", operands,
+                           scatter.axis);
+      },
+      [&](const Prefix& prefix) {
+        return fmt::format("prefix {} {} axis {}", name_of(prefix.combiner), operands, prefix.axis);
+      },
+      [&](const Sort& sort) { return fmt::format("sort {} axis {}", operands, sort.axis); },
+      [&](const Require& require) {
+        return fmt::format("require {} else {}", operands, quote(require.message));
+      },
+      [&](const Repeat& repeat) {
+        return fmt::format("repeat {}{} carry {} [{}]", repeat.trips,
+                           repeat.is_conditional ? " while" : "", repeat.states, operands);
+      },
+      [&](const Result& result) { return fmt::format("result {} {}", result.position, operands); });
+}
+
+void print_lines(const Graph& graph, Weights weights, const std::string& margin,
+                 std::string& text) {
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    text += fmt::format("{}%{}: {} = ", margin, value, to_string(node.type));
+    text += print_operation(node, weights);
+    if (!node.name.empty()) text += " name " + quote(node.name);
+    if (!node.origin.empty()) text += " from " + quote(node.origin);
+    if (const auto* repeat = node.as<Repeat>()) {
+      text += " {\n";
+      print_lines(*repeat->body, weights, margin + "  ", text);
+      text += margin + "}";
+    }
+    text += '\n';
+  }
+  for (const Output& output : graph.outputs()) {
+    text += fmt::format("{}output {} = %{}\n", margin, quote(output.name), output.value);
+  }
 }
 
 }  // namespace
 
 std::string print_graph(const Graph& graph, Weights weights) {
   std::string text = fmt::format("{} {}\n", graph_text_magic, graph_text_version);
-  for (ValueId value = 0; value < graph.size(); ++value) {
-    const Node& node = graph[value];
-    text += fmt::format("%{}: {} = ", value, to_string(node.type));
-    text += print_operation(node, weights);
-    if (!node.name.empty()) text += " name " + quote(node.name);
-    if (!node.origin.empty()) text += " from " + quote(node.origin);
-    text += '\n';
-  }
-  for (const Output& output : graph.outputs()) {
-    text += fmt::format("output {} = %{}\n", quote(output.name), output.value);
-  }
+  print_lines(graph, weights, "", text);
   return text;
 }
 
 std::string digest_of(const Graph& graph) {
   Digest digest;
   digest.add(print_graph(graph, Weights::elided));
-  for (const Node& node : graph.nodes()) {
-    if (const auto* constant = node.as<Constant>()) digest.add(constant->value.bytes());
+  for (const Graph* part : graphs_in(graph)) {
+    for (const Node& node : part->nodes()) {
+      if (const auto* constant = node.as<Constant>()) digest.add(constant->value.bytes());
+    }
   }
   return digest.hex();
 }

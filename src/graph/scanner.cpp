@@ -71,9 +71,11 @@ std::byte Scanner::hex_byte() {
   return static_cast<std::byte>(value);
 }
 
-void Scanner::hex(std::span<std::byte> bytes) {
+std::vector<std::byte> Scanner::hex(int64_t count) {
   skip_space();
-  for (std::byte& byte : bytes) byte = hex_byte();
+  std::vector<std::byte> bytes;  // grows with the text, whatever size the type claims
+  while (std::ssize(bytes) < count) bytes.push_back(hex_byte());
+  return bytes;
 }
 
 void Scanner::fail(std::string_view expected) const {

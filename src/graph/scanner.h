@@ -2,9 +2,10 @@
 
 #include <charconv>
 #include <cstddef>
-#include <span>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace veritune {
 
@@ -27,7 +28,7 @@ class Scanner {
   std::string quoted();
 
   /// Two hexadecimal digits for each byte.
-  void hex(std::span<std::byte> bytes);
+  std::vector<std::byte> hex(int64_t count);
 
   template <class Number>
   Number number() {

@@ -29,20 +29,13 @@ class Rules {
 
   void operator()(const Elementwise& elementwise) const {
     const Function function = elementwise.function;
-    require_operands(arity_of(function));
-    if (function == Function::sqrt || function == Function::exp) require_floats();
-    Shape shape;
+    require_count(arity_of(function));
+    require_dtypes(function);
+    std::vector<Shape> shapes;
     for (size_t position = 0; position < node_.operands.size(); ++position) {
-      const Shape& own = operand(position);
-      if (shape.empty()) shape = own;
-      if (own.empty()) continue;
-      require(own.size() == shape.size(), "operands have one rank, or are scalars");
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] == 1) shape[axis] = own[axis];
-        require(own[axis] == shape[axis] || own[axis] == 1, "operands broadcast together");
-      }
+      if (!operand(position).empty()) shapes.push_back(operand(position));
     }
-    require(shape == node_.shape(), "the result has its operands' shape");
+    require_broadcast(shapes, node_.shape());
   }
 
   void operator()(const Reshape&) const {
@@ -54,17 +47,18 @@ class Rules {
   void operator()(const View& view) const {
     require_operands(1);
     require_access(view.access, 0);
-    require(is_float(node_.type.dtype) || std::abs(view.fill) < 0x1p31, "the fill fits the dtype");
+    require(is_float(node_.type.dtype) ||
+                Scalar::of(node_.type.dtype, view.fill).as<double>() == view.fill,
+            "the fill fits the dtype");
   }
 
   void operator()(const Concat& concat) const {
     require(!node_.operands.empty(), "a concat has operands");
     require_operands(node_.operands.size());
-    require(concat.axis < node_.shape().size(), "the axis of a concat exists");
+    require_axis(concat.axis);
     int64_t total = 0;
     for (size_t position = 0; position < node_.operands.size(); ++position) {
       Shape shape = operand(position);
-      require(shape.size() == node_.shape().size(), "operands have the result's rank");
       total += std::exchange(shape[concat.axis], node_.shape()[concat.axis]);
       require(shape == node_.shape(), "operands differ along the joined axis only");
     }
@@ -73,21 +67,91 @@ class Rules {
 
   void operator()(const Reduce& reduce) const {
     require_operands(1);
-    require_floats();
-    require(reduce.combiner == Function::add || reduce.combiner == Function::max ||
-                reduce.combiner == Function::min,
-            "a reduction combines with add, max or min");
+    require_combiner(reduce.combiner);
     require_access(reduce.access, 0);
   }
 
   void operator()(const Contraction& contraction) const {
     require_operands(2);
-    require_floats();
+    require_domain(Function::mul, node_.type.dtype);
     require_access(contraction.left, 0);
     require_access(contraction.right, 1);
   }
 
+  void operator()(const Gather& gather) const {
+    require_count(2);
+    require_axis(gather.axis);
+    require(dtype(0) == node_.type.dtype && dtype(1) == DType::int64,
+            "a gather has its source's dtype, and int64 indices");
+    Shape source = operand(0);
+    source[gather.axis] = 1;
+    require_broadcast({source, operand(1)}, node_.shape());
+  }
+
+  void operator()(const Scatter& scatter) const {
+    require_count(3);
+    require_axis(scatter.axis);
+    if (scatter.combiner) require_combiner(*scatter.combiner);
+    Shape updates = node_.shape();
+    updates[scatter.axis] = operand(2)[scatter.axis];
+    require(operand(0) == node_.shape() && operand(2) == updates,
+            "the updates differ from the target along one axis only");
+    require(dtype(0) == node_.type.dtype && dtype(2) == dtype(0) && dtype(1) == DType::int64,
+            "a scatter has the dtype of its target and its updates, and int64 indices");
+    require_broadcast({operand(1), updates}, updates);
+  }
+
+  void operator()(const Prefix& prefix) const {
+    require_operands(1);
+    require_axis(prefix.axis);
+    require_combiner(prefix.combiner);
+    require(operand(0) == node_.shape(), "the result has its operand's shape");
+  }
+
+  void operator()(const Sort& sort) const {
+    require_count(1);
+    require_axis(sort.axis);
+    require(is_integer(dtype(0)) && node_.type == TensorType{DType::int64, operand(0)},
+            "a sort gives an int64 position for each integer");
+  }
+
+  void operator()(const Require&) const {
+    require_operands(1);
+    require(node_.type == TensorType{DType::int64, {}} && operand(0).empty(),
+            "a requirement is on an int64 scalar");
+  }
+
+  void operator()(const Repeat& repeat) const {
+    const Signature inputs = input_signature(*repeat.body);
+    const Signature outputs = output_signature(*repeat.body);
+    const TensorType count{DType::int64, {}};
+    require(node_.type == count && repeat.trips >= 0, "a loop counts its trips in an int64 scalar");
+    require(inputs.size() == 1 + node_.operands.size() && inputs[0].type == count,
+            "a body takes the number of the trip, and then the loop's operands");
+    require(repeat.states <= std::min(node_.operands.size(), outputs.size()),
+            "each state has a first value and a next one");
+    for (size_t i = 0; i < node_.operands.size(); ++i) {
+      const TensorType& type = graph_[node_.operands[i]].type;
+      require(inputs[1 + i].type == type, "the operands have the types that the body takes");
+      require(i >= repeat.states || outputs[i].type == type, "a state keeps its type");
+    }
+    require(!repeat.is_conditional || (repeat.states > 0 && repeat.states == outputs.size() &&
+                                       outputs[0].type == TensorType{DType::boolean, {}}),
+            "a conditional loop has no stacks, and a bool scalar as its first state");
+  }
+
+  void operator()(const Result& result) const {
+    require_count(1);
+    const auto* repeat = graph_[node_.operands[0]].as<Repeat>();
+    require(repeat != nullptr && result.position < repeat->body->outputs().size(),
+            "a result is one of a loop's");
+    TensorType type = (*repeat->body)[repeat->body->outputs()[result.position].value].type;
+    if (result.position >= repeat->states) type.shape = concatenate({repeat->trips}, type.shape);
+    require(node_.type == type, "a result has the type of its state or its stack");
+  }
+
  private:
+  DType dtype(size_t position) const { return graph_[node_.operands[position]].type.dtype; }
   const Shape& operand(size_t position) const { return graph_[node_.operands[position]].shape(); }
 
   void require(bool holds, std::string_view rule) const {
@@ -97,18 +161,65 @@ class Rules {
                      to_string(node_.type), rule);
   }
 
-  void require_operands(size_t count) const {
-    require(node_.operands.size() == count, fmt::format("the operation has {} operands", count));
-    if (node_.applies(Function::cast)) return;
-    for (const ValueId value : node_.operands) {
-      require(graph_[value].type.dtype == node_.type.dtype, "operands have the result's dtype");
+  void require_count(size_t count) const {
+    if (node_.operands.size() != count) {
+      require(false, fmt::format("the operation has {} operands", count));
     }
   }
 
-  void require_floats() const {
-    if (!is_float(node_.type.dtype)) {
-      throw UnsupportedError("it is not supported on {}", name_of(node_.type.dtype));
+  void require_operands(size_t count) const {
+    require_count(count);
+    for (size_t position = 0; position < count; ++position) {
+      require(dtype(position) == node_.type.dtype, "operands have the result's dtype");
     }
+  }
+
+  static void require_domain(Function function, DType dtype) {
+    if (!is_defined_on(function, dtype)) {
+      throw InputError("{} is not defined on {}", name_of(function), name_of(dtype));
+    }
+  }
+
+  void require_dtypes(Function function) const {
+    const DType own = dtype(node_.operands.size() - 1);
+    const DType result = node_.type.dtype;
+    require_domain(function, own);
+    if (function == Function::cast) return;
+    if (function == Function::bitcast) {
+      require_domain(function, result);
+      return require(size_of(own) == size_of(result), "a bitcast keeps the size");
+    }
+    const bool selects = function == Function::select;
+    require(!selects || dtype(0) == DType::boolean, "a condition is a bool");
+    require(dtype(selects ? 1 : 0) == own, "operands have one dtype");
+    require(result == (is_predicate(function) ? DType::boolean : own),
+            "the result has its operands' dtype, or is a comparison's bool");
+  }
+
+  void require_combiner(Function combiner) const {
+    require(combiner == Function::add || combiner == Function::mul || combiner == Function::max ||
+                combiner == Function::min,
+            "terms are combined with add, mul, max or min");
+    require_domain(combiner, node_.type.dtype);
+  }
+
+  void require_axis(size_t axis) const {
+    require(axis < node_.shape().size(), "the axis exists");
+    for (size_t position = 0; position < node_.operands.size(); ++position) {
+      require(operand(position).size() == node_.shape().size(), "operands have the result's rank");
+    }
+  }
+
+  void require_broadcast(const std::vector<Shape>& operands, const Shape& result) const {
+    Shape shape = operands.empty() ? Shape() : operands.front();
+    for (const Shape& own : operands) {
+      require(own.size() == shape.size(), "operands have one rank, or are scalars");
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] == 1) shape[axis] = own[axis];
+        require(own[axis] == shape[axis] || own[axis] == 1, "operands broadcast together");
+      }
+    }
+    require(shape == result, "the result has its operands' shape");
   }
 
   void require_access(const Access& access, size_t position) const {

@@ -7,16 +7,6 @@
 namespace veritune {
 namespace {
 
-/// Whether the view lists all of its operand's elements in their own order.
-bool only_reshapes(const Node& view, const Shape& operand) {
-  const Access& access = view.as<View>()->access;
-  const std::vector<Interval> ranges = ranges_of(view.shape());
-  const Affine moved = flatten(access, dense_strides(operand)) -
-                       flatten(identity_access(ranges.size()), dense_strides(view.shape()));
-  return element_count(view.shape()) == element_count(operand) &&
-         stays_inside(access, operand, ranges) && moved.bounds(ranges) == Interval{0, 0};
-}
-
 /// Whether the view is its operand, whole, with zeros around it.
 bool only_pads_with_zeros(const Node& view, const Shape& operand) {
   const View* map = view.as<View>();
@@ -54,7 +44,9 @@ class Simplifier {
     return rewriter_.run([&](ValueId old) {
       const Node& node = graph_[old];
       const std::vector<Value> operands = rewriter_.operands(old);
-      if (node.is<Reshape>() || (node.is<View>() && only_reshapes(node, operands[0].shape()))) {
+      if (node.is<Reshape>() ||
+          (node.is<View>() &&
+           only_reshapes(node.as<View>()->access, operands[0].shape(), node.shape()))) {
         return reshape_once(operands[0], node.shape());
       }
       if (node.applies(Function::cast)) return cast(operands[0], node.type.dtype);

@@ -1,9 +1,10 @@
 #include "reference/contraction.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 
+#include "reference/elementwise.h"
 #include "reference/indexing.h"
+#include "reference/matrices.h"
 
 namespace veritune::reference {
 namespace {
@@ -12,9 +13,6 @@ using Axes = std::vector<size_t>;
 
 /// Beyond this, an operand's matrix is gathered a slice at a time.
 constexpr int64_t most_gathered = int64_t{1} << 20;
-
-/// Up to this many terms, Eigen's blocks do not make a sum much more accurate.
-constexpr int64_t longest_short_sum = 1024;
 
 /// The contraction as a batch of matrix products: [batch][rows] x [batch][columns] over [terms].
 /// Axes of extent 1 are in none of the groups.
@@ -67,7 +65,6 @@ Access matrix_access(const Access& access, const Groups& groups, const Shape& po
 template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
               const Groups& groups, bool term_by_term, Number* result) {
-  using Matrix = Eigen::Matrix<Number, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const int64_t rows = groups.size_of(groups.rows);
   const int64_t columns = groups.size_of(groups.columns);
   const int64_t terms = groups.size_of(groups.terms);
@@ -86,20 +83,9 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    const Eigen::Map<const Matrix> first(a.elements<Number>().data(), rows, terms);
-    const Eigen::Map<const Matrix> second(b.elements<Number>().data(), columns, terms);
-    Eigen::Map<Matrix> sums(result, rows, columns);
-    if (term_by_term && terms > longest_short_sum) {
-      const Matrix by_term = second.transpose();
-      sums.setZero();
-      for (int64_t term = 0; term < terms; ++term) {
-        for (int64_t row = 0; row < rows; ++row) {
-          sums.row(row) += first(row, term) * by_term.row(term);
-        }
-      }
-    } else {
-      sums.noalias() = first * second.transpose();
-    }
+    multiply_matrices(
+        Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms},
+        term_by_term);
     result += rows * columns;
   } while (advance(position, batch));
 }
@@ -111,11 +97,18 @@ Tensor contract(const Contraction& product, const Tensor& left, const Tensor& ri
   if (element_count(shape) == 0 || element_count(product.extents) == 0) {
     return Tensor::filled({left.dtype(), shape}, 0);
   }
+  if (is_integer(left.dtype()) && left.dtype() != DType::uint64) {
+    return cast(
+        contract(product, cast(left, DType::uint64), cast(right, DType::uint64), shape, false),
+        left.dtype());
+  }
   const Groups groups = group_axes(product, shape);
   const Axes order = groups.batch + groups.rows + groups.columns;
   const Tensor grouped({left.dtype(), groups.shape_of(order)});
   if (left.dtype() == DType::float32) {
     multiply(product, left, right, groups, term_by_term, grouped.elements<float>().data());
+  } else if (left.dtype() == DType::uint64) {
+    multiply(product, left, right, groups, term_by_term, grouped.elements<uint64_t>().data());
   } else {
     multiply(product, left, right, groups, term_by_term, grouped.elements<double>().data());
   }

@@ -6,31 +6,93 @@
 #include "reference/scalar.h"
 
 namespace veritune::reference {
+namespace {
 
-Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape) {
-  Tensor result({operands.front().dtype(), shape});
-  const Tensor left = broadcast(operands.front(), shape);
-  const Tensor right = broadcast(operands.back(), shape);
-  with_number_type(result.dtype(), [&]<class Number>(Number) {
-    with_function<Number>(function, [&](auto on_elements) {
-      const std::span<Number> first = left.elements<Number>();
-      std::transform(first.begin(), first.end(), right.elements<Number>().begin(),
-                     result.elements<Number>().begin(), on_elements);
-    });
+template <class To, class From>
+Tensor converted(const Tensor& tensor) {
+  Tensor result({dtype_of<To>(), tensor.shape()});
+  std::ranges::transform(tensor.elements<From>(), result.elements<To>().begin(),
+                         [](From x) { return convert<To>(x); });
+  return result;
+}
+
+/// An operand as rows: its elements along the result's last axis are `step` apart.
+struct Rows {
+  Tensor tensor;
+  int64_t pitch;
+  int64_t step;
+};
+
+/// The usual broadcasts, of a scalar, a column and a row, need no copy.
+Rows rows_of(const Tensor& operand, const Shape& shape) {
+  if (operand.size() == 1) return {operand, 0, 0};
+  if (operand.shape().back() == 1 && operand.size() * shape.back() == element_count(shape)) {
+    return {operand, 1, 0};
+  }
+  if (operand.shape().back() == operand.size() && operand.size() == shape.back()) {
+    return {operand, 0, 1};
+  }
+  return {broadcast(operand, shape), shape.back(), 1};
+}
+
+template <class Number>
+Tensor apply_in(Function function, std::span<const Tensor> operands, const Shape& shape) {
+  constexpr DType working = dtype_of<Number>();
+  Tensor result({working, shape});
+  const int64_t length = shape.empty() ? 1 : shape.back();
+  const Rows left = rows_of(cast(operands.front(), working), shape);
+  const Rows right = operands.size() == 1 ? left : rows_of(cast(operands.back(), working), shape);
+  with_function<Number>(function, 8 * size_of(operands.front().dtype()), [&](auto on_elements) {
+    const Number* a = left.tensor.elements<Number>().data();
+    const Number* b = right.tensor.elements<Number>().data();
+    const std::span<Number> results = result.elements<Number>();
+    for (size_t done = 0; done < results.size();
+         done += length, a += left.pitch, b += right.pitch) {
+      for (int64_t i = 0; i < length; ++i) {
+        results[done + i] = on_elements(a[i * left.step], b[i * right.step]);
+      }
+    }
   });
   return result;
 }
 
-Tensor cast(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  Tensor result({dtype, tensor.shape()});
-  with_number_type(tensor.dtype(), [&]<class From>(From) {
-    with_number_type(dtype, [&]<class To>(To) {
-      std::ranges::transform(tensor.elements<From>(), result.elements<To>().begin(),
-                             [](From x) { return convert<To>(x); });
-    });
+Tensor select(std::span<const Tensor> operands, const Shape& shape) {
+  const Tensor conditions = broadcast(operands[0], shape);
+  const Tensor then = broadcast(operands[1], shape);
+  const Tensor otherwise = broadcast(operands[2], shape);
+  Tensor result(then.type());
+  with_bits_type(result.dtype(), [&]<class Bits>(Bits) {
+    const std::span<bool> picks = conditions.elements<bool>();
+    const Bits* first = bits_of<Bits>(then);
+    const Bits* second = bits_of<Bits>(otherwise);
+    Bits* results = bits_of<Bits>(result);
+    for (size_t i = 0; i < picks.size(); ++i) results[i] = picks[i] ? first[i] : second[i];
   });
   return result;
+}
+
+}  // namespace
+
+Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape) {
+  if (function == Function::select) return select(operands, shape);
+  const DType dtype = operands.front().dtype();
+  const Tensor result = with_working_type(
+      dtype, [&]<class Number>(Number) { return apply_in<Number>(function, operands, shape); });
+  return cast(result, is_predicate(function) ? DType::boolean : dtype);
+}
+
+Tensor cast(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  // Every dtype fits in its working type, so going through that changes nothing.
+  return with_working_type(tensor.dtype(), [&]<class Working>(Working) {
+    const Tensor held = tensor.dtype() == dtype_of<Working>()
+                            ? tensor
+                            : with_number_type(tensor.dtype(), [&]<class From>(From) {
+                                return converted<Working, From>(tensor);
+                              });
+    if (dtype == held.dtype()) return Tensor(held);
+    return with_number_type(dtype, [&]<class To>(To) { return converted<To, Working>(held); });
+  });
 }
 
 }  // namespace veritune::reference

@@ -6,7 +6,7 @@
 
 namespace veritune::reference {
 
-/// Each operand is a scalar, or broadcasts to `shape`.
+/// Any function but the two casts. Each operand is a scalar, or broadcasts to `shape`.
 Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape);
 
 Tensor cast(const Tensor& tensor, DType dtype);

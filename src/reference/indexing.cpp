@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "reference/elementwise.h"
 #include "reference/scalar.h"
 #include "support/arithmetic.h"
 
@@ -50,8 +51,8 @@ void walk(Shape axes, const Tensor& source, const Access& access, const Tensor& 
   const int64_t length = std::exchange(axes[inner], 1);
   const int64_t from_step = from.coefficient(inner);
   const int64_t to_step = to.coefficient(inner);
-  const Number* input = source.elements<Number>().data();
-  Number* output = result.elements<Number>().data();
+  const Number* input = bits_of<Number>(source);
+  Number* output = bits_of<Number>(result);
   Shape position(axes.size());
   do {
     Interval steps{0, length - 1};
@@ -72,8 +73,11 @@ void walk(Shape axes, const Tensor& source, const Access& access, const Tensor& 
 }  // namespace
 
 Tensor gather(const Tensor& source, const Access& access, const Shape& shape, double fill) {
-  Tensor result = Tensor::filled({source.dtype(), shape}, fill);
-  with_number_type(source.dtype(), [&]<class Number>(Number) {
+  if (only_reshapes(access, source.shape(), shape)) return source.reshaped(shape);
+  const bool is_padded = !stays_inside(access, source.shape(), ranges_of(shape));
+  Tensor result =
+      is_padded ? Tensor::filled({source.dtype(), shape}, fill) : Tensor({source.dtype(), shape});
+  with_bits_type(source.dtype(), [&]<class Number>(Number) {
     walk<Number>(shape, source, access, result, [](Number, Number read) { return read; });
   });
   return result;
@@ -89,15 +93,15 @@ Tensor broadcast(const Tensor& source, const Shape& shape) {
 }
 
 Tensor reduce(const Reduce& reduction, const Tensor& source, const Shape& shape) {
-  Tensor result = Tensor::filled({source.dtype(), shape}, identity_of(reduction.combiner));
-  const auto run = [&]<class Number>(Number) {
-    with_function<Number>(reduction.combiner, [&](auto combine) {
-      walk<Number>(concatenate(shape, reduction.extents), source, reduction.access, result,
-                   combine);
+  return with_working_type(source.dtype(), [&]<class Number>(Number) {
+    const Scalar identity = Scalar::of(source.dtype(), identity_of(reduction.combiner));
+    const Tensor result = Tensor::filled(shape, Scalar::of(identity.as<Number>()));
+    with_combiner<Number>(reduction.combiner, [&](auto combine) {
+      walk<Number>(concatenate(shape, reduction.extents), cast(source, result.dtype()),
+                   reduction.access, result, combine);
     });
-  };
-  source.dtype() == DType::float32 ? run(float{}) : run(double{});
-  return result;
+    return cast(result, source.dtype());
+  });
 }
 
 }  // namespace veritune::reference

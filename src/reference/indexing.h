@@ -4,6 +4,12 @@
 
 namespace veritune::reference {
 
+/// The elements as any type of their size.
+template <class Bits>
+Bits* bits_of(const Tensor& tensor) {
+  return reinterpret_cast<Bits*>(tensor.bytes().data());
+}
+
 /// result[i] = source[access(i)], or `fill` where that is outside the source.
 Tensor gather(const Tensor& source, const Access& access, const Shape& shape, double fill = 0);
 

@@ -6,6 +6,8 @@
 #include "reference/contraction.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
+#include "reference/lines.h"
+#include "support/offence.h"
 #include "support/overloaded.h"
 
 namespace veritune::reference {
@@ -25,102 +27,188 @@ Tensor join_along(size_t axis, std::span<const Tensor> operands, const Shape& sh
   return result;
 }
 
-/// Evaluates just what `wanted` needs, and frees each tensor after its last use.
+/// Evaluates just what `wanted` needs, and frees each tensor after its last use. A loop's body
+/// runs many times, and keeps its constants from one time to the next.
 class Evaluation {
  public:
-  Evaluation(const Graph& graph, const std::vector<ValueId>& wanted)
-      : graph_(graph), wanted_(wanted) {
-    for (std::vector<ValueId> pending = wanted; !pending.empty();) {
+  Evaluation(const Graph& graph, std::vector<ValueId> wanted, Mode mode, Interception intercept,
+             std::map<ValueId, Tensor> given = {})
+      : graph_(graph),
+        wanted_(std::move(wanted)),
+        mode_(mode),
+        intercept_(std::move(intercept)),
+        given_(std::move(given)) {
+    for (std::vector<ValueId> pending = wanted_; !pending.empty();) {
       const ValueId value = pending.back();
       pending.pop_back();
-      if (uses_left_[value]++ > 0) continue;
+      if (cells_[value].uses++ > 0 || given_.contains(value)) continue;
       pending.insert(pending.end(), graph[value].operands.begin(), graph[value].operands.end());
     }
   }
 
-  bool needs(ValueId value) const { return uses_left_.contains(value); }
-
-  std::vector<Tensor> run(std::map<ValueId, Tensor> inputs, Mode mode,
-                          const Interception& intercept = nullptr) {
-    known_ = std::move(inputs);
-    for (const auto& [value, uses] : uses_left_) {
-      const Node& node = graph_[value];
-      if (!node.is<Input>()) known_[value] = evaluate_node(node, take(node.operands), mode);
-      if (intercept) known_[value] = intercept(node, known_[value]);
+  /// Of the outputs, and of every requirement.
+  static Evaluation whole(const Graph& graph, Mode mode, const Interception& intercept) {
+    std::vector<ValueId> wanted = output_values(graph);
+    for (ValueId value = 0; value < graph.size(); ++value) {
+      if (graph[value].is<Require>()) wanted.push_back(value);
     }
-    return take(wanted_);
+    return {graph, wanted, mode, intercept};
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> inputs, bool keeps_constants = false) {
+    keeps_constants_ = keeps_constants;
+    for (size_t i = 0; i < inputs.size(); ++i) given_[graph_.inputs()[i]] = inputs[i];
+    for (auto& [value, cell] : cells_) {
+      cell.uses_left = cell.uses;
+      if (!cell.tensor) evaluate(value, cell);
+    }
+    return take(wanted_, mode_);
   }
 
  private:
-  std::vector<Tensor> take(const std::vector<ValueId>& values) {
+  struct Cell {
+    int uses = 0;
+    int uses_left = 0;
+    std::optional<Tensor> tensor;
+    std::optional<Tensor> held;   ///< a kept constant, as the mode holds it
+    std::vector<Tensor> results;  ///< of a Repeat
+  };
+
+  void evaluate(ValueId value, Cell& cell) {
+    const Node& node = graph_[value];
+    const Mode mode = graph_.is_constant(value) ? Mode::typed : mode_;
+    std::vector<Tensor> operands;
+    Tensor result;
+    if (const auto given = given_.find(value); given != given_.end()) {
+      result = held_in(mode, given->second);
+    } else if (const auto* part = node.as<Result>()) {
+      result = cells_.at(node.operands[0]).results.at(part->position);
+      take(node.operands, mode);
+    } else {
+      operands = take(node.operands, mode);
+      result = node.is<Repeat>() ? repeat(*node.as<Repeat>(), operands, mode, cell.results)
+                                 : evaluate_node(node, operands, mode);
+    }
+    cell.tensor = intercept_ ? intercept_({graph_, value, operands, result}) : result;
+  }
+
+  Tensor repeat(const Repeat& loop, std::vector<Tensor> inputs, Mode mode,
+                std::vector<Tensor>& results) const {
+    Evaluation body = whole(*loop.body, mode, intercept_);
+    const Signature outputs = output_signature(*loop.body);
+    results.assign(loop.states, {});
+    for (size_t stack = loop.states; stack < outputs.size(); ++stack) {
+      const TensorType& row = outputs[stack].type;
+      results.push_back(
+          held_in(mode, Tensor::filled({row.dtype, concatenate({loop.trips}, row.shape)}, 0)));
+    }
+    inputs.insert(inputs.begin(), Tensor::of<int64_t>({}, {0}));
+    for (int64_t trip = 0; trip < loop.trips && (!loop.is_conditional || inputs[1].at(0) != 0);) {
+      const std::vector<Tensor> next = body.run(inputs, true);
+      std::copy_n(next.begin(), loop.states, inputs.begin() + 1);
+      for (size_t stack = loop.states; stack < outputs.size(); ++stack) {
+        const std::span<std::byte> row = next[stack].bytes();
+        std::ranges::copy(row, results[stack].bytes().data() + trip * row.size());
+      }
+      inputs[0] = Tensor::of<int64_t>({}, {++trip});
+    }
+    std::copy_n(inputs.begin() + 1, loop.states, results.begin());
+    return inputs[0];
+  }
+
+  std::vector<Tensor> take(const std::vector<ValueId>& values, Mode mode) {
     std::vector<Tensor> tensors;
     for (const ValueId value : values) {
-      tensors.push_back(known_.at(value));
-      if (--uses_left_.at(value) == 0) known_.erase(value);
+      Cell& cell = cells_.at(value);
+      if (!cell.tensor) throw InternalError("an operand was freed before its last use");
+      if (keeps_constants_ && graph_.is_constant(value)) {
+        if (mode == mode_ && !cell.held) cell.held = held_in(mode, *cell.tensor);
+        tensors.push_back(mode == mode_ ? cell.held.value_or(Tensor()) : *cell.tensor);
+        continue;
+      }
+      tensors.push_back(held_in(mode, *cell.tensor));
+      if (--cell.uses_left == 0) cell = {cell.uses};
     }
     return tensors;
   }
 
   const Graph& graph_;
   std::vector<ValueId> wanted_;
-  std::map<ValueId, int> uses_left_;
-  std::map<ValueId, Tensor> known_;
+  Mode mode_;
+  Interception intercept_;
+  std::map<ValueId, Tensor> given_;
+  std::map<ValueId, Cell> cells_;
+  bool keeps_constants_ = false;
 };
+
+Tensor evaluate_elementwise(const Node& node, std::span<const Tensor> operands, Mode mode) {
+  const Function function = node.as<Elementwise>()->function;
+  const DType dtype = node.type.dtype;
+  if (function == Function::cast) return held_in(mode, cast(operands[0], dtype));
+  if (function != Function::bitcast) return apply(function, operands, node.shape());
+  const bool is_held_wide = size_of(operands[0].dtype()) != size_of(dtype);
+  return held_in(
+      mode, (is_held_wide ? cast(operands[0], DType::float32) : operands[0]).reinterpreted(dtype));
+}
 
 }  // namespace
 
 Tensor held_in(Mode mode, const Tensor& tensor) {
-  return mode == Mode::wide && is_float(tensor.dtype()) ? cast(tensor, DType::float64) : tensor;
+  // The 16-bit floats are only ever moved, so they lose nothing by staying as they are.
+  const bool widens = mode == Mode::wide && tensor.dtype() == DType::float32;
+  return widens ? cast(tensor, DType::float64) : tensor;
 }
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mode) {
   const Shape& shape = node.shape();
+  const auto accumulated = [&](const auto& combine) {
+    if (mode == Mode::drifting || operands[0].dtype() != DType::float32) {
+      return combine(operands[0]);
+    }
+    return cast(combine(cast(operands[0], DType::float64)), DType::float32);
+  };
   return match(
-      node.operation,
-      [](const Input&) -> Tensor { throw InternalError("an input cannot be evaluated"); },
-      [&](const Constant& constant) { return held_in(mode, constant.value); },
-      [&](const Elementwise& each) {
-        if (each.function == Function::cast) {
-          return held_in(mode, cast(operands[0], node.type.dtype));
-        }
-        return apply(each.function, operands, shape);
-      },
+      node.operation, [&](const Constant& constant) { return held_in(mode, constant.value); },
+      [&](const Elementwise&) { return evaluate_elementwise(node, operands, mode); },
       [&](const Reshape&) { return operands[0].reshaped(shape); },
       [&](const View& view) {
-        const double fill = Tensor::filled({node.type.dtype, {}}, view.fill).at(0);
+        const auto fill = Scalar::of(node.type.dtype, view.fill).as<double>();
         return gather(operands[0], view.access, shape, fill);
       },
       [&](const Concat& concat) { return join_along(concat.axis, operands, shape); },
       [&](const Reduce& reduction) {
-        if (mode == Mode::drifting) return reduce(reduction, operands[0], shape);
-        return cast(reduce(reduction, cast(operands[0], DType::float64), shape),
-                    operands[0].dtype());
+        return accumulated([&](const Tensor& terms) { return reduce(reduction, terms, shape); });
       },
       [&](const Contraction& product) {
         return contract(product, operands[0], operands[1], shape, mode == Mode::drifting);
-      });
+      },
+      [&](const Gather& it) { return gather_along(it.axis, operands[0], operands[1], shape); },
+      [&](const Scatter& scatter) { return scatter_along(scatter, operands); },
+      [&](const Prefix& prefix) {
+        return accumulated([&](const Tensor& terms) { return prefix_along(prefix, terms); });
+      },
+      [&](const Sort& sort) { return sort_along(sort.axis, operands[0]); },
+      [&](const Require& require) {
+        require_no_offence(operands[0].element(0).as<int64_t>(), node.origin, require.message);
+        return operands[0];
+      },
+      [](const auto&) -> Tensor { throw InternalError("this node needs its whole graph"); });
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
                              const Interception& intercept) {
   ensure(inputs.size() == graph.inputs().size(), "every input is given");
-  std::map<ValueId, Tensor> given;
   for (size_t position = 0; position < inputs.size(); ++position) {
-    const ValueId input = graph.inputs()[position];
-    ensure(inputs[position].type() == graph[input].type, "inputs have their declared types");
-    given[input] = held_in(mode, inputs[position]);
+    ensure(inputs[position].type() == graph[graph.inputs()[position]].type,
+           "inputs have their declared types");
   }
-  std::vector<ValueId> wanted;
-  for (const Output& output : graph.outputs()) wanted.push_back(output.value);
-  return Evaluation(graph, wanted).run(std::move(given), mode, intercept);
+  std::vector<Tensor> results = Evaluation::whole(graph, mode, intercept).run(inputs);
+  results.resize(graph.outputs().size());
+  return results;
 }
 
-std::optional<Tensor> evaluate_constant(const Graph& graph, ValueId value) {
-  Evaluation evaluation(graph, {value});
-  for (const ValueId input : graph.inputs()) {
-    if (evaluation.needs(input)) return std::nullopt;
-  }
-  return evaluation.run({}, Mode::typed).front();
+Tensor evaluate_value(const Graph& graph, ValueId value, const std::map<ValueId, Tensor>& known) {
+  return Evaluation(graph, {value}, Mode::typed, nullptr, known).run({}).front();
 }
 
 }  // namespace veritune::reference

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -9,24 +10,37 @@
 
 namespace veritune::reference {
 
+/// What depends on no input is evaluated as typed in every mode, as it is when it is folded.
 enum class Mode : uint8_t {
   typed,  ///< rounds each primitive to its dtype: defines the semantics, and does all folding
-  wide,   ///< holds every float as float64 but honours explicit casts: judges accuracy
+  wide,   ///< holds float32 as float64 but honours explicit casts: judges accuracy
   /// Typed, but adds long sums term by term, the least accurate order: measures rounding noise.
   drifting,
 };
 
-/// Sees each node's result, and returns what later nodes get in its place.
-using Interception = std::function<Tensor(const Node&, const Tensor&)>;
+/// A node that has just been evaluated. An Input has no operands, and a Result gets none.
+struct Evaluated {
+  const Graph& graph;  ///< the model, or a body in it
+  ValueId value;
+  std::span<const Tensor> operands;
+  const Tensor& result;
 
-/// The graph's outputs, in order, for its inputs, in order.
+  const Node& node() const { return graph[value]; }
+};
+
+/// Sees each node's result, and returns what later nodes get in its place.
+using Interception = std::function<Tensor(const Evaluated&)>;
+
+/// The graph's outputs, in order, for its inputs, in order. Throws InputError if a Require fails.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
                              const Interception& intercept = nullptr);
 
-/// The typed result of a value that depends on no input; nothing if it depends on one.
-std::optional<Tensor> evaluate_constant(const Graph& graph, ValueId value);
+/// The typed result of one value, which depends on no input but through what is `known`.
+Tensor evaluate_value(const Graph& graph, ValueId value,
+                      const std::map<ValueId, Tensor>& known = {});
 
-/// One node other than an Input, on operands that were evaluated in the same mode.
+/// One node other than an Input, a Repeat or a Result, on operands that were evaluated in the same
+/// mode.
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mode);
 
 /// A tensor as the mode holds it.

@@ -1,62 +1,117 @@
-// What each function means on one element.
+// What each function means on one element. Narrower integers are computed in 64 bits and then
+// wrapped, so only the shifts need to know their width.
 #pragma once
 
 #include <cmath>
-#include <limits>
 #include <type_traits>
 
 #include "graph/graph.h"
 
 namespace veritune::reference {
 
-/// The type in which arithmetic on Number wraps instead of overflowing.
-template <class Number>
-using Wrapping = typename std::conditional_t<std::is_integral_v<Number>, std::make_unsigned<Number>,
-                                             std::type_identity<Number>>::type;
-
-template <class Number>
-Number negate(Number x) {
-  return static_cast<Number>(-static_cast<Wrapping<Number>>(x));
+template <class Integer>
+Integer negate(Integer x) {
+  return static_cast<Integer>(-static_cast<uint64_t>(x));
 }
 
-template <class Number>
-Number divide(Number a, Number b) {
-  if constexpr (std::is_integral_v<Number>) {
-    if (b == 0) return 0;
-    if (b == -1) return negate(a);
+template <class Integer>
+bool is_negative(Integer x) {
+  return std::is_signed_v<Integer> && static_cast<int64_t>(x) < 0;
+}
+
+template <class Integer>
+Integer divide(Integer a, Integer b) {
+  if (b == 0) return 0;
+  return is_negative(b) && negate(b) == 1 ? negate(a) : a / b;
+}
+
+/// With a negative exponent, that is the reciprocal, truncated.
+template <class Integer>
+Integer power(Integer base, Integer exponent) {
+  const bool is_unit = base == 1 || negate(base) == 1;
+  if (is_negative(exponent) && !is_unit) return 0;
+  uint64_t result = 1;
+  auto square = static_cast<uint64_t>(base);
+  for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest /= 2, square *= square) {
+    if (rest % 2 == 1) result *= square;
   }
-  return a / b;
+  return static_cast<Integer>(result);
 }
 
-template <class To, class From>
-To convert(From x) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    using Limits = std::numeric_limits<To>;
-    if (std::isnan(x)) return 0;
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-  }
-  return static_cast<To>(x);
-}
-
-/// Calls `use` with the function as a callable of two Numbers; a unary one ignores the second.
-template <class Number, class Use>
-void with_function(Function function, Use use) {
-  using N = Number;
-  using W = Wrapping<Number>;
+/// Calls `use` with a function that combines terms, as a callable of two numbers.
+template <class N, class Use>
+void with_combiner(Function function, Use use) {
+  using W = std::conditional_t<std::is_integral_v<N>, uint64_t, N>;
   switch (function) {
     case Function::add: return use([](N a, N b) { return N(W(a) + W(b)); });
-    case Function::sub: return use([](N a, N b) { return N(W(a) - W(b)); });
     case Function::mul: return use([](N a, N b) { return N(W(a) * W(b)); });
-    case Function::div: return use([](N a, N b) { return divide(a, b); });
     case Function::max: return use([](N a, N b) { return a < b || std::isnan(b) ? b : a; });
     case Function::min: return use([](N a, N b) { return b < a || std::isnan(b) ? b : a; });
-    case Function::neg: return use([](N a, N) { return negate(a); });
-    case Function::abs: return use([](N a, N) { return a < 0 ? negate(a) : a; });
-    case Function::sqrt: return use([](N a, N) { return N(std::sqrt(a)); });
-    case Function::exp: return use([](N a, N) { return N(std::exp(a)); });
-    case Function::cast: return use([](N a, N) { return a; });
+    default: throw InternalError("{} does not apply to its operands", name_of(function));
   }
+}
+
+/// The same for any function of one or two operands; a unary one ignores the second.
+template <class N, class Use>
+  requires std::is_integral_v<N>
+void with_function(Function function, uint64_t bits, Use use) {
+  using U = uint64_t;
+  switch (function) {
+    case Function::sub: return use([](N a, N b) { return N(U(a) - U(b)); });
+    case Function::div: return use([](N a, N b) { return divide(a, b); });
+    case Function::rem:
+      return use([](N a, N b) { return b == 0 ? 0 : N(U(a) - U(divide(a, b)) * U(b)); });
+    case Function::pow: return use([](N a, N b) { return power(a, b); });
+    case Function::less: return use([](N a, N b) { return N(a < b); });
+    case Function::equal: return use([](N a, N b) { return N(a == b); });
+    case Function::bit_and: return use([](N a, N b) { return a & b; });
+    case Function::bit_or: return use([](N a, N b) { return a | b; });
+    case Function::bit_xor: return use([](N a, N b) { return a ^ b; });
+    case Function::shift_left: return use([=](N a, N b) { return U(b) < bits ? N(U(a) << b) : 0; });
+    case Function::shift_right:
+      return use([=](N a, N b) { return U(b) < bits ? a >> b : N(is_negative(a) ? -1 : 0); });
+    case Function::neg: return use([](N a, N) { return negate(a); });
+    case Function::abs: return use([](N a, N) { return is_negative(a) ? negate(a) : a; });
+    default: return with_combiner<N>(function, use);
+  }
+}
+
+/// libm works in float64, so that a float32 result is all but correctly rounded.
+template <class N, class Use>
+  requires std::is_floating_point_v<N>
+void with_function(Function function, uint64_t /*bits*/, Use use) {
+  const auto from_libm = [&](double (*unary)(double)) { use([=](N a, N) { return N(unary(a)); }); };
+  switch (function) {
+    case Function::sub: return use([](N a, N b) { return a - b; });
+    case Function::div: return use([](N a, N b) { return a / b; });
+    case Function::rem: return use([](N a, N b) { return std::fmod(a, b); });
+    case Function::pow: return use([](N a, N b) { return N(std::pow(double{a}, double{b})); });
+    case Function::less: return use([](N a, N b) { return N(a < b); });
+    case Function::equal: return use([](N a, N b) { return N(a == b); });
+    case Function::neg: return use([](N a, N) { return -a; });
+    case Function::abs: return use([](N a, N) { return std::abs(a); });
+    case Function::is_nan: return use([](N a, N) { return N(std::isnan(a)); });
+    case Function::floor: return from_libm(std::floor);
+    case Function::round: return from_libm(std::nearbyint);
+    case Function::sqrt: return from_libm(std::sqrt);
+    case Function::exp: return from_libm(std::exp);
+    case Function::expm1: return from_libm(std::expm1);
+    case Function::log: return from_libm(std::log);
+    case Function::log1p: return from_libm(std::log1p);
+    case Function::tanh: return from_libm(std::tanh);
+    case Function::erf: return from_libm(std::erf);
+    case Function::sin: return from_libm(std::sin);
+    case Function::cos: return from_libm(std::cos);
+    case Function::atan: return from_libm(std::atan);
+    default: return with_combiner<N>(function, use);
+  }
+}
+
+/// Calls `use` with a zero of the type that a dtype is computed in.
+template <class Use>
+decltype(auto) with_working_type(DType dtype, Use use) {
+  if (is_float(dtype)) return dtype == DType::float64 ? use(double{}) : use(float{});
+  return kind_of(dtype) == 'i' ? use(int64_t{}) : use(uint64_t{});
 }
 
 }  // namespace veritune::reference

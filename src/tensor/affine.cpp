@@ -112,6 +112,14 @@ bool stays_inside(const Access& access, const Shape& shape, std::span<const Inte
   return true;
 }
 
+bool only_reshapes(const Access& access, const Shape& from, const Shape& to) {
+  if (element_count(from) != element_count(to)) return false;
+  const std::vector<Interval> ranges = ranges_of(to);
+  const Affine moved =
+      flatten(access, dense_strides(from)) - flatten(identity_access(to.size()), dense_strides(to));
+  return stays_inside(access, from, ranges) && moved.bounds(ranges) == Interval{0, 0};
+}
+
 Affine flatten(const Access& access, const Shape& strides) {
   Affine position;
   for (size_t dimension = 0; dimension < access.size(); ++dimension) {

@@ -76,6 +76,9 @@ bool uses(const Access& access, size_t variable);
 /// Whether every index stays inside `shape` while the variables stay in their ranges.
 bool stays_inside(const Access& access, const Shape& shape, std::span<const Interval> ranges);
 
+/// Whether reading `from` at each position of `to` lists all of its elements in their own order.
+bool only_reshapes(const Access& access, const Shape& from, const Shape& to);
+
 /// The position in memory that an access reaches.
 Affine flatten(const Access& access, const Shape& strides);
 

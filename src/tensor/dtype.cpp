@@ -12,7 +12,7 @@ struct Traits {
 };
 
 // In the order of the enumeration.
-constexpr std::array<Traits, 12> traits{{
+constexpr std::array<Traits, 13> traits{{
     {"bool", 'b', 1},
     {"int8", 'i', 1},
     {"int16", 'i', 2},
@@ -25,6 +25,7 @@ constexpr std::array<Traits, 12> traits{{
     {"float16", 'f', 2},
     {"float32", 'f', 4},
     {"float64", 'f', 8},
+    {"bfloat16", 'V', 2},
 }};
 
 template <class Predicate>
@@ -51,6 +52,11 @@ char kind_of(DType dtype) {
 
 std::optional<DType> dtype_of_kind(char kind, size_t size) {
   return find_dtype([&](const Traits& entry) { return entry.kind == kind && entry.size == size; });
+}
+
+DType integer_dtype(size_t size, bool is_signed) {
+  const auto first = static_cast<int>(is_signed ? DType::int8 : DType::uint8);
+  return static_cast<DType>(first + std::countr_zero(size));
 }
 
 size_t size_of(DType dtype) {

@@ -4,14 +4,16 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "support/error.h"
+#include "tensor/narrow_float.h"
 
 namespace veritune {
 
 enum class DType : uint8_t {
-  boolean,
+  boolean,  ///< a byte that is 0 or 1
   int8,
   int16,
   int32,
@@ -23,46 +25,67 @@ enum class DType : uint8_t {
   float16,
   float32,
   float64,
+  bfloat16,
 };
+
+/// The C++ type of each dtype, in the same order.
+using NumberTypes = std::tuple<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+                               uint64_t, Float16, float, double, BFloat16>;
 
 /// NumPy's name for it, such as "float32".
 std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
 
-/// NumPy's letter for its family: b, i, u or f.
+/// NumPy's letter for its family: b, i, u or f. NumPy itself has no bfloat16, and stores it as V.
 char kind_of(DType dtype);
 std::optional<DType> dtype_of_kind(char kind, size_t size);
 
 size_t size_of(DType dtype);
 
 inline bool is_float(DType dtype) {
-  return kind_of(dtype) == 'f';
+  return dtype >= DType::float16;
 }
 
-/// Calls `function` with a zero of the dtype's C++ type. Other dtypes can be stored and moved,
-/// but not computed with.
-template <class Function>
+/// These two are stored and converted, but never computed with.
+inline bool is_narrow(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
+inline bool is_integer(DType dtype) {
+  return dtype != DType::boolean && !is_float(dtype);
+}
+
+/// The integer dtype of that many bytes.
+DType integer_dtype(size_t size, bool is_signed);
+
+/// Calls `function` with a zero of the dtype's C++ type.
+template <size_t Position = 0, class Function>
 decltype(auto) with_number_type(DType dtype, Function function) {
-  switch (dtype) {
-    case DType::int32: return function(int32_t{});
-    case DType::int64: return function(int64_t{});
-    case DType::float32: return function(float{});
-    case DType::float64: return function(double{});
-    default: throw UnsupportedError("computing with {} is not supported", name_of(dtype));
+  if constexpr (Position + 1 < std::tuple_size_v<NumberTypes>) {
+    if (static_cast<size_t>(dtype) != Position) {
+      return with_number_type<Position + 1>(dtype, function);
+    }
+  }
+  return function(std::tuple_element_t<Position, NumberTypes>{});
+}
+
+/// The same with the unsigned type of the dtype's size, for code that only moves elements.
+template <class Function>
+decltype(auto) with_bits_type(DType dtype, Function function) {
+  switch (size_of(dtype)) {
+    case 1: return function(uint8_t{});
+    case 2: return function(uint16_t{});
+    case 4: return function(uint32_t{});
+    default: return function(uint64_t{});
   }
 }
 
-template <class Number>
+template <class Number, size_t Position = 0>
 constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<Number, int32_t>) {
-    return DType::int32;
-  } else if constexpr (std::is_same_v<Number, int64_t>) {
-    return DType::int64;
-  } else if constexpr (std::is_same_v<Number, float>) {
-    return DType::float32;
+  if constexpr (std::is_same_v<Number, std::tuple_element_t<Position, NumberTypes>>) {
+    return static_cast<DType>(Position);
   } else {
-    static_assert(std::is_same_v<Number, double>);
-    return DType::float64;
+    return dtype_of<Number, Position + 1>();
   }
 }
 

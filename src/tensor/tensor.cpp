@@ -17,27 +17,49 @@ Tensor::Tensor(TensorType type) : type_(std::move(type)) {
   storage_ = {block, static_cast<std::byte*>(std::align(cache_line, size, start, room))};
 }
 
-Tensor Tensor::borrow(TensorType type, const void* elements) {
+Tensor Tensor::borrow(TensorType type, const void* elements,
+                      const std::shared_ptr<const void>& owner) {
   Tensor tensor;
   tensor.type_ = std::move(type);
-  tensor.storage_ = {std::shared_ptr<void>(), static_cast<std::byte*>(const_cast<void*>(elements))};
+  tensor.storage_ = {owner, static_cast<std::byte*>(const_cast<void*>(elements))};
+  return tensor;
+}
+
+Tensor Tensor::from_bytes(const TensorType& type, std::span<const std::byte> bytes) {
+  ensure(std::ssize(bytes) == type.byte_count(), "the bytes fill the type");
+  Tensor tensor(type);
+  std::ranges::copy(bytes, tensor.bytes().begin());
+  if (type.dtype == DType::boolean) {
+    for (std::byte& flag : tensor.bytes()) flag = std::min(flag, std::byte{1});
+  }
   return tensor;
 }
 
 Tensor Tensor::filled(const TensorType& type, double value) {
-  Tensor tensor(type);
-  with_number_type(type.dtype, [&]<class Number>(Number) {
-    const std::span<Number> elements = tensor.elements<Number>();
-    std::fill(elements.begin(), elements.end(), static_cast<Number>(value));
+  return filled(type.shape, Scalar::of(type.dtype, value));
+}
+
+Tensor Tensor::filled(const Shape& shape, Scalar value) {
+  Tensor tensor({value.dtype, shape});
+  with_bits_type(value.dtype, [&]<class Bits>(Bits) {
+    std::fill_n(reinterpret_cast<Bits*>(tensor.bytes().data()), tensor.size(),
+                static_cast<Bits>(value.bits));
   });
   return tensor;
 }
 
-double Tensor::at(int64_t position) const {
+Scalar Tensor::element(int64_t position) const {
   ensure(position >= 0 && position < size(), "an element is inside its tensor");
-  return with_number_type(dtype(), [&]<class Number>(Number) {
-    return static_cast<double>(elements<Number>()[position]);
-  });
+  Scalar scalar{dtype()};
+  std::memcpy(&scalar.bits, storage_.get() + position * size_of(dtype()), size_of(dtype()));
+  return scalar;
+}
+
+Tensor Tensor::reinterpreted(DType dtype) const {
+  ensure(size_of(dtype) == size_of(type_.dtype), "a reinterpretation keeps the size");
+  Tensor tensor = *this;
+  tensor.type_.dtype = dtype;
+  return tensor;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {
@@ -50,7 +72,8 @@ Tensor Tensor::reshaped(Shape shape) const {
 bool all_finite(const Tensor& tensor) {
   return with_number_type(tensor.dtype(), [&]<class Number>(Number) {
     const std::span<Number> elements = tensor.elements<Number>();
-    return std::all_of(elements.begin(), elements.end(), [](Number x) { return std::isfinite(x); });
+    return std::all_of(elements.begin(), elements.end(),
+                       [](Number x) { return std::isfinite(convert<double>(x)); });
   });
 }
 

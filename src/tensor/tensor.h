@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tensor/scalar.h"
 #include "tensor/shape.h"
 
 namespace veritune {
@@ -21,11 +22,16 @@ class Tensor {
   /// The elements start undefined.
   explicit Tensor(TensorType type);
 
-  /// Uses memory that the caller keeps alive and unchanged.
-  static Tensor borrow(TensorType type, const void* elements);
+  /// Uses memory that stays unchanged, and that the caller or the `owner` keeps alive.
+  static Tensor borrow(TensorType type, const void* elements,
+                       const std::shared_ptr<const void>& owner = nullptr);
 
-  /// Every element is `value`, converted to the dtype.
+  /// A copy of exactly as many bytes as the type has. Any byte but 0 makes a true bool.
+  static Tensor from_bytes(const TensorType& type, std::span<const std::byte> bytes);
+
+  /// Every element is `value`, converted as by Scalar::of.
   static Tensor filled(const TensorType& type, double value);
+  static Tensor filled(const Shape& shape, Scalar value);
 
   template <class Number>
   static Tensor of(const Shape& shape, const std::vector<Number>& elements) {
@@ -51,9 +57,13 @@ class Tensor {
   }
 
   /// One element, by its row-major position.
-  double at(int64_t position) const;
+  Scalar element(int64_t position) const;
+  double at(int64_t position) const { return element(position).as<double>(); }
 
   Tensor reshaped(Shape shape) const;
+
+  /// The same bytes, as another dtype of the same size.
+  Tensor reinterpreted(DType dtype) const;
 
  private:
   TensorType type_;
