@@ -10,7 +10,8 @@ namespace veritune {
 namespace {
 
 bool is_computed(const Node& node) {
-  return node.is<Elementwise>() || node.is<View>() || node.reduces();
+  return node.is<Elementwise>() || node.is<View>() || node.is<Gather>() || node.reduces() ||
+         swept_axis(node);
 }
 
 /// The share of an index's values that fall inside `extent`.
