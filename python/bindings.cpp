@@ -100,7 +100,7 @@ Graph read(const std::variant<nb::bytes, Path>& model, const InputShapes& shapes
   }
   const auto& bytes = std::get<nb::bytes>(model);
   const std::string_view content(bytes.c_str(), bytes.size());
-  return Work().run([&] { return parse_model(content, shapes); });
+  return Work().run([&] { return Model::parse(content).graph_for(shapes); });
 }
 
 nb::dict to_python(const TuneProgress& progress) {

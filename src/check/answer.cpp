@@ -37,13 +37,9 @@ Tensor jittered(const Tensor& tensor, std::minstd_rand& random) {
 /// summation: two sums that agree to the last bit here need not do so in compiled code.
 std::vector<Tensor> noisy_run(const Graph& model, const std::vector<Tensor>& inputs, size_t seed) {
   std::minstd_rand random(seed);
-  return reference::evaluate(
-      model, inputs, Mode::drifting, [&](const Node& node, const Tensor& value) {
-        const auto* reduce = node.as<Reduce>();
-        const bool sums =
-            node.is<Contraction>() || (reduce != nullptr && reduce->combiner == Function::add);
-        return sums || node.is<Input>() ? jittered(value, random) : value;
-      });
+  return reference::evaluate(model, inputs, Mode::drifting, [&](const reference::Evaluated& it) {
+    return it.node().sums() || it.node().is<Input>() ? jittered(it.result, random) : it.result;
+  });
 }
 
 bool same_special(float a, float b) {

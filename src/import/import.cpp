@@ -1,21 +1,72 @@
 #include "import/import.h"
 
 #include "graph/text.h"
-#include "import/onnx_model.h"
+#include "import/onnx_document.h"
+#include "import/onnx_graph.h"
+#include "reference/reference.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace veritune {
+namespace {
 
-Graph read_model(const std::filesystem::path& path, const InputShapes& shapes) {
-  return parse_model(as_text(read_file(path).bytes()), shapes, path);
+[[noreturn]] void ask_for_shape(const Declaration& input) {
+  const auto example = [](const Dimension& dimension) {
+    return dimension.extent ? std::to_string(*dimension.extent) : "N";
+  };
+  throw InputError(
+      "input {} has the open shape {}; fix it with --shape {}, or shapes= in Python",
+      quote(input.name), shape_text(input),
+      quote(input.name + "=" + (input.dimensions ? join(*input.dimensions, "x", example) : "NxM")));
 }
 
-Graph parse_model(std::string_view content, const InputShapes& shapes,
-                  const std::optional<std::filesystem::path>& path) {
-  if (!is_graph_text(content)) return onnx::import_model(content, shapes, path);
-  Graph graph = parse_graph(content);
-  require_shapes(input_signature(graph), shapes);
-  return graph;
+}  // namespace
+
+Model Model::read(const std::filesystem::path& path) {
+  return parse(as_text(read_file(path).bytes()), path);
+}
+
+Model Model::parse(std::string_view content, const std::optional<std::filesystem::path>& path) {
+  Model model;
+  if (is_graph_text(content)) {
+    model.text_form_ = std::make_shared<const Graph>(parse_graph(content));
+    model.inputs_ = declarations_of(input_signature(*model.text_form_));
+    model.outputs_ = declarations_of(output_signature(*model.text_form_));
+  } else {
+    model.document_ = std::make_shared<const onnx::Document>(content, path);
+    model.inputs_ = model.document_->inputs();
+    model.outputs_ = model.document_->outputs();
+  }
+  return model;
+}
+
+Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answers) const {
+  const InputShapes all = with_implied_shapes(inputs_, shapes);
+  if (const Declaration* open = first_open_input(inputs_, all)) ask_for_shape(*open);
+  if (answers.size() > max_questions) {
+    throw UnsupportedError("a run's shapes depend on over {} of its values", max_questions);
+  }
+  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers);
+}
+
+Graph Model::graph_for(const InputShapes& shapes) const {
+  Imported imported = import(shapes);
+  if (!imported.question) return std::move(imported.graph);
+  const Node& node = imported.graph[*imported.question];
+  throw InputError("the model's shapes depend on the value of {}; give sample inputs with --inputs",
+                   node.name.empty() ? node.origin : quote(node.name));
+}
+
+Graph Model::graph_for(const NamedTensors& inputs) const {
+  const InputShapes shapes = shapes_of(inputs);
+  std::map<ValueId, Tensor> known;
+  for (std::vector<Tensor> answers;;) {
+    Imported imported = import(shapes, answers);
+    const Graph& graph = imported.graph;
+    if (!imported.question) return std::move(imported.graph);
+    for (const ValueId input : graph.inputs()) known[input] = inputs.at(graph[input].name);
+    answers.push_back(reference::evaluate_value(graph, *imported.question, known));
+  }
 }
 
 }  // namespace veritune

@@ -5,17 +5,23 @@
 #include <utility>
 
 #include "reference/elementwise.h"
-#include "reference/reference.h"
 
 namespace veritune::onnx {
 
-OnnxNode::OnnxNode(Builder& builder, int64_t opset, std::vector<std::optional<Value>> inputs,
-                   std::map<std::string, Attribute> attributes, int output_count)
-    : builder_(builder),
-      opset_(opset),
-      inputs_(std::move(inputs)),
-      attributes_(std::move(attributes)),
-      output_count_(output_count) {}
+bool OnnxNode::wants_output(size_t position) const {
+  return position < output_count() && description_.outputs[position];
+}
+
+Object OnnxNode::object(size_t position) {
+  asked_inputs_ = std::max(asked_inputs_, position + 1);
+  return position < input_count() ? description_.inputs[position] : Object();
+}
+
+void OnnxNode::widen_inputs() {
+  for (Object& object : description_.inputs) {
+    if (auto* value = std::get_if<Value>(&object)) *value = widened(*value);
+  }
+}
 
 Value OnnxNode::input(size_t position) {
   if (const std::optional<Value> value = optional_input(position)) return *value;
@@ -23,13 +29,14 @@ Value OnnxNode::input(size_t position) {
 }
 
 std::optional<Value> OnnxNode::optional_input(size_t position) {
-  asked_inputs_ = std::max(asked_inputs_, position + 1);
-  return position < inputs_.size() ? inputs_[position] : std::nullopt;
+  const Object given = object(position);
+  if (std::holds_alternative<std::monostate>(given)) return std::nullopt;
+  return as_tensor(given);
 }
 
 std::vector<Value> OnnxNode::all_inputs() {
   std::vector<Value> values{input(0)};
-  while (values.size() < inputs_.size()) values.push_back(input(values.size()));
+  while (values.size() < input_count()) values.push_back(input(values.size()));
   return values;
 }
 
@@ -49,37 +56,51 @@ bool OnnxNode::flag(const std::string& name, bool otherwise) {
   return value == 1;
 }
 
+std::string OnnxNode::choice(const std::string& name, const std::vector<std::string>& choices) {
+  std::string given = attribute<std::string>(name).value_or(choices.front());
+  if (std::ranges::count(choices, given) == 0) {
+    throw InputError("attribute {} is {}, but must be one of {}", quote(name), quote(given),
+                     join(choices));
+  }
+  return given;
+}
+
 std::optional<Shape> OnnxNode::integers(const std::string& name, int64_t since, size_t position) {
-  if (opset_ < since) return attribute<Shape>(name);
+  if (opset() < since) return attribute<Shape>(name);
   const std::optional<Value> value = optional_input(position);
   return value ? std::optional(integers_of(*value)) : std::nullopt;
 }
 
 void OnnxNode::require_all_understood() const {
-  for (const auto& [name, value] : attributes_) {
+  for (const auto& [name, value] : description_.attributes) {
     if (!asked_attributes_.contains(name)) {
-      throw UnsupportedError("attribute {} is not understood in opset {}", quote(name), opset_);
+      throw UnsupportedError("attribute {} is not understood in opset {}", quote(name), opset());
     }
   }
-  for (size_t position = asked_inputs_; position < inputs_.size(); ++position) {
-    if (inputs_[position]) {
-      throw InputError("it has {} inputs, but takes at most {} in opset {}", inputs_.size(),
-                       asked_inputs_, opset_);
+  for (size_t position = asked_inputs_; position < input_count(); ++position) {
+    if (!std::holds_alternative<std::monostate>(description_.inputs[position])) {
+      throw InputError("it has {} inputs, but takes at most {} in opset {}", input_count(),
+                       asked_inputs_, opset());
     }
   }
 }
 
-Tensor constant_of(Value value) {
-  if (auto tensor = reference::evaluate_constant(value.builder->graph, value.id)) return *tensor;
-  throw UnsupportedError("{} must be constant, but depends on an input", label_of(value));
-}
-
-Shape integers_of(Value value) {
-  if (kind_of(value.dtype()) != 'i') {
+Shape OnnxNode::integers_of(Value value) {
+  if (!is_integer(value.dtype())) {
     throw InputError("{} must hold integers, but is {}", label_of(value), name_of(value.dtype()));
   }
-  const Tensor tensor = reference::cast(constant_of(value), DType::int64);
+  const Tensor tensor = reference::cast(value_of(value), DType::int64);
   return {tensor.elements<int64_t>().begin(), tensor.elements<int64_t>().end()};
+}
+
+int64_t OnnxNode::integer_of(Value value) {
+  return integers_of(as_scalar(value)).front();
+}
+
+Value as_tensor(const Object& object) {
+  if (const auto* value = std::get_if<Value>(&object)) return *value;
+  throw InputError("{} stands where a tensor must",
+                   std::holds_alternative<Sequence>(object) ? "a sequence" : "an empty optional");
 }
 
 Value as_scalar(Value value) {
@@ -129,10 +150,15 @@ DType dtype_from_code(int64_t code) {
   static const std::map<int64_t, DType> dtypes{
       {1, DType::float32},  {2, DType::uint8},    {3, DType::int8},    {4, DType::uint16},
       {5, DType::int16},    {6, DType::int32},    {7, DType::int64},   {9, DType::boolean},
-      {10, DType::float16}, {11, DType::float64}, {12, DType::uint32}, {13, DType::uint64}};
+      {10, DType::float16}, {11, DType::float64}, {12, DType::uint32}, {13, DType::uint64},
+      {16, DType::bfloat16}};
   if (const auto found = dtypes.find(code); found != dtypes.end()) return found->second;
   if (code <= 0) throw InputError("a tensor has no element type");
-  throw UnsupportedError("ONNX element type {} is not supported", code);
+  const std::string_view kind = code == 8 ? "strings"
+                                : code == 14 || code == 15
+                                    ? "complex numbers"
+                                    : "floats under 16 bits or integers under 8";
+  throw UnsupportedError("ONNX element type {} is not supported ({})", code, kind);
 }
 
 }  // namespace veritune::onnx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -8,34 +9,72 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "import/facts.h"
 #include "support/text.h"
 
 namespace veritune::onnx {
 
-/// `monostate` stands for the kinds that no operator takes yet, such as graphs.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string, Shape, std::vector<float>, Tensor>;
+/// Tensors, of which there are a known number.
+struct Sequence {
+  std::vector<Value> items;
+};
+
+/// What an ONNX name stands for. `monostate` is an input that is left out, or an empty optional;
+/// any other optional is its content.
+using Object = std::variant<std::monostate, Value, Sequence>;
+
+/// A graph in an attribute. Each call of `inline_with` adds its nodes once more.
+struct Subgraph {
+  size_t input_count;
+  /// The type that each output is declared with, if that is a tensor's and has no open dimension.
+  std::vector<std::optional<TensorType>> output_types;
+  std::function<std::vector<Object>(const std::vector<Object>& inputs)> inline_with;
+};
+
+/// `monostate` stands for the kinds that no operator takes.
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape,
+                               std::vector<float>, std::vector<std::string>, Tensor, Subgraph>;
+
+struct NodeDescription {
+  int64_t opset;
+  std::vector<Object> inputs;
+  std::map<std::string, Attribute> attributes;
+  std::vector<bool> outputs = {true};  ///< whether each has a name
+};
 
 /// One ONNX node, as an operator's importer sees it. It notes which inputs and attributes were
 /// asked for: one that was not could change the meaning, and is an error.
 class OnnxNode {
  public:
-  OnnxNode(Builder& builder, int64_t opset, std::vector<std::optional<Value>> inputs,
-           std::map<std::string, Attribute> attributes, int output_count);
+  OnnxNode(Builder& builder, Facts& facts, NodeDescription description)
+      : builder_(builder), facts_(facts), description_(std::move(description)) {}
 
   Builder& builder() const { return builder_; }
-  int64_t opset() const { return opset_; }
-  int output_count() const { return output_count_; }
+  Facts& facts() const { return facts_; }
+  int64_t opset() const { return description_.opset; }
+  size_t input_count() const { return description_.inputs.size(); }
+  size_t output_count() const { return description_.outputs.size(); }
+  bool wants_output(size_t position) const;
 
   Value input(size_t position);
   std::optional<Value> optional_input(size_t position);
   std::vector<Value> all_inputs();
+  Object object(size_t position);
+
+  /// From now on, inputs that are 16-bit floats are float32.
+  void widen_inputs();
+
+  /// The value of something that decides a shape. The model is specialised on it if it depends on
+  /// an input, so whatever can be computed in the graph should be.
+  Tensor value_of(Value value) { return facts_.value_of(value); }
+  Shape integers_of(Value value);
+  int64_t integer_of(Value value);
 
   template <class Kind>
   std::optional<Kind> attribute(const std::string& name) {
     asked_attributes_.insert(name);
-    const auto found = attributes_.find(name);
-    if (found == attributes_.end()) return std::nullopt;
+    const auto found = description_.attributes.find(name);
+    if (found == description_.attributes.end()) return std::nullopt;
     if (const Kind* value = std::get_if<Kind>(&found->second)) return *value;
     throw InputError("attribute {} has the wrong type", quote(name));
   }
@@ -49,28 +88,27 @@ class OnnxNode {
   int64_t integer(const std::string& name, int64_t otherwise);
   float real(const std::string& name, float otherwise);
   bool flag(const std::string& name, bool otherwise = false);
+  /// One of the `choices`, of which the first is the default.
+  std::string choice(const std::string& name, const std::vector<std::string>& choices);
 
   /// Integers that were the attribute `name` until opset `since` made them an input.
   std::optional<Shape> integers(const std::string& name, int64_t since, size_t position);
 
-  /// Accepts an attribute that cannot affect the first output at inference.
+  /// Accepts an attribute that cannot affect the outputs at inference.
   void ignore(const std::string& name) { asked_attributes_.insert(name); }
 
   void require_all_understood() const;
 
  private:
   Builder& builder_;
-  int64_t opset_;
-  std::vector<std::optional<Value>> inputs_;
-  std::map<std::string, Attribute> attributes_;
-  int output_count_;
+  Facts& facts_;
+  NodeDescription description_;
   std::set<std::string> asked_attributes_;
   size_t asked_inputs_ = 0;
 };
 
-/// The value of an input that decides a shape or an index, and so must be constant.
-Tensor constant_of(Value value);
-Shape integers_of(Value value);
+/// Throws InputError for an object that is none.
+Value as_tensor(const Object& object);
 
 /// A one-element tensor as a scalar.
 Value as_scalar(Value value);

@@ -86,7 +86,8 @@ Tensor read_field(const Field& field, const TensorType& type) {
   return tensor;
 }
 
-Tensor read_elements(const proto::TensorProto& source, const std::optional<fs::path>& model) {
+Tensor read_elements(const proto::TensorProto& source, const std::optional<fs::path>& model,
+                     const std::shared_ptr<const void>& owner) {
   const TensorType type{dtype_from_code(source.data_type()),
                         {source.dims().begin(), source.dims().end()}};
   validate_shape(type.shape);
@@ -95,9 +96,8 @@ Tensor read_elements(const proto::TensorProto& source, const std::optional<fs::p
   }
   if (source.has_raw_data()) {
     require_size(source.raw_data().size(), type.byte_count(), "bytes", type);
-    Tensor tensor(type);
-    std::ranges::copy(as_bytes(source.raw_data()), tensor.bytes().begin());
-    return tensor;
+    return owner ? Tensor::borrow(type, source.raw_data().data(), owner)
+                 : Tensor::from_bytes(type, as_bytes(source.raw_data()));
   }
   switch (type.dtype) {
     case DType::float32: return read_field(source.float_data(), type);
@@ -111,9 +111,12 @@ Tensor read_elements(const proto::TensorProto& source, const std::optional<fs::p
 
 }  // namespace
 
-Tensor convert_tensor(const proto::TensorProto& source, const std::optional<fs::path>& model) {
+Tensor convert_tensor(const proto::TensorProto& source, const std::optional<fs::path>& model,
+                      const std::shared_ptr<const void>& owner) {
   try {
-    return read_elements(source, model);
+    const Tensor tensor = read_elements(source, model, owner);
+    return tensor.dtype() == DType::boolean ? Tensor::from_bytes(tensor.type(), tensor.bytes())
+                                            : tensor;
   } catch (const InputError& error) {
     throw InputError("tensor {}: {}", quote(source.name()), error.what());
   }

@@ -2,14 +2,31 @@
 
 namespace veritune::onnx {
 
+Build in_float32(const Build& build) {
+  return [build](OnnxNode& node) {
+    const DType dtype = node.input(0).dtype();
+    node.widen_inputs();
+    Results results = build(node);
+    for (Object& result : results) {
+      auto* value = std::get_if<Value>(&result);
+      if (value != nullptr && is_narrow(dtype) && value->dtype() == DType::float32) {
+        *value = cast(*value, dtype);
+      }
+    }
+    return results;
+  };
+}
+
 const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
-    for (const auto family :
-         {constant_operators, elementwise_operators, linear_operators, movement_operators,
-          pooling_operators, reduction_operators, shape_operators}) {
-      table.merge(family());
-    }
+    table.merge(constant_operators());
+    table.merge(elementwise_operators());
+    table.merge(linear_operators());
+    table.merge(movement_operators());
+    table.merge(pooling_operators());
+    table.merge(reduction_operators());
+    table.merge(shape_operators());
     return table;
   }();
   return all;

@@ -2,14 +2,45 @@
 // that function in the file of its family and list it in the table at the end of that file.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "import/onnx_node.h"
 
 namespace veritune::onnx {
 
-using OperatorTable = std::map<std::string, Value (*)(OnnxNode&)>;
+inline constexpr int64_t oldest_opset = 7;
+inline constexpr int64_t newest_opset = 29;
+
+/// A node's outputs, in order. Those after the last that it wants may be left out.
+struct Results : std::vector<Object> {
+  using std::vector<Object>::vector;
+  Results(Value only) { emplace_back(only); }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Results(const std::vector<Value>& values) : std::vector<Object>(values.begin(), values.end()) {}
+};
+
+using Build = std::function<Results(OnnxNode&)>;
+
+struct Operator {
+  template <class Function>
+    requires std::is_invocable_r_v<Results, Function, OnnxNode&>
+  Operator(Function build, std::string_view notes = "")  // NOLINT(google-explicit-constructor)
+      : build(std::move(build)), notes(notes) {}
+
+  Build build;
+  /// For docs/operators.md: what is refused, and how a gap in the specification is read.
+  std::string_view notes;
+};
+
+/// The operator computes in float32 if its first input is a 16-bit float, and rounds its float32
+/// results once, at the end.
+Build in_float32(const Build& build);
+
+using OperatorTable = std::map<std::string, Operator>;
 
 const OperatorTable& operators();
 

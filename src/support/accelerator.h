@@ -32,6 +32,7 @@ struct Accelerator {
   int64_t largest_allocation = 0;  ///< in bytes
   int64_t argument_bytes = 0;      ///< that a kernel's parameters may take
   Accuracy accuracy = {};
+  bool has_float64 = true;
 
   /// The elements of the largest tensor that a kernel can take. It leaves room for guard zones, and
   /// keeps offsets within 31 bits.

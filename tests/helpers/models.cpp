@@ -41,8 +41,9 @@ Value Net::weight(const Shape& shape, double deviation) {
 }
 
 Value Net::op(const std::string& type, const std::vector<Value>& inputs, Attributes attributes) {
-  onnx::OnnxNode node(builder, 20, {inputs.begin(), inputs.end()}, std::move(attributes), 1);
-  const Value result = onnx::operators().at(type)(node);
+  onnx::Facts facts;
+  onnx::OnnxNode node(builder, facts, {20, {inputs.begin(), inputs.end()}, std::move(attributes)});
+  const Value result = onnx::as_tensor(onnx::operators().at(type).build(node).at(0));
   node.require_all_understood();
   return result;
 }

@@ -27,7 +27,7 @@ Value constant(OnnxNode& node) {
 
 Value constant_of_shape(OnnxNode& node) {
   const Tensor value = node.attribute<Tensor>("value").value_or(Tensor::of<float>({}, {0}));
-  return view(as_scalar(node.builder().constant(value)), integers_of(node.input(0)), {});
+  return view(as_scalar(node.builder().constant(value)), node.integers_of(node.input(0)), {});
 }
 
 Value shape(OnnxNode& node) {

@@ -42,11 +42,10 @@ Value clip(OnnxNode& node) {
       return scalar(x, node.real(name, is_lower ? -largest : largest));
     }
     if (const auto given = node.optional_input(position)) return as_scalar(*given);
-    return with_number_type(x.dtype(), [&]<class Number>(Number) {
-      using Limits = std::numeric_limits<Number>;
-      const Number limit = is_lower ? Limits::lowest() : Limits::max();
-      return node.builder().constant(Tensor::of<Number>({}, {limit}));
-    });
+    if (!is_float(x.dtype())) return scalar(x, is_lower ? -INFINITY : INFINITY);
+    const double largest = x.dtype() == DType::float64 ? std::numeric_limits<double>::max()
+                                                       : std::numeric_limits<float>::max();
+    return scalar(x, is_lower ? -largest : largest);
   };
   const Value above_lower = max(x, bound("min", 1, true));
   return min(above_lower, bound("max", 2, false));
@@ -75,7 +74,7 @@ Value identity(OnnxNode& node) {
 Value dropout(OnnxNode& node) {
   node.ignore(node.opset() < 12 ? "ratio" : "seed");
   if (const auto training = node.opset() < 12 ? std::nullopt : node.optional_input(2)) {
-    if (constant_of(as_scalar(*training)).bytes()[0] != std::byte{0}) {
+    if (node.value_of(as_scalar(*training)).bytes()[0] != std::byte{0}) {
       throw UnsupportedError("training mode is not supported");
     }
   }

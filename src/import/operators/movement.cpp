@@ -36,11 +36,11 @@ Value pad(OnnxNode& node) {
   require_in_range("pads", pads, -max_elements);
   double fill = node.opset() < 11 ? node.real("value", 0) : 0;
   if (const auto given = node.opset() < 11 ? std::nullopt : node.optional_input(2)) {
-    fill = constant_of(as_scalar(*given)).at(0);
+    fill = node.value_of(as_scalar(*given)).at(0);
   }
   const auto given_axes = node.opset() < 18 ? std::nullopt : node.optional_input(3);
   const std::vector<size_t> axes =
-      resolve_axes(given_axes ? integers_of(*given_axes) : first_axes(x.rank()), x.rank());
+      resolve_axes(given_axes ? node.integers_of(*given_axes) : first_axes(x.rank()), x.rank());
   if (pads.size() != 2 * axes.size()) {
     throw InputError("pads {} must have {} values", to_string(pads), 2 * axes.size());
   }
@@ -62,7 +62,7 @@ Value slice(OnnxNode& node) {
   const std::vector<size_t> axes =
       resolve_axes(node.integers("axes", 10, 3).value_or(first_axes(count)), x.rank());
   const auto given_steps = node.opset() < 10 ? std::nullopt : node.optional_input(4);
-  const Shape steps = given_steps ? integers_of(*given_steps) : Shape(count, 1);
+  const Shape steps = given_steps ? node.integers_of(*given_steps) : Shape(count, 1);
   if (ends->size() != count || axes.size() != count || steps.size() != count) {
     throw InputError("its starts, ends, axes and steps differ in length");
   }
@@ -89,7 +89,7 @@ Value slice(OnnxNode& node) {
 Value gather(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
-  const Shape indices = integers_of(node.input(1));
+  const Shape indices = node.integers_of(node.input(1));
   if (indices.size() != 1) throw UnsupportedError("only a single index is supported");
   Shape shape = x.shape();
   const int64_t extent = std::exchange(shape[axis], 1);

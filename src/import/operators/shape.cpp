@@ -8,7 +8,7 @@ namespace {
 
 Value reshape_to(OnnxNode& node) {
   const Value x = node.input(0);
-  const Shape requested = integers_of(node.input(1));
+  const Shape requested = node.integers_of(node.input(1));
   const bool zero_copies = node.opset() < 14 || !node.flag("allowzero");
   const auto impossible = [&] {
     return InputError("cannot reshape {} of shape {} to {}", label_of(x), to_string(x.shape()),

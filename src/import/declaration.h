@@ -1,0 +1,53 @@
+// What a model says of its inputs and outputs, before any shape is fixed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensor/signature.h"
+
+namespace veritune {
+
+struct Dimension {
+  std::optional<int64_t> extent;
+  std::string name;  ///< of one that is open, if it has any
+};
+
+/// A sequence travels as the tensors "name[0]", "name[1]" and so on.
+struct Declaration {
+  std::string name;
+  std::optional<DType> dtype;
+  std::optional<std::vector<Dimension>> dimensions;
+  bool is_sequence = false;
+  bool is_optional = false;  ///< it may be left out, or has a default
+
+  bool admits(const Shape& shape) const;
+  /// Nothing if a dimension or the rank is open.
+  std::optional<Shape> fixed_shape() const;
+  std::string item_name(size_t position) const;
+  /// Whether a tensor of that name is this, or one of its items.
+  bool owns(const std::string& tensor) const;
+};
+
+using Declarations = std::vector<Declaration>;
+
+Declarations declarations_of(const Signature& ports);
+
+/// Such as `["batch", 3, ?]`.
+std::string shape_text(const Declaration& declaration);
+
+/// Adds the shapes that are fixed, or follow from the given ones by a dimension's name. Throws
+/// InputError for an unknown name, or a shape that the model does not take.
+InputShapes with_implied_shapes(const Declarations& inputs, InputShapes shapes);
+
+/// The first input that needs a shape and has none.
+const Declaration* first_open_input(const Declarations& inputs, const InputShapes& shapes);
+
+/// The tensors as the model takes them. One that has no name goes to a lone input, and float64
+/// becomes float32 with a warning. Any other mismatch, or a missing input, is an InputError.
+NamedTensors admitted(const Declarations& inputs, NamedTensors given);
+
+InputShapes shapes_of(const NamedTensors& tensors);
+
+}  // namespace veritune

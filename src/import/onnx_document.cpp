@@ -1,0 +1,121 @@
+#include "import/onnx_document.h"
+
+#include <algorithm>
+#include <climits>
+#include <set>
+
+#include "import/onnx_tensor.h"
+#include "import/operators.h"
+
+namespace veritune::onnx {
+namespace {
+
+bool is_standard(const std::string& domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+}  // namespace
+
+Declaration declaration_of(const proto::ValueInfoProto& info) {
+  Declaration declaration{info.name()};
+  const proto::TypeProto* type = &info.type();
+  declaration.is_optional = type->has_optional_type();
+  if (declaration.is_optional) type = &type->optional_type().elem_type();
+  declaration.is_sequence = type->has_sequence_type();
+  if (declaration.is_sequence) type = &type->sequence_type().elem_type();
+  if (type->value_case() == proto::TypeProto::VALUE_NOT_SET) return declaration;
+  if (!type->has_tensor_type()) {
+    throw UnsupportedError("{} is neither a tensor nor a sequence of them", quote(info.name()));
+  }
+  const proto::TypeProto::Tensor& tensor = type->tensor_type();
+  if (tensor.elem_type() != 0) declaration.dtype = dtype_from_code(tensor.elem_type());
+  if (!tensor.has_shape()) return declaration;
+  std::vector<Dimension>& dimensions = declaration.dimensions.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    // Some exporters write -1 for an open dimension.
+    const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
+    dimensions.push_back(
+        {is_fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param()});
+  }
+  return declaration;
+}
+
+std::optional<int64_t> standard_opset(const Opsets& opsets) {
+  const auto found = std::ranges::find_if(opsets, is_standard, &proto::OperatorSetIdProto::domain);
+  if (found == opsets.end()) return std::nullopt;
+  if (found->version() < oldest_opset || found->version() > newest_opset) {
+    throw UnsupportedError("the model uses opset {}; opsets {} to {} are supported",
+                           found->version(), oldest_opset, newest_opset);
+  }
+  return found->version();
+}
+
+Document::Document(std::string_view content, std::optional<std::filesystem::path> path)
+    : path_(std::move(path)), model_(std::make_shared<proto::ModelProto>()) {
+  const std::string subject = path_ ? quote(path_->string()) : "the data";
+  if (content.size() > INT_MAX) {
+    throw InputError("{} is over 2 GB, which ONNX allows only through external data", subject);
+  }
+  if (!model_->ParseFromArray(content.data(), static_cast<int>(content.size())) ||
+      !model_->has_graph() || model_->opset_import().empty()) {
+    throw InputError("{} is not an ONNX model, or is truncated", subject);
+  }
+  for (const proto::FunctionProto& function : model_->functions()) {
+    functions_[{function.domain(), function.name(), function.overload()}] = &function;
+  }
+  require_known_operators();
+  const std::optional<int64_t> opset = standard_opset(model_->opset_import());
+  if (!opset && functions_.empty()) {
+    throw InputError("{} names no ONNX opset; is it truncated?", subject);
+  }
+  opset_ = opset.value_or(newest_opset);
+
+  std::set<std::string> initialized;
+  for (const proto::TensorProto& tensor : graph().initializer()) initialized.insert(tensor.name());
+  for (const proto::ValueInfoProto& input : graph().input()) {
+    Declaration& declared = inputs_.emplace_back(declaration_of(input));
+    declared.is_optional = declared.is_optional || initialized.contains(input.name());
+  }
+  for (const auto& output : graph().output()) outputs_.push_back(declaration_of(output));
+  if (outputs_.empty()) throw InputError("the model has no outputs");
+}
+
+void Document::require_known_operators() const {
+  std::map<std::string, int> missing;
+  std::set<const proto::FunctionProto*> called;
+  for (std::vector pending{&graph().node()}; !pending.empty();) {
+    const auto& nodes = *pending.back();
+    pending.pop_back();
+    for (const proto::NodeProto& node : nodes) {
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) pending.push_back(&attribute.g().node());
+      }
+      if (const proto::FunctionProto* function = function_for(node)) {
+        if (called.insert(function).second) pending.push_back(&function->node());
+      } else if (!is_standard(node.domain())) {
+        ++missing[node.domain() + "." + node.op_type()];
+      } else if (!operators().contains(node.op_type())) {
+        ++missing[node.op_type()];
+      }
+    }
+  }
+  if (missing.empty()) return;
+  const auto show = [](const auto& entry) {
+    return fmt::format("{} ({} node{})", quote(entry.first), entry.second,
+                       entry.second == 1 ? "" : "s");
+  };
+  throw UnsupportedError("unsupported operators: {}", join(missing, ", ", show));
+}
+
+const proto::FunctionProto* Document::function_for(const proto::NodeProto& node) const {
+  const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
+  return found == functions_.end() ? nullptr : found->second;
+}
+
+Tensor Document::tensor(const proto::TensorProto& source) const {
+  const std::scoped_lock lock(mutex_);
+  if (!tensors_.contains(&source)) tensors_.emplace(&source, convert_tensor(source, path_, model_));
+  return tensors_.at(&source);
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+#include "import/declaration.h"
+#include "onnx-ml.pb.h"
+
+namespace veritune::onnx {
+
+using Opsets = google::protobuf::RepeatedPtrField<proto::OperatorSetIdProto>;
+
+/// A parsed ONNX file, all of whose operators are known.
+class Document {
+ public:
+  Document(std::string_view content, std::optional<std::filesystem::path> path);
+
+  const proto::GraphProto& graph() const { return model_->graph(); }
+  int64_t opset() const { return opset_; }
+  const Declarations& inputs() const { return inputs_; }
+  const Declarations& outputs() const { return outputs_; }
+
+  /// The model's own function that a node calls, if it calls one.
+  const proto::FunctionProto* function_for(const proto::NodeProto& node) const;
+
+  /// Each of the document's tensors is read once.
+  Tensor tensor(const proto::TensorProto& source) const;
+
+ private:
+  void require_known_operators() const;
+
+  std::optional<std::filesystem::path> path_;
+  std::shared_ptr<proto::ModelProto> model_;
+  int64_t opset_ = 0;
+  Declarations inputs_;
+  Declarations outputs_;
+  /// By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const proto::FunctionProto*>
+      functions_;
+  mutable std::mutex mutex_;
+  mutable std::map<const proto::TensorProto*, Tensor> tensors_;
+};
+
+Declaration declaration_of(const proto::ValueInfoProto& info);
+
+/// The version of the standard operators, if one is named. Throws unless it is supported.
+std::optional<int64_t> standard_opset(const Opsets& opsets);
+
+}  // namespace veritune::onnx

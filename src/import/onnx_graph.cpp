@@ -1,0 +1,306 @@
+#include "import/onnx_graph.h"
+
+#include <algorithm>
+#include <set>
+
+#include "import/onnx_document.h"
+#include "import/operators.h"
+
+namespace veritune::onnx {
+namespace {
+
+using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
+using Attributes = std::map<std::string, Attribute>;
+
+/// Each call of a function, and each unrolled trip of a loop, counts its nodes again.
+constexpr int64_t most_nodes = 200'000;
+constexpr size_t deepest_call = 64;
+
+struct Import {
+  const Document& document;
+  Facts facts;
+  Builder builder = {};
+  int64_t nodes = 0;
+};
+
+void collect_names(const Nodes& nodes, int first, std::set<std::string>& names) {
+  for (int position = first; position < nodes.size(); ++position) {
+    names.insert(nodes[position].input().begin(), nodes[position].input().end());
+    for (const proto::AttributeProto& attribute : nodes[position].attribute()) {
+      collect_names(attribute.g().node(), 0, names);
+      for (const auto& output : attribute.g().output()) names.insert(output.name());
+    }
+  }
+}
+
+std::vector<Value> tensors_in(const Object& object) {
+  if (const auto* sequence = std::get_if<Sequence>(&object)) return sequence->items;
+  if (const auto* value = std::get_if<Value>(&object)) return {*value};
+  return {};
+}
+
+/// The names of one graph, or of one call of a function.
+class Scope {
+ public:
+  /// A subgraph sees the names of its `outer` scope, and a function sees none.
+  Scope(Import& import, size_t depth, int64_t opset, const Attributes& arguments,
+        Scope* outer = nullptr)
+      : import_(import), depth_(depth), opset_(opset), arguments_(arguments), outer_(outer) {
+    if (depth > deepest_call) {
+      throw UnsupportedError("functions and subgraphs are nested over {} deep", deepest_call);
+    }
+  }
+
+  void define(const std::string& name, const Object& object) {
+    if (!objects_.emplace(name, object).second || initializers_.contains(name)) {
+      throw InputError("the tensor {} is defined twice", quote(name));
+    }
+    if (const auto* value = std::get_if<Value>(&object)) {
+      value->builder->graph.name(value->id, name);
+    }
+  }
+
+  /// An input that has been defined overrides an initializer of its name.
+  std::vector<Object> run(const proto::GraphProto& graph) {
+    if (!graph.sparse_initializer().empty()) {
+      throw UnsupportedError("sparse initializers are not supported");
+    }
+    for (const proto::TensorProto& tensor : graph.initializer()) {
+      if (!initializers_.emplace(tensor.name(), &tensor).second) {
+        throw InputError("two initializers are named {}", quote(tensor.name()));
+      }
+    }
+    std::vector<std::string> outputs;
+    for (const auto& output : graph.output()) outputs.push_back(output.name());
+    return run(graph.node(), outputs);
+  }
+
+ private:
+  std::vector<Object> run(const Nodes& nodes, const std::vector<std::string>& outputs) {
+    for (int position = 0; position < nodes.size(); ++position) {
+      try {
+        add_node(nodes[position]);
+      } catch (Question& question) {
+        std::set<std::string> needed(outputs.begin(), outputs.end());
+        collect_names(nodes, position, needed);
+        add_live_values(needed, question);
+        throw;
+      }
+    }
+    std::vector<Object> results;
+    for (const std::string& name : outputs) results.push_back(find(name));
+    return results;
+  }
+
+  void add_live_values(const std::set<std::string>& needed, Question& question) const {
+    for (const auto& [name, object] : objects_) {
+      if (!needed.contains(name)) continue;
+      // The builder of a loop's body is gone by now, so only its address may be looked at.
+      for (const Value value : tensors_in(object)) {
+        if (value.builder == &import_.builder) question.live.push_back(value.id);
+      }
+    }
+  }
+
+  void add_node(const proto::NodeProto& source) {
+    if (++import_.nodes > most_nodes) {
+      throw UnsupportedError("the model has over {} nodes, once inlined and unrolled", most_nodes);
+    }
+    const bool named_by_output = source.name().empty() && !source.output().empty();
+    const std::string origin =
+        source.op_type() + " " + quote(named_by_output ? source.output(0) : source.name());
+    try {
+      const NodeDescription description = describe(source, origin);
+      import_.builder.origin = origin;
+      const proto::FunctionProto* function = import_.document.function_for(source);
+      const std::vector<Object> results =
+          function != nullptr ? call(*function, description) : build(source.op_type(), description);
+      if (source.output().empty()) throw InputError("it has no output");
+      for (int position = 0; position < source.output_size(); ++position) {
+        if (source.output(position).empty()) continue;
+        if (position >= std::ssize(results)) {
+          throw InputError("it names {} outputs, but has {}", source.output_size(), results.size());
+        }
+        define(source.output(position), results[position]);
+      }
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", origin, error.what());
+    } catch (const UnsupportedError& error) {
+      throw UnsupportedError("{}: {}", origin, error.what());
+    }
+  }
+
+  std::vector<Object> build(const std::string& type, const NodeDescription& description) {
+    OnnxNode node(import_.builder, import_.facts, description);
+    const Results results = operators().at(type).build(node);
+    node.require_all_understood();
+    return {results.begin(), results.end()};
+  }
+
+  std::vector<Object> call(const proto::FunctionProto& function, const NodeDescription& caller) {
+    if (std::ssize(caller.inputs) > function.input_size()) {
+      throw InputError("it has {} inputs, but its function takes {}", caller.inputs.size(),
+                       function.input_size());
+    }
+    Attributes arguments = caller.attributes;
+    for (const proto::AttributeProto& fallback : function.attribute_proto()) {
+      arguments.emplace(fallback.name(), convert(fallback, import_.builder.origin));
+    }
+    Scope scope(import_, depth_ + 1, standard_opset(function.opset_import()).value_or(opset_),
+                arguments);
+    for (int i = 0; i < function.input_size(); ++i) {
+      scope.define(function.input(i), i < std::ssize(caller.inputs) ? caller.inputs[i] : Object());
+    }
+    return scope.run(function.node(), {function.output().begin(), function.output().end()});
+  }
+
+  NodeDescription describe(const proto::NodeProto& source, const std::string& origin) {
+    NodeDescription node{opset_, {}, {}, {}};
+    for (const std::string& name : source.input()) {
+      node.inputs.push_back(name.empty() ? Object() : find(name));
+    }
+    for (const std::string& name : source.output()) node.outputs.push_back(!name.empty());
+    for (const proto::AttributeProto& attribute : source.attribute()) {
+      const std::string& reference = attribute.ref_attr_name();
+      if (!reference.empty() && !arguments_.contains(reference)) continue;
+      Attribute value = reference.empty() ? convert(attribute, origin) : arguments_.at(reference);
+      if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
+        throw InputError("attribute {} is given twice", quote(attribute.name()));
+      }
+    }
+    return node;
+  }
+
+  Attribute convert(const proto::AttributeProto& attribute, const std::string& origin) {
+    using Proto = proto::AttributeProto;
+    const auto list = [](const auto& field) { return std::vector(field.begin(), field.end()); };
+    switch (attribute.type()) {
+      case Proto::INT: return attribute.i();
+      case Proto::FLOAT: return attribute.f();
+      case Proto::STRING: return attribute.s();
+      case Proto::INTS: return list(attribute.ints());
+      case Proto::FLOATS: return list(attribute.floats());
+      case Proto::STRINGS: return list(attribute.strings());
+      case Proto::TENSOR: return import_.document.tensor(attribute.t());
+      case Proto::GRAPH: return subgraph(attribute.g(), origin);
+      default: return std::monostate();
+    }
+  }
+
+  Subgraph subgraph(const proto::GraphProto& graph, const std::string& origin) {
+    Subgraph result{static_cast<size_t>(graph.input_size()), {}, nullptr};
+    for (const proto::ValueInfoProto& output : graph.output()) {
+      const Declaration declared = declaration_of(output);
+      const std::optional<Shape> shape = declared.fixed_shape();
+      auto& type = result.output_types.emplace_back();
+      if (shape && declared.dtype && !declared.is_sequence) type = {*declared.dtype, *shape};
+    }
+    result.inline_with = [this, &graph, origin](const std::vector<Object>& inputs) {
+      if (std::ssize(inputs) != graph.input_size()) {
+        throw InputError("its subgraph takes {} inputs, not {}", graph.input_size(), inputs.size());
+      }
+      Scope scope(import_, depth_ + 1, opset_, arguments_, this);
+      for (int i = 0; i < graph.input_size(); ++i) scope.define(graph.input(i).name(), inputs[i]);
+      std::vector<Object> outputs = scope.run(graph);
+      import_.builder.origin = origin;
+      return outputs;
+    };
+    return result;
+  }
+
+  Object find(const std::string& name) {
+    if (const auto found = objects_.find(name); found != objects_.end()) return found->second;
+    const proto::TensorProto* initializer = nullptr;
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+      if (scope->objects_.contains(name)) return scope->objects_.at(name);
+      if (!scope->initializers_.contains(name)) continue;
+      initializer = scope->initializers_.at(name);
+      break;
+    }
+    if (initializer == nullptr) {
+      throw InputError("the tensor {} is used before it is defined", quote(name));
+    }
+    // It is remembered here, since it may have been added to a body that the outer scope outlives.
+    import_.builder.origin.clear();
+    const Value value = import_.builder.constant(import_.document.tensor(*initializer));
+    value.builder->graph.name(value.id, name);
+    return objects_[name] = value;
+  }
+
+  Import& import_;
+  size_t depth_;
+  int64_t opset_;
+  const Attributes& arguments_;  ///< of the function that this is in
+  Scope* outer_;
+  std::map<std::string, Object> objects_;
+  std::map<std::string, const proto::TensorProto*> initializers_;
+};
+
+void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
+  std::set<std::string> initialized;
+  for (const auto& tensor : import.document.graph().initializer()) {
+    initialized.insert(tensor.name());
+  }
+  for (const Declaration& input : import.document.inputs()) {
+    const auto add = [&](const std::string& name) {
+      if (!input.dtype) throw InputError("input {} has no element type", quote(name));
+      return import.builder.input(name, {*input.dtype, shapes.at(name)});
+    };
+    Sequence sequence;
+    while (input.is_sequence && shapes.contains(input.item_name(sequence.items.size()))) {
+      sequence.items.push_back(add(input.item_name(sequence.items.size())));
+    }
+    if (input.is_sequence && (!sequence.items.empty() || !input.is_optional)) {
+      scope.define(input.name, sequence);
+    } else if (shapes.contains(input.name)) {
+      scope.define(input.name, add(input.name));
+    } else if (!initialized.contains(input.name)) {
+      scope.define(input.name, Object());
+    }
+  }
+}
+
+/// A model with open shapes often declares the outputs of one example, so only a model without any
+/// is held to its word.
+void add_output(Import& import, const Declaration& declared, const Object& object) {
+  if (std::holds_alternative<Sequence>(object) != declared.is_sequence && !declared.is_optional) {
+    throw InputError("output {} is declared as a {}, but is none", quote(declared.name),
+                     declared.is_sequence ? "sequence" : "tensor");
+  }
+  const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
+  size_t position = 0;
+  for (const Value value : tensors_in(object)) {
+    const DType dtype = declared.dtype.value_or(value.dtype());
+    if (dtype != value.dtype() || (!declared.is_sequence && !declared.admits(value.shape()) &&
+                                   std::ranges::all_of(import.document.inputs(), is_fixed))) {
+      throw InputError("output {} is declared as {}{}, but the model computes {}",
+                       quote(declared.name), name_of(dtype), shape_text(declared),
+                       to_string(value.type()));
+    }
+    import.builder.graph.add_output(
+        declared.is_sequence ? declared.item_name(position++) : declared.name, value.id);
+  }
+}
+
+}  // namespace
+
+Imported import_graph(const Document& document, const InputShapes& shapes,
+                      std::span<const Tensor> answers) {
+  Import import{document, Facts(answers)};
+  const Attributes none;
+  Scope scope(import, 0, document.opset(), none);
+  define_inputs(import, shapes, scope);
+  try {
+    const std::vector<Object> outputs = scope.run(document.graph());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      add_output(import, document.outputs()[i], outputs[i]);
+    }
+    return {std::move(import.builder.graph)};
+  } catch (const Question& question) {
+    return {std::move(import.builder.graph), question.value, question.live};
+  } catch (const VariesInLoop&) {
+    throw UnsupportedError("{}: a shape changes from trip to trip", import.builder.origin);
+  }
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/import.h"
+
+namespace veritune::onnx {
+
+/// Walks the document's nodes, and inlines its functions. Every required input has a shape.
+Imported import_graph(const Document& document, const InputShapes& shapes,
+                      std::span<const Tensor> answers);
+
+}  // namespace veritune::onnx
