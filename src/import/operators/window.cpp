@@ -38,6 +38,14 @@ int64_t count_positions(const WindowAxis& axis, bool ceil_mode) {
 
 }  // namespace
 
+Shape spatial_shape(Value x) {
+  const Shape shape = x.shape();
+  if (shape.size() < 3) {
+    throw InputError("{} of shape {} has no spatial axis", label_of(x), to_string(shape));
+  }
+  return {shape.begin() + 2, shape.end()};
+}
+
 std::vector<WindowAxis> read_window(OnnxNode& node, Value x, const Shape& sizes, bool ceil_mode) {
   const size_t rank = sizes.size();
   if (rank == 0 || x.rank() != rank + 2) {

@@ -22,6 +22,9 @@ struct WindowAxis {
   }
 };
 
+/// The extents of x[n, c, spatial...] after the first two.
+Shape spatial_shape(Value x);
+
 /// Reads strides, dilations, pads and auto_pad for a window of `sizes` over x[n, c, spatial...].
 std::vector<WindowAxis> read_window(OnnxNode& node, Value x, const Shape& sizes, bool ceil_mode);
 
