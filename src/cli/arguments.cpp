@@ -12,15 +12,21 @@
 namespace veritune::cli {
 namespace {
 
-CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
-                      const std::string& summary, const std::string& file_kinds) {
+CLI::App* add_plain_command(CLI::App& app, Arguments& to, const std::string& name,
+                            const std::string& summary) {
   CLI::App* command = app.add_subcommand(name, summary);
   command->callback([&to, name] { to.command = name; });
+  command->add_flag("--json", to.json, "Print one JSON object");
+  return command;
+}
+
+CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
+                      const std::string& summary, const std::string& file_kinds) {
+  CLI::App* command = add_plain_command(app, to, name, summary);
   command->add_option("MODEL", to.file, file_kinds)->required();
-  command->add_option("--shape", to.shapes, "Fix an input's shape")
+  command->add_option("--shape", to.shapes, "Fix an input's shape; repeat it for several")
       ->type_name("NAME=1x3x224x224")
       ->allow_extra_args(false);
-  command->add_flag("--json", to.json, "Print one JSON object");
   return command;
 }
 
@@ -52,15 +58,31 @@ CLI::App* add_compiling(CLI::App* command, Arguments& to) {
   return command;
 }
 
+void add_inputs(CLI::App* command, Arguments& to, const std::string& summary) {
+  CLI::Option* inputs =
+      command
+          ->add_option("--inputs", to.inputs,
+                       summary + ": .npz, .npy, .pb, PNG, JPEG or a test-data folder")
+          ->type_name("[NAME=]PATH")
+          ->allow_extra_args(false);
+  command
+      ->add_option("--resize", to.resize, "Scale an image's short side to N, then crop its centre")
+      ->type_name("N")
+      ->needs(inputs);
+  command->add_option("--mean", to.mean, "Subtract it from an image, which is scaled to 0..1")
+      ->type_name("R,G,B|imagenet")
+      ->needs(inputs);
+  command->add_option("--std", to.deviation, "Then divide by it")
+      ->type_name("R,G,B|imagenet")
+      ->needs(inputs);
+}
+
 void add_commands(CLI::App& app, Arguments& to) {
   const std::string model = "An ONNX file, or a graph's text form";
   const std::string either = "An ONNX file, a graph's text form, or a .vtm artifact";
   const auto add = [&](const std::string& name, const std::string& summary,
                        const std::string& kinds) {
     return add_compiling(add_command(app, to, name, summary, kinds), to);
-  };
-  const auto add_inputs = [&](CLI::App* command, const std::string& summary) {
-    command->add_option("--inputs", to.inputs, summary)->type_name("IN.npz");
   };
 
   CLI::App* tune = add("tune", "Search for faster, checked kernels", model);
@@ -77,27 +99,47 @@ void add_commands(CLI::App& app, Arguments& to) {
       ->type_name("OUT.vtm")
       ->required();
 
-  CLI::App* run = add("run", "Run a model on arrays", either);
-  add_inputs(run, "The inputs, by name");
+  CLI::App* run = add("run", "Run a model on arrays or images", either);
+  add_inputs(run, to, "The inputs");
+  run->add_option("--top", to.top, "List the N best classes of each row (default with --labels: 5)")
+      ->type_name("N");
+  run->add_option("--labels", to.labels, "The names of the classes, one a line")->type_name("FILE");
   run->add_option("-o,--output", to.output, "Write the outputs, by name")->type_name("OUT.npz");
 
   CLI::App* bench = add("bench", "Measure latency, with a table per kernel", either);
-  add_inputs(bench, "The inputs, by name (default: generated)");
+  add_inputs(bench, to, "The inputs, instead of generated ones");
   bench->add_option("--time", to.duration, "How long to measure (default: 1s)")->type_name("TIME");
 
-  add_inputs(add("check", "Check each kernel afresh, then the whole model", either),
+  add_inputs(add("check", "Check each kernel afresh, then the whole model", either), to,
              "Judge the whole model on these inputs");
 
   add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
               "A model, a .vtm artifact or a record store")
       ->add_flag("--graph", to.graph, "Print a model's text form, weights included");
 
-  CLI::App* devices =
-      app.add_subcommand("devices", "List the devices, their drivers and their measured peaks");
-  devices->callback([&to] { to.command = "devices"; });
-  devices->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")
+  add_plain_command(app, to, "devices", "List the devices, their drivers and their measured peaks")
+      ->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")
       ->type_name("N");
-  devices->add_flag("--json", to.json, "Print one JSON object");
+  add_plain_command(app, to, "operators", "List the ONNX operators that can be compiled");
+}
+
+std::pair<std::string, Shape> parse_shape(const std::string& text) {
+  const auto malformed = [&] {
+    return InputError("--shape {} is not of the form NAME=1x3x224x224", quote(text));
+  };
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) throw malformed();
+  Shape shape;
+  const char* end = text.data() + text.size();
+  for (const char* next = text.ends_with('=') ? end : &text[equals]; next != end;) {
+    const auto [after, error] = std::from_chars(next + 1, end, shape.emplace_back());
+    if (error != std::errc() || (after != end && *after != 'x' && *after != ',')) {
+      throw malformed();
+    }
+    next = after;
+  }
+  validate_shape(shape);
+  return {text.substr(0, equals), shape};
 }
 
 }  // namespace
@@ -129,6 +171,8 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     throw InputError("{}; see veritune --help", error.what());
   }
   if (arguments.command.empty()) throw InputError("no command was given\n\n{}", app.help());
+  if (arguments.top.value_or(1) < 1) throw InputError("--top must be at least 1");
+  if (arguments.resize.value_or(1) < 1) throw InputError("--resize must be at least 1");
   return arguments;
 }
 
@@ -145,29 +189,42 @@ double parse_seconds(const std::string& text, Zero zero) {
   return number * unit->second;
 }
 
-InputShapes parse_shapes(const std::vector<std::string>& texts) {
-  InputShapes shapes;
+std::vector<InputShapes> parse_shapes(const std::vector<std::string>& texts) {
+  std::map<std::string, std::vector<Shape>> named;
   for (const std::string& text : texts) {
-    const auto malformed = [&] {
-      return InputError("--shape {} is not of the form NAME=1x3x224x224", quote(text));
-    };
-    const size_t equals = text.rfind('=');
-    if (equals == std::string::npos) throw malformed();
-    Shape shape;
-    const char* end = text.data() + text.size();
-    for (const char* next = &text[equals]; next != end;) {
-      const auto [after, error] = std::from_chars(next + 1, end, shape.emplace_back());
-      if (error != std::errc() || (after != end && *after != 'x' && *after != ',')) {
-        throw malformed();
-      }
-      next = after;
+    auto [name, shape] = parse_shape(text);
+    named[name].push_back(std::move(shape));
+  }
+  const auto most =
+      std::ranges::max_element(named, {}, [](const auto& input) { return input.second.size(); });
+  std::vector<InputShapes> variants(named.empty() ? 1 : most->second.size());
+  for (const auto& [name, shapes] : named) {
+    if (shapes.size() != 1 && shapes.size() != variants.size()) {
+      throw InputError(
+          "--shape gives {} shapes for {} and {} for {}; give each input one, or as many as the "
+          "others",
+          variants.size(), quote(most->first), shapes.size(), quote(name));
     }
-    validate_shape(shape);
-    if (!shapes.emplace(text.substr(0, equals), shape).second) {
-      throw InputError("--shape names {} twice", quote(text.substr(0, equals)));
+    for (size_t variant = 0; variant < variants.size(); ++variant) {
+      variants[variant][name] = shapes[variant % shapes.size()];
     }
   }
-  return shapes;
+  return variants;
+}
+
+std::vector<double> parse_numbers(std::string_view option, const std::string& text) {
+  std::vector<double> numbers;
+  const char* end = text.data() + text.size();
+  for (const char* next = text.data();; ++next) {
+    next = std::find_if(next, end, [](char character) { return character != ' '; });
+    const auto [after, error] = std::from_chars(next, end, numbers.emplace_back());
+    if (error != std::errc() || (after != end && *after != ',') || !std::isfinite(numbers.back())) {
+      throw InputError("{} {} is not a list of numbers such as 0.485,0.456,0.406", option,
+                       quote(text));
+    }
+    if (after == end) return numbers;
+    next = after;
+  }
 }
 
 }  // namespace veritune::cli

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "support/accelerator.h"
@@ -26,7 +27,12 @@ struct Arguments {
   std::string shrink;
   std::string time_limit;
 
-  std::string inputs;
+  std::vector<std::string> inputs;
+  std::string mean;
+  std::string deviation;
+  std::optional<int64_t> resize;
+  std::optional<int64_t> top;
+  std::string labels;
   std::string output;
   std::string budget;
   std::optional<int64_t> trials;
@@ -43,7 +49,11 @@ enum class Zero : uint8_t { refused, allowed };
 /// From "90", "90s", "1.5m" or "2h".
 double parse_seconds(const std::string& text, Zero zero = Zero::refused);
 
-/// From "NAME=1x3x224x224".
-InputShapes parse_shapes(const std::vector<std::string>& texts);
+/// From "NAME=1x3x224x224", or "NAME=" for a scalar. Inputs named k times make k variants, and an
+/// input named once has its shape in all of them. There is always at least one variant.
+std::vector<InputShapes> parse_shapes(const std::vector<std::string>& texts);
+
+/// From "0.5" or "0.485,0.456,0.406". An error names the `option`.
+std::vector<double> parse_numbers(std::string_view option, const std::string& text);
 
 }  // namespace veritune::cli

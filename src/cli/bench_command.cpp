@@ -41,7 +41,7 @@ Measurement measure(const Module& module, const NamedTensors& inputs, double sec
 
 Report bench_command(const Arguments& arguments) {
   const double duration = parse_seconds(arguments.duration);
-  const std::optional<NamedTensors> given = read_inputs(arguments);
+  const std::optional<NamedTensors> given = read_inputs(arguments, declared_inputs(arguments));
   Report report;
   const auto loaded = load_or_compile(arguments, given, report);
   const Module& module = *loaded;

@@ -5,7 +5,7 @@ namespace veritune::cli {
 namespace {
 
 Audit run_audit(const Arguments& arguments) {
-  const std::optional<NamedTensors> inputs = read_inputs(arguments);
+  const std::optional<NamedTensors> inputs = read_inputs(arguments, declared_inputs(arguments));
   if (!names_artifact(arguments)) {
     return audit(read_graph(arguments, inputs), compile_options(arguments), inputs);
   }

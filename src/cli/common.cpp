@@ -64,8 +64,9 @@ bool names_artifact(const Arguments& arguments) {
   return file_starts_with(arguments.file, Artifact::magic) || arguments.file.ends_with(".vtm");
 }
 
-std::optional<NamedTensors> read_inputs(const Arguments& arguments) {
-  return arguments.inputs.empty() ? std::nullopt : std::optional(read_npz(arguments.inputs));
+Declarations declared_inputs(const Arguments& arguments) {
+  if (!names_artifact(arguments)) return Model::read(arguments.file).inputs();
+  return declarations_of(format::to_signature(read_artifact(arguments)->model().inputs));
 }
 
 Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& inputs) {
@@ -73,7 +74,7 @@ Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& 
     throw InputError("{} is a compiled artifact, and this needs the model itself",
                      quote(arguments.file));
   }
-  InputShapes shapes = parse_shapes(arguments.shapes);
+  InputShapes shapes = parse_shapes(arguments.shapes)[0];
   if (!inputs) return read_model(arguments.file, shapes);
   for (const auto& [name, tensor] : *inputs) shapes.emplace(name, tensor.shape());
   Graph graph = read_model(arguments.file, shapes);
@@ -83,7 +84,7 @@ Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& 
 
 std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments) {
   auto artifact = Artifact::load(arguments.file);
-  require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes));
+  require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes)[0]);
   const format::ModelT& model = artifact->model();
   if (!arguments.target.empty()) require_known_target(arguments.target);
   if (!arguments.target.empty() && arguments.target != format::target_of(model) &&
@@ -119,7 +120,9 @@ void require_output(const Arguments& arguments, const std::string& extension) {
     std::error_code ignored;
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   };
-  for (const fs::path& read : {fs::path(arguments.file), fs::path(arguments.inputs), store}) {
+  std::vector<fs::path> files = input_files(arguments);
+  files.insert(files.end(), {arguments.file, store});
+  for (const fs::path& read : files) {
     if (resolved(read) == resolved(arguments.output)) {
       throw InputError("the output would replace {}, which this command reads",
                        quote(read.string()));

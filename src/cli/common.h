@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/inputs.h"
 #include "compile/compile.h"
 #include "runtime/module.h"
 
@@ -16,8 +17,7 @@ CompileOptions compile_options(const Arguments& arguments);
 
 bool names_artifact(const Arguments& arguments);
 
-/// The arrays of --inputs, if it was given.
-std::optional<NamedTensors> read_inputs(const Arguments& arguments);
+Declarations declared_inputs(const Arguments& arguments);
 
 /// The inputs fix the shapes that --shape does not, and must suit the model.
 Graph read_graph(const Arguments& arguments,

@@ -22,7 +22,8 @@ std::string preview(const Tensor& tensor) {
 
 Report run_command(const Arguments& arguments) {
   require_output(arguments, ".npz");
-  const NamedTensors inputs = read_inputs(arguments).value_or(NamedTensors());
+  const NamedTensors inputs =
+      read_inputs(arguments, declared_inputs(arguments)).value_or(NamedTensors());
   Report report;
   const auto module = load_or_compile(arguments, inputs, report);
   const NamedTensors outputs = module->run(inputs);
