@@ -20,10 +20,13 @@ Build in_float32(const Build& build) {
 const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
+    table.merge(activation_operators());
     table.merge(constant_operators());
     table.merge(elementwise_operators());
+    table.merge(gather_operators());
     table.merge(linear_operators());
     table.merge(movement_operators());
+    table.merge(normalization_operators());
     table.merge(pooling_operators());
     table.merge(reduction_operators());
     table.merge(shape_operators());

@@ -44,10 +44,13 @@ using OperatorTable = std::map<std::string, Operator>;
 
 const OperatorTable& operators();
 
+OperatorTable activation_operators();
 OperatorTable constant_operators();
 OperatorTable elementwise_operators();
+OperatorTable gather_operators();
 OperatorTable linear_operators();
 OperatorTable movement_operators();
+OperatorTable normalization_operators();
 OperatorTable pooling_operators();
 OperatorTable reduction_operators();
 OperatorTable shape_operators();

@@ -1,6 +1,7 @@
 // Reductions that several families share. The reduced axes stay, with extent 1.
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "graph/builder.h"
@@ -16,10 +17,35 @@ inline Axes axes_from(size_t first, size_t rank) {
   return axes;
 }
 
-inline Value mean(Value x, const Axes& axes) {
+/// Over no axes, it adds no node.
+inline Value combine(Function combiner, Value x, const Axes& axes) {
+  return axes.empty() ? x : reduce(combiner, x, axes);
+}
+
+inline double count_terms(Value x, const Axes& axes) {
   double count = 1;
   for (const size_t axis : axes) count *= static_cast<double>(x.shape()[axis]);
-  return reduce(Function::add, x, axes) / count;
+  return count;
+}
+
+inline Value is_finite(Value x) {
+  return less(abs(x), std::numeric_limits<double>::infinity());
+}
+
+inline Value mean(Value x, const Axes& axes) {
+  return combine(Function::add, x, axes) / count_terms(x, axes);
+}
+
+/// The terms are scaled by the largest, so that their powers neither overflow nor vanish.
+inline Value lp_norm(Value x, const Axes& axes, double p) {
+  const Value sizes = abs(x);
+  if (p == 1) return combine(Function::add, sizes, axes);
+  const Value largest = combine(Function::max, sizes, axes);
+  const Value unit = where(less(0, largest) & is_finite(largest), largest, 1);
+  const Value terms = sizes / unit;
+  if (p == 2) return sqrt(combine(Function::add, terms * terms, axes)) * unit;
+  const Value sum = combine(Function::add, apply(Function::pow, terms, scalar(x, p)), axes);
+  return apply(Function::pow, sum, scalar(x, 1 / p)) * unit;
 }
 
 inline Value softmax(Value x, const Axes& axes) {
