@@ -4,15 +4,20 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 # ONNX's schema comes from its Python package, which is newer than Debian's library. It moves to a
 # package of our own so that protobuf does not confuse it with another copy in the same process.
 find_python_package(onnx_folder onnx)
-file(READ ${onnx_folder}/onnx-ml.proto onnx_schema)
-string(REPLACE "\npackage onnx;" "\npackage veritune.onnx.proto;" onnx_schema "${onnx_schema}")
-file(WRITE ${generated}/onnx-ml.proto.new "${onnx_schema}")
-file(COPY_FILE ${generated}/onnx-ml.proto.new ${generated}/onnx-ml.proto ONLY_IF_DIFFERENT)
-add_custom_command(
-  OUTPUT ${generated}/onnx-ml.pb.cc ${generated}/onnx-ml.pb.h
-  COMMAND protobuf::protoc --cpp_out=lite:${generated} -I${generated} onnx-ml.proto
-  DEPENDS ${generated}/onnx-ml.proto)
-add_library(veritune_onnx_schema STATIC ${generated}/onnx-ml.pb.cc)
+add_library(veritune_onnx_schema STATIC)
+foreach(schema onnx-ml onnx-data)
+  set(stem ${generated}/${schema})
+  file(READ ${onnx_folder}/${schema}.proto text)
+  string(REPLACE "\npackage onnx;" "\npackage veritune.onnx.proto;" text "${text}")
+  string(REPLACE "\nimport \"onnx/" "\nimport \"" text "${text}")
+  file(WRITE ${stem}.proto.new "${text}")
+  file(COPY_FILE ${stem}.proto.new ${stem}.proto ONLY_IF_DIFFERENT)
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc --cpp_out=lite:${generated} -I${generated} ${schema}.proto
+    DEPENDS ${stem}.proto)
+  target_sources(veritune_onnx_schema PRIVATE ${stem}.pb.cc)
+endforeach()
 target_include_directories(veritune_onnx_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(veritune_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(veritune_onnx_schema PRIVATE -w -O1)

@@ -11,7 +11,7 @@ function(folder name)
 endfunction()
 
 folder(support LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-folder(tensor USES support LIBRARIES PkgConfig::libzip)
+folder(tensor USES support LIBRARIES PkgConfig::libzip PkgConfig::images)
 folder(graph USES tensor)
 folder(reference USES graph LIBRARIES Eigen3::Eigen)
 folder(import USES reference LIBRARIES veritune_onnx_schema)

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "cli/commands.h"
 
 namespace veritune::cli {
+
+/// One label a line, in UTF-8. Spaces around a label, and empty lines at the end, do not count.
+std::vector<std::string> parse_labels(std::string_view text);
 
 /// Fails before the work, not after it, if --labels names no list of labels.
 void require_labels(const Arguments& arguments);

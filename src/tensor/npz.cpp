@@ -2,7 +2,6 @@
 
 #include <zip.h>
 
-#include <array>
 #include <list>
 #include <memory>
 
@@ -16,6 +15,11 @@ namespace {
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 constexpr std::string_view suffix = ".npy";
+constexpr std::string_view member_signature = "PK\3\4";
+constexpr std::string_view end_signature = "PK\5\6";
+constexpr size_t end_record_size = 22;
+/// The most that deflate can achieve. Only other methods or overlapping members claim more.
+constexpr uint64_t max_expansion = 1032;
 
 /// An archive in memory. It shares `source` with the caller.
 Archive open_archive(const Source& source, int flags) {
@@ -24,64 +28,85 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-/// Reads to the end, which is where libzip verifies the checksum.
-template <class Read>
-std::string read_whole(Read read) {
-  std::string content;
-  std::array<char, 1 << 16> chunk{};
-  while (const zip_int64_t count = read(chunk.data(), chunk.size())) {
-    if (count < 0) throw InputError("it is damaged");
-    content.append(chunk.data(), count);
-  }
-  return content;
+Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
+      zip_fopen_index(archive, entry.index, 0), zip_fclose);
+  if (!member) throw InputError("{}", zip_strerror(archive));
+  Tensor tensor = decode_npy(entry.size, [&](std::span<std::byte> rest) {
+    while (!rest.empty()) {
+      const zip_int64_t count = zip_fread(member.get(), rest.data(), rest.size());
+      if (count <= 0) throw InputError("it is damaged");
+      rest = rest.subspan(count);
+    }
+  });
+  // libzip verifies the checksum when it meets the end.
+  if (char extra = 0; zip_fread(member.get(), &extra, 1) != 0) throw InputError("it is damaged");
+  return tensor;
 }
 
-Tensor read_member(zip_t* archive, zip_int64_t index) {
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
-      zip_fopen_index(archive, index, 0), zip_fclose);
-  if (!member) throw InputError("{}", zip_strerror(archive));
-  return decode_npy(
-      read_whole([&](char* chunk, size_t size) { return zip_fread(member.get(), chunk, size); }));
+std::string content_of(const Source& source) {
+  zip_stat_t whole{};
+  ensure(zip_source_stat(source.get(), &whole) == 0 && zip_source_open(source.get()) == 0,
+         "an archive in memory can be read");
+  std::string content(whole.size, '\0');
+  ensure(zip_source_read(source.get(), content.data(), content.size()) == std::ssize(content),
+         "an archive in memory is whole");
+  return content;
 }
 
 }  // namespace
 
-NamedTensors read_npz(const std::filesystem::path& path) {
-  const Pages content = read_file(path);
+bool is_npz(std::string_view content) {
+  return content.starts_with(member_signature) || content.starts_with(end_signature);
+}
+
+NamedTensors decode_npz(std::string_view content) {
   const Source source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr),
                       zip_source_free);
   const Archive archive = open_archive(source, ZIP_RDONLY);
-  if (!archive || content.size() == 0) {
-    throw InputError("{} is not an .npz archive, or is truncated; numpy.savez writes one",
-                     quote(path.string()));
+  if (!archive || !is_npz(content)) {
+    throw InputError("it is not an .npz archive, or is truncated; numpy.savez writes one");
   }
   NamedTensors tensors;
+  uint64_t allowance = content.size() * max_expansion;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    const char* stored_name = zip_get_name(archive.get(), index, 0);
-    std::string name = stored_name != nullptr ? stored_name : "";
+    zip_stat_t entry{};
+    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) throw InputError("it is damaged");
+    if (entry.size > allowance) {
+      throw InputError("it claims to unpack to over {} times its size", max_expansion);
+    }
+    allowance -= entry.size;
+    std::string name = entry.name;
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
     try {
-      if (!tensors.emplace(name, read_member(archive.get(), index)).second) {
+      if (!tensors.emplace(name, read_member(archive.get(), entry)).second) {
         throw InputError("the name is used twice");
       }
     } catch (const InputError& error) {
-      throw InputError("cannot read {} in {}: {}", quote(name), quote(path.string()), error.what());
+      throw InputError("array {}: {}", quote(name), error.what());
     }
   }
   return tensors;
 }
 
-void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
+std::string encode_npz(const NamedTensors& tensors) {
+  // libzip writes nothing at all for an archive without members.
+  if (tensors.empty()) {
+    return std::string(end_signature).append(end_record_size - end_signature.size(), '\0');
+  }
   const Source source(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
   Archive archive = open_archive(source, ZIP_TRUNCATE);
   ensure(archive != nullptr, "an archive opens in memory");
   const auto require = [&](bool succeeded) {
     if (!succeeded) {
-      throw InputError("cannot write {}: {}", quote(path.string()), zip_strerror(archive.get()));
+      throw InputError("cannot make an .npz archive: {}", zip_strerror(archive.get()));
     }
   };
   std::list<std::string> members;  // libzip reads them when the archive closes
   for (const auto& [name, tensor] : tensors) {
+    if (name.find('\0') != std::string::npos || name.size() + suffix.size() > UINT16_MAX) {
+      throw InputError("an .npz archive cannot hold the name {}", quote(name));
+    }
     const std::string& member = members.emplace_back(encode_npy(tensor));
     zip_source_t* data = zip_source_buffer(archive.get(), member.data(), member.size(), 0);
     const zip_int64_t index =
@@ -91,11 +116,20 @@ void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
   }
   require(zip_close(archive.get()) == 0);
   std::ignore = archive.release();  // closing has freed it
+  return content_of(source);
+}
 
-  zip_source_open(source.get());
-  const std::string content = read_whole(
-      [&](char* chunk, size_t size) { return zip_source_read(source.get(), chunk, size); });
-  replace_file(path, as_bytes(content));
+NamedTensors read_npz(const std::filesystem::path& path) {
+  const Pages content = read_file(path);
+  try {
+    return decode_npz(as_text(content.bytes()));
+  } catch (const InputError& error) {
+    throw InputError("cannot read {}: {}", quote(path.string()), error.what());
+  }
+}
+
+void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
+  replace_file(path, as_bytes(encode_npz(tensors)));
 }
 
 }  // namespace veritune

@@ -51,6 +51,14 @@ TEST(Npz, KeepsNamesTypesAndValues) {
   }
 }
 
+TEST(Npz, AnArchiveMayBeEmpty) {
+  EXPECT_THAT(decode_npz(encode_npz({})), ::testing::IsEmpty());
+}
+
+TEST(Npz, ANameIsNeverCutShort) {
+  EXPECT_THROW(encode_npz({{std::string("a\0b", 3), Tensor::of<float>({}, {1})}}), InputError);
+}
+
 TEST(Npy, EveryTruncationIsAnInputError) {
   const std::string whole = encode_npy(Tensor::of<float>({3}, {1, 2, 3}));
   EXPECT_THAT(values(decode_npy(whole)), ::testing::ElementsAre(1, 2, 3));
