@@ -1,75 +1,109 @@
 #include "graph/control.h"
 
+#include <algorithm>
+
 #include "graph/indexing.h"
 
 namespace veritune {
 namespace {
 
-/// The loop's count, and then its results.
-std::vector<Value> add_loop(Builder& builder, Repeat loop, std::vector<Value> operands,
-                            const Body& body) {
-  {
-    Builder inner(&builder);
-    const Value trip = inner.input("trip", {DType::int64, {}});
-    std::vector<Value> states;
-    for (const Value first : operands) {
-      states.push_back(inner.input(fmt::format("state{}", states.size()), first.type()));
-    }
-    for (const Value next : body(trip, states)) {
-      const ValueId own = inner.own(next).id;
-      inner.graph.add_output(fmt::format("next{}", inner.graph.outputs().size()), own);
-    }
-    for (const auto& [input, outer] : inner.captures()) operands.push_back(outer);
-    loop.body = std::make_shared<const Graph>(std::move(inner.graph));
+/// A body, and the values from around it that it takes after its states.
+struct Traced {
+  Graph body;
+  std::vector<Value> captures;
+};
+
+Traced trace(Builder& builder, const std::vector<Value>& first_states, const Body& body) {
+  Builder inner(&builder);
+  const Value trip = inner.input("trip", {DType::int64, {}});
+  std::vector<Value> states;
+  for (const Value first : first_states) {
+    states.push_back(inner.input(fmt::format("state{}", states.size()), first.type()));
   }
-  std::vector results{builder.add(loop, operands, {DType::int64, {}})};
+  for (const Value next : body(trip, states)) {
+    const ValueId own = inner.own(next).id;
+    inner.graph.add_output(fmt::format("next{}", inner.graph.outputs().size()), own);
+  }
+  Traced traced{std::move(inner.graph), {}};
+  for (const auto& [input, outer] : inner.captures()) traced.captures.push_back(outer);
+  return traced;
+}
+
+/// Its states are followed by its stacks.
+Repeated add_loop(Builder& builder, Repeat loop, std::vector<Value> operands, Traced traced) {
+  loop.states = operands.size();
+  loop.body = std::make_shared<const Graph>(std::move(traced.body));
+  operands.insert(operands.end(), traced.captures.begin(), traced.captures.end());
+  Repeated results{builder.add(loop, operands, {DType::int64, {}}), {}};
   for (auto [name, type] : output_signature(*loop.body)) {
-    const size_t position = results.size() - 1;
+    const size_t position = results.states.size();
     if (position >= loop.states) type.shape = concatenate({loop.trips}, type.shape);
-    results.push_back(builder.add(Result{position}, {results[0]}, type));
+    results.states.push_back(builder.add(Result{position}, {results.trips}, type));
   }
   return results;
 }
 
+/// The body of a conditional loop that has a state for each of the side's outputs, and replaces it.
+/// The states come late, since their types are known only once the side has been built.
+Graph with_states(const Graph& side) {
+  Graph body;
+  body.add(side[0]);
+  body.add_output("taken", body.add({Input{}, {}, {DType::boolean, {}}, "condition"}));
+  for (const auto& [name, type] : output_signature(side)) {
+    body.add({Input{}, {}, type, fmt::format("state{}", body.size() - 2)});
+  }
+  const size_t shift = body.size() - 1;
+  for (ValueId value = 1; value < side.size(); ++value) {
+    Node node = side[value];
+    for (ValueId& operand : node.operands) operand += shift;
+    body.add(std::move(node));
+  }
+  for (const auto& [name, value] : side.outputs()) body.add_output(name, value + shift);
+  return body;
+}
+
 /// A loop of one trip or none, which leaves `results` as they are or replaces them.
-std::vector<Value> replace_if(Value condition, std::vector<Value> results,
-                              const std::function<std::vector<Value>()>& side) {
+std::vector<Value> replace_if(Value condition, std::vector<Value> results, const Traced& side) {
   results.insert(results.begin(), condition);
-  const auto body = [&](Value, const std::vector<Value>& states) {
-    std::vector<Value> next = side();
-    next.insert(next.begin(), states[0]);
-    return next;
-  };
-  results = repeat_while(*condition.builder, 1, results, body).states;
-  return {results.begin() + 1, results.end()};
+  const Repeated loop = add_loop(*condition.builder, {nullptr, 1, 0, true}, results,
+                                 {with_states(side.body), side.captures});
+  return {loop.states.begin() + 1, loop.states.end()};
 }
 
 }  // namespace
 
 std::vector<Value> repeat(Builder& builder, int64_t trips, const std::vector<Value>& states,
                           const Body& body) {
-  const std::vector<Value> all = add_loop(builder, {nullptr, trips, states.size()}, states, body);
-  return {all.begin() + 1, all.end()};
+  Traced traced = trace(builder, states, body);
+  if (trips != 0) return add_loop(builder, {nullptr, trips, 0}, states, std::move(traced)).states;
+  std::vector<Value> results = states;
+  const Signature outputs = output_signature(traced.body);
+  while (results.size() < outputs.size()) {
+    const TensorType& row = outputs[results.size()].type;
+    results.push_back(full(builder, {row.dtype, concatenate({0}, row.shape)}, 0));
+  }
+  return results;
 }
 
 Repeated repeat_while(Builder& builder, int64_t most_trips, const std::vector<Value>& states,
                       const Body& body) {
-  const std::vector<Value> all =
-      add_loop(builder, {nullptr, most_trips, states.size(), true}, states, body);
-  return {all[0], {all.begin() + 1, all.end()}};
+  return add_loop(builder, {nullptr, most_trips, 0, true}, states, trace(builder, states, body));
 }
 
 std::vector<Value> branch(Value condition, const std::function<std::vector<Value>()>& then,
                           const std::function<std::vector<Value>()>& otherwise) {
   Builder& builder = *condition.builder;
-  std::vector<Value> results;
-  // A loop of no trips gives an empty stack of each result's type, and nothing of it is compiled.
-  for (const Value stack : repeat(builder, 0, {}, [&](Value, const auto&) { return then(); })) {
-    const Shape shape = stack.shape();
-    results.push_back(full(builder, {stack.dtype(), {shape.begin() + 1, shape.end()}}, 0));
+  const Traced first = trace(builder, {}, [&](Value, const auto&) { return then(); });
+  const Traced second = trace(builder, {}, [&](Value, const auto&) { return otherwise(); });
+  const Signature outputs = output_signature(first.body);
+  const auto is_alike = [](const auto& one, const auto& other) { return one.type == other.type; };
+  if (!std::ranges::equal(outputs, output_signature(second.body), is_alike)) {
+    throw InputError("the two sides of a branch give different types");
   }
-  results = replace_if(condition, results, then);
-  return replace_if(!condition, results, otherwise);
+  std::vector<Value> results;
+  for (const auto& [name, type] : outputs) results.push_back(full(builder, type, 0));
+  results = replace_if(condition, results, first);
+  return replace_if(!condition, results, second);
 }
 
 Value row_of(Value stack, Value trip) {

@@ -25,11 +25,12 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
     const ValueId next = pending.back();
     pending.pop_back();
     if (!seen.insert(next).second) continue;
-    if (const auto found = known.find(next); found != known.end()) {
+    const Node& node = graph[next];
+    // A loop's value is only its count, which does not tell its results.
+    if (const auto found = known.find(next); found != known.end() && !node.is<Repeat>()) {
       sources.known.insert(*found);
       continue;
     }
-    const Node& node = graph[next];
     const bool is_data = element_count(node.shape()) > largest_shape_tensor || node.is<Repeat>() ||
                          (node.is<Input>() && is_float(node.type.dtype));
     if (is_data && !graph.is_constant(next)) return std::nullopt;
@@ -62,7 +63,7 @@ Tensor Facts::value_of_input(Value input) {
   return captures.contains(input.id) ? value_of(captures.at(input.id)) : ask(input);
 }
 
-Tensor Facts::value_of(Value value) {
+Tensor Facts::value_of(Value value, const std::vector<Value>& kept) {
   const Graph& graph = value.builder->graph;
   if (element_count(value.shape()) == 0) return Tensor(value.type());
   if (const Value storage{value.builder, storage_of(graph, value.id)}; storage.node().is<Input>()) {
@@ -71,7 +72,7 @@ Tensor Facts::value_of(Value value) {
   std::map<ValueId, Tensor> forgotten;
   std::map<ValueId, Tensor>& known = value.builder->is_body() ? forgotten : known_;
   std::optional<Sources> sources = shape_sources(graph, value.id, known);
-  if (!sources) return ask(value);
+  if (!sources) return ask(value, kept);
   for (const ValueId input : sources->inputs) {
     sources->known[input] = value_of_input({value.builder, input});
   }

@@ -31,10 +31,10 @@ class Facts {
   explicit Facts(std::span<const Tensor> answers = {}) : answers_(answers) {}
 
   /// A value that decides a shape. Arithmetic on a few small inputs is folded once those are known.
-  Tensor value_of(Value value);
+  /// What is `kept` is not computed a second time, if a run has to be asked.
+  Tensor value_of(Value value, const std::vector<Value>& kept = {});
 
-  /// A scalar that compiled code has to work out, such as how many elements are not zero. What is
-  /// `kept` is not computed a second time.
+  /// A scalar that compiled code has to work out, such as how many elements are not zero.
   int64_t count_of(Value count, const std::vector<Value>& kept = {});
 
   /// Never asks: nothing unless the value depends on no input.

@@ -16,11 +16,41 @@ using Attributes = std::map<std::string, Attribute>;
 constexpr int64_t most_nodes = 200'000;
 constexpr size_t deepest_call = 64;
 
+/// Each node makes its own copy of a sequence, and this many tensors in one count as a node.
+constexpr int64_t items_per_node = 64;
+
 struct Import {
   const Document& document;
   Facts facts;
   Builder builder = {};
   int64_t nodes = 0;
+  size_t depth = 0;
+  std::map<const proto::TensorProto*, Value> initializers = {};
+
+  void count_nodes(int64_t more) {
+    nodes += more;
+    if (nodes > most_nodes) {
+      throw UnsupportedError("the model has over {} nodes, once inlined and unrolled", most_nodes);
+    }
+  }
+
+  /// It goes in the outermost graph, which outlives the body that may be asking for it.
+  Value initializer(const proto::TensorProto& source) {
+    if (!initializers.contains(&source)) {
+      const Tensor tensor = document.tensor(source);
+      const ValueId id = builder.graph.add({Constant{tensor}, {}, tensor.type(), source.name()});
+      initializers.emplace(&source, Value{&builder, id});
+    }
+    return initializers.at(&source);
+  }
+};
+
+/// One call of a function, or the model's own graph. Subgraphs belong to the call that has them.
+struct Call {
+  int64_t opset;
+  Attributes arguments = {};
+  const proto::FunctionProto* function = nullptr;
+  const Call* caller = nullptr;
 };
 
 void collect_names(const Nodes& nodes, int first, std::set<std::string>& names) {
@@ -33,29 +63,29 @@ void collect_names(const Nodes& nodes, int first, std::set<std::string>& names) 
   }
 }
 
-std::vector<Value> tensors_in(const Object& object) {
-  if (const auto* sequence = std::get_if<Sequence>(&object)) return sequence->items;
-  if (const auto* value = std::get_if<Value>(&object)) return {*value};
-  return {};
-}
-
 /// The names of one graph, or of one call of a function.
 class Scope {
  public:
   /// A subgraph sees the names of its `outer` scope, and a function sees none.
-  Scope(Import& import, size_t depth, int64_t opset, const Attributes& arguments,
-        Scope* outer = nullptr)
-      : import_(import), depth_(depth), opset_(opset), arguments_(arguments), outer_(outer) {
-    if (depth > deepest_call) {
+  Scope(Import& import, const Call& call, const Scope* outer = nullptr)
+      : import_(import), call_(call), outer_(outer) {
+    if (import.depth > deepest_call) {
       throw UnsupportedError("functions and subgraphs are nested over {} deep", deepest_call);
     }
+    import.count_nodes(1);
+    ++import.depth;
   }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { --import_.depth; }
 
   void define(const std::string& name, const Object& object) {
     if (!objects_.emplace(name, object).second || initializers_.contains(name)) {
       throw InputError("the tensor {} is defined twice", quote(name));
     }
-    if (const auto* value = std::get_if<Value>(&object)) {
+    // A function's own names could be mistaken for the model's, and would displace them.
+    if (const auto* value = std::get_if<Value>(&object);
+        value != nullptr && call_.function == nullptr) {
       value->builder->graph.name(value->id, name);
     }
   }
@@ -103,9 +133,7 @@ class Scope {
   }
 
   void add_node(const proto::NodeProto& source) {
-    if (++import_.nodes > most_nodes) {
-      throw UnsupportedError("the model has over {} nodes, once inlined and unrolled", most_nodes);
-    }
+    import_.count_nodes(1);
     const bool named_by_output = source.name().empty() && !source.output().empty();
     const std::string origin =
         source.op_type() + " " + quote(named_by_output ? source.output(0) : source.name());
@@ -121,6 +149,7 @@ class Scope {
         if (position >= std::ssize(results)) {
           throw InputError("it names {} outputs, but has {}", source.output_size(), results.size());
         }
+        import_.count_nodes(std::ssize(tensors_in(results[position])) / items_per_node);
         define(source.output(position), results[position]);
       }
     } catch (const InputError& error) {
@@ -142,12 +171,15 @@ class Scope {
       throw InputError("it has {} inputs, but its function takes {}", caller.inputs.size(),
                        function.input_size());
     }
-    Attributes arguments = caller.attributes;
-    for (const proto::AttributeProto& fallback : function.attribute_proto()) {
-      arguments.emplace(fallback.name(), convert(fallback, import_.builder.origin));
+    for (const Call* open = &call_; open != nullptr; open = open->caller) {
+      if (open->function == &function) throw InputError("its function calls itself");
     }
-    Scope scope(import_, depth_ + 1, standard_opset(function.opset_import()).value_or(opset_),
-                arguments);
+    Call inner{standard_opset(function.opset_import()).value_or(call_.opset), caller.attributes,
+               &function, &call_};
+    for (const proto::AttributeProto& fallback : function.attribute_proto()) {
+      inner.arguments.emplace(fallback.name(), convert(fallback, import_.builder.origin));
+    }
+    Scope scope(import_, inner);
     for (int i = 0; i < function.input_size(); ++i) {
       scope.define(function.input(i), i < std::ssize(caller.inputs) ? caller.inputs[i] : Object());
     }
@@ -155,15 +187,16 @@ class Scope {
   }
 
   NodeDescription describe(const proto::NodeProto& source, const std::string& origin) {
-    NodeDescription node{opset_, {}, {}, {}};
+    NodeDescription node{call_.opset, {}, {}, {}};
     for (const std::string& name : source.input()) {
       node.inputs.push_back(name.empty() ? Object() : find(name));
     }
     for (const std::string& name : source.output()) node.outputs.push_back(!name.empty());
     for (const proto::AttributeProto& attribute : source.attribute()) {
       const std::string& reference = attribute.ref_attr_name();
-      if (!reference.empty() && !arguments_.contains(reference)) continue;
-      Attribute value = reference.empty() ? convert(attribute, origin) : arguments_.at(reference);
+      if (!reference.empty() && !call_.arguments.contains(reference)) continue;
+      Attribute value =
+          reference.empty() ? convert(attribute, origin) : call_.arguments.at(reference);
       if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
         throw InputError("attribute {} is given twice", quote(attribute.name()));
       }
@@ -188,7 +221,10 @@ class Scope {
   }
 
   Subgraph subgraph(const proto::GraphProto& graph, const std::string& origin) {
-    Subgraph result{static_cast<size_t>(graph.input_size()), {}, nullptr};
+    Subgraph result;
+    for (const proto::ValueInfoProto& input : graph.input()) {
+      result.input_ranks.push_back(input.type().tensor_type().shape().dim_size());
+    }
     for (const proto::ValueInfoProto& output : graph.output()) {
       const Declaration declared = declaration_of(output);
       const std::optional<Shape> shape = declared.fixed_shape();
@@ -199,7 +235,7 @@ class Scope {
       if (std::ssize(inputs) != graph.input_size()) {
         throw InputError("its subgraph takes {} inputs, not {}", graph.input_size(), inputs.size());
       }
-      Scope scope(import_, depth_ + 1, opset_, arguments_, this);
+      Scope scope(import_, call_, this);
       for (int i = 0; i < graph.input_size(); ++i) scope.define(graph.input(i).name(), inputs[i]);
       std::vector<Object> outputs = scope.run(graph);
       import_.builder.origin = origin;
@@ -208,30 +244,16 @@ class Scope {
     return result;
   }
 
-  Object find(const std::string& name) {
+  Object find(const std::string& name) const {
     if (const auto found = objects_.find(name); found != objects_.end()) return found->second;
-    const proto::TensorProto* initializer = nullptr;
-    for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
-      if (scope->objects_.contains(name)) return scope->objects_.at(name);
-      if (!scope->initializers_.contains(name)) continue;
-      initializer = scope->initializers_.at(name);
-      break;
-    }
-    if (initializer == nullptr) {
-      throw InputError("the tensor {} is used before it is defined", quote(name));
-    }
-    // It is remembered here, since it may have been added to a body that the outer scope outlives.
-    import_.builder.origin.clear();
-    const Value value = import_.builder.constant(import_.document.tensor(*initializer));
-    value.builder->graph.name(value.id, name);
-    return objects_[name] = value;
+    if (initializers_.contains(name)) return import_.initializer(*initializers_.at(name));
+    if (outer_ != nullptr) return outer_->find(name);
+    throw InputError("the tensor {} is used before it is defined", quote(name));
   }
 
   Import& import_;
-  size_t depth_;
-  int64_t opset_;
-  const Attributes& arguments_;  ///< of the function that this is in
-  Scope* outer_;
+  const Call& call_;
+  const Scope* outer_;
   std::map<std::string, Object> objects_;
   std::map<std::string, const proto::TensorProto*> initializers_;
 };
@@ -287,8 +309,8 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
 Imported import_graph(const Document& document, const InputShapes& shapes,
                       std::span<const Tensor> answers) {
   Import import{document, Facts(answers)};
-  const Attributes none;
-  Scope scope(import, 0, document.opset(), none);
+  const Call outermost{document.opset()};
+  Scope scope(import, outermost);
   define_inputs(import, shapes, scope);
   try {
     const std::vector<Object> outputs = scope.run(document.graph());

@@ -103,6 +103,12 @@ Value as_tensor(const Object& object) {
                    std::holds_alternative<Sequence>(object) ? "a sequence" : "an empty optional");
 }
 
+std::vector<Value> tensors_in(const Object& object) {
+  if (const auto* sequence = std::get_if<Sequence>(&object)) return sequence->items;
+  if (const auto* value = std::get_if<Value>(&object)) return {*value};
+  return {};
+}
+
 Value as_scalar(Value value) {
   if (element_count(value.shape()) != 1) {
     throw InputError("{} must be a scalar, but has shape {}", label_of(value),

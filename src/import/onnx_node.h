@@ -25,7 +25,7 @@ using Object = std::variant<std::monostate, Value, Sequence>;
 
 /// A graph in an attribute. Each call of `inline_with` adds its nodes once more.
 struct Subgraph {
-  size_t input_count;
+  std::vector<size_t> input_ranks;  ///< as declared, or else 0
   /// The type that each output is declared with, if that is a tensor's and has no open dimension.
   std::vector<std::optional<TensorType>> output_types;
   std::function<std::vector<Object>(const std::vector<Object>& inputs)> inline_with;
@@ -109,6 +109,9 @@ class OnnxNode {
 
 /// Throws InputError for an object that is none.
 Value as_tensor(const Object& object);
+
+/// Those of a sequence, or the tensor itself, or none.
+std::vector<Value> tensors_in(const Object& object);
 
 /// A one-element tensor as a scalar.
 Value as_scalar(Value value);
