@@ -55,7 +55,11 @@ inline Value softmax(Value x, const Axes& axes) {
 
 inline Value log_softmax(Value x, const Axes& axes) {
   const Value shifted = x - reduce(Function::max, x, axes);
-  return shifted - log(reduce(Function::add, exp(shifted), axes));
+  // The largest term is 1, and would absorb the others if they were small.
+  const Value is_largest = equal(shifted, 0);
+  const Value ties = reduce(Function::add, cast(is_largest, x.dtype()), axes) - 1;
+  const Value rest = reduce(Function::add, where(is_largest, 0, exp(shifted)), axes) + ties;
+  return shifted - apply(Function::log1p, rest);
 }
 
 }  // namespace veritune::onnx
