@@ -46,13 +46,20 @@ const OperatorTable& operators();
 
 OperatorTable activation_operators();
 OperatorTable constant_operators();
+OperatorTable control_flow_operators();
 OperatorTable elementwise_operators();
 OperatorTable gather_operators();
+OperatorTable label_operators();
 OperatorTable linear_operators();
 OperatorTable movement_operators();
 OperatorTable normalization_operators();
 OperatorTable pooling_operators();
+OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
+OperatorTable selection_operators();
+OperatorTable sequence_operators();
 OperatorTable shape_operators();
+OperatorTable signal_operators();
+OperatorTable streaming_operators();
 
 }  // namespace veritune::onnx

@@ -1,0 +1,146 @@
+// Operators on integers that stand for classes or words: losses, and counts of n-grams.
+#include <algorithm>
+
+#include "graph/control.h"
+#include "graph/indexing.h"
+#include "import/operators.h"
+#include "import/operators/expect.h"
+#include "import/operators/statistics.h"
+
+namespace veritune::onnx {
+namespace {
+
+using Values = std::vector<Value>;
+
+Value as_int64(Value labels) {
+  if (labels.dtype() != DType::int32) expect_dtype(labels, DType::int64);
+  return cast(labels, DType::int64);
+}
+
+Value scores_of(OnnxNode& node) {
+  const Value scores = node.input(0);
+  expect_float(scores);
+  if (scores.rank() < 2) throw InputError("{} has no axis of classes", label_of(scores));
+  return scores;
+}
+
+Value loss_from(OnnxNode& node, Value log_probabilities) {
+  Builder& builder = node.builder();
+  Shape shape = log_probabilities.shape();
+  const int64_t classes = shape[1];
+  shape.erase(shape.begin() + 1);
+  expect_shape(node.input(1), shape);
+  const Value given = as_int64(node.input(1));
+  const std::optional<int64_t> ignored = node.attribute<int64_t>("ignore_index");
+  const Value is_ignored = ignored
+                               ? equal(given, builder.constant(Tensor::of<int64_t>({}, {*ignored})))
+                               : full(builder, {DType::boolean, shape}, 0);
+  const Value labels = checked_indices(where(is_ignored, 0, given), classes, false);
+
+  Value weights = scalar(log_probabilities, 1);
+  if (const std::optional<Value> by_class = node.optional_input(2)) {
+    expect_shape(*by_class, {classes});
+    weights = take(*by_class, 0, labels);
+  }
+  const Value picked = reshape(gather_along(log_probabilities, 1, unsqueeze(labels, 1)), shape);
+  const Value losses = where(is_ignored, 0, -picked * weights);
+  const std::string reduction = node.choice("reduction", {"mean", "sum", "none"});
+  if (reduction == "none") return losses;
+  const auto total = [&](Value x) {
+    return reshape(reduce(Function::add, x, axes_from(0, x.rank())), {});
+  };
+  const Value sum = total(losses);
+  return reduction == "sum" ? sum : sum / total(where(is_ignored, 0, weights));
+}
+
+Value negative_log_likelihood(OnnxNode& node) {
+  return loss_from(node, scores_of(node));
+}
+
+Values cross_entropy(OnnxNode& node) {
+  const Value log_probabilities = log_softmax(scores_of(node), {1});
+  return {loss_from(node, log_probabilities), log_probabilities};
+}
+
+/// How often each row of `grams` occurs in each row of `words`, with up to `skips` words between
+/// its own. A trip looks at one start and one stride.
+Value count_grams(Value words, Value grams, int64_t skips) {
+  Builder& builder = *words.builder;
+  const int64_t length = words.shape()[1];
+  const int64_t size = grams.shape()[1];
+  const int64_t strides = size == 1 ? 1 : std::min(skips, length) + 1;
+  const Value zeros = full(builder, {DType::float32, {words.shape()[0], grams.shape()[0]}}, 0);
+  const auto count = [&](Value trip, const Values& so_far) {
+    const Value extent = scalar(trip, static_cast<double>(length));
+    const Value start = apply(Function::rem, trip, extent);
+    const Value stride = trip / extent + 1;
+    const Value positions = iota(builder, size, 1, 2) * stride + start;
+    const Value is_inside = less(positions, extent);
+    const Value agrees = equal(take(words, 1, positions), grams) & is_inside;
+    const Value matches = reduce(Function::min, cast(agrees, DType::float32), {2});
+    return Values{so_far[0] + reshape(matches, zeros.shape())};
+  };
+  return repeat(builder, length * strides, {zeros}, count)[0];
+}
+
+/// A column for each n-gram of the pool.
+Value count_pool(OnnxNode& node, Value words) {
+  Builder& builder = node.builder();
+  const auto pool = node.required<Shape>("pool_int64s");
+  const auto shortest = node.required<int64_t>("min_gram_length");
+  const auto longest = node.required<int64_t>("max_gram_length");
+  const auto skips = node.required<int64_t>("max_skip_count");
+  require_in_range("the lengths of n-grams", {shortest, longest}, std::max<int64_t>(shortest, 1));
+  require_in_range("max_skip_count", {skips}, 0);
+  const Shape starts = concatenate(node.required<Shape>("ngram_counts"), {std::ssize(pool)});
+  if (starts.size() < 2 || starts.front() != 0 || !std::ranges::is_sorted(starts)) {
+    throw InputError("ngram_counts must rise from 0, and stay inside the pool");
+  }
+  Values columns;
+  for (int64_t size = 1; size < std::ssize(starts); ++size) {
+    const Shape own(pool.begin() + starts[size - 1], pool.begin() + starts[size]);
+    if (std::ssize(own) % size != 0) throw InputError("the pool ends a {}-gram halfway", size);
+    const Value grams = builder.constant(Tensor::of<int64_t>({std::ssize(own) / size, size}, own));
+    const bool counts = size >= shortest && size <= longest && !own.empty();
+    columns.push_back(
+        counts ? count_grams(words, grams, skips)
+               : full(builder, {DType::float32, {words.shape()[0], grams.shape()[0]}}, 0));
+  }
+  return concat(columns, 1);
+}
+
+Value tf_idf(OnnxNode& node) {
+  Builder& builder = node.builder();
+  const Value x = as_int64(node.input(0));
+  const Value words = x.rank() == 1 ? unsqueeze(x, 0) : x;
+  const int64_t rows = expect_rank(words, 2)[0];
+  Value counts = count_pool(node, words);
+  const int64_t grams = counts.shape()[1];
+  const auto places = node.required<Shape>("ngram_indexes");
+  const auto weights =
+      node.attribute<std::vector<float>>("weights").value_or(std::vector<float>(grams, 1));
+  if (grams == 0 || std::ssize(places) != grams || std::ssize(weights) != grams) {
+    throw InputError("it has {} n-grams, {} ngram_indexes and {} weights", grams, places.size(),
+                     weights.size());
+  }
+  require_in_range("ngram_indexes", places, 0);
+  const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
+  if (mode == "IDF") counts = min(counts, 1);
+  if (mode != "TF") counts = counts * builder.constant(Tensor::of<float>({grams}, weights));
+  const Value zeros = full(builder, {DType::float32, {rows, std::ranges::max(places) + 1}}, 0);
+  const Value indices = builder.constant(Tensor::of<int64_t>({1, grams}, places));
+  const Value result = scatter_along(zeros, 1, indices, counts, Function::add);
+  return x.rank() == 1 ? pick(result, 0, 0) : result;
+}
+
+}  // namespace
+
+OperatorTable label_operators() {
+  return {
+      {"NegativeLogLikelihoodLoss", in_float32(negative_log_likelihood)},
+      {"SoftmaxCrossEntropyLoss", in_float32(cross_entropy)},
+      {"TfIdfVectorizer", {tf_idf, "Integers only. `weights` are in the order of the pool."}},
+  };
+}
+
+}  // namespace veritune::onnx
