@@ -7,15 +7,17 @@
 
 #include <algorithm>
 #include <map>
+#include "codegen/llvm_operations.h"
 
 namespace veritune::codegen {
 namespace {
 
 using llvm::Value;
-using loop::Op;
 
 /// Tensors are aligned to their elements only: slices and callers' arrays start anywhere.
-const llvm::Align element_alignment(sizeof(float));
+llvm::Align alignment_of(DType dtype) {
+  return llvm::Align(size_of(dtype));
+}
 
 class Translator {
  public:
@@ -24,8 +26,8 @@ class Translator {
         module_(module),
         builder_(module.getContext()),
         variables_(function.variable_count),
-        registers_(function.lanes.size()),
-        cells_(function.lanes.size()) {}
+        registers_(function.registers.size()),
+        cells_(function.registers.size()) {}
 
   llvm::Function* run() {
     llvm::Type* pointer = builder_.getPtrTy();
@@ -59,50 +61,52 @@ class Translator {
   }
 
   void operator()(const loop::Literal& literal) {
-    write(literal.to, llvm::ConstantFP::get(type_of(literal.to), literal.value));
+    write(literal.to, constant_of(literal.value, type_of(literal.to)));
   }
 
   void operator()(const loop::Compute& compute) {
     std::vector<Value*> operands;
     operands.reserve(compute.operands.size());
     for (const loop::Register operand : compute.operands) operands.push_back(read(operand));
-    write(compute.to, apply(compute.op, operands, function_.lanes[compute.to]));
+    const DType from = function_.registers[compute.operands.back()].dtype;
+    write(compute.to, apply(builder_, compute.op, operands, from, function_.registers[compute.to]));
   }
 
   void operator()(const loop::Load& load) {
     const loop::Address& from = load.from;
-    const int lanes = function_.lanes[load.to];
-    Value* fill = llvm::ConstantFP::get(type_of(load.to), load.fill);
-    const bool lanes_agree = std::ranges::all_of(
-        load.guards, [](const loop::Guard& guard) { return guard.lane_stride == 0; });
+    const auto [dtype, lanes] = function_.registers[load.to];
+    llvm::Type* scalar = stored_type(dtype);
+    Value* fill = constant_of(load.fill, llvm::FixedVectorType::get(scalar, lanes));
+    const bool lanes_agree = moves_as_one(function_, from) &&
+                             std::ranges::all_of(load.guards, [](const loop::Guard& guard) {
+                               return guard.lane_stride == 0;
+                             });
     Value* value = fill;
     if (lanes_agree && from.lane_stride == 0) {
-      value = first_lanes(
-          builder_.CreateVectorSplat(lanes, read_memory(load, 0, builder_.getFloatTy())),
-          from.active, fill);
-    } else if (lanes_agree && from.lane_stride == 1) {
-      value = first_lanes(slice(read_memory(load, 0, vector_type(from.active)), 0, lanes),
+      value = first_lanes(builder_.CreateVectorSplat(lanes, read_memory(load, 0, scalar)),
                           from.active, fill);
+    } else if (lanes_agree && from.lane_stride == 1) {
+      Value* active = read_memory(load, 0, llvm::FixedVectorType::get(scalar, from.active));
+      value = first_lanes(slice(builder_, active, 0, lanes), from.active, fill);
     } else {
       for (int lane = 0; lane < from.active; ++lane) {
-        value = builder_.CreateInsertElement(value, read_memory(load, lane, builder_.getFloatTy()),
-                                             lane);
+        value = builder_.CreateInsertElement(value, read_memory(load, lane, scalar), lane);
       }
     }
-    write(load.to, value);
+    write(load.to, dtype == DType::boolean ? builder_.CreateIsNotNull(value) : value);
   }
 
   void operator()(const loop::Store& store) {
     const loop::Address& to = store.to;
     Value* value = read(store.value);
-    if (to.lane_stride == 1) {
-      builder_.CreateAlignedStore(slice(value, 0, to.active), element(to.buffer, to.index),
-                                  element_alignment);
-      return;
+    if (function_.registers[store.value].dtype == DType::boolean) {
+      value = builder_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+    }
+    if (to.lane_stride == 1 && moves_as_one(function_, to)) {
+      return write_memory(store, 0, slice(builder_, value, 0, to.active));
     }
     for (int lane = 0; lane < to.active; ++lane) {
-      builder_.CreateStore(builder_.CreateExtractElement(value, lane),
-                           element(to.buffer, to.index + to.lane_stride * lane));
+      write_memory(store, lane, builder_.CreateExtractElement(value, lane));
     }
   }
 
@@ -112,8 +116,8 @@ class Translator {
     constexpr int of_data = 1;
     builder_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-        {element(prefetch.buffer, prefetch.index), builder_.getInt32(for_reading),
-         builder_.getInt32(into_l2), builder_.getInt32(of_data)});
+        {element(prefetch.buffer, function_.dtypes[prefetch.buffer], prefetch.index),
+         builder_.getInt32(for_reading), builder_.getInt32(into_l2), builder_.getInt32(of_data)});
   }
 
   void operator()(const loop::Barrier& /*barrier*/) {
@@ -160,7 +164,7 @@ class Translator {
   /// Registers that are assigned again go through memory, which `run` then promotes.
   std::vector<llvm::AllocaInst*> allocate_accumulators() {
     std::vector<llvm::AllocaInst*> cells;
-    std::vector<bool> assigned(function_.lanes.size());
+    std::vector<bool> assigned(function_.registers.size());
     loop::for_each_statement(function_.body, [&](const loop::Statement& statement) {
       std::visit(
           [&](const auto& kind) {
@@ -185,10 +189,12 @@ class Translator {
   llvm::BasicBlock* new_block() {
     return llvm::BasicBlock::Create(module_.getContext(), "", entry_);
   }
-  llvm::Type* vector_type(int lanes) {
-    return llvm::FixedVectorType::get(builder_.getFloatTy(), lanes);
+  llvm::Type* type_of(loop::Register number) {
+    return vector_type(builder_, function_.registers[number]);
   }
-  llvm::Type* type_of(loop::Register number) { return vector_type(function_.lanes[number]); }
+  llvm::Type* stored_type(DType dtype) {
+    return scalar_type(builder_, dtype == DType::boolean ? DType::uint8 : dtype);
+  }
 
   Value* read(loop::Register number) {
     if (cells_[number] == nullptr) return registers_[number];
@@ -215,13 +221,25 @@ class Translator {
   }
 
   /// Addresses that differ by a constant share a base, which then takes one register.
-  Value* element(loop::Buffer buffer, const Affine& position) {
+  Value* element(loop::Buffer buffer, DType dtype, const Affine& position) {
     const Affine moving = position - position.constant();
-    Value*& base = bases_[{buffer, moving}];
+    Value*& base = bases_[{buffer, dtype, moving}];
     if (base == nullptr) {
-      base = builder_.CreateGEP(builder_.getFloatTy(), buffers_[buffer], index(moving));
+      base = builder_.CreateGEP(stored_type(dtype), buffers_[buffer], index(moving));
     }
-    return builder_.CreateConstGEP1_64(builder_.getFloatTy(), base, position.constant());
+    return builder_.CreateConstGEP1_64(stored_type(dtype), base, position.constant());
+  }
+
+  /// A lane's pointer, and if it has an indirection, whether that is in range.
+  std::pair<Value*, Value*> locate(const loop::Address& at, DType dtype, int lane) {
+    Value* pointer = element(at.buffer, dtype, at.index + at.lane_stride * lane);
+    if (!at.indirection) return {pointer, nullptr};
+    const auto [positions, stride, extent] = *at.indirection;
+    Value* position =
+        builder_.CreateExtractElement(read(positions), moves_as_one(function_, at) ? 0 : lane);
+    Value* offset = builder_.CreateMul(position, builder_.getInt64(stride));
+    return {builder_.CreateGEP(stored_type(dtype), pointer, offset),
+            builder_.CreateICmpULT(position, builder_.getInt64(extent))};
   }
 
   Value* all_hold(const std::vector<loop::Guard>& guards, int lane) {
@@ -236,30 +254,39 @@ class Translator {
 
   /// A failed guard redirects the load to a constant, which needs no branch.
   Value* read_memory(const loop::Load& load, int lane, llvm::Type* type) {
-    Value* source = element(load.from.buffer, load.from.index + load.from.lane_stride * lane);
+    auto [source, holds] = locate(load.from, load.fill.dtype, lane);
     if (!load.guards.empty()) {
-      llvm::Constant* fill = llvm::ConstantFP::get(type, load.fill);
+      Value* guarded = all_hold(load.guards, lane);
+      holds = holds == nullptr ? guarded : builder_.CreateAnd(holds, guarded);
+    }
+    if (holds != nullptr) {
+      llvm::Constant* fill = constant_of(load.fill, type);
       llvm::GlobalVariable*& global = fills_[fill];
       if (global == nullptr) {
         global =
             new llvm::GlobalVariable(module_, type, true, llvm::GlobalValue::PrivateLinkage, fill);
       }
-      source = builder_.CreateSelect(all_hold(load.guards, lane), source, global);
+      source = builder_.CreateSelect(holds, source, global);
     }
     // Volatile keeps vector loads in order. LLVM would group neighbours, and run out of registers.
-    return builder_.CreateAlignedLoad(type, source, element_alignment, type->isVectorTy());
+    return builder_.CreateAlignedLoad(type, source, alignment_of(load.fill.dtype),
+                                      type->isVectorTy());
   }
 
-  static int lanes_of(Value* vector) {
-    return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
-  }
-
-  /// Lanes beyond the end of `vector` are undefined.
-  Value* slice(Value* vector, int first, int count) {
-    if (first == 0 && count == lanes_of(vector)) return vector;
-    std::vector<int> picks(count);
-    for (int i = 0; i < count; ++i) picks[i] = first + i < lanes_of(vector) ? first + i : -1;
-    return builder_.CreateShuffleVector(vector, picks);
+  void write_memory(const loop::Store& store, int lane, Value* value) {
+    const DType dtype = function_.registers[store.value].dtype;
+    const auto [target, holds] = locate(store.to, dtype, lane);
+    if (holds == nullptr) {
+      builder_.CreateAlignedStore(value, target, alignment_of(dtype));
+      return;
+    }
+    llvm::BasicBlock* then = new_block();
+    llvm::BasicBlock* after = new_block();
+    builder_.CreateCondBr(holds, then, after);
+    builder_.SetInsertPoint(then);
+    builder_.CreateAlignedStore(value, target, alignment_of(dtype));
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(after);
   }
 
   Value* first_lanes(Value* vector, int count, Value* rest) {
@@ -270,44 +297,6 @@ class Translator {
     return builder_.CreateShuffleVector(vector, rest, picks);
   }
 
-  /// The comparison keeps a NaN in `a`. Against a constant, that is one instruction on x86.
-  Value* extreme(llvm::CmpInst::Predicate b_wins, Value* a, Value* b) {
-    if (llvm::isa<llvm::Constant>(a)) std::swap(a, b);
-    Value* chosen = builder_.CreateSelect(builder_.CreateFCmp(b_wins, a, b), b, a);
-    Value* b_is_nan = builder_.CreateFCmpUNO(b, b);
-    const auto* known = llvm::dyn_cast<llvm::Constant>(b_is_nan);
-    return known != nullptr && known->isNullValue() ? chosen
-                                                    : builder_.CreateSelect(b_is_nan, b, chosen);
-  }
-
-  Value* power_of_two(Value* exponent) {
-    // The sum's low bits are the biased exponent. Converting instead would make a NaN poison.
-    llvm::Type* type = exponent->getType();
-    Value* biased = builder_.CreateFAdd(exponent, llvm::ConstantFP::get(type, 0x1p23 + 127));
-    Value* bits = builder_.CreateBitCast(biased, type->getWithNewType(builder_.getInt32Ty()));
-    return builder_.CreateBitCast(builder_.CreateShl(bits, 23), type);
-  }
-
-  Value* apply(Op op, const std::vector<Value*>& x, int lanes) {
-    switch (op) {
-      case Op::add: return builder_.CreateFAdd(x[0], x[1]);
-      case Op::sub: return builder_.CreateFSub(x[0], x[1]);
-      case Op::mul: return builder_.CreateFMul(x[0], x[1]);
-      case Op::div: return builder_.CreateFDiv(x[0], x[1]);
-      case Op::max: return extreme(llvm::CmpInst::FCMP_OLT, x[0], x[1]);
-      case Op::min: return extreme(llvm::CmpInst::FCMP_OGT, x[0], x[1]);
-      case Op::neg: return builder_.CreateFNeg(x[0]);
-      case Op::abs: return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x[0]);
-      case Op::sqrt: return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]);
-      // llvm.fma would call libm where the instruction is missing.
-      case Op::fma: return builder_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x[0]->getType()}, x);
-      case Op::power_of_two: return power_of_two(x[0]);
-      case Op::low_half: return slice(x[0], 0, lanes);
-      case Op::high_half: return slice(x[0], lanes, lanes);
-    }
-    throw InternalError("unknown operation in loop IR");
-  }
-
   const loop::Function& function_;
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
@@ -316,7 +305,7 @@ class Translator {
   std::vector<Value*> variables_;
   std::vector<Value*> registers_;
   std::vector<llvm::AllocaInst*> cells_;
-  std::map<std::pair<loop::Buffer, Affine>, Value*> bases_;
+  std::map<std::tuple<loop::Buffer, DType, Affine>, Value*> bases_;
   std::map<llvm::Constant*, llvm::GlobalVariable*> fills_;
 };
 

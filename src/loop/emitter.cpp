@@ -6,6 +6,17 @@
 
 namespace veritune::loop {
 
+constexpr int64_t word_bytes = 4;
+
+int64_t scratch_words(DType dtype, int64_t count) {
+  return round_up(ceil_div(count * static_cast<int64_t>(size_of(dtype)), word_bytes), cache_line);
+}
+
+int64_t Function::allocate(DType dtype, int64_t count) {
+  const int64_t start = std::exchange(scratch_size, scratch_size + scratch_words(dtype, count));
+  return start * word_bytes / static_cast<int64_t>(size_of(dtype));
+}
+
 Affine Emitter::let(IndexOp op, const Affine& left, const Affine& right) {
   if (op == IndexOp::div) {
     if (right == Affine(1)) return left;
@@ -18,21 +29,24 @@ Affine Emitter::let(IndexOp op, const Affine& left, const Affine& right) {
   return Affine::variable(variable);
 }
 
-Register Emitter::new_register(int lanes) {
-  function_.lanes.push_back(lanes);
-  return function_.lanes.size() - 1;
-}
-
-Register Emitter::literal(float value, int lanes) {
-  const Register to = new_register(lanes);
+Register Emitter::literal(Scalar value, int lanes) {
+  const Register to = function_.add_register({value.dtype, lanes});
   block_->push_back({Literal{to, value}});
   return to;
 }
 
 Register Emitter::compute(Op op, const std::vector<Register>& operands) {
-  const bool halves = op == Op::low_half || op == Op::high_half;
-  const Register to = new_register(lanes(operands[0]) / (halves ? 2 : 1));
+  RegisterType type = function_.registers[operands.back()];
+  if (op == Op::low_half || op == Op::high_half) type.lanes /= 2;
+  if (op == Op::less || op == Op::equal) type.dtype = DType::boolean;
+  const Register to = function_.add_register(type);
   update(to, op, operands);
+  return to;
+}
+
+Register Emitter::compute(Op op, Register operand, DType dtype) {
+  const Register to = function_.add_register({dtype, lanes(operand)});
+  update(to, op, {operand});
   return to;
 }
 
@@ -41,8 +55,8 @@ void Emitter::update(Register to, Op op, const std::vector<Register>& operands) 
 }
 
 Register Emitter::load(int lanes, const Address& from, const std::vector<Guard>& guards,
-                       float fill) {
-  const Register to = new_register(lanes);
+                       Scalar fill) {
+  const Register to = function_.add_register({fill.dtype, lanes});
   block_->push_back({Load{to, from, guards, fill}});
   return to;
 }
@@ -75,10 +89,6 @@ Access Emitter::unflatten(Affine position, const Shape& shape) {
     position += coordinates.back() * -strides[axis];
   }
   return coordinates;
-}
-
-int64_t Emitter::allocate(int64_t size) {
-  return std::exchange(function_.scratch_size, function_.scratch_size + size);
 }
 
 Block Emitter::capture(const std::function<void()>& emit) {

@@ -14,10 +14,13 @@ class Emitter {
 
   Affine let(IndexOp op, const Affine& left, const Affine& right);
 
-  Register literal(float value, int lanes);
+  Register literal(Scalar value, int lanes);
+  /// The result has the dtype that the operation gives, or for a conversion the one named.
   Register compute(Op op, const std::vector<Register>& operands);
+  Register compute(Op op, Register operand, DType dtype);
   void update(Register to, Op op, const std::vector<Register>& operands);
-  Register load(int lanes, const Address& from, const std::vector<Guard>& guards, float fill);
+  /// It has the dtype of `fill`.
+  Register load(int lanes, const Address& from, const std::vector<Guard>& guards, Scalar fill);
   void store(const Address& to, Register value);
   void prefetch(Buffer buffer, const Affine& index);
   /// Nothing, if a task has one item.
@@ -32,14 +35,13 @@ class Emitter {
   void share(int64_t count, const std::function<void(const Affine&)>& body);
   /// The coordinates of a position in a row-major array of that shape.
   Access unflatten(Affine position, const Shape& shape);
-  /// The offset of `size` new elements of scratch.
-  int64_t allocate(int64_t size);
+  int64_t allocate(DType dtype, int64_t count) { return function_.allocate(dtype, count); }
 
   Buffer scratch() const { return function_.scratch(); }
-  int lanes(Register number) const { return function_.lanes[number]; }
+  int lanes(Register number) const { return function_.registers[number].lanes; }
+  DType dtype(Register number) const { return function_.registers[number].dtype; }
 
  private:
-  Register new_register(int lanes);
   Block capture(const std::function<void()>& emit);
 
   Function& function_;

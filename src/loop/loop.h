@@ -1,11 +1,15 @@
 // The loop IR: the code of one task of one kernel.
 //
-//  - Indices are affine in 64-bit variables, and count float32 elements. Whatever is not affine
-//    is bound to a variable by a Let. Variable 0 is the task's number.
-//  - A register is a vector of float32 with a fixed number of lanes. It is visible from its first
+//  - Indices are affine in 64-bit variables, and count elements of the dtype that is loaded or
+//    stored. Whatever is not affine is bound to a variable by a Let. Variable 0 is the task's
+//    number.
+//  - A register is a vector with a fixed dtype and number of lanes. It is visible from its first
 //    assignment to the end of that block, and may be assigned again.
 //  - Arithmetic is IEEE 754, rounded to nearest. `max` and `min` propagate NaN. `fma` rounds once
-//    or twice, as the target prefers. Nothing is reassociated.
+//    or twice, as the target prefers. Nothing is reassociated. Integers wrap. 16-bit floats are
+//    only moved, selected and bitcast.
+//  - Some operations take only part of their dtype's values. loop/elementwise.h guards them.
+//  - An argument and the result have one dtype each, and so has each part of the scratch.
 //  - No two buffers overlap, unless both are only read. Tasks write disjoint parts of the result,
 //    and each running task has the scratch buffer to itself.
 //  - A task may be a group of items, which all run its code, in any order or at once. Each has its
@@ -18,7 +22,9 @@
 #include <variant>
 #include <vector>
 
+#include <optional>
 #include "tensor/affine.h"
+#include "tensor/scalar.h"
 
 namespace veritune::loop {
 
@@ -38,12 +44,27 @@ struct Guard {
   auto operator<=>(const Guard&) const = default;
 };
 
+struct RegisterType {
+  DType dtype = DType::float32;
+  int lanes = 1;
+  bool operator==(const RegisterType&) const = default;
+};
+
+/// Moves each lane by position * stride. Unless 0 <= position < extent, the lane touches no memory.
+struct Indirection {
+  Register positions;  ///< of int64, with one lane for all or one for each
+  int64_t stride;
+  int64_t extent;
+  auto operator<=>(const Indirection&) const = default;
+};
+
 /// The elements index + lane * lane_stride, for the first `active` lanes.
 struct Address {
   Buffer buffer = 0;
   Affine index;
   int64_t lane_stride = 1;
   int active = 1;
+  std::optional<Indirection> indirection = {};
   auto operator<=>(const Address&) const = default;
 };
 
@@ -51,15 +72,26 @@ enum class Op : uint8_t {
   add,
   sub,
   mul,
-  div,
+  div,  ///< of integers, truncates; the divisor is not 0, nor -1
+  rem,  ///< of integers, likewise
   max,
   min,
-  neg,
+  less,
+  equal,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,   ///< by less than the width
+  shift_right,  ///< likewise; arithmetic for a signed dtype
+  fma,          ///< a * b + c
+  select,
+  neg,  ///< this and the next three take floats
   abs,
   sqrt,
-  fma,           ///< a * b + c
-  power_of_two,  ///< 2^a, for a whole number from -126 to 127; anything for NaN
-  low_half,      ///< the result has half of the operand's lanes
+  power_of_two,  ///< 2^a, for a whole number that makes it a normal float; anything for NaN
+  convert,       ///< not to bool; a float that becomes an integer truncates, and must fit
+  bitcast,
+  low_half,  ///< the result has half of the operand's lanes
   high_half,
 };
 
@@ -78,7 +110,7 @@ struct Let {
 
 struct Literal {
   Register to;
-  float value;
+  Scalar value;
 };
 
 struct Compute {
@@ -92,7 +124,7 @@ struct Load {
   Register to;
   Address from;
   std::vector<Guard> guards;
-  float fill;
+  Scalar fill;
 };
 
 struct Store {
@@ -133,17 +165,25 @@ struct Statement {
 };
 
 struct Function {
-  size_t argument_count = 0;
-  int64_t scratch_size = 0;  ///< in elements
+  std::vector<DType> dtypes;  ///< of each argument, and of the result
+  int64_t scratch_size = 0;   ///< in words of 4 bytes
   int64_t task_count = 1;
   int64_t item_count = 1;  ///< of each task
   Variable item = 0;       ///< the item's number, if there are several
   size_t variable_count = 1;
-  std::vector<int> lanes;  ///< of each register
+  std::vector<RegisterType> registers;
   Block body;
 
-  Buffer result() const { return argument_count; }
-  Buffer scratch() const { return argument_count + 1; }
+  Buffer result() const { return dtypes.size() - 1; }
+  Buffer scratch() const { return dtypes.size(); }
+
+  Register add_register(RegisterType type) {
+    registers.push_back(type);
+    return registers.size() - 1;
+  }
+
+  /// The index of `count` new elements of scratch, which start on a cache line.
+  int64_t allocate(DType dtype, int64_t count);
 };
 
 /// Calls `visit` on every statement, outer ones first. It serves const and mutable blocks.
@@ -160,10 +200,18 @@ void for_each_statement(Statements& block, const Visit& visit) {
   }
 }
 
+/// Whether any indirection that it has is the same for all lanes.
+inline bool moves_as_one(const Function& function, const Address& address) {
+  return !address.indirection || function.registers[address.indirection->positions].lanes == 1;
+}
+
+/// The words of scratch that Function::allocate takes.
+int64_t scratch_words(DType dtype, int64_t count);
+
 /// Whether a statement is a Barrier or holds one.
 bool has_barrier(const Statement& statement);
 
-/// Throws InternalError if the function breaks a rule of scope, lanes or arity.
+/// Throws InternalError if the function breaks a rule of scope, types or arity.
 void verify(const Function& function);
 
 /// "a0", "a1" and so on, then "result" and "scratch".

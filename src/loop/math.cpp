@@ -1,45 +1,250 @@
+// The exponential, the logarithm, and what is made of them.
 #include "loop/math.h"
 
+#include <array>
+#include <cmath>
 #include <numbers>
 
 namespace veritune::loop {
+namespace {
 
-Register emit_exp(Emitter& emitter, Register x) {
-  const auto number = [&](double value) {
-    return emitter.literal(static_cast<float>(value), emitter.lanes(x));
-  };
-  const auto fma = [&](Register a, Register b, Register c) {
-    return emitter.compute(Op::fma, {a, b, c});
-  };
+/// ln(2) in two parts. The first is short enough for its product with any exponent to be exact.
+double ln2_head(Expression x) {
+  return by_precision(x, 0x1.63p-1, 0x1.62e42feep-1);
+}
+
+double ln2_tail(Expression x) {
+  return by_precision(x, std::numbers::ln2 - 0x1.63p-1, 0x1.a39ef35793c76p-33);
+}
+
+Expression rounded_product(Expression x, double factor) {
   // A float this large has no bits for a fraction, so adding it rounds to a whole number.
-  const Register rounder = number(0x1.8p23);
-  const auto rounded_product = [&](Register value, double factor) {
-    return emitter.compute(Op::sub, {fma(value, number(factor), rounder), rounder});
-  };
+  const Expression rounder = constant(x, by_precision(x, 0x1.8p23, 0x1.8p52));
+  return fma(x, factor, rounder) - rounder;
+}
 
-  // Beyond these bounds the result is 0 or infinity anyway.
-  const Register bounded =
-      emitter.compute(Op::min, {emitter.compute(Op::max, {x, number(-105)}), number(89)});
+/// exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2.
+struct Reduced {
+  explicit Reduced(Expression x)
+      : n(rounded_product(x, std::numbers::log2e)),
+        r(fma(n, -ln2_tail(x), fma(n, -ln2_head(x), x))) {}
 
-  // exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2. The first part of ln(2) is short enough for its
-  // product with n to be exact.
-  constexpr double ln2_head = 0x1.63p-1;
-  const Register n = rounded_product(bounded, std::numbers::log2e);
-  const Register r =
-      fma(n, number(ln2_head - std::numbers::ln2), fma(n, number(-ln2_head), bounded));
+  Expression n;
+  Expression r;
+};
 
-  // Taylor's series to degree 7 is short of exp(r) by a tenth of an ULP.
-  Register series = number(1.0 / 5040);
-  for (const double factorial : {720, 120, 24, 6, 2, 1, 1}) {
-    series = fma(series, r, number(1 / factorial));
+/// Taylor's series of exp(r) from the power `first` on, over that power of r. It is short by a
+/// tenth of an ULP.
+Expression exp_series(Expression r, int first) {
+  return polynomial(r, inverse_factorials(first, 1, by_precision(r, 8, 14) - first));
+}
+
+/// Beyond these bounds exp is 0 or infinity anyway.
+Expression exp_bounded(Expression x) {
+  return min(max(x, by_precision(x, -105, -746)), by_precision(x, 89, 710));
+}
+
+/// x * 2^n. Scaling in two steps reaches the subnormals and infinity.
+Expression scaled(Expression x, Expression n) {
+  const Expression half = rounded_product(n, 0.5);
+  for (const Expression exponent : {half, n - half}) x = x * compute(Op::power_of_two, exponent);
+  return x;
+}
+
+/// 2^n * exp(r) - 1, where 2^n is a normal float.
+Expression scaled_expm1(Expression r, Expression n) {
+  const Expression small = fma(r * r, exp_series(r, 2), r);
+  const Expression scale = compute(Op::power_of_two, n);
+  return fma(small, scale, scale - 1);
+}
+
+/// For -80 <= x <= 0.
+Expression expm1_of_negative(Expression x) {
+  const Reduced reduced(x);
+  return scaled_expm1(reduced.r, reduced.n);
+}
+
+// log(erfc(x)) / x up to 4 and up to 6, where erf rounds to 1. These are least-squares fits at 80
+// Chebyshev nodes, in 90 digits, weighted by x erfc(x) / erf(x) so that it is erf's relative error
+// that counts. Each coefficient was rounded in turn, and the higher ones fitted again.
+constexpr auto erf_float32 =
+    std::to_array({-1.12837923, -0.636615992, -0.10281799, 0.0193321314, -0.000220359521,
+                   -0.00124130526, 0.000377395132, -4.02330224e-05});
+constexpr auto erf_float64 =
+    std::to_array({-1.1283791670955126,     -0.6366197723676082,     -0.10277260330003497,
+                   0.01912844696050169,     0.0002091952728165196,   -0.001696210884711508,
+                   0.000590148635238613,    -2.596152723326073e-05,  -6.427437723352023e-05,
+                   2.929495780652717e-05,   -2.7562910139030206e-06, -3.6068887641376365e-06,
+                   2.4648574466112257e-06,  -8.765523243747104e-07,  1.8578505679106494e-07,
+                   -1.3066341721894297e-08, -6.313314606034494e-09,  2.7994638190754232e-09,
+                   -6.16979986452202e-10,   8.702792718867502e-11,   -7.956772778877249e-12,
+                   4.331795502605463e-13,   -1.0719891817953972e-14});
+
+/// A positive, finite x is 2^exponent * fraction, with the fraction between sqrt(1/2) and sqrt(2).
+struct Factored {
+  Expression exponent;
+  Expression fraction;
+};
+
+Factored factor(Expression x) {
+  const FloatFormat format(x.dtype());
+  const Expression is_subnormal = less(x, std::ldexp(1.0, 1 - format.bias));
+  const Expression normal = select(is_subnormal, x * std::ldexp(1.0, format.mantissa), x);
+  const Expression bits = bitcast(normal, integer_dtype(size_of(x.dtype()), true));
+  const Expression exponent =
+      (bits - Scalar::of(x.dtype(), std::numbers::sqrt2 / 2).bits) >> format.mantissa;
+  const Expression whole = convert(convert(exponent, DType::int32), x.dtype());
+  return {select(is_subnormal, whole - format.mantissa, whole),
+          bitcast(bits - (exponent << format.mantissa), x.dtype())};
+}
+
+/// log(x) + correction. With s = f / (2 + f), log(1 + f) = 2 (s + s^3 / 3 + s^5 / 5 + ...).
+Expression corrected_log(Expression x, Operand correction) {
+  const auto [exponent, fraction] = factor(x);
+  const Expression f = fraction - 1;
+  const Expression s = f / (fraction + 1);
+  const Expression square = s * s;
+  const Expression series = polynomial(square, inverse_odd_numbers(3, by_precision(x, 4, 10)));
+  // Since 2 s = f - s f, the leading term is exact, and the quotient's error counts for little.
+  const Expression rest =
+      fma(s, fma(square + square, series, -f), fma(exponent, ln2_tail(x), correction));
+  const Expression sum = fma(exponent, ln2_head(x), f + rest);
+  const Expression at_edge = select(equal(x, 0), -INFINITY, select(less(x, 0), NAN, x));
+  return select(less(0, x) & less(x, INFINITY), sum, at_edge);
+}
+
+/// The sum of two floats, which has about half as many bits again as one.
+struct Pair {
+  Expression high;
+  Expression low;
+};
+
+/// Exact, by Knuth's method.
+Pair two_sum(Expression a, Expression b) {
+  const Expression sum = a + b;
+  const Expression from_b = sum - a;
+  const Expression lost_of_a = a - (sum - from_b);
+  return {sum, lost_of_a + (b - from_b)};
+}
+
+/// The upper half of the significand. A product of two is exact, so fusing it changes nothing.
+Expression head_of(Expression x) {
+  return bitcast(bits_of(x) & ~uint64_t{0} << by_precision(x, 12, 27), x.dtype());
+}
+
+Pair add(const Pair& a, const Pair& b) {
+  const Pair sum = two_sum(a.high, b.high);
+  return two_sum(sum.high, sum.low + a.low + b.low);
+}
+
+Pair multiply(const Pair& a, const Pair& b) {
+  const Expression a_head = head_of(a.high);
+  const Expression b_head = head_of(b.high);
+  const Expression cross = (a.high - a_head + a.low) * b.high;
+  const Expression rest = fma(a_head, b.high - b_head + b.low, cross);
+  return two_sum(a_head * b_head, rest);
+}
+
+/// The series of `corrected_log`, with its first two terms in pairs.
+Pair precise_log(Expression x) {
+  const auto [exponent, fraction] = factor(x);
+  const Expression f = fraction - 1;
+  const Expression divisor = fraction + 1;
+  const Expression divisor_head = head_of(divisor);
+  const Expression divisor_tail = fraction - (divisor_head - 1);
+  const Expression guess = head_of(f / divisor);
+  const Expression residue = fma(-guess, divisor_tail, fma(-guess, divisor_head, f));
+  const Pair s = two_sum(guess, residue / divisor);
+
+  constexpr double third_head = 0x1.554p-2;
+  const Pair square = multiply(s, s);
+  const Expression series = polynomial(square.high, inverse_odd_numbers(5, by_precision(x, 5, 11)));
+  const Expression beyond_head = fma(square.high, series, (1 - 3 * third_head) / 3);
+  const Pair cubic = multiply(multiply(s, square), two_sum(constant(x, third_head), beyond_head));
+  const Pair half = add(s, cubic);
+  return add({exponent * ln2_head(x), exponent * ln2_tail(x)}, {half.high * 2, half.low * 2});
+}
+
+/// It rounds little but its last sum, so that a power such as 3^2 comes out exact.
+Expression precise_exp(const Pair& x) {
+  const Expression bounded = exp_bounded(x.high);
+  const Expression n = rounded_product(bounded, std::numbers::log2e);
+  const Expression exact = fma(n, -ln2_head(n), bounded);
+  const Expression small = fma(n, -ln2_tail(n), select(equal(bounded, x.high), x.low, 0));
+  const Expression r = exact + small;
+  const Pair linear = two_sum(constant(n, 1), exact);
+  const Expression series = exp_series(r, 2);
+  return scaled(linear.high + fma(r * r, series, linear.low + small), n);
+}
+
+}  // namespace
+
+std::vector<double> inverse_factorials(int first, int step, int count) {
+  std::vector<double> inverses;
+  double factorial = 1;
+  for (int n = 0; std::ssize(inverses) < count; factorial *= ++n) {
+    if (n >= first && (n - first) % step == 0) inverses.push_back(1 / factorial);
   }
+  return inverses;
+}
 
-  // Scaling in two steps reaches the subnormals and infinity.
-  const Register half = rounded_product(n, 0.5);
-  for (const Register exponent : {half, emitter.compute(Op::sub, {n, half})}) {
-    series = emitter.compute(Op::mul, {series, emitter.compute(Op::power_of_two, {exponent})});
-  }
-  return series;
+std::vector<double> inverse_odd_numbers(int first, int count) {
+  std::vector<double> inverses(count);
+  for (int i = 0; i < count; ++i) inverses[i] = 1.0 / (first + 2 * i);
+  return inverses;
+}
+
+Expression exp(Expression x) {
+  const Reduced reduced(exp_bounded(x));
+  return scaled(exp_series(reduced.r, 0), reduced.n);
+}
+
+Expression expm1(Expression x) {
+  const Reduced reduced(exp_bounded(max(x, -80)));
+  // The last finite results have an n one beyond the largest exponent.
+  const Expression n = min(reduced.n, FloatFormat(x.dtype()).bias);
+  const Expression lower = scaled_expm1(reduced.r, n);
+  return lower * (reduced.n - n + 1);
+}
+
+Expression tanh(Expression x) {
+  const Expression t = expm1_of_negative(min(abs(x), 40) * -2);
+  return times_sign(t / (-2 - t), x);
+}
+
+Expression erf(Expression x) {
+  using Table = std::span<const double>;
+  const Expression size = min(abs(x), by_precision(x, 4, 6));
+  const Expression ratio = polynomial(size, by_precision<Table>(x, erf_float32, erf_float64));
+  return times_sign(abs(expm1_of_negative(size * ratio)), x);
+}
+
+Expression log(Expression x) {
+  return corrected_log(x, 0);
+}
+
+Expression log1p(Expression x) {
+  const Expression sum = x + 1;
+  return corrected_log(sum, (x - (sum - 1)) / sum);
+}
+
+Expression pow(Expression x, Expression y) {
+  const Expression size = abs(x);
+  // With this exponent, even the neighbours of 1 overflow or vanish.
+  const Expression bounded = min(max(y, -0x1p64), 0x1p64);
+  const Pair logarithm = precise_log(size);
+  const Expression finite = precise_exp(multiply(logarithm, {bounded, constant(y, 0)}));
+  const Expression inverse = select(equal(size, 0), INFINITY, select(less(0, size), 0, size));
+  const Expression at_edge = select(less(y, 0), inverse, select(less(0, y), size, y));
+  const Expression is_finite = less(0, size) & less(size, INFINITY);
+  const Expression magnitude = select(is_finite, finite, at_edge);
+
+  const auto is_whole = [](Expression z) { return equal(nearest_whole(z), z); };
+  const Expression whole = is_whole(y);
+  const Expression is_odd = whole & !is_whole(y * 0.5);
+  const Expression power = select(is_odd, times_sign(magnitude, x), magnitude);
+  const Expression is_complex = is_finite & less(x, 0) & !whole;
+  return select(equal(x, 1) | equal(y, 0), 1, select(is_complex, NAN, power));
 }
 
 }  // namespace veritune::loop

@@ -1,12 +1,33 @@
-// Transcendental functions as plain arithmetic, so that generated code needs no libm.
+// Transcendental functions of float32 and float64 as plain arithmetic, so that generated code needs
+// no libm and none of a driver's builtins.
+//
+// Each is within `ulps_of` for every input, whether or not products are fused into additions, and
+// treats zeros, infinities and NaN as C does. None has a branch, and none computes in a wider
+// float.
 #pragma once
 
-#include "loop/emitter.h"
+#include "loop/expression.h"
 
 namespace veritune::loop {
 
-/// Within 2 ULP for every input, and within the smallest subnormal where the result is
-/// subnormal. Exactly 1 for zero.
-Register emit_exp(Emitter& emitter, Register x);
+/// Exactly 1 for zero.
+Expression exp(Expression x);
+Expression expm1(Expression x);
+/// These two reach 1 and -1, and never pass them.
+Expression tanh(Expression x);
+Expression erf(Expression x);
+
+Expression log(Expression x);
+Expression log1p(Expression x);
+Expression pow(Expression x, Expression y);
+
+Expression sin(Expression x);
+Expression cos(Expression x);
+Expression atan(Expression x);
+
+/// 1 / n! for `count` values of n, from `first` in steps of `step`.
+std::vector<double> inverse_factorials(int first, int step, int count);
+/// 1 / n for `count` odd numbers from `first`.
+std::vector<double> inverse_odd_numbers(int first, int count);
 
 }  // namespace veritune::loop

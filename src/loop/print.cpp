@@ -7,8 +7,11 @@ namespace veritune::loop {
 namespace {
 
 // In the order of the enumerations.
-constexpr std::array op_names{"add", "sub",  "mul", "div",          "max",      "min",      "neg",
-                              "abs", "sqrt", "fma", "power_of_two", "low_half", "high_half"};
+constexpr std::array op_names{"add",     "sub",     "mul",        "div",         "rem",
+                              "max",     "min",     "less",       "equal",       "bit_and",
+                              "bit_or",  "bit_xor", "shift_left", "shift_right", "fma",
+                              "select",  "neg",     "abs",        "sqrt",        "power_of_two",
+                              "convert", "bitcast", "low_half",   "high_half"};
 constexpr std::array index_op_names{"div", "min", "max"};
 
 std::string variable_name(Variable variable) {
@@ -31,7 +34,7 @@ class Printer {
   explicit Printer(const Function& function) : function_(function) {}
 
   std::string run() {
-    line(fmt::format("kernel of {} tasks, with {} elements of scratch", function_.task_count,
+    line(fmt::format("kernel of {} tasks, with {} words of scratch", function_.task_count,
                      function_.scratch_size));
     if (function_.item_count > 1) {
       line(fmt::format("for each item {} below {}", variable_name(function_.item),
@@ -46,7 +49,7 @@ class Printer {
                      index_op_names[static_cast<size_t>(let.op)], show(let.left), show(let.right)));
   }
 
-  void operator()(const Literal& literal) { assign(literal.to, fmt::format("{}", literal.value)); }
+  void operator()(const Literal& literal) { assign(literal.to, to_string(literal.value)); }
 
   void operator()(const Compute& compute) {
     const auto name = [](Register number) { return fmt::format("r{}", number); };
@@ -55,7 +58,8 @@ class Printer {
   }
 
   void operator()(const Load& load) {
-    const std::string guarded = fmt::format(" if {} else {}", show(load.guards), load.fill);
+    const std::string guarded =
+        fmt::format(" if {} else {}", show(load.guards), to_string(load.fill));
     assign(load.to, address(load.from) + (load.guards.empty() ? "" : guarded));
   }
 
@@ -84,12 +88,17 @@ class Printer {
 
  private:
   std::string address(const Address& at) const {
-    return fmt::format("{}[{}; {}]", buffer_name(function_, at.buffer),
-                       show(at.index, at.lane_stride), at.active);
+    std::string index = show(at.index, at.lane_stride);
+    if (const std::optional<Indirection>& by = at.indirection) {
+      index += fmt::format(" + {}*(r{} below {})", by->stride, by->positions, by->extent);
+    }
+    return fmt::format("{}[{}; {}]", buffer_name(function_, at.buffer), index, at.active);
   }
 
   void assign(Register to, const std::string& value) {
-    line(fmt::format("r{}:{} = {}", to, function_.lanes[to], value));
+    const auto [dtype, lanes] = function_.registers[to];
+    const std::string suffix = dtype == DType::float32 ? "" : fmt::format(":{}", name_of(dtype));
+    line(fmt::format("r{}:{}{} = {}", to, lanes, suffix, value));
   }
 
   void indented(const Block& block) {

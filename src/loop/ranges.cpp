@@ -23,7 +23,9 @@ double largest_index(const Function& function) {
     return sum;
   };
   const auto note_address = [&](const Address& at) {
-    note(at.index, size(at.lane_stride) * at.active);
+    const double moved =
+        at.indirection ? size(at.indirection->stride) * size(at.indirection->extent) : 0;
+    note(at.index, size(at.lane_stride) * at.active + moved);
   };
   const auto note_guards = [&](const std::vector<Guard>& guards, int lanes) {
     for (const Guard& guard : guards) {

@@ -14,11 +14,15 @@ using Stretch = std::span<const Statement>;
 
 std::set<Register> registers_in(Stretch statements) {
   std::set<Register> found;
+  const auto note = [&](Register number, const Address& at) {
+    found.insert(number);
+    if (at.indirection) found.insert(at.indirection->positions);
+  };
   for_each_statement(statements, [&](const Statement& statement) {
     match(
         statement.kind, [&](const Literal& literal) { found.insert(literal.to); },
-        [&](const Load& load) { found.insert(load.to); },
-        [&](const Store& store) { found.insert(store.value); },
+        [&](const Load& load) { note(load.to, load.from); },
+        [&](const Store& store) { note(store.value, store.to); },
         [&](const Compute& compute) {
           found.insert(compute.to);
           found.insert(compute.operands.begin(), compute.operands.end());
@@ -67,7 +71,9 @@ class Serializer {
     const std::set<Register> needed = registers_in(later);
     Block body = live.lets;
     for (const auto& [number, home] : live.registers) {
-      if (used.contains(number)) body.push_back({Load{number, home, {}, 0}});
+      if (used.contains(number)) {
+        body.push_back({Load{number, home, {}, {source_.registers[number].dtype}}});
+      }
     }
     for (const Statement& statement : stretch) {
       body.push_back(statement);
@@ -83,10 +89,9 @@ class Serializer {
   }
 
   Address new_home(Register number) {
-    const int lanes = source_.lanes[number];
-    const Affine index = Affine::variable(source_.item) * lanes + result_.scratch_size;
-    result_.scratch_size += lanes * source_.item_count;
-    return {source_.scratch(), index, 1, lanes};
+    const auto [dtype, lanes] = source_.registers[number];
+    const int64_t start = result_.allocate(dtype, lanes * source_.item_count);
+    return {source_.scratch(), Affine::variable(source_.item) * lanes + start, 1, lanes};
   }
 
   const Function& source_;

@@ -7,8 +7,34 @@ namespace veritune::loop {
 namespace {
 
 size_t arity_of(Op op) {
-  if (op == Op::fma) return 3;
-  return op <= Op::min ? 2 : 1;
+  if (op == Op::fma || op == Op::select) return 3;
+  return op < Op::fma ? 2 : 1;
+}
+
+/// Whether an operation takes `from`, the dtype of its last operand, to `to`.
+bool is_typed(Op op, DType from, DType to) {
+  const bool is_number = from != DType::boolean && !is_narrow(from);
+  switch (op) {
+    case Op::less: return is_number && to == DType::boolean;
+    case Op::equal: return !is_narrow(from) && to == DType::boolean;
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor: return !is_float(from) && to == from;
+    case Op::rem:
+    case Op::shift_left:
+    case Op::shift_right: return is_integer(from) && to == from;
+    case Op::neg:
+    case Op::abs:
+    case Op::sqrt:
+    case Op::power_of_two: return is_number && is_float(from) && to == from;
+    case Op::convert: return !is_narrow(from) && !is_narrow(to) && to != DType::boolean;
+    case Op::bitcast:
+      return size_of(from) == size_of(to) && from != DType::boolean && to != DType::boolean;
+    case Op::select:
+    case Op::low_half:
+    case Op::high_half: return to == from;
+    default: return is_number && to == from;
+  }
 }
 
 /// Copied on entering a block, so that what the block defines ends with it.
@@ -30,20 +56,28 @@ class Scope {
     define(let.variable);
   }
 
-  void operator()(const Literal& literal) { assign(literal.to); }
+  void operator()(const Literal& literal) {
+    ensure(assign(literal.to).dtype == literal.value.dtype, "a literal has its register's dtype");
+  }
 
   void operator()(const Compute& compute) {
     ensure(compute.operands.size() == arity_of(compute.op), "an operation has all its operands");
     const int factor = compute.op == Op::low_half || compute.op == Op::high_half ? 2 : 1;
-    for (const Register operand : compute.operands) {
-      ensure(use(operand) == function_.lanes.at(compute.to) * factor, "operands' lanes agree");
+    const DType from = use(compute.operands.back()).dtype;
+    const RegisterType to = function_.registers.at(compute.to);
+    for (size_t position = 0; position < compute.operands.size(); ++position) {
+      const DType dtype = compute.op == Op::select && position == 0 ? DType::boolean : from;
+      ensure(use(compute.operands[position]) == RegisterType{dtype, to.lanes * factor},
+             "operands' types agree");
     }
+    ensure(is_typed(compute.op, from, to.dtype), "an operation is defined on its dtypes");
     assign(compute.to);
   }
 
   void operator()(const Load& load) {
-    use(load.from, assign(load.to));
+    use(load.from, function_.registers.at(load.to));
     for (const Guard& guard : load.guards) use(guard.index);
+    ensure(assign(load.to).dtype == load.fill.dtype, "a fill has its register's dtype");
   }
 
   void operator()(const Store& store) {
@@ -51,7 +85,10 @@ class Scope {
     use(store.to, use(store.value));
   }
 
-  void operator()(const Prefetch& prefetch) { use({prefetch.buffer, prefetch.index}, 1); }
+  void operator()(const Prefetch& prefetch) const {
+    ensure(prefetch.buffer < function_.result(), "only an argument is prefetched");
+    use(prefetch.index);
+  }
 
   void operator()(const Barrier& /*barrier*/) const {
     ensure(is_uniform_ && function_.item_count > 1, "every item of a group reaches a barrier");
@@ -82,14 +119,14 @@ class Scope {
            "a variable is defined once");
   }
 
-  int assign(Register number) {
+  RegisterType assign(Register number) {
     registers_.insert(number);
-    return function_.lanes.at(number);
+    return function_.registers.at(number);
   }
 
-  int use(Register number) const {
+  RegisterType use(Register number) const {
     ensure(registers_.contains(number), "a register is assigned before it is read");
-    return function_.lanes[number];
+    return function_.registers[number];
   }
 
   void use(const Affine& index) const {
@@ -98,10 +135,16 @@ class Scope {
     }
   }
 
-  void use(const Address& address, int lanes) const {
+  void use(const Address& address, RegisterType type) const {
     ensure(address.buffer <= function_.scratch(), "a buffer exists");
-    ensure(address.active >= 1 && address.active <= lanes, "the active lanes exist");
+    ensure(address.active >= 1 && address.active <= type.lanes, "the active lanes exist");
+    ensure(address.buffer == function_.scratch() || function_.dtypes[address.buffer] == type.dtype,
+           "a buffer is accessed as its dtype");
     use(address.index);
+    if (!address.indirection) return;
+    const auto [dtype, lanes] = use(address.indirection->positions);
+    ensure(dtype == DType::int64 && (lanes == 1 || lanes == type.lanes),
+           "there is an int64 position for all lanes, or for each");
   }
 
   const Function& function_;

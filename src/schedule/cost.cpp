@@ -28,6 +28,35 @@ double real(int64_t number) {
   return static_cast<double>(number);
 }
 
+double bytes_in(DType dtype) {
+  return static_cast<double>(size_of(dtype));
+}
+
+/// By what loop/elementwise.h expands it into. `dtype` is that of its last operand.
+double length_of(Function function, DType dtype, DType result) {
+  const double by_precision = dtype == DType::float64 ? 1.5 : 1;
+  switch (function) {
+    case Function::div: return is_float(dtype) ? 8 : 60;
+    case Function::rem: return is_float(dtype) ? 400 : 60;
+    case Function::pow: return 200 * by_precision;
+    case Function::shift_left:
+    case Function::shift_right: return 4;
+    case Function::floor:
+    case Function::round: return 8;
+    case Function::exp: return 20 * by_precision;
+    case Function::expm1:
+    case Function::tanh:
+    case Function::erf: return 30 * by_precision;
+    case Function::log:
+    case Function::log1p:
+    case Function::atan: return 40 * by_precision;
+    case Function::sin:
+    case Function::cos: return 150 * by_precision * by_precision;
+    case Function::cast: return is_narrow(result) ? 22 : is_float(dtype) && dtype != result ? 8 : 1;
+    default: return 1;
+  }
+}
+
 /// How far a read moves along the innermost reduced axis from one row to the next, if it slides.
 int64_t slide_per_row(const Stage& stage, const Nest& nest, const Read& read) {
   if (nest.schedule.along_terms || !uses(read.access, nest.vector_axis)) return 0;
@@ -101,7 +130,7 @@ class StageCost {
     }
     // The same holds for the stores, unless the arithmetic between them hides it.
     if (schedule_.vectors_outer && panels > 1) {
-      cycles += outer_ * real(rows_ * columns_) * sizeof(float) * l3_cycles_per_byte;
+      cycles += outer_ * real(rows_ * columns_) * bytes_in(stage_.dtype) * l3_cycles_per_byte;
     }
     return cycles;
   }
@@ -125,16 +154,13 @@ class StageCost {
 
   double one_tile(double rows, double vectors) const {
     const double results = rows * (schedule_.along_terms ? 1 : vectors);
-    double operations = 0;
-    for (const ValueId value : stage_.epilogue) {
-      const Node& node = kernel_.graph[value];
-      operations += node.applies(Function::exp) ? 20 : node.applies(Function::div) ? 8 : 1;
-    }
+    const double operations = epilogue_length(kernel_.graph, stage_);
     double loads = 0;
     for (const Read& read : stage_.others) loads += loads_of(read, false, rows, vectors);
     const double epilogue =
         std::max({results * operations / arithmetic_per_cycle, results, loads / loads_per_cycle});
-    return tile_cycles + epilogue + (stage_.reduction ? reduction(rows, vectors) : 0);
+    return tile_cycles + epilogue * epilogue_trips(kernel_.graph, stage_) +
+           (stage_.reduction ? reduction(rows, vectors) : 0);
   }
 
   double reduction(double rows, double vectors) const {
@@ -172,8 +198,29 @@ class StageCost {
 
 }  // namespace
 
+double epilogue_length(const Graph& graph, const Stage& stage) {
+  double length = 0;
+  for (const ValueId value : stage.epilogue) {
+    const Node& node = graph[value];
+    if (const auto* elementwise = node.as<Elementwise>()) {
+      length +=
+          length_of(elementwise->function, graph[node.operands.back()].type.dtype, node.type.dtype);
+    } else {
+      length += node.is<View>() ? 1 : node.is<Sort>() ? 40 : 6;
+    }
+  }
+  return length;
+}
+
+double epilogue_trips(const Graph& graph, const Stage& stage) {
+  if (!stage.swept) return 1;
+  const double length = real(stage.axes[*stage.swept]);
+  if (graph[stage.result].is<Sort>()) return 1.5 * length * std::log2(length + 1);
+  return std::max(length, real(stage.others.back().shape[*stage.swept]));
+}
+
 double bytes_of(const Read& read, const std::vector<Span>& spans) {
-  double bytes = sizeof(float);
+  double bytes = bytes_in(read.dtype);
   for (size_t dimension = 0; dimension < read.shape.size(); ++dimension) {
     int64_t reach = 1;
     int64_t points = 1;
@@ -212,7 +259,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
     for (const Read& read : stage.terms) {
       if (!kernel.graph[read.value].is<Input>()) continue;
       // What fits in the cache whole is fetched once per thread, not once per task.
-      const double whole = real(element_count(read.shape)) * sizeof(float);
+      const double whole = real(element_count(read.shape)) * bytes_in(read.dtype);
       double own = bytes_of(read, nest.spans);
       if (!read.packable && !read.shape.empty()) {
         own *= scatter_factor(reach_of(read.access.back(), nest.spans).extent, read.shape.back());
@@ -223,7 +270,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
       }
     }
     if (position + 1 < stages.size()) {
-      double box = sizeof(float);
+      double box = bytes_in(stage.dtype);
       for (size_t axis = 0; axis < stage.rank; ++axis) box *= real(nest.spans[axis].extent);
       scratch += box;
     }
@@ -231,7 +278,8 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
   task += 2 * scratch * (scratch > cache ? l3_cycles_per_byte : l2_cycles_per_byte);
   const double scatter =
       tiling.block.empty() ? 1 : scatter_factor(tiling.block.back(), kernel.shape().back());
-  task += real(element_count(tiling.block)) * sizeof(float) * l3_cycles_per_byte * scatter;
+  task += real(element_count(tiling.block)) * bytes_in(stages.back().dtype) * l3_cycles_per_byte *
+          scatter;
 
   // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.
   const double whole_tasks =

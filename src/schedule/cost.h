@@ -13,6 +13,12 @@ namespace veritune {
 double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
                        const Machine& machine);
 
+/// Roughly how many instructions the epilogue has for one register.
+double epilogue_length(const Graph& graph, const Stage& stage);
+
+/// How often that code runs for one register of a tile: once, unless it sweeps a line.
+double epilogue_trips(const Graph& graph, const Stage& stage);
+
 /// What a read fetches while the axes cover their spans.
 double bytes_of(const Read& read, const std::vector<Span>& spans);
 

@@ -33,14 +33,12 @@ class TileCost {
         rulers_(rulers_of(stage, nest)) {}
 
   double total(const Kernel& kernel, int64_t group) const {
-    double operations = 0;
-    for (const ValueId value : stage_.epilogue) {
-      operations += kernel.graph[value].applies(Function::exp) ? 20 : 1;
-    }
+    const double operations = epilogue_length(kernel.graph, stage_);
     const double results = real(tile_.rows * (tile_.along_terms ? 1 : nest_.width()));
-    double cycles = tile_cycles + results * (operations + traits_.global_load / 2);
+    double cycles = results * (operations + traits_.global_load / 2);
     for (const Read& read : stage_.others) cycles += global_loads(read, false);
-    return cycles + (stage_.reduction ? reduction(group) : 0);
+    return tile_cycles + cycles * epilogue_trips(kernel.graph, stage_) +
+           (stage_.reduction ? reduction(group) : 0);
   }
 
  private:
@@ -121,7 +119,7 @@ int64_t largest_group(const Machine& machine) {
 bool fits_in_gpu_registers(const Stage& stage, const Nest& nest, const Machine& machine) {
   const int64_t rows = nest.schedule.rows;
   const int64_t alive = rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width());
-  return alive <= traits_of(accelerator_of(machine).family).registers;
+  return alive * stage.words <= traits_of(accelerator_of(machine).family).registers;
 }
 
 double estimate_gpu_cycles(const Kernel& kernel, const std::vector<Stage>& stages,

@@ -1,4 +1,4 @@
-// The loops around a register tile. tile.cpp fills them.
+// The loops around a register tile. tile.cpp or sweep.cpp fills them.
 #include "schedule/lower.h"
 
 #include <functional>
@@ -53,7 +53,10 @@ class NestLowering {
 
  private:
   void loops() {
-    const Continuation fill = [&] { finish_tile(context_, tile_, reduce()); };
+    const Continuation fill = [&] {
+      if (stage_.swept) return sweep_tile(context_, tile_, *stage_.swept);
+      finish_tile(context_, tile_, reduce());
+    };
     if (nest_.schedule.vectors_outer) {
       vector_loop([&] { outer_loops(0, [&] { row_loop(fill); }); });
     } else {
@@ -188,7 +191,7 @@ Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nes
   }
   const Shape box = box_of(stage, nest);
   const Shape strides = dense_strides(box);
-  const int64_t start = emitter.allocate(round_up(element_count(box), cache_line));
+  const int64_t start = emitter.allocate(stage.dtype, element_count(box));
   return {emitter.scratch(), strides, start - flatten(corner, strides)};
 }
 
@@ -202,7 +205,8 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
   Lowered lowered;
   lowered.packings.resize(inputs.size());
   loop::Function& function = lowered.function;
-  function.argument_count = inputs.size();
+  for (const ValueId input : inputs) function.dtypes.push_back(kernel.graph[input].type.dtype);
+  function.dtypes.push_back(stages.back().dtype);
   function.task_count = element_count(tiling.block_counts);
   function.item_count = tiling.group;
   if (tiling.group > 1) function.item = function.variable_count++;

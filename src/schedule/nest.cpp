@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "loop/loop.h"
 #include "support/arithmetic.h"
 
 namespace veritune {
@@ -44,14 +45,23 @@ size_t take_last(std::vector<size_t>& axes, size_t spare, Predicate preferred) {
   return axis;
 }
 
+/// Only a load can leave lanes idle, or be staged.
+bool loads_terms(const Stage& stage) {
+  return std::ranges::none_of(stage.terms,
+                              [](const Read& read) { return read.constant.has_value(); });
+}
+
 void assign_axes(const Stage& stage, Nest& nest) {
   StageSchedule& schedule = nest.schedule;
   const size_t spare = stage.spare_axis();
   std::vector<size_t>& free = nest.outer_axes;
   for (size_t axis = 0; axis < stage.rank; ++axis) {
-    if (stage.axes[axis] > 1) free.push_back(axis);
+    if (stage.axes[axis] > 1 && axis != stage.swept) free.push_back(axis);
   }
-  schedule.along_terms = schedule.along_terms && stage.reduced.back() != spare;
+  if (stage.swept) schedule.rows = 1;
+  if (!stage.has_vectors) schedule.lanes = schedule.vectors = 1;
+  schedule.along_terms =
+      schedule.along_terms && stage.reduced.back() != spare && loads_terms(stage);
   nest.vector_axis = schedule.along_terms ? stage.reduced.back()
                                           : take_last(free, spare, [](size_t) { return true; });
   // Rows pay when they share the loads of the second operand.
@@ -107,7 +117,7 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
   Nest& nest = tiling.nests.back();
   const int64_t terms = stage.axes[stage.reduced.back()];
   if (stages.size() == 1 && stage.terms.size() == 2 && terms > 1 && !nest.schedule.along_terms &&
-      tiling.group == most_tiles) {
+      tiling.group == most_tiles && loads_terms(stage)) {
     nest.staging = static_cast<int>(std::min<int64_t>(schedule.staging, terms));
   }
   if (nest.staging > 0) nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
@@ -152,7 +162,7 @@ StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& rea
   Shape padded = layout.extents;
   if (layout.rulers.back().axis != nest.vector_axis) padded.back() |= 1;
   layout.strides = dense_strides(padded);
-  layout.size = round_up(element_count(padded), cache_line);
+  layout.size = element_count(padded);
   return layout;
 }
 
@@ -165,11 +175,12 @@ Shape box_of(const Stage& stage, const Nest& nest) {
 int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
   int64_t size = 0;
   for (size_t position = 0; position + 1 < stages.size(); ++position) {
-    size += round_up(element_count(box_of(stages[position], tiling.nests[position])), cache_line);
+    const Stage& stage = stages[position];
+    size += loop::scratch_words(stage.dtype, element_count(box_of(stage, tiling.nests[position])));
   }
   if (const Nest& last = tiling.nests.back(); last.staging > 0) {
     for (const Read& read : stages.back().terms) {
-      size += staged_layout(stages.back(), last, read).size;
+      size += loop::scratch_words(read.dtype, staged_layout(stages.back(), last, read).size);
     }
   }
   return size;
@@ -192,7 +203,8 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
   Tiling tiling;
   std::map<ValueId, Box> needs{{last.result, {}}};
   for (size_t axis = 0; axis < last.rank; ++axis) {
-    const int64_t extent = std::min(schedule.block[axis], last.axes[axis]);
+    const int64_t extent =
+        axis == last.swept ? last.axes[axis] : std::min(schedule.block[axis], last.axes[axis]);
     tiling.block.push_back(extent);
     tiling.block_counts.push_back(ceil_div(last.axes[axis], extent));
     needs[last.result].push_back({Affine::variable(axis) * extent, extent});

@@ -74,7 +74,7 @@ struct Tiling {
 
 Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule);
 
-/// In elements.
+/// In words of 4 bytes.
 int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling);
 
 /// The part of a dimension that an index reaches while the axes cover their spans.

@@ -25,16 +25,17 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
   const IsaTraits& isa = traits_of(context.machine.isa);
   const Stage& own = context.stages[stage];
   const int64_t inner = own.axes[own.reduced.back()];
+  const int lanes = isa.lanes / own.words;
   const bool is_padded = std::ranges::any_of(own.terms, &Read::padded);
   std::vector<Schedule> found;
   for (const auto& [along_terms, merge_rows] :
        {std::pair(false, false), std::pair(false, true), std::pair(true, false)}) {
-    if ((merge_rows && is_padded) || (along_terms && inner < isa.lanes)) continue;
+    if ((merge_rows && is_padded) || (along_terms && inner < lanes)) continue;
     for (const int vectors : {1, 2, 3, 4, 6, 8}) {
       for (int rows = 1; rows <= most_rows && rows * vectors < isa.registers; ++rows) {
         Schedule& changed = found.emplace_back(schedule);
         StageSchedule& tile = changed.stages[stage];
-        tile.lanes = isa.lanes;
+        tile.lanes = lanes;
         tile.vectors = vectors;
         tile.rows = rows;
         tile.along_terms = along_terms;
@@ -42,7 +43,7 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
         if (inner <= 7) tile.unroll = static_cast<int>(inner);
         // Panels of packed weights must not straddle blocks.
         if (stage + 1 == context.stages.size() && !along_terms && !changed.block.empty()) {
-          changed.block.back() = round_up(changed.block.back(), int64_t{isa.lanes} * vectors);
+          changed.block.back() = round_up(changed.block.back(), int64_t{lanes} * vectors);
         }
       }
     }

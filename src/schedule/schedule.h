@@ -29,6 +29,8 @@ struct StageSchedule {
 /// Each task computes one `block` of the result. Before that it computes, into per-thread
 /// scratch, the part of each earlier stage that the block needs.
 ///
+/// A block always spans the axis that a Scatter, a Prefix or a Sort works along.
+///
 /// With a `group`, a task is a work-group. Its items share out each stage's register tiles, and
 /// its scratch is local memory.
 struct Schedule {

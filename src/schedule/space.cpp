@@ -4,6 +4,7 @@
 #include <limits>
 #include <set>
 
+#include "schedule/cost.h"
 #include "schedule/gpu_cost.h"
 #include "support/arithmetic.h"
 
@@ -14,6 +15,9 @@ namespace {
 constexpr int most_lanes = 16;
 /// A pointer and an offset, with padding.
 constexpr int64_t bytes_per_argument = 16;
+
+/// The instructions in a tile's epilogue beyond which it only takes longer to compile.
+constexpr double longest_epilogue = 2048;
 
 /// A CPU behind a driver is still a CPU, but the driver decides on its threads and vectors.
 Machine as_scheduled(Machine machine) {
@@ -60,6 +64,7 @@ Schedule Space::one_tile_each(const StageSchedule& tile) const {
   Schedule schedule{kernel_.shape(), std::vector(stages_.size(), tile), static_cast<int>(items)};
   int64_t left = items;
   for (size_t axis = schedule.block.size(); axis-- > 0;) {
+    if (axis == stages_.back().swept) continue;
     const int64_t step = axis + 1 == schedule.block.size() ? tile.lanes : 1;
     schedule.block[axis] = std::min(schedule.block[axis], left * step);
     left /= ceil_div(schedule.block[axis], step);
@@ -113,11 +118,15 @@ bool Space::is_within_limits(const Tiling& tiling) const {
          scratch_needed(stages_, tiling) * int64_t{sizeof(float)} <= local_memory;
 }
 
-bool Space::fits_in_registers(const Tiling& tiling) const {
+bool Space::has_modest_tiles(const Tiling& tiling) const {
   for (size_t position = 0; position < stages_.size(); ++position) {
-    if (!tactics_.fits_in_registers(stages_[position], tiling.nests[position], machine_)) {
+    const Stage& stage = stages_[position];
+    const Nest& nest = tiling.nests[position];
+    const int copies = nest.schedule.rows * (nest.schedule.along_terms ? 1 : nest.schedule.vectors);
+    if (copies > 1 && copies * epilogue_length(kernel_.graph, stage) > longest_epilogue) {
       return false;
     }
+    if (!tactics_.fits_in_registers(stage, nest, machine_)) return false;
   }
   return true;
 }
@@ -126,7 +135,7 @@ std::vector<Schedule> Space::settled(const std::vector<Schedule>& schedules) con
   std::set<Schedule> distinct;
   for (const Schedule& schedule : std::set(schedules.begin(), schedules.end())) {
     const Tiling tiling = resolve(stages_, schedule);
-    if (fits_in_registers(tiling) && is_within_limits(tiling)) distinct.insert(tiling.effective());
+    if (has_modest_tiles(tiling) && is_within_limits(tiling)) distinct.insert(tiling.effective());
   }
   return {distinct.begin(), distinct.end()};
 }

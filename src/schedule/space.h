@@ -35,7 +35,8 @@ class Space {
   MoveContext context() const { return {kernel_, stages_, machine_}; }
   Schedule one_tile_each(const StageSchedule& tile) const;
   bool is_within_limits(const Tiling& tiling) const;
-  bool fits_in_registers(const Tiling& tiling) const;
+  /// They fit in the registers, and their code is not too long.
+  bool has_modest_tiles(const Tiling& tiling) const;
   std::vector<Schedule> settled(const std::vector<Schedule>& schedules) const;
   Schedule cheapest(Schedule best, const std::vector<Schedule>& others) const;
   Schedule descend(Schedule schedule) const;

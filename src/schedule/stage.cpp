@@ -11,7 +11,11 @@ Read read_of(const Graph& graph, const Node& node, size_t operand, const Shape& 
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     if (axes[axis] == 1) moving[axis] = 0;
   }
-  Read read{value, graph[value].shape(), substitute(access_of(graph, node, operand), moving)};
+  Read read{value, graph[value].type.dtype, graph[value].shape(),
+            substitute(access_of(graph, node, operand), moving)};
+  if (const auto* constant = graph[value].as<Constant>()) {
+    read.constant = constant->value.element(0);
+  }
   read.padded = !stays_inside(read.access, read.shape, ranges_of(axes));
   return read;
 }
@@ -50,6 +54,21 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
   stage.reduced = order_reduced_axes(stage);
 }
 
+void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, ValueId value,
+                  Stage& stage) {
+  const Node& node = graph[value];
+  stage.epilogue.push_back(value);
+  for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+    const ValueId source = node.operands[operand];
+    ensure(graph[source].is<Input>() || !(stage.swept || (node.is<Gather>() && operand == 0)),
+           "what is gathered from or swept is an argument");
+    if (stage_of[source] == stage.result || graph[source].is<Constant>()) continue;
+    const bool walks_updates = node.is<Scatter>() && operand > 0;
+    stage.others.push_back(read_of(graph, node, operand,
+                                   walks_updates ? graph[node.operands[2]].shape() : stage.axes));
+  }
+}
+
 }  // namespace
 
 std::vector<Stage> stages_of(const Kernel& kernel) {
@@ -60,21 +79,22 @@ std::vector<Stage> stages_of(const Kernel& kernel) {
     if (stage_of[result] != result) continue;
     Stage& stage = stages.emplace_back();
     stage.result = result;
+    stage.dtype = graph[result].type.dtype;
     stage.rank = graph[result].shape().size();
     stage.axes = concatenate(graph[result].shape(), {1});
     stage.reduced = {stage.spare_axis()};
+    stage.swept = swept_axis(graph[result]);
+    if (stage.swept) {
+      const int64_t pitch = dense_strides(graph[result].shape())[*stage.swept];
+      stage.has_vectors = pitch > 1 && !graph[result].is<Sort>();
+    }
     for (ValueId value = 0; value <= result; ++value) {
-      const Node& node = graph[value];
       if (stage_of[value] != result) continue;
-      if (node.reduces()) {
+      if (size_of(graph[value].type.dtype) == 8) stage.words = 2;
+      if (graph[value].reduces()) {
         add_reduction(kernel, value, stage);
-        continue;
-      }
-      stage.epilogue.push_back(value);
-      for (size_t operand = 0; operand < node.operands.size(); ++operand) {
-        const ValueId source = node.operands[operand];
-        if (stage_of[source] == result || graph[source].is<Constant>()) continue;
-        stage.others.push_back(read_of(graph, node, operand, stage.axes));
+      } else {
+        add_epilogue(graph, stage_of, value, stage);
       }
     }
   }

@@ -11,15 +11,18 @@ namespace veritune {
 /// A stage's reading of an argument or of an earlier stage.
 struct Read {
   ValueId value;
+  DType dtype;
   Shape shape;
   Access access;
-  bool padded = false;     ///< some index leaves the shape
-  bool skippable = false;  ///< a term that reads outside may be left out
-  bool packable = false;   ///< a weight that nothing else in the kernel reads
+  std::optional<Scalar> constant = {};  ///< if the value is one, and so is not in memory
+  bool padded = false;                  ///< some index leaves the shape
+  bool skippable = false;               ///< a term that reads outside may be left out
+  bool packable = false;                ///< a weight that nothing else in the kernel reads
 };
 
 struct Stage {
   ValueId result;
+  DType dtype;  ///< of the result
   size_t rank;
 
   /// The result's axes, the reduced ones, and one more of extent 1 that stands in for an axis
@@ -35,6 +38,15 @@ struct Stage {
 
   std::vector<ValueId> epilogue;  ///< the other nodes, in order
   std::vector<Read> others;       ///< what those read
+
+  /// That of a Scatter, a Prefix or a Sort, which is then the whole epilogue. No task or tile cuts
+  /// it.
+  std::optional<size_t> swept;
+  /// Whether its lines can share a vector, which they do only where they lie side by side.
+  bool has_vectors = true;
+
+  /// The words of 4 bytes that its widest value takes for each lane.
+  int words = 1;
 
   size_t spare_axis() const { return axes.size() - 1; }
 };

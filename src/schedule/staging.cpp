@@ -27,15 +27,16 @@ class StagedReduction {
         stage_(context.stage),
         nest_(context.nest),
         places_(places),
+        zero_{stage_.terms[0].dtype},
         at_(stage_.axes.size()) {
     for (const Read& read : stage_.terms) {
       const StagedLayout layout = staged_layout(stage_, nest_, read);
       const loop::Buffer buffer = context.storage.at(read.value).buffer;
-      factors_.push_back(
-          {read, layout, emitter_.allocate(layout.size), buffer, source_of(read, buffer)});
+      factors_.push_back({read, layout, emitter_.allocate(read.dtype, layout.size), buffer,
+                          source_of(read, buffer)});
     }
     for (int i = 0; i < nest_.schedule.rows * nest_.schedule.vectors; ++i) {
-      sums_.push_back(emitter_.literal(0, nest_.schedule.lanes));
+      sums_.push_back(emitter_.literal(zero_, nest_.schedule.lanes));
     }
   }
 
@@ -117,7 +118,7 @@ class StagedReduction {
       emitter_.store(
           {emitter_.scratch(), factor.base + flatten(offsets, layout.strides), 1, lanes},
           emitter_.load(lanes, {factor.buffer, factor.source.substitute(at), stride, lanes}, guards,
-                        0));
+                        zero_));
     });
   }
 
@@ -148,7 +149,7 @@ class StagedReduction {
         for (const Factor& factor : factors_) {
           operands.push_back(load(
               locate_staged(factor, first_term + step, slot / tile.vectors, slot % tile.vectors),
-              tile.lanes, 0));
+              tile.lanes, zero_));
         }
         operands.push_back(sums_[slot]);
         emitter_.update(sums_[slot], loop::Op::fma, operands);
@@ -161,6 +162,7 @@ class StagedReduction {
   const Stage& stage_;
   const Nest& nest_;
   const Places& places_;
+  Scalar zero_;
   Access at_;  ///< on the reduced axes
   std::vector<Factor> factors_;
   std::vector<Register> sums_;

@@ -1,9 +1,8 @@
 #include "schedule/tile.h"
 
 #include <algorithm>
-#include <bit>
 
-#include "loop/math.h"
+#include "loop/elementwise.h"
 
 namespace veritune {
 namespace {
@@ -25,28 +24,32 @@ class Epilogue {
 
  private:
   Register emit(const Node& node) {
-    if (const auto* view = node.as<View>()) return read_next(view->fill);
-    std::vector<Register> operands;
-    for (const ValueId operand : node.operands) {
-      if (const auto found = known_.find(operand); found != known_.end()) {
-        operands.push_back(found->second);
-      } else if (const std::optional<double> number = scalar_of(graph_[operand])) {
-        operands.push_back(
-            load_({.address = {}, .guards = {}, .outside = true}, slot_.lanes, *number));
-      } else {
-        operands.push_back(read_next(0));
-      }
+    const DType dtype = node.type.dtype;
+    if (const auto* view = node.as<View>()) return operand(node.operands[0], view->fill);
+    if (const auto* gather = node.as<Gather>()) {
+      Fetch source = locate(context_, next_read(), slot_);
+      source.address.indirection =
+          indirection_by(context_, load_, next_read(), slot_, node.operands[0], gather->axis);
+      return load_(source, slot_.lanes, {dtype});
     }
-    const Function function = node.as<Elementwise>()->function;
-    if (function == Function::cast) return operands[0];
-    if (function == Function::exp) return loop::emit_exp(context_.emitter, operands[0]);
-    return context_.emitter.compute(op_of(function), operands);
+    std::vector<Register> operands;
+    operands.reserve(node.operands.size());
+    for (const ValueId value : node.operands) operands.push_back(operand(value, 0));
+    return loop::emit_elementwise(context_.emitter, node.as<Elementwise>()->function, operands,
+                                  dtype);
+  }
+
+  Register operand(ValueId value, double fill) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    if (const auto* constant = graph_[value].as<Constant>()) {
+      return load_({.outside = true}, slot_.lanes, constant->value.element(0));
+    }
+    const Read& read = next_read();
+    return load_(locate(context_, read, slot_), slot_.lanes, Scalar::of(read.dtype, fill));
   }
 
   /// The stage lists its reads in the order in which its nodes make them.
-  Register read_next(double fill) {
-    return load_(locate(context_, context_.stage.others.at(reads_++), slot_), slot_.lanes, fill);
-  }
+  const Read& next_read() { return context_.stage.others.at(reads_++); }
 
   const StageContext& context_;
   const Graph& graph_;
@@ -65,18 +68,19 @@ loop::Address address_in(const Storage& storage, const Access& access, const Slo
 
 }  // namespace
 
-Register Loader::operator()(const Fetch& fetch, int lanes, double fill) {
-  const auto [entry, is_new] = loaded_.emplace(std::pair(fetch, std::bit_cast<uint64_t>(fill)), 0);
+Register Loader::operator()(const Fetch& fetch, int lanes, Scalar fill) {
+  const auto [entry, is_new] = loaded_.emplace(std::tuple(fetch, lanes, fill), 0);
   if (is_new) {
-    const auto value = static_cast<float>(fill);
-    entry->second = fetch.outside ? emitter_.literal(value, lanes)
-                                  : emitter_.load(lanes, fetch.address, fetch.guards, value);
+    entry->second = fetch.outside || fetch.constant
+                        ? emitter_.literal(fetch.constant.value_or(fill), lanes)
+                        : emitter_.load(lanes, fetch.address, fetch.guards, fill);
   }
   return entry->second;
 }
 
 Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
              const std::vector<bool>& tested) {
+  if (read.constant) return {.constant = read.constant};
   const size_t vector_axis = context.nest.vector_axis;
   Fetch fetch{address_in(context.storage.at(read.value), read.access, slot, vector_axis), {}};
   for (size_t dimension = 0; read.padded && dimension < read.shape.size(); ++dimension) {
@@ -108,21 +112,17 @@ std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& ori
   return slots;
 }
 
-loop::Op op_of(Function function) {
-  switch (function) {
-    case Function::add: return loop::Op::add;
-    case Function::sub: return loop::Op::sub;
-    case Function::mul: return loop::Op::mul;
-    case Function::div: return loop::Op::div;
-    case Function::max: return loop::Op::max;
-    case Function::min: return loop::Op::min;
-    case Function::neg: return loop::Op::neg;
-    case Function::abs: return loop::Op::abs;
-    case Function::sqrt: return loop::Op::sqrt;
-    case Function::exp:
-    case Function::cast: break;
-  }
-  throw InternalError("{} is not a single operation of the loop IR", name_of(function));
+loop::Address destination_of(const StageContext& context, const Slot& slot) {
+  return address_in(context.storage.at(context.stage.result), identity_access(context.stage.rank),
+                    slot, context.nest.vector_axis);
+}
+
+loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
+                                 const Slot& slot, ValueId target, size_t axis) {
+  const Slot own =
+      uses(positions.access, context.nest.vector_axis) ? slot : Slot{slot.point, 1, 1, 0};
+  return {load(locate(context, positions, own), own.lanes, {DType::int64}),
+          context.storage.at(target).strides[axis], context.kernel.graph[target].shape()[axis]};
 }
 
 void finish_tile(const StageContext& context, const Tile& tile,
@@ -140,9 +140,7 @@ void finish_tile(const StageContext& context, const Tile& tile,
       const Register value =
           Epilogue(context, load, slot)
               .run(stage.reduction ? std::optional(reduced[next++]) : std::nullopt);
-      context.emitter.store(address_in(context.storage.at(stage.result),
-                                       identity_access(stage.rank), slot, nest.vector_axis),
-                            value);
+      context.emitter.store(destination_of(context, slot), value);
     }
   }
 }

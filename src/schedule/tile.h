@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <tuple>
 #include "loop/emitter.h"
 #include "schedule/nest.h"
 #include "schedule/tile_classes.h"
@@ -59,7 +60,8 @@ struct Slot {
 struct Fetch {
   loop::Address address;
   std::vector<loop::Guard> guards;
-  bool outside = false;  ///< every lane is known to be in padding
+  bool outside = false;                 ///< every lane is known to be in padding
+  std::optional<Scalar> constant = {};  ///< what every lane is, with no load
   auto operator<=>(const Fetch&) const = default;
 };
 
@@ -67,11 +69,11 @@ struct Fetch {
 class Loader {
  public:
   explicit Loader(loop::Emitter& emitter) : emitter_(emitter) {}
-  loop::Register operator()(const Fetch& fetch, int lanes, double fill);
+  loop::Register operator()(const Fetch& fetch, int lanes, Scalar fill);
 
  private:
   loop::Emitter& emitter_;
-  std::map<std::pair<Fetch, uint64_t>, loop::Register> loaded_;  ///< by the bits of the fill
+  std::map<std::tuple<Fetch, int, Scalar>, loop::Register> loaded_;
 };
 
 /// `tested` has, for each dimension, whether an enclosing branch has already checked its bounds.
@@ -82,7 +84,13 @@ Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
 std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& origin,
                            const TileClass& kind);
 
-loop::Op op_of(Function function);
+/// Where the stage's result goes.
+loop::Address destination_of(const StageContext& context, const Slot& slot);
+
+/// Loads a slot's int64 positions, only one if they are the same for all lanes, and has them move
+/// an address along that axis of `target`.
+loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
+                                 const Slot& slot, ValueId target, size_t axis);
 
 /// The reduction's result for each of the tile's slots, row by row.
 std::vector<loop::Register> emit_reduction(const StageContext& context, const Tile& tile);
@@ -90,5 +98,8 @@ std::vector<loop::Register> emit_reduction(const StageContext& context, const Ti
 /// The epilogue and the stores, from what `emit_reduction` gave; nothing if there is none.
 void finish_tile(const StageContext& context, const Tile& tile,
                  const std::vector<loop::Register>& reduced);
+
+/// All of a Scatter, a Prefix or a Sort, for the lines along `axis` that cross the tile.
+void sweep_tile(const StageContext& context, const Tile& tile, size_t axis);
 
 }  // namespace veritune

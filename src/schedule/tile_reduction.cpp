@@ -5,6 +5,7 @@
 // that the outcome is known. Only what remains becomes a guarded load.
 #include <algorithm>
 
+#include "loop/elementwise.h"
 #include "schedule/tile.h"
 #include "support/arithmetic.h"
 
@@ -32,12 +33,13 @@ class Reduction {
         nest_(context.nest),
         tile_(tile),
         rows_(tile.rows),
-        identity_(identity_of(stage_.combiner)) {
+        identity_(Scalar::of(stage_.terms[0].dtype, identity_of(stage_.combiner))),
+        combine_(loop::combining_op(stage_.combiner, identity_.dtype)) {
     const int lanes = nest_.schedule.lanes;
     vectors_ =
         nest_.schedule.along_terms ? nest_.schedule.vectors : ceil_div(tile.columns.size, lanes);
     for (size_t i = 0; i < rows_.size() * vectors_; ++i) {
-      accumulators_.push_back(emitter_.literal(static_cast<float>(identity_), lanes));
+      accumulators_.push_back(emitter_.literal(identity_, lanes));
     }
     for (const Read& read : stage_.terms) tested_.emplace_back(read.shape.size());
     if (!nest_.schedule.along_terms) {
@@ -174,8 +176,8 @@ class Reduction {
         operands.push_back(load(factor, nest_.schedule.lanes, identity_));
       }
       operands.push_back(term.accumulator);
-      emitter_.update(term.accumulator,
-                      term.factors.size() == 2 ? loop::Op::fma : op_of(stage_.combiner), operands);
+      emitter_.update(term.accumulator, term.factors.size() == 2 ? loop::Op::fma : combine_,
+                      operands);
     }
     if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], std::ssize(steps));
   }
@@ -250,14 +252,13 @@ class Reduction {
   }
 
   Register across_lanes(size_t row) {
-    const loop::Op op = op_of(stage_.combiner);
     Register total = accumulators_[row * vectors_];
     for (size_t vector = 1; vector < vectors_; ++vector) {
-      total = emitter_.compute(op, {total, accumulators_[row * vectors_ + vector]});
+      total = emitter_.compute(combine_, {total, accumulators_[row * vectors_ + vector]});
     }
     while (emitter_.lanes(total) > 1) {
-      total = emitter_.compute(op, {emitter_.compute(loop::Op::low_half, {total}),
-                                    emitter_.compute(loop::Op::high_half, {total})});
+      total = emitter_.compute(combine_, {emitter_.compute(loop::Op::low_half, {total}),
+                                          emitter_.compute(loop::Op::high_half, {total})});
     }
     return total;
   }
@@ -268,7 +269,8 @@ class Reduction {
   const Nest& nest_;
   const Tile& tile_;
   std::vector<Point> rows_;
-  double identity_;
+  Scalar identity_;
+  loop::Op combine_;
   size_t vectors_ = 1;
   std::vector<Register> accumulators_;
   std::vector<std::vector<bool>> tested_;  ///< by term and dimension, in an enclosing branch

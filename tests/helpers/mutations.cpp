@@ -63,16 +63,17 @@ Mutation narrow(std::string name, size_t operand) {
           [operand](Statement& statement, loop::Function& function, const Kernel&) {
             const auto* found = std::get_if<Compute>(&statement.kind);
             if (found == nullptr || found->operands.back() != found->to ||
-                operand + 1 >= found->operands.size()) {
+                operand + 1 >= found->operands.size() ||
+                function.registers[found->to].dtype != DType::float32) {
               return false;
             }
             Compute term = *found;
             const loop::Register x = term.operands[operand];
-            const loop::Register first = function.lanes.size();
-            function.lanes.insert(function.lanes.end(), 4, int{function.lanes[x]});
+            const loop::Register first = function.registers.size();
+            function.registers.resize(first + 4, loop::RegisterType(function.registers[x]));
             term.operands[operand] = first + 3;
             statement.kind = If{{},
-                                {{loop::Literal{first, 0x1p13F + 1}},
+                                {{loop::Literal{first, Scalar::of(0x1p13F + 1)}},
                                  {Compute{first + 1, Op::mul, {x, first}}},
                                  {Compute{first + 2, Op::sub, {first + 1, x}}},
                                  {Compute{first + 3, Op::sub, {first + 1, first + 2}}},
@@ -151,7 +152,8 @@ std::vector<Statement*> statements_of(loop::Function& function) {
 std::vector<Statement*> sites_of(const Mutation& mutation, loop::Function& function,
                                  const Kernel& kernel) {
   loop::Function spare;
-  spare.lanes = function.lanes;
+  spare.dtypes = function.dtypes;
+  spare.registers = function.registers;
   std::vector<Statement*> sites = statements_of(function);
   std::erase_if(sites, [&](const Statement* statement) {
     Statement copy = *statement;

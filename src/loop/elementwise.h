@@ -1,0 +1,19 @@
+// The graph's functions in terms of the loop IR's operations. Whatever C or a processor leaves
+// undefined is settled here, once for all back ends.
+#pragma once
+
+#include <vector>
+
+#include "loop/emitter.h"
+#include "tensor/function.h"
+
+namespace veritune::loop {
+
+/// Defined for every input, as graph/graph.h says. `dtype` is the result's.
+Register emit_elementwise(Emitter& emitter, veritune::Function function,
+                          const std::vector<Register>& operands, DType dtype);
+
+/// The one operation that `add`, `mul`, `max` or `min` is.
+Op combining_op(veritune::Function combiner, DType dtype);
+
+}  // namespace veritune::loop
