@@ -40,7 +40,9 @@ bool can_take(const Accelerator& device, const Kernel& kernel) {
   const auto fits = [&](const Shape& shape) {
     return element_count(shape) <= device.largest_tensor();
   };
+  const auto is_float64 = [](const Node& node) { return node.type.dtype == DType::float64; };
   return fits(kernel.enclosing) &&
+         (device.has_float64 || std::ranges::none_of(kernel.graph.nodes(), is_float64)) &&
          (std::ssize(inputs) + 1) * bytes_per_argument <= device.argument_bytes &&
          std::ranges::all_of(inputs,
                              [&](ValueId input) { return fits(kernel.graph[input].shape()); });
