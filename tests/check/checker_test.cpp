@@ -80,9 +80,9 @@ Verdict with_extra_store(const Kernel& kernel,
                          const std::function<loop::Address(const loop::Function&)>& where) {
   Sandbox sandbox;
   sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
-    function.lanes.push_back(1);
-    function.body.push_back({loop::Literal{function.lanes.size() - 1, 1}});
-    function.body.push_back({loop::Store{where(function), function.lanes.size() - 1}});
+    const loop::Register value = function.add_register({});
+    function.body.push_back({loop::Literal{value, Scalar::of(1.0F)}});
+    function.body.push_back({loop::Store{where(function), value}});
   };
   Workbench bench(sandbox.options);
   return bench.check(kernel, bench.build(kernel, bench.best_guess(kernel)));
@@ -108,12 +108,11 @@ TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
     Sandbox sandbox;
     sandbox.options.threads = 1;
     sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
-      const loop::Register value = function.lanes.size();
-      function.lanes.push_back(1);
-      function.body.push_back({loop::If{
-          {{Affine::variable(loop::task_variable)}},
-          {{loop::Load{value, {0, -1}, {}, 0}}, {loop::Store{{function.result(), element}, value}}},
-          {}}});
+      const loop::Register value = function.add_register({});
+      function.body.push_back({loop::If{{{Affine::variable(loop::task_variable)}},
+                                        {{loop::Load{value, {0, -1}, {}, {}}},
+                                         {loop::Store{{function.result(), element}, value}}},
+                                        {}}});
     };
     Workbench bench(sandbox.options);
     return bench.check(kernel, bench.build(kernel, {{1, 1, 7, 64}, {{.lanes = 4}}})).outcome;
