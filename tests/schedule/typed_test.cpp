@@ -1,0 +1,255 @@
+// Random kernels of every dtype and primitive, under random schedules. Their floats are small whole
+// numbers, so that nothing rounds and the results must be the reference's exactly.
+#include <gtest/gtest.h>
+
+#include "graph/indexing.h"
+#include "graph/text.h"
+#include "helpers/random_kernels.h"
+#include "helpers/typed_kernels.h"
+#include "reference/reference.h"
+#include "schedule/lower.h"
+#include "schedule/space.h"
+
+namespace veritune::testing {
+namespace {
+
+constexpr int kinds = 8;
+
+class RandomTrial : public Trial {
+ public:
+  explicit RandomTrial(int seed) : random(seed) {
+    for (int64_t rank = between(random, 1, 3); rank > 0; --rank) shape_.push_back(extent());
+    axis_ = between(random, 0, std::ssize(shape_) - 1);
+    kernel = finish(make(seed % kinds));
+    if (coin()) kernel.enclosing.back() += 3;
+  }
+
+  void expect_exact(const Schedule& schedule, const Machine& machine) const {
+    const Tensor expected = evaluate(kernel.graph, arguments, reference::Mode::typed)[0];
+    ASSERT_EQ(first_difference(run(kernel, schedule, machine), expected), "")
+        << to_string(schedule) << " on " << machine.name << "\n"
+        << print_graph(kernel.graph);
+  }
+
+  Random random;
+  Kernel kernel;
+
+ private:
+  bool coin() { return between(random, 0, 1) == 0; }
+  int64_t extent() { return one_of<int64_t>(random, {1, 2, 3, 5, 8, 13, 16, 21}); }
+
+  DType dtype_for(Function function) {
+    std::vector<DType> dtypes = all_dtypes();
+    std::erase_if(dtypes, [&](DType dtype) { return !is_defined_on(function, dtype); });
+    return one_of(random, dtypes);
+  }
+
+  Function combiner() {
+    return one_of<Function>(random, {Function::add, Function::mul, Function::max, Function::min});
+  }
+
+  template <class Draw>
+  Value drawn(const Shape& shape, Draw draw, bool is_weight = false) {
+    std::vector<Scalar> elements(element_count(shape));
+    std::ranges::generate(elements, draw);
+    return input(tensor_of(shape, elements), is_weight);
+  }
+
+  /// Integers are odd, and floats powers of two, so that a product shows each of its factors.
+  Value data(DType dtype, const Shape& shape, bool is_weight = false) {
+    const auto draw = [&] {
+      if (!is_integer(dtype)) return Scalar::of(dtype, one_of<double>(random, {-2, -1, 1, 2}));
+      return Scalar{dtype, random() >> (64 - 8 * size_of(dtype)) | 1};
+    };
+    return drawn(shape, draw, is_weight);
+  }
+
+  Shape thinned(Shape shape) {
+    for (int64_t& size : shape) size = between(random, 0, 2) == 0 ? 1 : size;
+    return shape;
+  }
+
+  Shape along_axis(Shape shape, int64_t size) const {
+    shape[axis_] = size;
+    return shape;
+  }
+
+  /// Some are out of range, even by an amount that 32 bits or a stride would lose.
+  Value indices(const Shape& shape, int64_t limit) {
+    return drawn(shape, [&] {
+      const auto wild =
+          one_of<int64_t>(random, {-1, limit, int64_t{1} << 32, INT64_MIN, INT64_MAX});
+      return Scalar::of(between(random, 0, 5) == 0 ? wild : between(random, 0, limit - 1));
+    });
+  }
+
+  Value epilogue(Value x) {
+    if (coin()) return x;
+    const DType dtype = dtype_for(Function::select);
+    const Value condition = data(DType::boolean, thinned(x.shape()));
+    return select(condition, cast(x, dtype), data(dtype, thinned(x.shape())));
+  }
+
+  Value window(Value x, Function function) {
+    Reduce reduction{function, {extent()}, identity_access(x.rank())};
+    reduction.access[axis_] += Affine::variable(x.rank()) - between(random, 0, 2);
+    return reduce(reduction, x, x.shape());
+  }
+
+  Value product() {
+    const DType dtype = dtype_for(Function::mul);
+    const Shape sizes{extent(), extent(), extent()};
+    const Access at = identity_access(3);
+    const Value left = data(dtype, {sizes[0], sizes[2]});
+    const Value right = data(dtype, {sizes[2], sizes[1]}, coin());
+    const Affine term = at[2] - between(random, 0, 1);
+    return contract({{sizes[2]}, {at[0], term}, {at[2], at[1]}}, left, right, {sizes[0], sizes[1]});
+  }
+
+  /// Stages of several dtypes, which share the scratch.
+  Value chain() {
+    const Value x = cast(data(dtype_for(Function::cast), shape_), dtype_for(Function::max));
+    const Value most = cast(window(x, Function::max), dtype_for(Function::cast));
+    return slice(most, axis_, -1, shape_[axis_] + 2, 1, 1);
+  }
+
+  Value of_constants() {
+    const DType dtype = one_of<DType>(random, {DType::int16, DType::uint64, DType::float64});
+    const Value three = builder.constant(Tensor::filled({dtype, {}}, 3));
+    if (coin()) return view(three, shape_, {});
+    return reduce({Function::add, {extent()}, {}}, three, shape_);
+  }
+
+  Value scatter(Function function) {
+    const bool replaces = between(random, 0, 2) == 0;
+    const Value target = data(dtype_for(replaces ? Function::select : function), shape_);
+    const Value updates = data(target.dtype(), along_axis(shape_, extent()));
+    const Value places = indices(thinned(updates.shape()), shape_[axis_]);
+    const Scatter operation{axis_, replaces ? std::nullopt : std::optional(function)};
+    return builder.add(operation, {target, places, updates}, target.type());
+  }
+
+  Value make(int kind) {
+    const Function function = combiner();
+    switch (kind) {
+      case 0: return epilogue(window(data(dtype_for(function), shape_), function));
+      case 1: return epilogue(product());
+      case 2: return epilogue(chain());
+      case 3: {
+        const Value source =
+            data(dtype_for(Function::select), along_axis(thinned(shape_), extent()));
+        const Value places = indices(thinned(shape_), source.shape()[axis_]);
+        return epilogue(gather_along(source, axis_, places));
+      }
+      case 4: return scatter(function);
+      case 5: {
+        const Value x = data(dtype_for(function), shape_);
+        return builder.add(Prefix{function, axis_}, {x}, x.type());
+      }
+      case 6: {
+        const DType dtype = dtype_for(Function::shift_left);
+        const auto tied = [&] {
+          return Scalar::of(dtype, static_cast<double>(between(random, -2, 2)));
+        };
+        const Shape shape = along_axis(shape_, between(random, 1, 70));
+        return builder.add(Sort{axis_}, {coin() ? data(dtype, shape) : drawn(shape, tied)},
+                           {DType::int64, shape});
+      }
+      default: return coin() ? of_constants() : product();
+    }
+  }
+
+  Shape shape_;
+  size_t axis_ = 0;
+};
+
+TEST(TypedKernels, AreExactUnderRandomSchedules) {
+  const std::vector<Machine> machines = processors();
+  int staged = 0;
+  for (int seed = 0; seed < scaled(12 * kinds); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    RandomTrial trial(seed);
+    const Machine machine = one_of(trial.random, machines);
+    const Space space(trial.kernel, machine);
+    const Schedule grouped = random_group_schedule(trial.random, trial.kernel);
+    trial.expect_exact(grouped, machine);
+    trial.expect_exact(
+        seed % 3 == 0 ? space.best_guess() : random_schedule(trial.random, trial.kernel), machine);
+    staged += space.effective(grouped).staging > 0 ? 1 : 0;
+  }
+  EXPECT_GT(staged, 0);
+}
+
+TEST(TypedKernels, AreExactOnPocl) {
+  for (int seed = 0; seed < scaled(kinds); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    RandomTrial trial(seed);
+    trial.expect_exact(random_group_schedule(trial.random, trial.kernel), pocl());
+  }
+}
+
+Machine device(Family family, bool has_float64 = true) {
+  return {.accelerator = Accelerator{.family = family,
+                                     .units = 8,
+                                     .lanes = 8,
+                                     .largest_group = 256,
+                                     .local_memory = 32768,
+                                     .largest_allocation = 1 << 28,
+                                     .argument_bytes = 1024,
+                                     .has_float64 = has_float64}};
+}
+
+TEST(TypedKernels, HaveDefaultsThatAreRightForEveryFamily) {
+  for (int seed = 0; seed < scaled(2 * kinds); ++seed) {
+    const RandomTrial trial(seed);
+    if (stages_of(trial.kernel).size() > 1) continue;
+    for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
+      const Space space(trial.kernel, device(family));
+      const Schedule guess = space.best_guess();
+      ASSERT_TRUE(space.admits(guess) && space.admits(space.plain())) << seed;
+      EXPECT_LE(space.estimate(guess), space.estimate(space.plain())) << seed;
+      trial.expect_exact(guess, processors().back());
+    }
+  }
+}
+
+TEST(TypedKernels, NeedADeviceWithFloat64OnlyIfTheyHaveIt) {
+  for (const DType dtype : {DType::int64, DType::float64}) {
+    Trial trial;
+    const Value x = trial.input(Tensor({DType::float32, {8}}));
+    const Space space(trial.finish(cast(cast(x, dtype), DType::int8)), device(Family::mali, false));
+    EXPECT_EQ(space.admits(space.plain()), dtype == DType::int64);
+  }
+}
+
+TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndASweepSharesOutItsLines) {
+  Trial lookup;
+  const Value table = lookup.input(Tensor({DType::float32, {1000, 384}}));
+  const Kernel embedding =
+      lookup.finish(gather_along(table, 0, lookup.input(Tensor({DType::int64, {128, 1}}))));
+  const loop::Function function =
+      lower(embedding, Space(embedding, {.isa = Isa::avx2}).best_guess()).function;
+  int gathers = 0;
+  loop::for_each_statement(function.body, [&](const loop::Statement& statement) {
+    const auto* load = std::get_if<loop::Load>(&statement.kind);
+    if (load == nullptr || !load->from.indirection) return;
+    EXPECT_TRUE(moves_as_one(function, load->from) && load->from.active == 8 &&
+                load->from.lane_stride == 1);
+    ++gathers;
+  });
+  EXPECT_GT(gathers, 0);
+
+  Trial sums;
+  const Kernel rows =
+      sums.finish(prefix(Function::add, sums.input(Tensor({DType::int32, {4096, 100}})), 1));
+  EXPECT_GT(lower(rows, Space(rows, {.threads = 4}).best_guess()).function.task_count, 1);
+  const Space space(rows, device(Family::desktop));
+  for (const Schedule& schedule : {space.plain(), space.best_guess()}) {
+    const loop::Function shared = lower(rows, schedule).function;
+    EXPECT_EQ(shared.task_count * shared.item_count, 4096) << to_string(schedule);
+    EXPECT_GE(shared.item_count, 32);
+  }
+}
+
+}  // namespace
+}  // namespace veritune::testing
