@@ -21,17 +21,24 @@ const OperatorTable& operators() {
   static const OperatorTable all = [] {
     OperatorTable table;
     table.merge(activation_operators());
+    table.merge(attention_operators());
     table.merge(constant_operators());
     table.merge(control_flow_operators());
+    table.merge(einsum_operators());
     table.merge(elementwise_operators());
     table.merge(gather_operators());
     table.merge(label_operators());
     table.merge(linear_operators());
     table.merge(movement_operators());
     table.merge(normalization_operators());
+    table.merge(overlap_operators());
+    table.merge(packing_operators());
     table.merge(pooling_operators());
+    table.merge(quantization_operators());
     table.merge(recurrent_operators());
     table.merge(reduction_operators());
+    table.merge(resize_operators());
+    table.merge(sampling_operators());
     table.merge(selection_operators());
     table.merge(sequence_operators());
     table.merge(shape_operators());

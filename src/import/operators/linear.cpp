@@ -1,6 +1,11 @@
-// Convolution, matrix products, and BatchNormalization, which is linear at inference.
+// Convolution, linear algebra, and BatchNormalization, which is linear at inference.
+#include <cmath>
+
+#include "graph/control.h"
+#include "graph/indexing.h"
 #include "import/operators.h"
 #include "import/operators/products.h"
+#include "import/operators/statistics.h"
 
 namespace veritune::onnx {
 namespace {
@@ -18,6 +23,16 @@ Value mat_mul(OnnxNode& node) {
   return matmul(node.input(0), node.input(1));
 }
 
+Value scaled(Value x, float factor) {
+  if (factor == 1) return x;
+  if (is_float(x.dtype())) return x * factor;
+  if (factor != std::trunc(factor) || std::abs(factor) >= 0x1p63F) {
+    throw UnsupportedError("integers cannot be scaled by {}", factor);
+  }
+  // By way of int64, a negative factor wraps for an unsigned dtype.
+  return x * cast(full(*x.builder, {DType::int64, {}}, factor), x.dtype());
+}
+
 Value gemm(OnnxNode& node) {
   const Value a = node.input(0);
   const Value b = node.input(1);
@@ -25,9 +40,9 @@ Value gemm(OnnxNode& node) {
     throw InputError("the operands have shapes {} and {}, but must be matrices",
                      to_string(a.shape()), to_string(b.shape()));
   }
-  const auto scaled = [](Value x, float factor) { return factor == 1 ? x : x * factor; };
   const Value product =
-      scaled(matmul(a, b, node.flag("transA"), node.flag("transB")), node.real("alpha", 1));
+      scaled(matmul(a, b, node.integer("transA", 0) != 0, node.integer("transB", 0) != 0),
+             node.real("alpha", 1));
   const float beta = node.real("beta", 1);
   const std::optional<Value> addend = node.optional_input(2);
   if (!addend || beta == 0) return product;
@@ -38,29 +53,132 @@ Value gemm(OnnxNode& node) {
   return product + scaled(*addend, beta);
 }
 
-Value batch_normalization(OnnxNode& node) {
-  node.ignore("momentum");
-  if (node.output_count() > 1 || (node.opset() >= 14 && node.flag("training_mode"))) {
-    throw UnsupportedError("training mode is not supported");
+/// [token, selection, column]. A few tokens pick their matrices; for more, it is less work to
+/// multiply by all the matrices and to pick the products.
+Value selected_products(Value x, Value weights, Value groups, bool transposed) {
+  if (element_count(groups.shape()) < weights.shape()[0]) {
+    const Value rows = unsqueeze(unsqueeze(x, 1), 1);
+    return pick(matmul(rows, take(weights, 0, groups), false, transposed), 2, 0);
   }
-  if (node.opset() < 9 && !node.flag("spatial", true)) {
-    throw UnsupportedError("spatial=0 is not supported");
-  }
+  const Value products = move_axis(matmul(x, weights, false, transposed), 0, 1);
+  return gather_along(products, 1, unsqueeze(groups, 2));
+}
+
+Value grouped_mat_mul(OnnxNode& node) {
   const Value x = node.input(0);
-  const auto statistic = [&](size_t position) { return per_channel(node.input(position), x); };
-  const Value deviation = sqrt(statistic(4) + node.real("epsilon", 1e-5F));
-  const Value factor = statistic(1) / deviation;
-  const Value scaled = (x - statistic(3)) * factor;
-  return scaled + statistic(2);
+  const Value weights = node.input(1);
+  const Value indices = node.input(2);
+  if (x.rank() != 2 || weights.rank() != 3 || indices.rank() != 2 ||
+      indices.shape()[0] != x.shape()[0]) {
+    throw InputError(
+        "the operands have shapes {}, {} and {}, but must be [M, K], [G, K, N] and [M, S]",
+        to_string(x.shape()), to_string(weights.shape()), to_string(indices.shape()));
+  }
+  const Value groups = checked_indices(indices, weights.shape()[0], false);
+  const Value y = selected_products(x, weights, groups, node.integer("transB", 0) != 0);
+  const std::optional<Value> bias = node.optional_input(3);
+  if (!bias) return y;
+  if (const Shape wanted{weights.shape()[0], y.shape()[2]}; bias->shape() != wanted) {
+    throw InputError("bias has shape {}, but must be {}", to_string(bias->shape()),
+                     to_string(wanted));
+  }
+  return y + take(*bias, 0, groups);
+}
+
+/// A step of Gaussian elimination with partial pivoting, on matrices and their determinants so far.
+std::vector<Value> eliminate(Value step, const std::vector<Value>& states) {
+  const Value k = reshape(step, {1, 1, 1});
+  const Value rows = iota(*step.builder, states[0].shape()[1], 1, 3);
+  const Value sizes = abs(gather_along(states[0], 2, k));
+  const Value best = slice(argsort(where(less(rows, k), -1, sizes), 1, true), 1, 0, 1);
+  const Value others = select(equal(rows, best), k, rows);
+  const Value swapped = gather_along(states[0], 1, select(equal(rows, k), best, others));
+
+  const Value column = gather_along(swapped, 2, k);
+  const Value pivot = gather_along(column, 1, k);
+  const Value ratios = column / where(equal(pivot, 0), 1, pivot);
+  const Value cleared = swapped - ratios * gather_along(swapped, 1, k);
+  const Value negated = -pivot;
+  return {select(less(k, rows), cleared, swapped),
+          states[1] * select(equal(best, k), pivot, negated)};
+}
+
+Value det(OnnxNode& node) {
+  const Value x = node.input(0);
+  const Shape shape = x.shape();
+  if (!is_float(x.dtype()) || shape.size() < 2 || shape.end()[-2] != shape.back()) {
+    throw InputError("{} is {}, but must be square matrices of floats", label_of(x),
+                     to_string(x.type()));
+  }
+  const Shape batch(shape.begin(), shape.end() - 2);
+  const int64_t count = element_count(batch);
+  const int64_t size = shape.back();
+  const Value ones = full(node.builder(), {x.dtype(), {count, 1, 1}}, 1);
+  if (element_count(shape) == 0) return reshape(ones, batch);
+  return reshape(
+      repeat(node.builder(), size, {reshape(x, {count, size, size}), ones}, eliminate)[1], batch);
+}
+
+/// Input 1 to 4 of a BatchNormalization, shaped and typed to go with `x`.
+Value statistic(OnnxNode& node, size_t position, Value x) {
+  const Value given = node.input(position);
+  if (node.opset() >= 9 || node.flag("spatial", true)) {
+    return cast(per_channel(given, x), x.dtype());
+  }
+  if (concatenate({x.shape()[0]}, given.shape()) != x.shape()) {
+    throw InputError("{} has shape {}, but needs one value for each activation of {}",
+                     label_of(given), to_string(given.shape()), to_string(x.shape()));
+  }
+  return cast(given, x.dtype());
+}
+
+Results batch_normalization(OnnxNode& node) {
+  const Value given = node.input(0);
+  if (!is_float(given.dtype()) || given.rank() == 0) {
+    throw InputError("{} is {}, but must be a batch of floats", label_of(given),
+                     to_string(given.type()));
+  }
+  const bool trains = node.opset() >= 14 && node.flag("training_mode");
+  if (!trains && node.wants_output(1)) {
+    if (node.opset() < 14) throw UnsupportedError("training mode is not supported before opset 14");
+    throw InputError("it has running statistics as outputs, but is not in training mode");
+  }
+  Value x = widened(given.rank() == 1 ? unsqueeze(given, 1) : given);
+  if (node.input(3).dtype() == DType::float64) x = cast(x, DType::float64);
+  Axes batch = axes_from(2, x.rank());
+  batch.insert(batch.begin(), 0);
+  const Value centre = trains ? mean(x, batch) : statistic(node, 3, x);
+  const Value centred = x - centre;
+  const Value variance = trains ? mean(centred * centred, batch) : statistic(node, 4, x);
+  const Value deviation = sqrt(variance + node.real("epsilon", 1e-5F));
+  const Value normalized = centred * (statistic(node, 1, x) / deviation);
+  const Value y = reshape(cast(normalized + statistic(node, 2, x), given.dtype()), given.shape());
+
+  const double momentum = node.real("momentum", 0.9F);
+  if (!trains) return y;
+  const auto running = [&](size_t position, Value current) {
+    const TensorType type = node.input(position).type();
+    const Value kept = statistic(node, position, x) * momentum;
+    return reshape(cast(kept + current * (1 - momentum), type.dtype), type.shape);
+  };
+  return {y, running(3, centre), running(4, variance)};
 }
 
 }  // namespace
 
 OperatorTable linear_operators() {
   return {
-      {"BatchNormalization", batch_normalization},
-      {"Conv", conv},
-      {"Gemm", gemm},
+      {"BatchNormalization",
+       {batch_normalization,
+        "Training mode is refused before opset 14, which first defines its outputs."}},
+      {"Conv", in_float32(conv)},
+      {"Det", in_float32(det)},
+      {"Gemm",
+       {in_float32(gemm), "For integers, an `alpha` or a `beta` that is not whole is refused."}},
+      {"GroupedMatMul",
+       {in_float32(grouped_mat_mul),
+        "With as many selections in all as there are groups, each token is multiplied by every "
+        "group."}},
       {"MatMul", mat_mul},
   };
 }

@@ -1,6 +1,9 @@
+#include <limits>
 #include <utility>
 
+#include "graph/indexing.h"
 #include "import/operators.h"
+#include "import/operators/statistics.h"
 #include "import/operators/window.h"
 
 namespace veritune::onnx {
@@ -20,7 +23,7 @@ Value pool(Function combiner, Value x, const std::vector<WindowAxis>& window) {
     reduction.access[2 + i] =
         window[i].index(Affine::variable(2 + i), Affine::variable(shape.size() + i));
   }
-  return x.builder->add(reduction, {x}, {x.dtype(), shape});
+  return reduce(reduction, x, shape);
 }
 
 /// How many taps of each window count: a scalar if that is all of them everywhere.
@@ -39,9 +42,64 @@ Value divisor(Value x, std::vector<WindowAxis> window, bool padding_counts) {
   return pool(Function::add, view(scalar(x, 1), counted, {}), window);
 }
 
-Value max_pool(OnnxNode& node) {
-  node.ignore("storage_order");
-  return pool(Function::max, node.input(0), pooling_window(node));
+/// The elements of each window, as [n, c, position..., tap...].
+Value unfold(Value x, const std::vector<WindowAxis>& window, double fill = 0) {
+  const size_t rank = x.rank();
+  Shape shape = x.shape();
+  Access access = identity_access(rank);
+  for (size_t i = 0; i < window.size(); ++i) {
+    shape[2 + i] = window[i].output;
+    shape.push_back(window[i].size);
+    access[2 + i] = window[i].index(Affine::variable(2 + i), Affine::variable(rank + i));
+  }
+  return view(x, shape, access, fill);
+}
+
+/// A value for each window, shaped to broadcast over what `unfold` gives.
+Value over_taps(Value pooled) {
+  return reshape(pooled, concatenate(pooled.shape(), Shape(pooled.rank() - 2, 1)));
+}
+
+Value combine_taps(Function combiner, Value unfolded, const Shape& shape) {
+  return reshape(reduce(combiner, unfolded, axes_from(shape.size(), unfolded.rank())), shape);
+}
+
+/// The number that each element of a plane has in column-major order, listed in row-major order.
+Value column_major_numbers(Builder& builder, const Shape& plane) {
+  const int64_t size = element_count(plane);
+  const Axes axes = axes_from(0, plane.size());
+  const Value numbers = reshape(iota(builder, size), Shape(plane.rbegin(), plane.rend()));
+  return reshape(transpose(numbers, Axes(axes.rbegin(), axes.rend())), {size});
+}
+
+/// The position in all of `x` of the first largest element of each window.
+Value positions_of(Value largest, Value x, const std::vector<WindowAxis>& window,
+                   bool is_column_major) {
+  Builder& builder = *x.builder;
+  const Shape plane = spatial_shape(x);
+  const auto size = static_cast<double>(element_count(plane));
+  const Value numbers = cast(iota(builder, element_count(plane)), DType::int32);
+  const Value places = unfold(reshape(numbers, with_rank(plane, x.rank())), window, size);
+  const Value taps = unfold(x, window);
+  Value wins = equal(taps, over_taps(largest));
+  if (is_float(x.dtype())) wins = wins | apply(Function::is_nan, taps);
+  const Value first =
+      cast(combine_taps(Function::min, where(wins, places, size), largest.shape()), DType::int64);
+
+  const Value within =
+      is_column_major ? take(column_major_numbers(builder, plane), 0, first) : first;
+  const Shape planes = concatenate({x.shape()[0], x.shape()[1]}, Shape(plane.size(), 1));
+  const Value position = reshape(iota(builder, element_count(planes)), planes) * size + within;
+  return where(less(first, size), position, -1);
+}
+
+Results max_pool(OnnxNode& node) {
+  const Value x = node.input(0);
+  const std::vector<WindowAxis> window = pooling_window(node);
+  const bool is_column_major = node.flag("storage_order");
+  const Value largest = pool(Function::max, x, window);
+  if (!node.wants_output(1)) return largest;
+  return {largest, positions_of(largest, x, window, is_column_major)};
 }
 
 Value average_pool(OnnxNode& node) {
@@ -50,10 +108,67 @@ Value average_pool(OnnxNode& node) {
   return sums / divisor(sums, window, node.flag("count_include_pad"));
 }
 
+Value lp_pool(OnnxNode& node) {
+  const std::vector<WindowAxis> window = pooling_window(node);
+  const auto p = static_cast<double>(node.integer("p", 2));
+  if (p < 1) throw InputError("p is {}, but must be positive", p);
+  const Value sizes = abs(node.input(0));
+  if (p == 1) return pool(Function::add, sizes, window);
+
+  // In units of a window's largest element, the powers neither overflow nor all vanish.
+  const Value largest = pool(Function::max, sizes, window);
+  const Value is_positive = less(0, largest);
+  const Value unit =
+      where(is_positive & less(largest, std::numeric_limits<double>::infinity()), largest, 1);
+  const Value taps = unfold(sizes, window);
+  const Value ratios = taps / over_taps(unit);
+  const Value powers = p == 2 ? ratios * ratios : apply(Function::pow, ratios, scalar(ratios, p));
+  const Value sums = combine_taps(Function::add, powers, unit.shape());
+  return unit * (p == 2 ? sqrt(sums) : apply(Function::pow, sums, scalar(sums, 1 / p)));
+}
+
+Value max_unpool(OnnxNode& node) {
+  const Value x = node.input(0);
+  const Value indices = node.input(1);
+  if (indices.shape() != x.shape()) {
+    throw InputError("the indices have shape {}, but {} has {}", to_string(indices.shape()),
+                     label_of(x), to_string(x.shape()));
+  }
+  Shape shape = x.shape();
+  size_t position = 2;
+  for (const WindowAxis& axis : read_window_steps(node, x, node.required<Shape>("kernel_shape"))) {
+    shape[position++] =
+        (axis.input - 1) * axis.stride + axis.reach() - axis.pad_before - axis.pad_after;
+  }
+  if (const std::optional<Value> given = node.optional_input(2)) shape = node.integers_of(*given);
+  if (shape.size() != x.rank()) {
+    throw InputError("output_shape {} must have {} values", to_string(shape), x.rank());
+  }
+  validate_shape(shape);
+
+  // Overlapping windows name an element more than once, so each takes the last that names it.
+  const int64_t count = element_count(x.shape());
+  const int64_t size = element_count(shape);
+  const Value places = checked_indices(reshape(indices, {count}), size, false);
+  const Value none = full(node.builder(), {DType::int64, {size}}, -1);
+  const Value sources = scatter_along(none, 0, places, iota(node.builder(), count), Function::max);
+  return reshape(take(reshape(x, {count}), 0, sources), shape);
+}
+
 }  // namespace
 
 OperatorTable pooling_operators() {
-  return {{"AveragePool", average_pool}, {"MaxPool", max_pool}};
+  return {
+      {"AveragePool",
+       {in_float32(average_pool),
+        "`count_include_pad` counts the padding, but not what `ceil_mode` adds beyond it."}},
+      {"LpPool", in_float32(lp_pool)},
+      {"MaxPool",
+       {max_pool,
+        "The index is that of the first largest element, or of the first NaN. A window that lies "
+        "wholly in the padding gives the lowest value and the index -1."}},
+      {"MaxUnpool", {max_unpool, "Of elements with the same index, the last is kept."}},
+  };
 }
 
 }  // namespace veritune::onnx
