@@ -222,8 +222,7 @@ class Printer {
                        name_of(a), name_of(b), b_wins);
   }
 
-  /// What can overflow. In C only unsigned integers wrap, and a narrow scalar is promoted to an
-  /// int.
+  /// What can overflow. In C only unsigned integers wrap, and narrow scalars become signed ints.
   std::string wrapping(const loop::Compute& compute) const {
     const RegisterType type = type_of(compute.to);
     RegisterType safe = type;

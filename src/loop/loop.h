@@ -1,8 +1,7 @@
 // The loop IR: the code of one task of one kernel.
 //
 //  - Indices are affine in 64-bit variables, and count elements of the dtype that is loaded or
-//    stored. Whatever is not affine is bound to a variable by a Let. Variable 0 is the task's
-//    number.
+//    stored. A Let binds whatever is not affine to a variable. Variable 0 is the task's number.
 //  - A register is a vector with a fixed dtype and number of lanes. It is visible from its first
 //    assignment to the end of that block, and may be assigned again.
 //  - Arithmetic is IEEE 754, rounded to nearest. `max` and `min` propagate NaN. `fma` rounds once

@@ -2,8 +2,7 @@
 // no libm and none of a driver's builtins.
 //
 // Each is within `ulps_of` for every input, whether or not products are fused into additions, and
-// treats zeros, infinities and NaN as C does. None has a branch, and none computes in a wider
-// float.
+// treats zeros, infinities and NaN as C does. None has a branch, or computes in a wider float.
 #pragma once
 
 #include "loop/expression.h"

@@ -39,8 +39,7 @@ struct Stage {
   std::vector<ValueId> epilogue;  ///< the other nodes, in order
   std::vector<Read> others;       ///< what those read
 
-  /// That of a Scatter, a Prefix or a Sort, which is then the whole epilogue. No task or tile cuts
-  /// it.
+  /// The axis of a Scatter, a Prefix or a Sort, which is then the whole epilogue. No task cuts it.
   std::optional<size_t> swept;
   /// Whether its lines can share a vector, which they do only where they lie side by side.
   bool has_vectors = true;

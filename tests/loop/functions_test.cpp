@@ -148,7 +148,7 @@ TEST(ExactFunctions, MatchTheReferenceOnEveryDType) {
 TEST(ExactFunctions, MatchTheReferenceOnPocl) {
   // Scalars are promoted and vectors are not, and their comparisons differ.
   const std::set<std::pair<DType, int>> usual{
-      {DType::int8, 4}, {DType::uint16, 1}, {DType::int64, 4}, {DType::float32, 4}};
+      {DType::int8, 4}, {DType::uint16, 1}, {DType::float32, 4}};
   for (const DType dtype : all_dtypes()) {
     for (const int lanes : {1, 4}) {
       if (scaled(1) > 1 || usual.contains({dtype, lanes})) {
@@ -173,8 +173,7 @@ long double exactly(Function function, long double x, long double y) {
   }
 }
 
-/// Each approximated function, on all binades, on the few around 1, and where it is known to be
-/// hard.
+/// Each approximated function, on all binades, on the few around 1, and at its hard cases.
 template <class Float>
 struct Approximations : Trial {
   using Limits = std::numeric_limits<Float>;
