@@ -5,7 +5,7 @@
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/operators.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 
 namespace veritune::onnx {
 namespace {
@@ -41,8 +41,7 @@ Objects objects_from(OnnxNode& node, size_t first) {
 }
 
 Value as_condition(Value value) {
-  expect_dtype(value, DType::boolean);
-  return as_scalar(value);
+  return as_scalar(expect_dtype(value, DType::boolean));
 }
 
 Value integer_constant(Builder& builder, int64_t number) {

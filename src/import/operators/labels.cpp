@@ -4,7 +4,7 @@
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/operators.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 #include "import/operators/statistics.h"
 
 namespace veritune::onnx {
@@ -18,10 +18,7 @@ Value as_int64(Value labels) {
 }
 
 Value scores_of(OnnxNode& node) {
-  const Value scores = node.input(0);
-  expect_float(scores);
-  if (scores.rank() < 2) throw InputError("{} has no axis of classes", label_of(scores));
-  return scores;
+  return expect_rank(expect_floats(node.input(0)), 2);
 }
 
 Value loss_from(OnnxNode& node, Value log_probabilities) {
@@ -113,7 +110,7 @@ Value tf_idf(OnnxNode& node) {
   Builder& builder = node.builder();
   const Value x = as_int64(node.input(0));
   const Value words = x.rank() == 1 ? unsqueeze(x, 0) : x;
-  const int64_t rows = expect_rank(words, 2)[0];
+  const int64_t rows = expect_rank(words, 2, 2).shape()[0];
   Value counts = count_pool(node, words);
   const int64_t grams = counts.shape()[1];
   const auto places = node.required<Shape>("ngram_indexes");

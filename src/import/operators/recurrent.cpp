@@ -7,7 +7,7 @@
 #include "graph/indexing.h"
 #include "import/operators.h"
 #include "import/operators/activations.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 #include "import/operators/products.h"
 
 namespace veritune::onnx {
@@ -167,11 +167,9 @@ Values recur(OnnxNode& node, const Kind& kind) {
   const std::string order = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = order == "bidirectional" ? 2 : 1;
   const size_t layout = node.opset() >= 14 && node.flag("layout") ? 1 : 0;
-  expect_float(node.input(0));
-  expect_rank(node.input(0), 3);
-  const Value x = move_axis(node.input(0), layout, 0);
+  const Value x = move_axis(expect_rank(expect_floats(node.input(0)), 3, 3), layout, 0);
   const int64_t batch = x.shape()[1];
-  const int64_t hidden = node.integer("hidden_size", expect_rank(node.input(2), 3)[2]);
+  const int64_t hidden = node.integer("hidden_size", expect_rank(node.input(2), 3, 3).shape()[2]);
   require_in_range("hidden_size", {hidden}, 0);
   const int64_t width = kind.gates * hidden;
   expect_shape(node.input(1), {directions, width, x.shape()[2]});

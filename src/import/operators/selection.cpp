@@ -5,7 +5,7 @@
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/operators.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 
 namespace veritune::onnx {
 namespace {
@@ -62,9 +62,8 @@ std::pair<Value, size_t> input_and_axis(OnnxNode& node) {
 }
 
 Value compress(OnnxNode& node) {
-  const Value condition = node.input(1);
-  expect_dtype(condition, DType::boolean);
-  const int64_t length = expect_rank(condition, 1)[0];
+  const Value condition = expect_dtype(node.input(1), DType::boolean);
+  const int64_t length = expect_rank(condition, 1, 1).shape()[0];
   const Value positions = true_positions(node, condition);
   const auto [x, axis] = input_and_axis(node);
   const int64_t extent = x.shape()[axis];
@@ -147,8 +146,7 @@ Value overlaps(const Span& across, const Span& down, Value chosen, Value limit) 
 std::optional<Value> optional_scalar(OnnxNode& node, size_t position, DType dtype) {
   const std::optional<Value> given = node.optional_input(position);
   if (!given || element_count(given->shape()) == 0) return std::nullopt;
-  expect_dtype(*given, dtype);
-  return as_scalar(*given);
+  return as_scalar(expect_dtype(*given, dtype));
 }
 
 /// For each batch and class, the chosen boxes in order and then -1. Each trip chooses the best box
@@ -191,11 +189,9 @@ Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
 }
 
 Value non_max_suppression(OnnxNode& node) {
-  const Value boxes = node.input(0);
-  const Value scores = node.input(1);
-  expect_dtype(boxes, DType::float32);
-  expect_dtype(scores, DType::float32);
-  const Shape shape = expect_rank(scores, 3);
+  const Value boxes = expect_dtype(node.input(0), DType::float32);
+  const Value scores = expect_dtype(node.input(1), DType::float32);
+  const Shape shape = expect_rank(scores, 3, 3).shape();
   expect_shape(boxes, {shape[0], shape[2], 4});
   const Value chosen = choose_boxes(node, boxes, scores);
   const Value positions = true_positions(node, less(-1, chosen), {chosen});

@@ -4,7 +4,7 @@
 
 #include "graph/indexing.h"
 #include "import/operators.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 
 namespace veritune::onnx {
 namespace {
@@ -46,10 +46,8 @@ Values::iterator place_in(Values& items, OnnxNode& node, size_t input, int64_t l
 }
 
 Value stacked(Values items, size_t axis) {
-  for (Value& item : items) {
-    expect_rank(item, items.back().rank());
-    item = unsqueeze(item, axis);
-  }
+  const Shape shape = items.front().shape();
+  for (Value& item : items) item = unsqueeze(expect_shape(item, shape), axis);
   return concat(items, axis);
 }
 
@@ -92,7 +90,7 @@ Results erase(OnnxNode& node) {
 
 Shape part_sizes(OnnxNode& node, const std::optional<Value>& split, int64_t extent) {
   if (split && split->rank() > 0) {
-    require_short(expect_rank(*split, 1)[0]);
+    require_short(expect_rank(*split, 1, 1).shape()[0]);
     Shape sizes = node.integers_of(*split);
     require_in_range("split", sizes, 0);
     if (std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != extent) {
@@ -126,7 +124,7 @@ Value join_items(OnnxNode& node) {
   const Values items = items_of(node);
   if (items.empty()) throw InputError("the sequence is empty");
   const auto axis = node.required<int64_t>("axis");
-  if (node.flag("new_axis")) return stacked(items, resolve_axis(axis, items.back().rank() + 1));
+  if (node.flag("new_axis")) return stacked(items, resolve_axis(axis, items.front().rank() + 1));
   return concat(items, resolve_axis(axis, items.front().rank()));
 }
 

@@ -6,7 +6,7 @@
 
 #include "graph/indexing.h"
 #include "import/operators.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 #include "reference/elementwise.h"
 
 namespace veritune::onnx {
@@ -112,7 +112,7 @@ Value real_inverse(Value half, int64_t length) {
 
 /// `parts` is 1 if the signal must be real, and 2 if it must be complex.
 void expect_signal(Value x, std::optional<int64_t> parts) {
-  expect_float(x);
+  expect_floats(x);
   if (x.rank() < 2 || (x.shape().back() != 1 && x.shape().back() != 2)) {
     throw InputError("{} has shape {}, but a signal ends in an extent of 1 or 2", label_of(x),
                      to_string(x.shape()));
@@ -161,11 +161,11 @@ Value stft(OnnxNode& node) {
   const Value x = node.input(0);
   const bool is_onesided = node.flag("onesided", true);
   expect_signal(x, is_onesided ? std::optional<int64_t>(1) : std::nullopt);
-  const Shape shape = expect_rank(x, 3);
+  const Shape shape = expect_rank(x, 3, 3).shape();
   const int64_t step = size_input(node, 1, "frame_step");
   const std::optional<Value> window = node.optional_input(2);
-  const int64_t length =
-      size_input(node, 3, "frame_length", window ? expect_rank(*window, 1)[0] : shape[1]);
+  const int64_t length = size_input(node, 3, "frame_length",
+                                    window ? expect_rank(*window, 1, 1).shape()[0] : shape[1]);
   if (length > shape[1]) {
     throw InputError("a frame of {} samples is longer than the signal's {}", length, shape[1]);
   }

@@ -5,7 +5,7 @@
 #include "graph/indexing.h"
 #include "import/operators.h"
 #include "import/operators/activations.h"
-#include "import/operators/expect.h"
+#include "import/operators/expectations.h"
 #include "import/operators/products.h"
 
 namespace veritune::onnx {
@@ -33,7 +33,7 @@ Heads read_heads(OnnxNode& node) {
 }
 
 int64_t head_width(Value packed, int64_t heads) {
-  const int64_t width = expect_rank(packed, 3)[2];
+  const int64_t width = expect_rank(packed, 3, 3).shape()[2];
   if (width == 0 || width % heads != 0) {
     throw InputError("{} has {} channels, which do not make {} heads", label_of(packed), width,
                      heads);
@@ -50,14 +50,13 @@ std::optional<Value> rule_input(OnnxNode& node, size_t position, bool is_needed,
   }
   if (!given) return std::nullopt;
   Shape shape = node.input(0).shape();
-  shape[2] = expect_rank(*given, 3)[2] == narrow ? narrow : wide;
+  shape[2] = expect_rank(*given, 3, 3).shape()[2] == narrow ? narrow : wide;
   expect_shape(*given, shape);
   return widened(*given);
 }
 
 Values linear_attention(OnnxNode& node) {
-  const Value query = node.input(0);
-  expect_float(query);
+  const Value query = expect_floats(node.input(0));
   const Heads heads = read_heads(node);
   const int64_t depth = head_width(query, heads.query);
   const int64_t width = head_width(node.input(2), heads.state);
@@ -114,11 +113,10 @@ Values linear_attention(OnnxNode& node) {
 }
 
 Values causal_convolution(OnnxNode& node) {
-  const Value x = node.input(0);
-  expect_float(x);
-  const Shape shape = expect_rank(x, 3);
+  const Value x = expect_floats(node.input(0));
+  const Shape shape = expect_rank(x, 3, 3).shape();
   const Value weight = node.input(1);
-  const int64_t taps = expect_rank(weight, 3)[2];
+  const int64_t taps = expect_rank(weight, 3, 3).shape()[2];
   expect_shape(weight, {shape[1], 1, taps});
   const int64_t dilation = node.opset() >= 29 ? node.integer("dilation", 1) : 1;
   require_in_range("the kernel's size and dilation", {taps, dilation}, 1);

@@ -15,7 +15,12 @@ def dft(draft, x):
     inverse = draft.between(0, 1)
     onesided = int(x.shape[-1] == 1 + inverse and x.shape[axis] > 1 and draft.chance())
     lengths = [None, draft.between(1, 12)] + [640] * (x.value.size <= 4 * x.shape[axis])
-    operands = [x, size(draft, draft.pick(lengths))]
+    length = draft.pick(lengths)
+    if length == 640:
+        draft.distrust("onnxruntime", "a transform of this length has only three right digits")
+    if inverse and onesided and length and length // 2 + 1 != x.shape[axis]:
+        draft.distrust("onnxruntime", "it does not pad or cut half a spectrum to suit dft_length")
+    operands = [x, size(draft, length)]
     if draft.opset >= 20:
         draft.add("DFT", [*operands, size(draft, axis)], inverse=inverse, onesided=onesided)
     else:
