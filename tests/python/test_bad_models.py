@@ -38,7 +38,6 @@ UNSUPPORTED = {
     'attribute "gain" is not understood': single("Relu", IMAGE, gain=2.0),
     'attribute "axes" is not understood in opset 20': single("ReduceMean", IMAGE, axes=[1]),
     "training mode": single("BatchNormalization", IMAGE, *normal(4, 3), training_mode=1),
-    'mode "reflect"': single("Pad", (3,), ints(1, 1), mode="reflect"),
     "opset 6": single("Relu", IMAGE, opset=6),
     "second output": model([node("MaxPool", "x", "z,y", kernel_shape=[2, 2])], {"x": IMAGE}),
     "empty": single("Relu", (0, 3)),
@@ -46,11 +45,11 @@ UNSUPPORTED = {
         [node("Cast", "x", "i", to=TensorProto.INT32), node("Cast", "i", to=TensorProto.FLOAT)],
         {"x": [2]},
     ),
-    '"Acos" (2 nodes), "Det" (1 node), "my.Relu" (1 node)': model(
+    '"Bernoulli" (2 nodes), "Multinomial" (1 node), "my.Relu" (1 node)': model(
         [
-            node("Acos", "x", "a"),
-            node("Det", "a", "b"),
-            node("Acos", "b", "c"),
+            node("Bernoulli", "x", "a"),
+            node("Multinomial", "a", "b"),
+            node("Bernoulli", "b", "c"),
             node("Relu", "c", domain="my"),
         ],
         {"x": [2, 2]},

@@ -62,6 +62,7 @@ Value unsqueeze(OnnxNode& node) {
   const std::optional<Shape> given = node.integers("axes", 13, 1);
   if (!given) throw InputError("its axes are missing");
   Shape shape = node.input(0).shape();
+  validate_shape(Shape(shape.size() + given->size(), 1));
   std::vector<size_t> axes = resolve_axes(*given, shape.size() + given->size());
   std::ranges::sort(axes);
   for (const size_t axis : axes) shape.insert(shape.begin() + static_cast<int64_t>(axis), 1);
