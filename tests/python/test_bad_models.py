@@ -37,9 +37,7 @@ INVALID = {
 UNSUPPORTED = {
     'attribute "gain" is not understood': single("Relu", IMAGE, gain=2.0),
     'attribute "axes" is not understood in opset 20': single("ReduceMean", IMAGE, axes=[1]),
-    "training mode": single("BatchNormalization", IMAGE, *normal(4, 3), training_mode=1),
     "opset 6": single("Relu", IMAGE, opset=6),
-    "second output": model([node("MaxPool", "x", "z,y", kernel_shape=[2, 2])], {"x": IMAGE}),
     "empty": single("Relu", (0, 3)),
     "only float32": model(
         [node("Cast", "x", "i", to=TensorProto.INT32), node("Cast", "i", to=TensorProto.FLOAT)],

@@ -4,6 +4,7 @@
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/operators.h"
+#include "import/operators/expectations.h"
 #include "import/operators/products.h"
 #include "import/operators/statistics.h"
 
@@ -46,11 +47,7 @@ Value gemm(OnnxNode& node) {
   const float beta = node.real("beta", 1);
   const std::optional<Value> addend = node.optional_input(2);
   if (!addend || beta == 0) return product;
-  if (broadcast_shapes(product.shape(), addend->shape()) != product.shape()) {
-    throw InputError("{} of shape {} does not broadcast to {}", label_of(*addend),
-                     to_string(addend->shape()), to_string(product.shape()));
-  }
-  return product + scaled(*addend, beta);
+  return product + scaled(expect_broadcast(*addend, product.shape()), beta);
 }
 
 /// [token, selection, column]. A few tokens pick their matrices; for more, it is less work to
@@ -78,11 +75,7 @@ Value grouped_mat_mul(OnnxNode& node) {
   const Value y = selected_products(x, weights, groups, node.integer("transB", 0) != 0);
   const std::optional<Value> bias = node.optional_input(3);
   if (!bias) return y;
-  if (const Shape wanted{weights.shape()[0], y.shape()[2]}; bias->shape() != wanted) {
-    throw InputError("bias has shape {}, but must be {}", to_string(bias->shape()),
-                     to_string(wanted));
-  }
-  return y + take(*bias, 0, groups);
+  return y + take(expect_shape(*bias, {weights.shape()[0], y.shape()[2]}), 0, groups);
 }
 
 /// A step of Gaussian elimination with partial pivoting, on matrices and their determinants so far.
@@ -133,11 +126,7 @@ Value statistic(OnnxNode& node, size_t position, Value x) {
 }
 
 Results batch_normalization(OnnxNode& node) {
-  const Value given = node.input(0);
-  if (!is_float(given.dtype()) || given.rank() == 0) {
-    throw InputError("{} is {}, but must be a batch of floats", label_of(given),
-                     to_string(given.type()));
-  }
+  const Value given = expect_rank(expect_floats(node.input(0)), 1);
   const bool trains = node.opset() >= 14 && node.flag("training_mode");
   if (!trains && node.wants_output(1)) {
     if (node.opset() < 14) throw UnsupportedError("training mode is not supported before opset 14");

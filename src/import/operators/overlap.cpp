@@ -37,12 +37,13 @@ Value dilate(Value x, size_t axis, int64_t dilation) {
   return reshape(slice(unsqueeze(x, axis + 1), axis + 1, 0, dilation), shape);
 }
 
-/// Sums the blocks [..., position, tap, position, tap, ...] into cells, and updates the window.
+/// Sums the blocks [batch, position, tap, position, tap, ..., channel...] into cells, and updates
+/// the window.
 Value sum_cells(Value blocks, std::vector<WindowAxis>& window) {
   const size_t rank = blocks.rank();
   Shape shape = blocks.shape();
   Reduce sum{Function::add, {}, identity_access(rank)};
-  size_t place = rank - 2 * window.size();
+  size_t place = 1;
   for (WindowAxis& axis : window) {
     if (axis.size != axis.stride || axis.dilation != 1) {
       blocks = dilate(blocks, place + 1, axis.dilation);
@@ -59,10 +60,11 @@ Value sum_cells(Value blocks, std::vector<WindowAxis>& window) {
   return sum.extents.empty() ? blocks : reduce(sum, blocks, shape);
 }
 
-/// The image [batch, channels, spatial...] that the blocks add up to.
+/// The image [batch, channels, spatial...] that the blocks add up to. Until the end the channels
+/// are last, so that every step moves them as vectors.
 Value overlap_add(Value blocks, int64_t channels, std::vector<WindowAxis> window) {
   const Value cells = sum_cells(blocks, window);
-  Shape padded{cells.shape()[0], channels};
+  Shape padded{cells.shape()[0]};
   Shape shape = padded;
   Access access = identity_access(2 + window.size());
   for (const WindowAxis& axis : window) {
@@ -70,9 +72,11 @@ Value overlap_add(Value blocks, int64_t channels, std::vector<WindowAxis> window
     padded.push_back(axis.output * axis.stride);
     shape.push_back(axis.input);
   }
-  const Value image = reshape(cells, padded);
-  return shape == padded && access == identity_access(shape.size()) ? image
-                                                                    : view(image, shape, access);
+  Value image = reshape(cells, concatenate(padded, {channels}));
+  if (shape != padded || access != identity_access(access.size())) {
+    image = view(image, concatenate(shape, {channels}), access);
+  }
+  return move_axis(image, shape.size(), 1);
 }
 
 std::vector<WindowAxis> transposed_window(OnnxNode& node, Value x, const Shape& taps) {
@@ -97,17 +101,17 @@ std::vector<WindowAxis> transposed_window(OnnxNode& node, Value x, const Shape& 
   return window;
 }
 
-/// The blocks [batch, group, filter, position, tap, ...]. Where every phase of an axis has the same
+/// The blocks [batch, position, tap, ..., group, filter]. Where every phase of an axis has the same
 /// number of taps, the contraction sums its cells too, and the window is updated.
 Value weighted_blocks(Value x, Value weight, int64_t groups, bool may_read_padding,
                       std::vector<WindowAxis>& window) {
   const Shape filters = weight.shape();
   const int64_t channels = filters[0] / groups;
   const size_t rank = 3 + 2 * window.size();
-  Shape shape{x.shape()[0], groups, filters[1]};
-  const Affine group = groups == 1 ? 0 : Affine::variable(1);
+  Shape shape{x.shape()[0]};
+  const Affine group = groups == 1 ? 0 : Affine::variable(rank - 2);
   Contraction product{
-      {}, {Affine::variable(0), group * channels}, {group * channels, Affine::variable(2)}};
+      {}, {Affine::variable(0), group * channels}, {group * channels, Affine::variable(rank - 1)}};
   for (WindowAxis& axis : window) {
     Affine position = Affine::variable(shape.size());
     Affine tap = Affine::variable(shape.size() + 1);
@@ -127,7 +131,7 @@ Value weighted_blocks(Value x, Value weight, int64_t groups, bool may_read_paddi
   product.extents.push_back(channels);
   product.left[1] += channel;
   product.right[0] += channel;
-  return contract(product, x, weight, shape);
+  return contract(product, x, weight, concatenate(shape, {groups, filters[1]}));
 }
 
 Value conv_transpose(OnnxNode& node) {
@@ -166,8 +170,9 @@ Value col2im(OnnxNode& node) {
                      to_string(positions), to_string(taps));
   }
   const int64_t channels = given[1] / element_count(taps);
-  std::vector<size_t> order{0, 1};
+  std::vector<size_t> order{0};
   for (size_t i = 0; i < taps.size(); ++i) order.insert(order.end(), {2 + taps.size() + i, 2 + i});
+  order.push_back(1);
   const Value terms = columns.dtype() == DType::boolean ? cast(columns, DType::int32) : columns;
   const Value blocks =
       reshape(terms, concatenate({given[0], channels}, concatenate(taps, positions)));

@@ -5,6 +5,7 @@
 
 #include "graph/indexing.h"
 #include "import/operators.h"
+#include "import/operators/expectations.h"
 #include "support/arithmetic.h"
 
 namespace veritune::onnx {
@@ -91,8 +92,7 @@ void require_at_most(Value x, uint64_t largest, std::string_view what) {
 }
 
 Value pack(OnnxNode& node) {
-  const Value x = node.input(0);
-  if (x.dtype() != DType::uint8) throw InputError("codes are uint8, not {}", name_of(x.dtype()));
+  const Value x = expect_dtype(node.input(0), DType::uint8);
   const DType storage = dtype_from_code(node.integer("output_type", 2));
   const Packing packing = read_packing(node, storage);
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
@@ -315,10 +315,7 @@ Value dequantize_packed(OnnxNode& node) {
                      format.elements);
   }
   const int64_t blocks = element_count(shape) / format.elements;
-  if (const TensorType wanted{DType::uint8, {blocks * format.bytes}}; x.type() != wanted) {
-    throw InputError("{} is {}, but must be {}", label_of(x), to_string(x.type()),
-                     to_string(wanted));
-  }
+  expect_shape(expect_dtype(x, DType::uint8), {blocks * format.bytes});
   return reshape(cast(format.decode(cast(reshape(x, {blocks, format.bytes}), DType::int32)), dtype),
                  shape);
 }

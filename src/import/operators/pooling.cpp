@@ -1,8 +1,8 @@
-#include <limits>
 #include <utility>
 
 #include "graph/indexing.h"
 #include "import/operators.h"
+#include "import/operators/expectations.h"
 #include "import/operators/statistics.h"
 #include "import/operators/window.h"
 
@@ -55,13 +55,11 @@ Value unfold(Value x, const std::vector<WindowAxis>& window, double fill = 0) {
   return view(x, shape, access, fill);
 }
 
-/// A value for each window, shaped to broadcast over what `unfold` gives.
-Value over_taps(Value pooled) {
-  return reshape(pooled, concatenate(pooled.shape(), Shape(pooled.rank() - 2, 1)));
-}
-
-Value combine_taps(Function combiner, Value unfolded, const Shape& shape) {
-  return reshape(reduce(combiner, unfolded, axes_from(shape.size(), unfolded.rank())), shape);
+/// Takes the taps' axes from a value that has been reduced over them.
+Value drop_taps(Value reduced, const std::vector<WindowAxis>& window) {
+  Shape shape = reduced.shape();
+  shape.resize(2 + window.size());
+  return reshape(reduced, shape);
 }
 
 /// The number that each element of a plane has in column-major order, listed in row-major order.
@@ -81,10 +79,11 @@ Value positions_of(Value largest, Value x, const std::vector<WindowAxis>& window
   const Value numbers = cast(iota(builder, element_count(plane)), DType::int32);
   const Value places = unfold(reshape(numbers, with_rank(plane, x.rank())), window, size);
   const Value taps = unfold(x, window);
-  Value wins = equal(taps, over_taps(largest));
+  Value wins = equal(taps, reshape(largest, concatenate(largest.shape(), Shape(plane.size(), 1))));
   if (is_float(x.dtype())) wins = wins | apply(Function::is_nan, taps);
-  const Value first =
-      cast(combine_taps(Function::min, where(wins, places, size), largest.shape()), DType::int64);
+  const Value least =
+      reduce(Function::min, where(wins, places, size), axes_from(x.rank(), taps.rank()));
+  const Value first = cast(drop_taps(least, window), DType::int64);
 
   const Value within =
       is_column_major ? take(column_major_numbers(builder, plane), 0, first) : first;
@@ -104,7 +103,7 @@ Results max_pool(OnnxNode& node) {
 
 Value average_pool(OnnxNode& node) {
   const std::vector<WindowAxis> window = pooling_window(node);
-  const Value sums = pool(Function::add, node.input(0), window);
+  const Value sums = pool(Function::add, expect_floats(node.input(0)), window);
   return sums / divisor(sums, window, node.flag("count_include_pad"));
 }
 
@@ -112,28 +111,14 @@ Value lp_pool(OnnxNode& node) {
   const std::vector<WindowAxis> window = pooling_window(node);
   const auto p = static_cast<double>(node.integer("p", 2));
   if (p < 1) throw InputError("p is {}, but must be positive", p);
-  const Value sizes = abs(node.input(0));
-  if (p == 1) return pool(Function::add, sizes, window);
-
-  // In units of a window's largest element, the powers neither overflow nor all vanish.
-  const Value largest = pool(Function::max, sizes, window);
-  const Value is_positive = less(0, largest);
-  const Value unit =
-      where(is_positive & less(largest, std::numeric_limits<double>::infinity()), largest, 1);
-  const Value taps = unfold(sizes, window);
-  const Value ratios = taps / over_taps(unit);
-  const Value powers = p == 2 ? ratios * ratios : apply(Function::pow, ratios, scalar(ratios, p));
-  const Value sums = combine_taps(Function::add, powers, unit.shape());
-  return unit * (p == 2 ? sqrt(sums) : apply(Function::pow, sums, scalar(sums, 1 / p)));
+  const Value x = node.input(0);
+  const Value taps = unfold(expect_floats(x), window);
+  return drop_taps(lp_norm(taps, axes_from(x.rank(), taps.rank()), p), window);
 }
 
 Value max_unpool(OnnxNode& node) {
   const Value x = node.input(0);
-  const Value indices = node.input(1);
-  if (indices.shape() != x.shape()) {
-    throw InputError("the indices have shape {}, but {} has {}", to_string(indices.shape()),
-                     label_of(x), to_string(x.shape()));
-  }
+  const Value indices = expect_shape(node.input(1), x.shape());
   Shape shape = x.shape();
   size_t position = 2;
   for (const WindowAxis& axis : read_window_steps(node, x, node.required<Shape>("kernel_shape"))) {

@@ -1,5 +1,6 @@
 // Linear quantisation, and the products of quantised tensors, which are summed in int32.
 #include "import/operators.h"
+#include "import/operators/expectations.h"
 #include "import/operators/interpolation.h"
 #include "import/operators/products.h"
 #include "support/arithmetic.h"
@@ -42,10 +43,7 @@ void require_codes(DType dtype, size_t most_bytes) {
 }
 
 Value as_scale(Value scale) {
-  if (!is_float(scale.dtype())) {
-    throw InputError("the scale {} is {}", label_of(scale), name_of(scale.dtype()));
-  }
-  return cast(scale, DType::float32);
+  return cast(expect_floats(scale), DType::float32);
 }
 
 /// Rounds a number of steps, and saturates to the dtype of the zero point.
@@ -60,11 +58,7 @@ Value centred(Value x, const std::optional<Value>& zero, size_t most_bytes = 1) 
   require_codes(x.dtype(), most_bytes);
   const Value wide = cast(x, DType::int32);
   if (!zero) return wide;
-  if (zero->dtype() != x.dtype()) {
-    throw InputError("{} is {}, but its zero point is {}", label_of(x), name_of(x.dtype()),
-                     name_of(zero->dtype()));
-  }
-  return wide - cast(*zero, DType::int32);
+  return wide - cast(expect_dtype(*zero, x.dtype()), DType::int32);
 }
 
 Value quantize_linear(OnnxNode& node) {
@@ -97,10 +91,7 @@ Value dequantize_linear(OnnxNode& node) {
 }
 
 Results dynamic_quantize_linear(OnnxNode& node) {
-  const Value x = node.input(0);
-  if (x.dtype() != DType::float32) {
-    throw InputError("{} is {}, not float32", label_of(x), name_of(x.dtype()));
-  }
+  const Value x = expect_dtype(node.input(0), DType::float32);
   const Value flat = reshape(x, {element_count(x.shape())});
   const Value low = as_scalar(min(reduce(Function::min, flat, {0}), 0));
   const Value high = as_scalar(max(reduce(Function::max, flat, {0}), 0));

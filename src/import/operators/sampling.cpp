@@ -1,6 +1,7 @@
 // The operators that read an image at points that are data.
 #include "graph/control.h"
 #include "import/operators.h"
+#include "import/operators/expectations.h"
 #include "import/operators/interpolation.h"
 #include "import/operators/products.h"
 
@@ -118,23 +119,10 @@ Value affine_grid(OnnxNode& node) {
                  concatenate(concatenate({size[0]}, spatial), {rank}));
 }
 
-Value with_type(Value x, const TensorType& type) {
-  if (x.type() != type) {
-    throw InputError("{} is {}, but must be {}", label_of(x), to_string(x.type()), to_string(type));
-  }
-  return x;
-}
-
-void require_floats(Value x) {
-  if (!is_float(x.dtype())) {
-    throw InputError("{} must hold floats, but is {}", label_of(x), name_of(x.dtype()));
-  }
-}
-
 Value deform_conv(OnnxNode& node) {
   const Value x = node.input(0);
   const Value weight = node.input(1);
-  require_floats(x);
+  expect_floats(x);
   const std::vector<WindowAxis> window = convolution_window(node, x, weight);
   const Shape shape = x.shape();
   const Shape outputs = output_extents(window);
@@ -149,8 +137,8 @@ Value deform_conv(OnnxNode& node) {
   const int64_t taps = element_count(spatial_shape(weight));
   const int64_t positions = element_count(outputs);
   const auto per_tap = [&](Value given, int64_t count) {
-    const TensorType type{x.dtype(), concatenate({shape[0], groups * taps * count}, outputs)};
-    return reshape(with_type(given, type), {images, taps, count, positions});
+    expect_shape(given, concatenate({shape[0], groups * taps * count}, outputs));
+    return reshape(given, {images, taps, count, positions});
   };
 
   const Value offsets = per_tap(node.input(2), rank);
@@ -195,16 +183,13 @@ struct BinAxis {
 };
 
 Regions read_regions(Value x, Value images, const Shape& pooled) {
-  require_floats(x);
+  expect_floats(x);
   if (x.rank() != 4 || pooled.size() != 2) {
     throw InputError("cannot pool {} of shape {} to {}", label_of(x), to_string(x.shape()),
                      to_string(pooled));
   }
   require_in_range("the pooled shape", pooled, 1);
-  if (images.rank() != 1) {
-    throw InputError("the batch indices have shape {}", to_string(images.shape()));
-  }
-  const Shape bins = concatenate(images.shape(), pooled);
+  const Shape bins = concatenate(expect_rank(images, 1, 1).shape(), pooled);
   validate_shape(bins);
   const Value checked = checked_indices(images, x.shape()[0], false);
   return {x, reshape(cast(checked, x.dtype()), {bins[0], 1, 1}), bins};
@@ -282,8 +267,9 @@ Value roi_align(OnnxNode& node) {
   const Regions regions =
       read_regions(node.input(0), node.input(2),
                    {node.integer("output_height", 1), node.integer("output_width", 1)});
-  const Value boxes = with_type(node.input(1), {regions.x.dtype(), {regions.bins[0], 4}}) *
-                      node.real("spatial_scale", 1);
+  const Value boxes =
+      expect_shape(expect_dtype(node.input(1), regions.x.dtype()), {regions.bins[0], 4}) *
+      node.real("spatial_scale", 1);
   const BinAxis rows = aligned_axis(node, regions, boxes, 1);
   return pool_bins(Function::add, regions, rows, aligned_axis(node, regions, boxes, 2));
 }
@@ -300,8 +286,8 @@ BinAxis snapped_axis(const Regions& regions, Value boxes, size_t axis) {
 
 Value max_roi_pool(OnnxNode& node) {
   const Value x = node.input(0);
-  const Value given = node.input(1);
-  const Value rois = with_type(given, {x.dtype(), {given.rank() > 0 ? given.shape()[0] : 1, 5}});
+  const Value rois = expect_rank(expect_dtype(node.input(1), x.dtype()), 2);
+  expect_shape(rois, {rois.shape()[0], 5});
   const Regions regions =
       read_regions(x, cast(pick(rois, 1, 0), DType::int64), node.required<Shape>("pooled_shape"));
   const Value scaled = slice(rois, 1, 1, 4) * node.real("spatial_scale", 1);
