@@ -4,7 +4,10 @@
 
 #include <cmath>
 
+#include "graph/control.h"
+#include "graph/indexing.h"
 #include "helpers/models.h"
+#include "reference/reference.h"
 
 namespace veritune::testing {
 namespace {
@@ -25,6 +28,39 @@ TEST(GraphText, ParsesBackToTheSameGraph) {
   }
 }
 
+TEST(GraphText, KeepsLoopsIndexingAndRequirements) {
+  using Values = std::vector<Value>;
+  Net net;
+  const Value x = net.input({3, 4});
+  const Value given = net.builder.input("positions", {DType::int32, {3, 4}});
+  const Value positions = checked_indices(given, 4);
+  const Value sorted = gather_along(x, 1, argsort(x, 1, true));
+  const Value placed =
+      scatter_along(scatter_along(x, 1, positions, sorted), 1, positions, x, Function::max);
+  const Values sums =
+      repeat(net.builder, 3, {pick(x, 0, 0)}, [&](Value trip, const Values& states) {
+        const Value row = prefix(Function::mul, row_of(placed, trip), 0);
+        return branch(
+            less(trip, 1), [&] { return Values{row, states[0]}; },
+            [&] { return Values{states[0] + row, row}; });
+      });
+  const Graph graph = net.finish(sums);
+  const std::string text = print_graph(graph);
+  const Graph parsed = parse_graph(text);
+  EXPECT_EQ(print_graph(parsed), text);
+  EXPECT_EQ(graphs_in(parsed).size(), 4);
+
+  const auto stack_of = [](const Graph& which, int32_t position) {
+    Random random(1);
+    const std::vector inputs{normal(random, {3, 4}),
+                             Tensor::filled({DType::int32, {3, 4}}, position)};
+    return values(reference::evaluate(which, inputs, reference::Mode::typed)[1]);
+  };
+  EXPECT_EQ(stack_of(parsed, -2), stack_of(graph, -2));
+  EXPECT_THAT([&] { stack_of(parsed, 4); },
+              ThrowsMessage<InputError>(HasSubstr("index 4 is out of range")));
+}
+
 TEST(GraphText, AcceptsCommentsLabelsAndAnyLineEnds) {
   const Graph graph = parse_graph(
       "\xef\xbb\xbf# squares\r\nveritune graph 1\r\n\r\n%x: float32[2] = input\r\n"
@@ -38,15 +74,15 @@ TEST(GraphText, ErrorsNameTheLineAndTheCause) {
       {"%y: float32[2] = add %x, %z", "%z is used before it is defined"},
       {"%y: float32[3] = neg %x", "the result has its operands' shape"},
       {"%y: float32[2] = add %x", "has 2 operands"},
-      {"%y: int32[2] = neg %x", "the result's dtype"},
+      {"%y: int32[2] = neg %x", "the result has its operands' dtype"},
       {"%y: float32[2] = view %x[r0]", "the node's own axes"},
       {"%y: float32[2] = view %x[i0, i0]", "each dimension has one index"},
       {"%y: float32[2] = view %x[4000000000*i0]", "below 2^31"},
-      {"%y: float32[] = reduce mul %x[r0] over [2]", "add, max or min"},
+      {"%y: float32[] = reduce sub %x[r0] over [2]", "add, mul, max or min"},
       {"%y: float32[3] = concat %x, %x axis 0", "fill the result"},
       {"%y: float32[2] = constant [1]", "cannot hold 1 numbers"},
       {"%x: float32[2] = neg %x", "defined twice"},
-      {"%y: float32[2] = tanh %x", "\"tanh\" is not an operation"},
+      {"%y: float32[2] = frob %x", "\"frob\" is not an operation"},
   };
   for (const auto& [line, cause] : causes) {
     const std::string text = "veritune graph 1\n%x: float32[2] = input\n" + line;
