@@ -1,5 +1,7 @@
 """Reductions, running totals and normalisations."""
 
+import math
+
 import numpy as np
 
 from generators.draft import require
@@ -77,12 +79,23 @@ def global_pool(draft, x):
     draft.add(f"Global{kind}Pool", [x], p=draft.pick([None, 1, 3]) if kind == "Lp" else None)
 
 
+def epsilon_for(draft, x, rows):
+    """A large one if a row is nearly constant, where the default would magnify rounding."""
+    values = x.value.astype(float).reshape(rows, -1)
+    is_spread = values.std(1).min() > 0.02 * np.abs(values).max()
+    return draft.maybe(0.125) if is_spread else 0.125
+
+
 def layer_normalization(draft, x):
     require_samples(x)
     axis = draft.maybe(draft.axis(x))
-    shape = x.shape[-1 if axis is None else axis :] if draft.chance() else narrower_shape(draft, x)
+    normalized = x.shape[-1 if axis is None else axis :]
+    shape = normalized if draft.chance() else narrower_shape(draft, x)
     operands = [x, draft.operand(x.dtype, shape)]
-    attributes = {"axis": axis, "epsilon": draft.maybe(0.125)}
+    attributes = {
+        "axis": axis,
+        "epsilon": epsilon_for(draft, x, x.value.size // math.prod(normalized)),
+    }
     if draft.opset >= 23 and draft.chance():
         draft.add("RMSNormalization", operands, **attributes)
     else:
@@ -94,10 +107,13 @@ def channel_normalization(draft, x):
     require_samples(x, 3)
     operands = [x, *(draft.operand(x.dtype, x.shape[1:2]) for _ in range(2))]
     if draft.chance():
-        draft.add("InstanceNormalization", operands, epsilon=draft.maybe(0.125))
+        draft.add(
+            "InstanceNormalization", operands, epsilon=epsilon_for(draft, x, math.prod(x.shape[:2]))
+        )
     else:
         groups = draft.pick(n for n in range(1, 9) if x.shape[1] % n == 0)
-        draft.add("GroupNormalization", operands, num_groups=groups, epsilon=draft.maybe(0.125))
+        epsilon = epsilon_for(draft, x, x.shape[0] * groups)
+        draft.add("GroupNormalization", operands, num_groups=groups, epsilon=epsilon)
 
 
 def mean_variance_normalization(draft, x):
