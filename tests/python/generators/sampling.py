@@ -10,7 +10,7 @@ ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 
 def misses_a_tie(lengths, shape, policy, dtype):
-    """Whether a coordinate that is a multiple of a half comes out otherwise, from a rounded scale."""
+    """Whether a rounded scale moves a coordinate that is a multiple of a half."""
     ratios = np.array(lengths, dtype) / np.array(shape, dtype)
     ratios = {"not_larger": [ratios.min()], "not_smaller": [ratios.max()]}.get(policy, ratios)
     for ratio in ratios:
@@ -46,7 +46,8 @@ def resize(draft, x):
     roi = scales = sizes = draft.constant([], np.float32) if draft.opset < 13 else None
     if transformation == "tf_crop_and_resize":
         starts, ends = (draft.random.uniform(low, low + 0.5, count) for low in (-0.1, 0.6))
-        roi = draft.given([*[0] * kept, *starts, *[1] * kept, *ends], np.float32)
+        dtype = np.float64 if x.dtype == np.float64 else np.float32
+        roi = draft.given([*[0] * kept, *starts, *[1] * kept, *ends], dtype)
         attributes["extrapolation_value"] = draft.maybe(1.0)
     if transformation == "tf_crop_and_resize" or draft.chance():
         sizes = draft.given(lengths)
