@@ -154,10 +154,10 @@ double source_of(double x, const Axis& axis, const std::string& transformation) 
   if (transformation == "asymmetric") return scale.into(x);
   if (transformation == "align_corners") return output > 1 ? x * (input - 1) / (output - 1) : 0;
   if (transformation == "pytorch_half_pixel" && output == 1) return 0;
-  const double centre = scale.into(x + 0.5);
-  if (transformation == "tf_half_pixel_for_nn") return centre;
-  if (transformation != "half_pixel_symmetric") return centre - 0.5;
-  return scale.rounded(input / 2 * (1 - output / scale.times(input)) + centre) - 0.5;
+  if (transformation == "tf_half_pixel_for_nn") return scale.into(x + 0.5);
+  if (transformation != "half_pixel_symmetric") return scale.into(x + 0.5) - 0.5;
+  // The specification's formula, rearranged so that the middle falls exactly on the middle.
+  return scale.into(x + 0.5 - output / 2) + (input - 1) / 2;
 }
 
 /// Where in the input each element of the output lies, as [1, output].

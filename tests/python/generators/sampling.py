@@ -64,6 +64,12 @@ def resize(draft, x):
         draft.distrust("onnx.reference", "applies float32 scales in float64")
     if transformation == "tf_crop_and_resize" and np.any((lengths == shape)[kept:]):
         draft.distrust("onnxruntime", "ignores the region of an axis that keeps its extent")
+    if mode == "cubic" and x.dtype == np.float64:
+        draft.distrust("onnx.reference", "computes the cubic weights in float32")
+    is_offset = "keep_aspect_ratio_policy" in attributes or (scales and any(factors * shape % 1))
+    if (mode, transformation) == ("nearest", "half_pixel_symmetric") and is_offset:
+        for peer in ("onnxruntime", "onnx.reference"):
+            draft.distrust(peer, "rounds the offset, which moves ties")
     draft.add("Resize", [x, roi, scales, sizes], **attributes)
 
 
