@@ -3,19 +3,23 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <random>
+#include <optional>
 
-#include "reference/reference.h"
+#include "check/inputs.h"
+#include "check/noise.h"
+#include "reference/elementwise.h"
 #include "support/parallel.h"
 
 namespace veritune {
 namespace {
 
 using reference::Mode;
+using Run = std::vector<Tensor>;
 
 /// Right float32 runs lie within a few times the measured noise; a 10-bit mantissa lies a
 /// thousand times as far.
 constexpr double allowed_noises = 16;
+constexpr double allowed_shakes = 2;
 
 /// One run's error can be small by luck, unless it is spread over many elements. A model whose
 /// error is not, and any cheap one, is run this many times.
@@ -23,116 +27,223 @@ constexpr size_t most_noisy_runs = 6;
 constexpr double many_elements = 32;
 constexpr double cheap_work = 2e8;
 
-/// Moves each element by about an ULP.
-Tensor jittered(const Tensor& tensor, std::minstd_rand& random) {
-  if (tensor.dtype() != DType::float32) return tensor;
-  Tensor moved(tensor.type());
-  std::ranges::transform(tensor.elements<float>(), moved.elements<float>().begin(), [&](float x) {
-    return x * (1 + 0x1p-23F * (static_cast<float>(random() & 2) - 1));
-  });
-  return moved;
+/// A loop with a condition is given up on after this many trips in all.
+constexpr int64_t most_open_trips = 20'000;
+
+double work_of(const Graph& graph) {
+  double work = 0;
+  for (const Node& node : graph.nodes()) {
+    work += 1e4 + static_cast<double>(element_count(node.shape()) *
+                                      (element_count(reduced_extents(node)) + 32));
+    if (const auto* loop = node.as<Repeat>()) {
+      work += work_of(*loop->body) * static_cast<double>(std::min(loop->trips, most_open_trips));
+    }
+  }
+  return work;
 }
 
-/// One right float32 result. Disturbing the inputs and each sum stands for other orders of
-/// summation: two sums that agree to the last bit here need not do so in compiled code.
-std::vector<Tensor> noisy_run(const Graph& model, const std::vector<Tensor>& inputs, size_t seed) {
-  std::minstd_rand random(seed);
-  return reference::evaluate(model, inputs, Mode::drifting, [&](const reference::Evaluated& it) {
-    return it.node().sums() || it.node().is<Input>() ? jittered(it.result, random) : it.result;
+/// The bodies of the loops that only a condition ends in good time.
+std::vector<const Graph*> open_bodies(const Graph& model) {
+  std::vector<const Graph*> bodies;
+  for (const Graph* graph : graphs_in(model)) {
+    for (const Node& node : graph->nodes()) {
+      const auto* loop = node.as<Repeat>();
+      if (loop && loop->is_conditional && loop->trips > most_open_trips) {
+        bodies.push_back(loop->body.get());
+      }
+    }
+  }
+  return bodies;
+}
+
+Run bounded_run(const Graph& model, const Run& inputs, Mode mode, int64_t trips_left,
+                const reference::Interception& disturb) {
+  const std::vector<const Graph*> open = open_bodies(model);
+  return reference::evaluate(model, inputs, mode, [&](const reference::Evaluated& it) {
+    const bool ends_trip =
+        std::ranges::count(open, &it.graph) > 0 && it.value == it.graph.outputs()[0].value;
+    if (ends_trip && --trips_left < 0) throw InputError("one of its loops does not end");
+    return disturb ? disturb(it) : it.result;
   });
 }
 
-bool same_special(float a, float b) {
-  return a == b || (std::isnan(a) && std::isnan(b));
+Tensor values_of(const format::ExpectedT& expected, const TensorType& type) {
+  const std::span<const std::byte> bytes = type.dtype == DType::float32
+                                               ? std::as_bytes(std::span(expected.values))
+                                               : std::as_bytes(std::span(expected.bytes));
+  ensure(std::ssize(bytes) == type.byte_count(), "an output has the size of its answer");
+  return Tensor::borrow(type, bytes.data());
+}
+
+/// For each element: 0 if they are the same, and infinite if they differ in a NaN or an infinity.
+std::vector<double> gaps_between(const Tensor& first, const Tensor& second) {
+  std::vector<double> gaps(first.size());
+  with_number_type(first.dtype(), [&]<class Number>(Number) {
+    std::ranges::transform(
+        first.elements<Number>(), second.elements<Number>(), gaps.begin(), [](Number x, Number y) {
+          const auto a = convert<double>(x);
+          const auto b = convert<double>(y);
+          if constexpr (std::is_integral_v<Number>) {
+            return x == y ? 0 : std::max(std::abs(a - b), 1.0);
+          }
+          if (a == b || (std::isnan(a) && std::isnan(b))) return 0.0;
+          return std::isnan(a - b) ? std::numeric_limits<double>::infinity() : std::abs(a - b);
+        });
+  });
+  return gaps;
+}
+
+/// It does not overflow before its result does.
+double length_of(std::span<const double> elements) {
+  double scale = 0;
+  for (const double x : elements) scale = std::max(scale, std::abs(x));
+  if (scale == 0 || std::isinf(scale)) return scale;
+  double squares = 0;
+  for (const double x : elements) squares += (x / scale) * (x / scale);
+  return scale * std::sqrt(squares);
 }
 
 bool shares_error_widely(const Tensor& wide, const Tensor& noisy) {
-  const std::span<double> exact = wide.elements<double>();
-  const std::span<float> rounded = noisy.elements<float>();
   double squares = 0;
   double fourths = 0;
-  for (size_t i = 0; i < exact.size(); ++i) {
-    const double square = (exact[i] - rounded[i]) * (exact[i] - rounded[i]);
-    squares += square;
-    fourths += square * square;
+  for (const double gap : gaps_between(reference::cast(wide, noisy.dtype()), noisy)) {
+    squares += gap * gap;
+    fourths += gap * gap * gap * gap;
   }
   // For n equal errors, squares^2 / fourths is n.
   return squares * squares > many_elements * fourths;
 }
 
-/// The first run is the wide one.
-std::shared_ptr<format::ExpectedT> expect(const std::vector<std::vector<Tensor>>& runs,
-                                          size_t output) {
-  auto expected = std::make_shared<format::ExpectedT>();
-  const std::span<double> wide = runs[0][output].elements<double>();
-  expected->values.assign(wide.begin(), wide.end());
-  std::vector<std::span<float>> noisy;
-  for (size_t run = 1; run < runs.size(); ++run) {
-    noisy.push_back(runs[run][output].elements<float>());
-  }
-
-  for (size_t i = 0; i < wide.size(); ++i) {
-    const float value = expected->values[i];
-    const auto is_comparable = [&](std::span<float> other) {
-      return same_special(other[i], value) || (std::isfinite(other[i]) && std::isfinite(value));
-    };
-    if (!std::ranges::all_of(noisy, is_comparable)) {
-      expected->unjudged.push_back(static_cast<int64_t>(i));
+/// Relative to an output's norm. A 16-bit float anywhere can round the other way in any run.
+double least_noise(const Graph& model) {
+  double noise = 0x1p-53;
+  for (const Graph* graph : graphs_in(model)) {
+    for (ValueId value = 0; value < graph->size(); ++value) {
+      const Node& node = (*graph)[value];
+      if (!node.applies(Function::cast) || graph->is_constant(value)) continue;
+      if (node.type.dtype == DType::float16) noise = std::max(noise, 0x1p-13);
+      if (node.type.dtype == DType::bfloat16) noise = std::max(noise, 0x1p-10);
     }
   }
-  double noise = 0x1p-24 * norm_of(*expected) + std::numeric_limits<float>::min();
-  for (const std::span<float> other : noisy) {
-    noise = std::max(noise, distance_from(*expected, other));
+  return noise;
+}
+
+struct Runs {
+  Run wide;
+  std::vector<Run> noisy;
+  std::vector<Run> shaken;
+};
+
+std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, size_t output,
+                                          double least) {
+  const TensorType& type = model[model.outputs()[output].value].type;
+  const Tensor right = reference::cast(runs.wide[output], type.dtype);
+  auto expected = std::make_shared<format::ExpectedT>();
+  if (type.dtype == DType::float32) {
+    expected->values.assign(right.elements<float>().begin(), right.elements<float>().end());
+  } else {
+    expected->bytes = format::to_vector(right.bytes());
   }
-  expected->allowance = allowed_noises * noise;
+
+  std::vector<bool> is_unjudged(right.size());
+  double noise = 0;
+  for (const std::vector<Run>* others : {&runs.noisy, &runs.shaken}) {
+    for (const Run& run : *others) {
+      std::vector<double> gaps = gaps_between(right, run[output]);
+      for (size_t i = 0; i < gaps.size(); ++i) {
+        if (std::isinf(gaps[i]) || (gaps[i] > 0 && !is_float(type.dtype))) is_unjudged[i] = true;
+        if (std::isinf(gaps[i])) gaps[i] = 0;
+      }
+      const double weight =
+          others == &runs.noisy && is_float(type.dtype) ? 1 : allowed_shakes / allowed_noises;
+      noise = std::max(noise, weight * length_of(gaps));
+    }
+  }
+  for (size_t i = 0; i < is_unjudged.size(); ++i) {
+    if (is_unjudged[i]) expected->unjudged.push_back(static_cast<int64_t>(i));
+  }
+  if (is_float(type.dtype)) {
+    noise = std::max(noise, std::max(least, type.dtype == DType::float64 ? 0 : 0x1p-24) *
+                                norm_of(*expected, type));
+  } else if (expected->unjudged.size() < 4) {
+    noise = 0;  // the few that can flip are known, and the rest must be exact
+  }
+
+  expected->allowance = allowed_noises * (noise + std::numeric_limits<float>::min());
   return expected;
+}
+
+std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Run& inputs, int64_t trips) {
+  Runs runs;
+  // A disturbance may push an index out of range, and such a run says nothing.
+  const auto disturbed = [&](const reference::Interception& disturb) -> std::optional<Run> {
+    try {
+      return bounded_run(model, inputs, Mode::drifting, trips, disturb);
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  };
+  const auto add_runs = [&](std::vector<Run>& list, size_t first, size_t end, auto disturbance) {
+    std::vector<std::optional<Run>> made(end - first);
+    const size_t wide = first == 1 ? 1 : 0;
+    parallel_for(wide + made.size(), [&](size_t i) {
+      if (i < wide) runs.wide = bounded_run(model, inputs, Mode::wide, trips, nullptr);
+      if (i >= wide) made[i - wide] = disturbed(disturbance(first + i - wide));
+    });
+    for (const std::optional<Run>& run : made) {
+      if (run) list.push_back(*run);
+    }
+  };
+  const bool is_cheap = work_of(model) < cheap_work;
+  add_runs(runs.noisy, 1, 2, jitter);
+  if (is_cheap || runs.noisy.empty() ||
+      !std::ranges::equal(runs.wide, runs.noisy[0], shares_error_widely)) {
+    add_runs(runs.noisy, 2, 1 + most_noisy_runs, jitter);
+  }
+  if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
+  auto answer = std::make_shared<format::AnswerT>();
+  answer->may_not_end = !open_bodies(model).empty();
+  const std::vector<bool> is_noisy = noisy_values(model);
+  const double least = least_noise(model);
+  for (const auto& [name, value] : model.outputs()) {
+    answer->outputs.push_back(expect(model, runs, answer->outputs.size(), least));
+    answer->outputs.back()->is_exact = !is_noisy[value] || element_count(model[value].shape()) == 0;
+  }
+  return answer;
 }
 
 }  // namespace
 
-double distance_from(const format::ExpectedT& expected, std::span<const float> actual) {
-  ensure(actual.size() == expected.values.size(), "an output has the size of its answer");
-  double squares = 0;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    if (same_special(actual[i], expected.values[i]) ||
-        std::ranges::binary_search(expected.unjudged, i)) {
-      continue;
-    }
-    const double gap = double{actual[i]} - expected.values[i];
-    squares += std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap * gap;
-  }
-  return std::sqrt(squares);
+double distance_from(const format::ExpectedT& expected, const Tensor& actual) {
+  std::vector<double> gaps = gaps_between(values_of(expected, actual.type()), actual);
+  for (const int64_t position : expected.unjudged) gaps.at(position) = 0;
+  return length_of(gaps);
 }
 
-double norm_of(const format::ExpectedT& expected) {
-  double squares = 0;
-  for (const double value : expected.values) squares += std::isfinite(value) ? value * value : 0;
-  return std::sqrt(squares);
+double norm_of(const format::ExpectedT& expected, const TensorType& type) {
+  const Tensor values = reference::cast(values_of(expected, type), DType::float64);
+  std::vector<double> finite;
+  std::ranges::copy_if(values.elements<double>(), std::back_inserter(finite),
+                       [](double x) { return std::isfinite(x); });
+  return length_of(finite);
 }
 
-std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
-                                                  const std::vector<Tensor>& inputs) {
-  double work = 0;
-  for (const Node& node : model.nodes()) {
-    work += static_cast<double>(element_count(node.shape()) *
-                                (element_count(reduced_extents(node)) + 32));
-  }
-  std::vector<std::vector<Tensor>> runs;
-  const auto run_up_to = [&](size_t count) {
-    const size_t first = runs.size();
-    runs.resize(count);
-    parallel_for(count - first, [&](size_t i) {
-      runs[first + i] = first + i == 0 ? reference::evaluate(model, inputs, Mode::wide)
-                                       : noisy_run(model, inputs, first + i);
-    });
-  };
-  run_up_to(2);
-  if (work < cheap_work || !std::ranges::equal(runs[0], runs[1], shares_error_widely)) {
-    run_up_to(1 + most_noisy_runs);
-  }
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {
+  auto answer = answer_to(model, inputs, std::numeric_limits<int64_t>::max());
+  answer->ranges = ranges_to_try(model).front();
+  return answer;
+}
+
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& model) {
   auto answer = std::make_shared<format::AnswerT>();
-  for (size_t output = 0; output < model.outputs().size(); ++output) {
-    answer->outputs.push_back(expect(runs, output));
+  for (const Ranges& ranges : ranges_to_try(model)) {
+    try {
+      answer = answer_to(model, generated_inputs(input_signature(model), ranges), most_open_trips);
+    } catch (const InputError& refusal) {
+      answer->refusal = refusal.what();
+    }
+    answer->ranges = ranges;
+    if (answer->refusal.empty()) break;
   }
   return answer;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "graph/graph.h"
@@ -10,14 +9,18 @@
 
 namespace veritune {
 
-/// The wide reference's outputs, each with the distance that the model's own noise allows.
+/// The wide reference's outputs, each with the distance that the model's own noise allows. Throws
+/// InputError if the model does not take these inputs.
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
                                                   const std::vector<Tensor>& inputs);
 
-/// The L2 distance over the judged elements; infinite if they differ in a NaN or an infinity.
-double distance_from(const format::ExpectedT& expected, std::span<const float> actual);
+/// The same for the first generated inputs that the model takes, or else a refusal.
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& model);
 
-/// The L2 norm of the finite elements.
-double norm_of(const format::ExpectedT& expected);
+/// The L2 distance over the judged elements; infinite if they differ in a NaN or an infinity.
+double distance_from(const format::ExpectedT& expected, const Tensor& actual);
+
+/// The L2 norm of the finite elements of an output of that type.
+double norm_of(const format::ExpectedT& expected, const TensorType& type);
 
 }  // namespace veritune

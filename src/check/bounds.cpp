@@ -4,46 +4,33 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 
+#include "check/bounded.h"
+#include "graph/traits.h"
 #include "reference/elementwise.h"
-#include "reference/indexing.h"
 #include "reference/reference.h"
 
 namespace veritune {
-namespace {
+namespace bounds {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double unit_roundoff = 0x1p-24;
-constexpr double largest = std::numeric_limits<float>::max();
-/// Allows for a device that flushes subnormal results.
-constexpr double smallest_normal = std::numeric_limits<float>::min();
-
-std::span<double> elements(const Tensor& tensor) {
-  return tensor.elements<double>();
+Precision precision_of(DType dtype) {
+  using Single = std::numeric_limits<float>;
+  using Double = std::numeric_limits<double>;
+  return dtype == DType::float64 ? Precision{0x1p-51, Double::max(), Double::min()}
+                                 : Precision{0x1p-24, Single::max(), Single::min()};
 }
 
 Tensor evaluate(const Node& node, const std::vector<Tensor>& operands) {
   return reference::evaluate_node(node, operands, reference::Mode::wide);
 }
 
-template <class Pick>
-std::vector<Tensor> each(std::span<const Bounded> operands, Pick pick) {
-  std::vector<Tensor> tensors;
-  for (const Bounded& operand : operands) tensors.push_back(pick(operand));
-  return tensors;
+Tensor combine(Function function, const Tensor& left, const Tensor& right) {
+  return reference::apply(function, std::array{left, right}, left.shape());
 }
 
 Tensor error_of(const Bounded& operand) {
-  return operand.error ? *operand.error : Tensor::filled(operand.value.type(), 0);
-}
-
-Tensor magnitude_of(const Bounded& operand) {
-  return reference::apply(Function::abs, std::array{operand.value}, operand.value.shape());
-}
-
-Tensor combine(Function function, const Tensor& left, const Tensor& right) {
-  return reference::apply(function, std::array{left, right}, left.shape());
+  return operand.error ? *operand.error
+                       : Tensor::filled({DType::float64, operand.value.shape()}, 0);
 }
 
 bool all_exact(std::span<const Bounded> operands) {
@@ -53,6 +40,31 @@ bool all_exact(std::span<const Bounded> operands) {
 Bounded with_error(const Tensor& value, const Tensor& error) {
   const bool is_exact = std::ranges::all_of(elements(error), [](double x) { return x == 0; });
   return {value, is_exact ? std::nullopt : std::optional(error)};
+}
+
+namespace {
+
+/// A scatter's indices stay as they are, here and in `at_most`.
+Tensor magnitude_of(const Bounded& operand) {
+  if (!is_continuous(operand.value)) return operand.value;
+  return reference::apply(Function::abs, std::array{operand.value}, operand.value.shape());
+}
+
+Tensor at_most(const Bounded& operand) {
+  const Tensor magnitude = magnitude_of(operand);
+  return operand.error ? combine(Function::add, magnitude, *operand.error) : magnitude;
+}
+
+bool has_unjudged(std::span<const Bounded> operands) {
+  return std::ranges::any_of(operands,
+                             [](const Bounded& x) { return x.error && !all_finite(*x.error); });
+}
+
+/// The most that any element combines.
+double term_count(const Node& node, std::span<const Bounded> operands) {
+  const std::optional<size_t> axis = swept_axis(node);
+  return static_cast<double>(axis ? operands.back().value.shape()[*axis] + 1
+                                  : element_count(reduced_extents(node)));
 }
 
 /// Over the finite elements.
@@ -81,28 +93,32 @@ Range range_of(const Tensor& tensor) {
           std::ldexp(1.0, std::min(static_cast<int>(lowest_bit) - 1075, 128)), (signs & sign) != 0};
 }
 
+Range range_of_terms(const Node& node, std::span<const Bounded> operands) {
+  const Range first = range_of(operands.front().value);
+  if (operands.size() == 1) return first;
+  const Range last = range_of(operands.back().value);
+  const bool has_negative = first.has_negative || last.has_negative;
+  if (node.is<Contraction>()) {
+    return {first.magnitude * last.magnitude, first.quantum * last.quantum, has_negative};
+  }
+  return {std::max(first.magnitude, last.magnitude), std::min(first.quantum, last.quantum),
+          has_negative};
+}
+
 /// A sum cannot round if its terms are multiples of one quantum and their magnitudes add up to at
 /// most 2^24 of those: every partial sum, in any order, is then a float32.
 Bounded bound_sum(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
-  const auto terms = static_cast<double>(element_count(reduced_extents(node)));
-  Range term{1, 1, false};
-  for (const Bounded& operand : operands) {
-    const Range own = range_of(operand.value);
-    term = {term.magnitude * own.magnitude, term.quantum * own.quantum,
-            term.has_negative || own.has_negative};
-  }
+  const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
+  const double terms = term_count(node, operands);
+  const Range term = range_of_terms(node, operands);
   const bool can_be_exact = all_exact(operands) && term.quantum >= smallest_normal;
-  const double exact_up_to = can_be_exact ? std::min(term.quantum / unit_roundoff, largest) : -1;
+  const double exact_up_to = can_be_exact ? std::min(term.quantum / roundoff, largest) : -1;
   if (terms * term.magnitude <= exact_up_to) return {value, std::nullopt};
 
   const Tensor mass = term.has_negative ? evaluate(node, each(operands, magnitude_of)) : value;
-  const auto at_most = [](const Bounded& x) {
-    return combine(Function::add, magnitude_of(x), error_of(x));
-  };
   const Tensor most = all_exact(operands) ? mass : evaluate(node, each(operands, at_most));
-  const double growth = std::expm1((terms + 1) * unit_roundoff);
-  const bool inputs_are_unjudged = std::ranges::any_of(
-      operands, [](const Bounded& x) { return x.error && !all_finite(*x.error); });
+  const double growth = std::expm1((terms + 1) * roundoff);
+  const bool inputs_are_unjudged = has_unjudged(operands);
 
   const Tensor error(value.type());
   const std::span<double> values = elements(value), masses = elements(mass), mosts = elements(most),
@@ -120,95 +136,51 @@ Bounded bound_sum(const Node& node, std::span<const Bounded> operands, const Ten
   return with_error(value, error);
 }
 
-/// Every function is monotonic in each operand, or has a kink that no corner misses, except a
-/// division through zero. So the extremes lie at the corners of the operands' intervals.
-Tensor propagated_error(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
-  Tensor error = Tensor::filled(value.type(), 0);
-  const std::span<double> values = elements(value), errors = elements(error);
-  for (unsigned corner = 0; corner < 1U << operands.size(); ++corner) {
-    std::vector<Tensor> moved;
-    bool is_new = !all_exact(operands);
-    for (const Bounded& operand : operands) {
-      const bool upwards = ((corner >> moved.size()) & 1) != 0;
-      is_new = is_new && (operand.error || !upwards);
-      moved.push_back(operand.error && is_new ? combine(upwards ? Function::add : Function::sub,
-                                                        operand.value, *operand.error)
-                                              : operand.value);
-    }
-    if (!is_new) continue;
-    const Tensor reached = evaluate(node, moved);
-    const std::span<double> others = elements(reached);
-    for (size_t i = 0; i < errors.size(); ++i) {
-      if (others[i] == values[i] || (std::isnan(others[i]) && std::isnan(values[i]))) continue;
-      const double distance = std::abs(others[i] - values[i]);
-      errors[i] = std::isnan(distance) ? infinity : std::max(errors[i], distance);
-    }
-  }
-
-  for (size_t position = 0; position < operands.size(); ++position) {
-    const bool divides = position == 1 && node.applies(Function::div);
-    if (!operands[position].error && !divides) continue;
-    const Tensor own = reference::broadcast(operands[position].value, value.shape());
-    const Tensor own_error = reference::broadcast(error_of(operands[position]), value.shape());
-    const std::span<double> owns = elements(own), own_errors = elements(own_error);
-    for (size_t i = 0; i < errors.size(); ++i) {
-      if (std::isinf(own_errors[i]) || (divides && std::abs(owns[i]) <= own_errors[i])) {
-        errors[i] = infinity;
-      }
-    }
-  }
-  return error;
-}
-
-/// The most that a function's own rounding adds, in units of roundoff (half an ULP at worst).
-double roundoffs_of(Function function, const Accuracy& accuracy) {
-  switch (function) {
-    case Function::add:
-    case Function::sub:
-    case Function::mul: return 1;
-    case Function::div: return accuracy.rounds_division ? 1 : 5;
-    case Function::sqrt: return accuracy.rounds_division ? 1 : 6;
-    case Function::exp: return 4;
-    default: return 0;
-  }
-}
-
-bool is_float32(double value) {
-  return std::abs(value) <= largest && static_cast<float>(value) == value;
-}
-
-Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, const Tensor& value,
-                          const Accuracy& accuracy) {
-  const double roundoffs = roundoffs_of(node.as<Elementwise>()->function, accuracy);
-  const bool rounds_correctly = roundoffs <= 1;
-  const std::span<double> values = elements(value);
-  if (all_exact(operands) && !node.applies(Function::div) && rounds_correctly &&
-      (roundoffs == 0 || std::ranges::all_of(values, is_float32))) {
-    return {value, std::nullopt};
-  }
-  const Tensor error = propagated_error(node, operands, value);
-  const std::span<double> errors = elements(error);
-  for (size_t i = 0; roundoffs > 0 && i < errors.size(); ++i) {
-    // Of the exponentials, only that of zero is exact.
-    const bool is_exact =
-        errors[i] == 0 &&
-        (rounds_correctly ? is_float32(values[i]) : values[i] == 1 && node.applies(Function::exp));
-    if (is_exact || !std::isfinite(values[i])) continue;
-    const double size = std::abs(values[i]);
-    errors[i] += roundoffs * unit_roundoff * (size + errors[i]) + smallest_normal;
-    if (size - errors[i] > largest * (1 + 2 * unit_roundoff)) {
-      values[i] = std::copysign(infinity, values[i]);
-      errors[i] = 0;
-    } else if (size + errors[i] > largest) {
-      errors[i] = infinity;
-    }
+/// The bound is relative, and holds where no order of the factors can overflow or underflow.
+Bounded bound_product(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
+  const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
+  const auto extreme_product = [&](Function side) {
+    return evaluate(node, each(operands, [&](const Bounded& x) {
+                      if (!is_continuous(x.value)) return x.value;
+                      return combine(side, side == Function::max ? at_most(x) : magnitude_of(x),
+                                     Tensor::of<double>({}, {1}));
+                    }));
+  };
+  const Tensor highest = extreme_product(Function::max);
+  const Tensor lowest = extreme_product(Function::min);
+  const Tensor most = evaluate(node, each(operands, at_most));
+  const double growth = std::expm1(term_count(node, operands) * roundoff);
+  const Tensor error(value.type());
+  const std::span<double> values = elements(value), mosts = elements(most),
+                          errors = elements(error);
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const double high = elements(highest)[i] * (1 + growth);
+    const double underflow =
+        elements(lowest)[i] > 2 * smallest_normal ? 0 : 4 * smallest_normal * high;
+    errors[i] =
+        high <= largest ? mosts[i] * (1 + growth) - std::abs(values[i]) + underflow : infinity;
+    if (std::isnan(high) && all_exact(operands)) errors[i] = 0;
   }
   return with_error(value, error);
 }
 
+/// It picks elements, or combines integers, and is off by no more than any term could be.
+Tensor picked_error(Node picker, std::span<const Bounded> operands, const Tensor& value) {
+  picker.type.dtype = DType::float64;
+  if (auto* view = std::get_if<View>(&picker.operation)) view->fill = 0;
+  if (auto* extreme = std::get_if<Reduce>(&picker.operation)) extreme->combiner = Function::max;
+  if (!picker.is<View>() && !picker.is<Reduce>()) {
+    return Tensor::filled({DType::float64, value.shape()}, infinity);
+  }
+  return combine(Function::max, evaluate(picker, each(operands, error_of)),
+                 Tensor::of<double>({}, {0}));
+}
+
 /// A subnormal, even one that is a constant, may count as zero.
 Bounded allow_flushing(const Bounded& exact) {
-  const auto is_subnormal = [](double x) { return x != 0 && std::abs(x) < smallest_normal; };
+  const auto is_subnormal = [](double x) {
+    return x != 0 && std::abs(x) < std::numeric_limits<float>::min();
+  };
   const std::span<double> values = elements(exact.value);
   if (std::ranges::none_of(values, is_subnormal)) return exact;
   const Tensor error(exact.value.type());
@@ -220,29 +192,26 @@ Bounded allow_flushing(const Bounded& exact) {
 }
 
 Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
-  if (node.applies(Function::cast)) return operands[0];
-  const Tensor value = evaluate(node, each(operands, [](const Bounded& x) { return x.value; }));
+  const Tensor value =
+      reference::held_in(reference::Mode::wide,
+                         evaluate(node, each(operands, [](const Bounded& x) { return x.value; })));
   if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, accuracy);
-  const auto* reduce = node.as<Reduce>();
-  if (node.is<Contraction>() || (reduce != nullptr && reduce->combiner == Function::add)) {
-    return bound_sum(node, operands, value);
+  if (accumulates(node)) {
+    return combiner_of(node) == Function::add ? bound_sum(node, operands, value)
+                                              : bound_product(node, operands, value);
   }
   if (all_exact(operands)) return {value, std::nullopt};
-
-  // What is left picks elements, and is off by no more than any that it could have picked.
-  Node picker = node;
-  if (auto* view = std::get_if<View>(&picker.operation)) view->fill = 0;
-  if (auto* extreme = std::get_if<Reduce>(&picker.operation)) extreme->combiner = Function::max;
-  const Tensor picked = evaluate(picker, each(operands, error_of));
-  return {value, combine(Function::max, picked, Tensor::of<double>({}, {0}))};
+  return {value, picked_error(node, operands, value)};
 }
 
 }  // namespace
+}  // namespace bounds
 
 Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands,
                          const Accuracy& accuracy) {
-  const Bounded bounded = bound_node(node, operands, accuracy);
-  return accuracy.keeps_subnormals ? bounded : allow_flushing(bounded);
+  const Bounded bounded = bounds::bound_node(node, operands, accuracy);
+  const bool flushes = !accuracy.keeps_subnormals && node.type.dtype == DType::float32;
+  return flushes ? bounds::allow_flushing(bounded) : bounded;
 }
 
 }  // namespace veritune

@@ -1,5 +1,5 @@
-// Evaluates a kernel in float64, and bounds how far a right float32 result can be from that,
-// whatever its order of summation and its use of FMA. Where no step can round, the bound is zero.
+// Evaluates a kernel in float64, and bounds how far a right result can be from that, whatever its
+// order of summation and its use of FMA. Where no step can round, the bound is zero.
 #pragma once
 
 #include <optional>
@@ -11,12 +11,13 @@
 namespace veritune {
 
 struct Bounded {
-  Tensor value;
-  /// For each element; infinite where anything goes. Absent if all are zero.
+  Tensor value;  ///< as the wide reference holds it
+  /// In float64, for each element; infinite where anything goes. Absent if all are zero. Integers
+  /// and 16-bit floats have no error in between.
   std::optional<Tensor> error;
 };
 
-/// One float32 node other than an Input.
+/// One node of a kernel, other than an Input.
 Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands,
                          const Accuracy& accuracy = {});
 

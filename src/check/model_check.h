@@ -8,20 +8,16 @@
 #include <vector>
 
 #include "check/answer.h"
+#include "check/inputs.h"
 #include "device/agent.h"
 #include "runtime/module.h"
 
 namespace veritune {
 
-/// The inputs that the check uses unless it is given others. Artifacts store the answer to them,
-/// so they belong to the format.
-std::vector<Tensor> generated_inputs(const Signature& inputs);
-NamedTensors generated_inputs_by_name(const Signature& inputs);
-
 struct ModelVerdict {
   enum class Status : uint8_t {
     passed,
-    inconclusive,  ///< the outputs agree, but hardly depend on the inputs
+    inconclusive,  ///< the outputs agree but hardly depend on the inputs, or no input was valid
     failed,
   };
 
@@ -34,8 +30,8 @@ struct ModelVerdict {
 
 std::string_view name_of(ModelVerdict::Status status);
 
-ModelVerdict check_model(Agent& agent, const Artifact& artifact, const std::vector<Tensor>& inputs,
-                         const format::AnswerT& answer);
+ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& artifact,
+                         const std::vector<Tensor>& inputs, const format::AnswerT& answer);
 
 /// One run in this process, on the generated inputs, against the answer that the artifact carries.
 ModelVerdict check_module(const Module& module);

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <set>
+
+#include "graph/traits.h"
 
 namespace veritune {
 namespace {
@@ -21,12 +24,29 @@ constexpr int ample_bits = 18;
 constexpr int linear_gain = 28;
 
 bool picks_extreme(const Node& node) {
-  return node.is<Reduce>() && node.as<Reduce>()->combiner != Function::add;
+  return node.is<Reduce>() &&
+         (combiner_of(node) == Function::max || combiner_of(node) == Function::min);
 }
 
 bool rounds(const Node& node) {
+  return node.is<Elementwise>() && (node.applies(Function::mul) || is_inexact(node));
+}
+
+/// Whether it does more than the arithmetic and the clamps of float32, which the other probes
+/// cover.
+bool has_special_cases(const Node& node) {
+  const auto* each = node.as<Elementwise>();
+  constexpr std::array plain{Function::add,  Function::sub, Function::mul, Function::div,
+                             Function::max,  Function::min, Function::neg, Function::abs,
+                             Function::sqrt, Function::exp};
+  return node.type.dtype != DType::float32 ||
+         (each != nullptr && std::ranges::count(plain, each->function) == 0);
+}
+
+/// Whether its operand has to be small, or positive, for its result to say anything.
+bool has_narrow_domain(const Node& node) {
   return std::ranges::any_of(
-      std::array{Function::mul, Function::div, Function::sqrt, Function::exp},
+      std::array{Function::log, Function::log1p, Function::atan, Function::tanh, Function::erf},
       [&](Function function) { return node.applies(function); });
 }
 
@@ -35,7 +55,9 @@ std::set<ValueId> factor_arguments(const Graph& graph) {
   std::set<ValueId> factors;
   for (const Node& node : graph.nodes()) {
     for (const ValueId operand : node.operands) {
-      if (node.is<Contraction>() && graph[operand].is<Input>()) factors.insert(operand);
+      if (node.is<Contraction>() && accumulates(node) && graph[operand].is<Input>()) {
+        factors.insert(operand);
+      }
     }
   }
   return factors;
@@ -84,7 +106,7 @@ std::string name_of(const ProbePlan& plan) {
   // In the order of the enumeration.
   constexpr std::array names{"dense", "swinging", "wide",   "covering", "full-width",
                              "flat",  "flat",     "needle", "negative", "large-mean",
-                             "huge",  "masked",   "NaN"};
+                             "huge",  "masked",   "NaN",    "wild"};
   return names[static_cast<size_t>(plan.style)];
 }
 
@@ -109,7 +131,8 @@ Covering covering_of(const Graph& graph) {
 
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
-  const bool multiplies = has([](const Node& node) { return node.is<Contraction>(); });
+  const bool multiplies =
+      has([](const Node& node) { return node.is<Contraction>() && accumulates(node); });
   const bool sums_results = has([&](const Node& node) {
     return node.is<Reduce>() && !picks_extreme(node) && !graph[node.operands[0]].is<Input>();
   });
@@ -128,7 +151,14 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
     plans.push_back({.style = dense, .gain = linear_gain});
     add_covering(graph, linear_gain, plans);
   }
-  add(multiplies ? optional : plans, {full, nan});
+  // Filling a large table takes long, and the few rows that a gather reads add little each time.
+  add(multiplies || has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {full, nan});
+  if (has(has_narrow_domain) && !multiplies) {
+    plans.insert(plans.end(), {{dense, 0, -2}, {swinging, 0, -5}});
+  }
+  if (has(has_special_cases) && !has(accumulates)) {
+    add(has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {wild, wild});
+  }
   if (sums_results && has(rounds)) add(plans, {zeros, fours});
   if (has(picks_extreme)) add(plans, {negative});
   if (has(picks_extreme) && exponentiates) add(plans, {large_mean, huge, masked});

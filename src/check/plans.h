@@ -23,6 +23,7 @@ enum class ProbeStyle : uint8_t {
   huge,        ///< both
   masked,      ///< half of the elements are -1e9
   nan,         ///< a few of the elements are NaN
+  wild,        ///< numbers of every size, the dtypes' limits, ties, and indices out of range
 };
 
 struct ProbePlan {

@@ -9,6 +9,7 @@
 #include "check/bounds.h"
 #include "check/recipes.h"
 #include "reference/elementwise.h"
+#include "reference/reference.h"
 
 namespace veritune {
 namespace {
@@ -26,6 +27,7 @@ void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bou
                         Hidden& hidden) {
   const Node& node = graph[value];
   if (!node.applies(Function::max) && !node.applies(Function::min)) return;
+  if (!is_float(node.type.dtype)) return;
   const size_t free = scalar_of(graph[node.operands[0]]) ? 1 : 0;
   if (!scalar_of(graph[node.operands[1 - free]])) return;
   const std::span<double> before = known[node.operands[free]].value.elements<double>();
@@ -34,16 +36,18 @@ void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bou
   for (size_t i = 0; i < flags.size(); ++i) flags[i] &= before[i] != after[i] ? 1 : 0;
 }
 
-void set_answer(protocol::ProbeT& probe, const Bounded& result) {
-  const std::span<double> values = result.value.elements<double>();
-  probe.expected.assign(values.begin(), values.end());
+void set_answer(protocol::ProbeT& probe, const Bounded& result, DType dtype) {
+  const Tensor expected = reference::cast(result.value, dtype);
+  probe.expected = format::to_vector(expected.bytes());
   if (!result.error) return;
   const std::span<double> errors = result.error->elements<double>();
-  probe.tolerances.resize(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const double shift = std::isfinite(values[i]) ? std::abs(values[i] - probe.expected[i]) : 0;
-    // The factor keeps the conversion from rounding the bound down.
-    probe.tolerances[i] = static_cast<float>((errors[i] + shift) * (1 + 0x1p-22));
+  const double* wide = dtype == DType::float32 ? result.value.elements<double>().data() : nullptr;
+  probe.tolerances.resize(errors.size());
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const bool rounds = wide != nullptr && std::isfinite(wide[i]);
+    const double bound = errors[i] + (rounds ? std::abs(wide[i] - static_cast<float>(wide[i])) : 0);
+    // The conversion must not round the bound down.
+    probe.tolerances[i] = bound == 0 ? 0 : static_cast<float>(bound * (1 + 0x1p-22) + 0x1p-149);
   }
 }
 
@@ -61,9 +65,12 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
       const probe::Recipe& recipe = recipes[made->recipes.size()];
       made->recipes.push_back(protocol::from_recipe(recipe));
       const Tensor data(node.type);
-      probe::generate(recipe, data.size(), probe::Packing::none(data.size()),
-                      data.elements<float>());
-      known[value].value = reference::cast(data, DType::float64);
+      probe::generate(recipe, data.dtype(), data.size(), probe::Packing::none(data.size()),
+                      data.bytes());
+      // Of a table, only what is gathered needs widening.
+      const bool is_table =
+          std::ranges::all_of(users[value], [&](ValueId user) { return graph[user].is<Gather>(); });
+      known[value].value = is_table ? data : reference::held_in(reference::Mode::wide, data);
       continue;
     }
     std::vector<Bounded> operands;
@@ -74,8 +81,19 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
       if (users[operand].back() == value) known[operand] = {};
     }
   }
-  set_answer(*made, known[kernel.result()]);
+  set_answer(*made, known[kernel.result()], graph[kernel.result()].type.dtype);
   return made;
+}
+
+int64_t count_unjudged(const protocol::InstallT& contents) {
+  int64_t count = 0;
+  for (size_t i = 0; i < contents.probes[0]->tolerances.size(); ++i) {
+    const auto judges = [&](const auto& probe) {
+      return probe->tolerances.empty() || !std::isinf(probe->tolerances[i]);
+    };
+    count += std::ranges::any_of(contents.probes, judges) ? 0 : 1;
+  }
+  return count;
 }
 
 protocol::InstallT describe_buffers(const Kernel& kernel) {
@@ -85,7 +103,9 @@ protocol::InstallT describe_buffers(const Kernel& kernel) {
   contents.weights = kernel.weights;
   for (const ValueId input : kernel.graph.inputs()) {
     contents.sizes.push_back(element_count(kernel.graph[input].shape()));
+    contents.dtypes.push_back(static_cast<uint8_t>(kernel.graph[input].type.dtype));
   }
+  contents.dtypes.push_back(static_cast<uint8_t>(kernel.graph[kernel.result()].type.dtype));
   const Shape& shape = kernel.shape();
   const auto [own, outer] = std::ranges::mismatch(shape, kernel.enclosing);
   const bool is_slice = own != shape.end();
@@ -103,7 +123,7 @@ std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
       static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
   set->contents.probes.push_back(format::make<protocol::ProbeT>(
       "counting", std::vector(kernel.graph.inputs().size(), protocol::from_recipe({})),
-      std::vector(element_count(kernel.shape()), terms)));
+      format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes())));
   return set;
 }
 
@@ -140,6 +160,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
     if (futile > 0) probes.pop_back();
   }
   set->hidden = count_hidden(hidden);
+  set->unjudged = count_unjudged(set->contents);
   return set;
 }
 

@@ -22,6 +22,9 @@ struct ProbeSet {
   /// input opens, such as that of Relu(-Abs(x)).
   int64_t hidden = 0;
 
+  /// Elements of the result for which every probe has to accept anything.
+  int64_t unjudged = 0;
+
   size_t exact_count() const;
 };
 

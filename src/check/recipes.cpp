@@ -8,6 +8,8 @@
 #include <random>
 #include <utility>
 
+#include "graph/traits.h"
+
 namespace veritune {
 namespace {
 
@@ -80,6 +82,7 @@ class Planner {
                                         want.bits - growth, want.negative, want.density});
     } else if (!node.operands.empty()) {
       quantum = plan(node.operands[0], want);
+      for (const ValueId other : node.operands) plan(other, want);
     }
     return quanta_[value] = quantum;
   }
@@ -107,7 +110,8 @@ class Planner {
 
   int plan_argument(ValueId value, const Want& want) {
     if (plan_.style == ProbeStyle::covering) return plan_covering_argument(value, want);
-    const int bits = want.is_sparse() ? 0 : std::clamp(want.bits, 1, mantissa_bits - 1);
+    const int room = is_narrow(graph_[value].type.dtype) ? 8 : mantissa_bits - 1;
+    const int bits = want.is_sparse() ? 0 : std::clamp(want.bits, 1, room);
     const int32_t most = int32_t{1} << bits;
     probe::Recipe& recipe = recipes_[value];
     recipe.low = swings() || want.negative ? -most : 1;
@@ -174,10 +178,20 @@ class Planner {
   }
 
   int plan_elementwise(const Node& node, Want want) {
+    if (node.applies(Function::select)) {
+      const int quantum = std::min(plan(node.operands[1], want), plan(node.operands[2], want));
+      plan(node.operands[0], want);
+      return quantum;
+    }
+    // With few bits, ties are frequent.
+    if (is_discontinuous(graph_, node) && !is_narrow(node.type.dtype)) {
+      want = {open_top_, swings() ? 6 : 3};
+    }
     const auto [deep, shallow] = deeper_first(node);
     const std::optional<double> constant = scalar_of(graph_[shallow]);
     if (node.applies(Function::neg)) want.negative = !want.negative;
     if (node.applies(Function::exp) && !swings()) want.top = 0;
+    if (node.applies(Function::pow)) want = {2, swings() ? 2 : 12};
     if (node.applies(Function::mul) && !constant) return plan_multiplication(deep, shallow, want);
     if (node.applies(Function::mul) || node.applies(Function::div)) {
       if (constant && *constant < 0) want.negative = !want.negative;
@@ -215,6 +229,59 @@ class Planner {
   std::map<ValueId, probe::Recipe> recipes_;
 };
 
+/// The extent that an argument indexes, if it does.
+std::optional<int64_t> indexed_extent(const Graph& graph, ValueId input) {
+  for (const Node& node : graph.nodes()) {
+    const std::optional<size_t> axis =
+        node.is<Gather>() ? node.as<Gather>()->axis : swept_axis(node);
+    if (axis && node.operands.size() > 1 && node.operands[1] == input) {
+      return graph[node.operands[0]].shape()[*axis];
+    }
+  }
+  return std::nullopt;
+}
+
+/// Integers never round, so they need no plan: only variety.
+probe::Recipe integer_recipe(const Graph& graph, ValueId input, const ProbePlan& plan,
+                             uint64_t seed) {
+  const bool swings = plan.style == ProbeStyle::swinging;
+  if (graph[input].type.dtype == DType::boolean) {
+    constexpr std::array densities{0.5F, 0.5F, 0.03F, 0.97F};
+    const float beside_needles = plan.needles.value > 0 ? 0 : 1;
+    return {.density =
+                plan.style == ProbeStyle::needle ? beside_needles : densities[(seed - 1) % 4]};
+  }
+  if (const std::optional<int64_t> extent = indexed_extent(graph, input)) {
+    const auto last = static_cast<int32_t>(*extent - 1);
+    // Some lie just outside, where the code must read or write nothing.
+    const int32_t beyond = swings ? 2 + last / 16 : 0;
+    return {.low = -beyond,
+            .high = std::max(last + beyond, 1),
+            .density = 1 - 1 / static_cast<float>(*extent)};
+  }
+  if (plan.style == ProbeStyle::negative) return {.low = -100, .high = -1};
+  if (plan.style == ProbeStyle::full) return {.low = -(1 << 30), .high = 1 << 30, .odd = true};
+  if (swings) return {.low = -9, .high = 9, .density = 0.9F};
+  return {.low = 1, .high = 15};
+}
+
+/// A few factors are 3 or 5 and the rest -1, so that each counts and no product overflows.
+void suit_to_product(const Graph& graph, ValueId input, probe::Recipe& recipe) {
+  for (const Node& node : graph.nodes()) {
+    if (combiner_of(node) != Function::mul || std::ranges::count(node.operands, input) == 0) {
+      continue;
+    }
+    const std::optional<size_t> axis = swept_axis(node);
+    const int64_t terms =
+        axis ? graph[node.operands.back()].shape()[*axis] : element_count(reduced_extents(node));
+    recipe = {.low = 2,
+              .high = 5,
+              .density = std::min(6 / static_cast<float>(terms), 0.9F),
+              .background = -1,
+              .odd = true};
+  }
+}
+
 /// The styles for normalisations and maxima replace what an activation holds.
 void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
   constexpr int32_t full = int32_t{1} << mantissa_bits;
@@ -247,7 +314,13 @@ std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& p
   std::vector<probe::Recipe> recipes;
   for (const ValueId input : kernel.graph.inputs()) {
     probe::Recipe& recipe = recipes.emplace_back(planned[input]);
-    restyle(recipe, plan.style, kernel.is_weight(input));
+    if (is_float(kernel.graph[input].type.dtype)) {
+      restyle(recipe, plan.style, kernel.is_weight(input));
+      if (plan.style == ProbeStyle::dense) suit_to_product(kernel.graph, input, recipe);
+    } else {
+      recipe = integer_recipe(kernel.graph, input, plan, seed);
+    }
+    recipe.wild = plan.style == ProbeStyle::wild;
     recipe.seed = seeds();
     if (kernel.graph[input].shape() == kernel.graph[plan.subject].shape()) {
       recipe.needles = plan.needles;

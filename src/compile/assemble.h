@@ -2,16 +2,18 @@
 
 #include <memory>
 
-#include "compile/memory_plan.h"
 #include "compile/select.h"
-#include "runtime/artifact.h"
+#include "compile/weight_pool.h"
 
 namespace veritune {
 
-/// Packs the weights as each kernel's schedule wants them, and writes everything into an artifact.
+/// Plans the memory, lists the steps, and packs the weights as each kernel's schedule wants them.
 std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& selection,
-                                         const MemoryPlan& plan, const Machine& machine,
-                                         std::shared_ptr<format::AnswerT> answer);
+                                         const Machine& machine,
+                                         std::shared_ptr<format::AnswerT> answer, WeightPool& pool);
+
+/// A model with these ports, and nothing else yet.
+format::ModelT empty_model(const Graph& graph, const Machine& machine);
 
 /// The kernel that an artifact's entry was compiled from.
 Kernel kernel_of(const format::KernelT& stored);

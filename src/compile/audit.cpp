@@ -5,7 +5,6 @@
 
 #include "compile/assemble.h"
 #include "compile/miscompiles.h"
-
 #include "compile/relocation.h"
 #include "support/parallel.h"
 
@@ -57,8 +56,10 @@ Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
       std::ranges::any_of(result.kernels, stops_the_model)
           ? ModelVerdict{ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0,
                          "one of its kernels cannot run"}
-          : bench.check_model(*result.artifact,
-                              generated_inputs(format::to_signature(model.inputs)), *model.answer);
+          : bench.check_model(
+                result.artifact,
+                generated_inputs(format::to_signature(model.inputs), model.answer->ranges),
+                *model.answer);
   return result;
 }
 
@@ -77,8 +78,13 @@ Audit audit(const Graph& model, CompileOptions options, const std::optional<Name
   const Compiled compiled = compile(model, bench);
   Audit result{compiled.artifact, audit_kernels(bench, compiled.artifact->model()),
                compiled.verdict, compiled.reproducers};
+  const format::AnswerT& answer = *compiled.artifact->model().answer;
   if (inputs) {
-    result.model = bench.check_model(*compiled.artifact, given, *reference_answer(model, given));
+    result.model = bench.check_model(compiled.artifact, given, *reference_answer(model, given));
+    result.hazards = reference::find_hazards(model, given);
+  } else if (answer.refusal.empty()) {
+    result.hazards =
+        reference::find_hazards(model, generated_inputs(input_signature(model), answer.ranges));
   }
   return result;
 }

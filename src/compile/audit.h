@@ -7,6 +7,7 @@
 
 #include "check/verdict.h"
 #include "compile/compile.h"
+#include "reference/hazards.h"
 
 namespace veritune {
 
@@ -21,6 +22,7 @@ struct Audit {
   std::vector<KernelAudit> kernels;
   ModelVerdict model;
   std::vector<std::filesystem::path> reproducers = {};
+  std::vector<reference::Hazard> hazards = {};  ///< of a model, on the inputs that it was judged on
 
   /// Whether anything gave a wrong result, even if something else has replaced it.
   bool has_finding() const;

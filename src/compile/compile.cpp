@@ -40,22 +40,17 @@ Selection select_and_report(Workbench& bench, const std::vector<Region>& regions
   }
 }
 
-int64_t bank_size(const Machine& machine) {
-  return machine.accelerator ? machine.accelerator->largest_tensor()
-                             : std::numeric_limits<int64_t>::max();
-}
-
 }  // namespace
 
 Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewrites) {
   Graph graph = model;
   const auto run = [&](std::string_view name, Graph (*pass)(const Graph&)) {
-    graph = pass(graph);
+    graph = run_everywhere(pass, graph);
     if (options.after_pass) options.after_pass(name, graph);
   };
 
   run("fold_constants", fold_constants);
-  require_compilable(graph);
+
   if (rewrites == Rewrites::all) {
     // Simplifying first brings a grouped convolution's BatchNorm up against it.
     run("simplify", simplify);
@@ -86,14 +81,12 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     if (attempt == Attempt::checked_afresh && bench.rejections().size() == known_faults) continue;
     selection.is_stand_in = attempt == Attempt::on_host;
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
-    const MemoryPlan plan = plan_memory(graph, selection.calls, bank_size(own.machine()));
-    validate_memory_plan(graph, selection.calls, plan);
 
     // The answer comes from the model as imported, so it has been through none of the above.
     const auto answer = bench.answer(model);
-    const auto artifact = assemble(graph, selection, plan, own.machine(), answer);
-    const ModelVerdict verdict =
-        own.check_model(*artifact, generated_inputs(input_signature(model)), *answer);
+    const auto artifact = assemble(graph, selection, own.machine(), answer, bench.weights());
+    const ModelVerdict verdict = own.check_model(
+        artifact, generated_inputs(input_signature(model), answer->ranges), *answer);
     if (verdict.status != ModelVerdict::Status::failed) {
       report_fallbacks(*artifact, own.options().strict);
       if (verdict.status == ModelVerdict::Status::inconclusive) {

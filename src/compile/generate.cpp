@@ -5,22 +5,24 @@
 #include "loop/serialize.h"
 
 namespace veritune {
-namespace {
 
-std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing, int64_t size) {
-  if (!packing) return format::make<format::PackingT>(Shape{size}, Shape{1});
+std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing,
+                                            const TensorType& type) {
+  const auto width = static_cast<int64_t>(size_of(type.dtype));
+  if (!packing) {
+    return format::make<format::PackingT>(Shape{element_count(type.shape)}, Shape{1}, 0, width);
+  }
   Shape strides;
   for (size_t axis = 0; axis < packing->shape.size(); ++axis) {
     strides.push_back(packing->source.coefficient(axis));
   }
-  return format::make<format::PackingT>(packing->shape, strides, packing->source.constant());
+  return format::make<format::PackingT>(packing->shape, strides, packing->source.constant(), width);
 }
-
-}  // namespace
 
 Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine) {
   Code code = std::make_shared<format::CodeT>();
   code->tasks = lowered.function.task_count;
+  code->width = static_cast<int64_t>(size_of(kernel.graph[kernel.result()].type.dtype));
   if (machine.accelerator) {
     code->source = codegen::print_opencl(lowered.function);
     code->items = lowered.function.item_count;
@@ -30,8 +32,8 @@ Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machi
     code->scratch = serial.scratch_size;
   }
   for (const ValueId input : kernel.graph.inputs()) {
-    code->packings.push_back(to_format(lowered.packings[code->packings.size()],
-                                       element_count(kernel.graph[input].shape())));
+    code->packings.push_back(
+        to_format(lowered.packings[code->packings.size()], kernel.graph[input].type));
   }
   return code;
 }

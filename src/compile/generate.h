@@ -10,6 +10,10 @@ namespace veritune {
 
 using Code = std::shared_ptr<format::CodeT>;
 
+/// Without a packing, a tensor of that type lies as it is.
+std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing,
+                                            const TensorType& type);
+
 /// Source for the machine's accelerator if it has one, or else native code. It is not yet checked.
 Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine);
 

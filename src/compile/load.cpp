@@ -47,10 +47,12 @@ std::shared_ptr<const Artifact> checked_again(const std::shared_ptr<const Artifa
 }  // namespace
 
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options) {
+                                    const CompileOptions& options,
+                                    const std::shared_ptr<Workspace>& workspace) {
   report_fallbacks(*artifact, options.strict);
+  if (artifact->model().outputs.empty()) return std::make_shared<Module>(artifact, workspace);
   const CompileOptions own = options_for(artifact->model(), options, opencl::describe_devices);
-  if (artifact->model().accelerator.empty()) return std::make_shared<Module>(artifact, own.threads);
+  if (artifact->model().accelerator.empty()) return std::make_shared<Module>(artifact, workspace);
 
   const Accelerator device = pick_accelerator(opencl::describe_devices(), own.device);
   if (was_checked_on(artifact->model(), device)) {
@@ -58,7 +60,7 @@ std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
   } else {
     artifact = checked_again(artifact, device, own);
   }
-  auto module = std::make_shared<Module>(artifact, own.threads);
+  auto module = std::make_shared<Module>(artifact, workspace);
   const ModelVerdict verdict = check_module(*module);
   if (verdict.status == ModelVerdict::Status::failed) {
     refuse(device, "the whole model", verdict.detail);

@@ -13,6 +13,7 @@ namespace veritune {
 /// or driver its kernels are checked again, and on any it must first give its stored answer. Throws
 /// CheckError if it fails, or if the records say that it has.
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options = {});
+                                    const CompileOptions& options,
+                                    const std::shared_ptr<Workspace>& workspace);
 
 }  // namespace veritune

@@ -20,9 +20,11 @@ class Owners {
  public:
   explicit Owners(const Graph& graph) : graph_(graph) {
     for (ValueId value = 0; value < graph.size(); ++value) {
+      if (graph[value].is<Result>()) results_[graph[value].operands[0]].push_back(value);
       const auto* concat = graph[value].as<Concat>();
       if (concat == nullptr) continue;
-      const int64_t stride = dense_strides(graph[value].shape())[concat->axis];
+      const int64_t stride = dense_strides(graph[value].shape())[concat->axis] *
+                             static_cast<int64_t>(size_of(graph[value].type.dtype));
       int64_t offset = 0;
       for (const ValueId operand : graph[value].operands) {
         slices_[operand] = {value, offset};
@@ -36,8 +38,25 @@ class Owners {
     return slice != slices_.end() ? slice->second : Part{storage_of(graph_, value)};
   }
 
+  /// A loop writes its Results too.
+  std::vector<ValueId> written_by(const Call& call) const {
+    std::vector<ValueId> values{call.result};
+    if (results_.contains(call.result)) {
+      std::ranges::copy(results_.at(call.result), std::back_inserter(values));
+    }
+    return values;
+  }
+
+  std::vector<ValueId> touched_by(const Call& call) const {
+    std::vector<ValueId> values = written_by(call);
+    std::ranges::copy_if(call.arguments, std::back_inserter(values),
+                         [&](ValueId value) { return !graph_[value].is<Constant>(); });
+    return values;
+  }
+
  private:
   const Graph& graph_;
+  std::map<ValueId, std::vector<ValueId>> results_;
   std::map<ValueId, Part> slices_;
 };
 
@@ -74,14 +93,23 @@ int64_t place(std::vector<Tenant>& tenants, int64_t bank) {
   return arena;
 }
 
-std::vector<ValueId> values_of(const Graph& graph, const Call& call) {
-  std::vector<ValueId> values = call.arguments;
-  std::erase_if(values, [&](ValueId value) { return graph[value].is<Constant>(); });
-  values.push_back(call.result);
-  return values;
-}
-
 }  // namespace
+
+std::vector<Call> with_control(const Graph& graph, const std::vector<Call>& calls) {
+  std::vector<Call> all;
+  ValueId next = 0;
+  const auto add_control_before = [&](ValueId end) {
+    for (; next < end; ++next) {
+      if (graph[next].controls()) all.push_back({{}, graph[next].operands, next});
+    }
+  };
+  for (const Call& call : calls) {
+    add_control_before(call.result);
+    all.push_back(call);
+  }
+  add_control_before(graph.size());
+  return all;
+}
 
 MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64_t bank) {
   const Owners part_of(graph);
@@ -95,7 +123,7 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
 
   std::map<ValueId, Interval> lifetimes;
   for (int64_t step = 0; step < std::ssize(calls); ++step) {
-    for (const ValueId value : values_of(graph, calls[step])) {
+    for (const ValueId value : part_of.touched_by(calls[step])) {
       const ValueId owner = part_of(value).owner;
       if (!homes.contains(owner)) {
         lifetimes.emplace(owner, Interval{step, step}).first->second.high = step;
@@ -105,7 +133,7 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
   std::vector<Tenant> tenants;
   tenants.reserve(lifetimes.size());
   for (const auto& [owner, steps] : lifetimes) {
-    tenants.push_back({owner, round_up(element_count(graph[owner].shape()), cache_line), steps});
+    tenants.push_back({owner, round_up(graph[owner].type.byte_count(), 64), steps});
   }
 
   MemoryPlan plan{{}, place(tenants, bank)};
@@ -113,7 +141,7 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
     homes[tenant.owner] = {tenant.offset, 0, format::Space::arena};
   }
   for (const Call& call : calls) {
-    for (const ValueId value : values_of(graph, call)) {
+    for (const ValueId value : part_of.touched_by(call)) {
       const Part part = part_of(value);
       const Slot& home = homes.at(part.owner);
       plan.slots[value] = {home.offset() + part.offset, home.port(), home.space()};
@@ -127,7 +155,7 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
   struct Written {
     format::Space space;
     uint32_t port;
-    Interval elements;
+    Interval bytes;
     int64_t count = 0;
   };
   const Owners part_of(graph);
@@ -136,35 +164,38 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
     const Part part = part_of(value);
     const int64_t start = slot.offset() - part.offset;
     return Written{
-        slot.space(), slot.port(), {start, start + element_count(graph[part.owner].shape()) - 1}};
+        slot.space(), slot.port(), {start, start + graph[part.owner].type.byte_count() - 1}};
   };
   std::map<ValueId, Written> intact;
   const auto require_whole = [&](ValueId value) -> const Written& {
     const auto found = intact.find(part_of(value).owner);
-    ensure(found != intact.end() && found->second.count == found->second.elements.size(),
+    ensure(found != intact.end() && found->second.count == found->second.bytes.size(),
            "a tensor is whole when it is read");
     return found->second;
   };
 
   for (const Call& call : calls) {
-    const ValueId owner = part_of(call.result).owner;
-    const Written target = extent_of(call.result);
-    ensure(target.space == format::Space::output ||
-               (target.space == format::Space::arena && target.elements.within(plan.arena)),
-           "a result lies in an output or inside the arena");
-    std::erase_if(intact, [&](const auto& entry) {
-      const Written& other = entry.second;
-      return entry.first != owner && other.space == target.space && other.port == target.port &&
-             overlap(other.elements, target.elements);
-    });
+    for (const ValueId result : part_of.written_by(call)) {
+      const ValueId owner = part_of(result).owner;
+      const Written target = extent_of(result);
+      ensure(target.space == format::Space::output ||
+                 (target.space == format::Space::arena && target.bytes.within(plan.arena)),
+             "a result lies in an output or inside the arena");
+      std::erase_if(intact, [&](const auto& entry) {
+        const Written& other = entry.second;
+        return entry.first != owner && other.space == target.space && other.port == target.port &&
+               overlap(other.bytes, target.bytes);
+      });
+      intact.emplace(owner, target).first->second.count += graph[result].type.byte_count();
+    }
     for (const ValueId argument : call.arguments) {
       if (graph[storage_of(graph, argument)].operands.empty()) continue;  // an input or a constant
-      ensure(require_whole(argument).elements == extent_of(argument).elements,
+      ensure(require_whole(argument).bytes == extent_of(argument).bytes,
              "a tensor is read where it was written");
     }
-    intact.emplace(owner, target).first->second.count += element_count(graph[call.result].shape());
   }
   for (uint32_t port = 0; port < graph.outputs().size(); ++port) {
+    if (graph[graph.outputs()[port].value].type.byte_count() == 0) continue;
     const Written& output = require_whole(graph.outputs()[port].value);
     ensure(output.space == format::Space::output && output.port == port,
            "an output is in its place");

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "records/store.h"
-
 #include "support/clock.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -14,8 +13,7 @@ namespace veritune {
 namespace {
 
 std::filesystem::path root_for(const CompileOptions& options) {
-  return options.reproducers.value_or(
-      options.db.value_or(default_store_path()).replace_extension() += "-reproducers");
+  return options.reproducers.value_or(folder_beside(options.db, "reproducers"));
 }
 
 std::pair<Candidate, Verdict> try_out(Workbench& bench, const Specimen& specimen) {

@@ -29,6 +29,10 @@ struct CompileOptions {
   /// most.
   double shrink_seconds = 60;
 
+  /// A kernel with no record takes the tuned schedule of the nearest one that differs in extents
+  /// only.
+  bool borrows_schedules = false;
+
   /// These see the IR, and may change it: whatever they do is checked like everything else.
   /// The second is called from several threads.
   std::function<void(std::string_view pass, Graph&)> after_pass;

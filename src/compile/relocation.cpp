@@ -37,9 +37,7 @@ std::shared_ptr<const Artifact> labelled_for(const std::shared_ptr<const Artifac
   format::ModelT model = artifact->model();
   model.accelerator = device.name;
   model.driver = device.driver;
-  return std::make_shared<const Artifact>(
-      model, artifact->weights().size(),
-      [&](std::span<float> weights) { std::ranges::copy(artifact->weights(), weights.begin()); });
+  return std::make_shared<const Artifact>(model, artifact->weights());
 }
 
 }  // namespace veritune

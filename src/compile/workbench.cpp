@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/text.h"
-
+#include "compile/borrowing.h"
 #include "compile/peak.h"
+#include "compile/record_keys.h"
+#include "graph/text.h"
 #include "support/files.h"
-
 #include "support/log.h"
 #include "support/text.h"
-
-#include "compile/record_keys.h"
 
 namespace veritune {
 namespace {
@@ -30,12 +28,13 @@ const Machine& open_device(Agent& agent, const CompileOptions& options) {
 
 }  // namespace
 
-Workbench::Workbench(CompileOptions options)
+Workbench::Workbench(CompileOptions options, std::shared_ptr<WeightPool> weights)
     : options_(validated(std::move(options))),
       agent_(options_.threads),
       machine_(open_device(agent_, options_)),
       records_(options_.db, scope_of(machine_)),
-      checker_(agent_, PeakMeter(machine_), options_.time_limit) {}
+      checker_(agent_, PeakMeter(machine_), options_.time_limit),
+      weights_(std::move(weights)) {}
 
 Workbench& Workbench::host() {
   const std::scoped_lock lock(memory_mutex_);
@@ -60,8 +59,12 @@ Result Workbench::remembered(std::map<std::string, Result>& known, const std::st
 }
 
 Schedule Workbench::best_guess(const Kernel& kernel) {
-  return remembered(guesses_, digest_of(kernel),
-                    [&] { return Space(kernel, machine_).best_guess(); });
+  return remembered(guesses_, digest_of(kernel), [&] {
+    const Space space(kernel, machine_);
+    if (!options_.borrows_schedules) return space.best_guess();
+    const std::optional<Schedule> borrowed = borrow_schedule(kernel, space, records_.champions());
+    return borrowed ? *borrowed : space.best_guess();
+  });
 }
 
 Code Workbench::build(const Kernel& kernel, const Schedule& schedule) const {
@@ -77,6 +80,10 @@ std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
     if (set->hidden > 0) {
       warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
                        quote(describe(kernel)), set->hidden));
+    }
+    if (2 * set->unjudged > element_count(kernel.shape())) {
+      warn(fmt::format("in the kernel {}, rounding leaves {} elements open in every probe",
+                       quote(describe(kernel)), set->unjudged));
     }
     return set;
   });
@@ -153,13 +160,14 @@ std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
     if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
-    auto computed = reference_answer(model, generated_inputs(input_signature(model)));
+    auto computed = reference_answer(model);
     records_.set_answer(key, format::bytes_of(format::encode(*computed)));
     return computed;
   });
 }
 
-ModelVerdict Workbench::check_model(const Artifact& artifact, const std::vector<Tensor>& inputs,
+ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact,
+                                    const std::vector<Tensor>& inputs,
                                     const format::AnswerT& answer) {
   const std::scoped_lock lock(device_mutex_);
   return veritune::check_model(agent_, artifact, inputs, answer);

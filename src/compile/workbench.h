@@ -11,6 +11,7 @@
 #include "check/model_check.h"
 #include "compile/generate.h"
 #include "compile/options.h"
+#include "compile/weight_pool.h"
 #include "records/records.h"
 #include "schedule/space.h"
 
@@ -27,14 +28,17 @@ struct Rejection {
 /// each kernel so far. Threads may use it at once; they take turns on the device.
 class Workbench {
  public:
-  explicit Workbench(CompileOptions options);
+  explicit Workbench(CompileOptions options,
+                     std::shared_ptr<WeightPool> weights = std::make_shared<WeightPool>());
 
   const CompileOptions& options() const { return options_; }
   const Machine& machine() const { return machine_; }
   Records& records() { return records_; }
+  WeightPool& weights() { return *weights_; }
   /// The CPU's workbench, for an accelerator to fall back on. It is made on first use.
   Workbench& host();
 
+  /// The analytic model's choice, unless the options borrow a tuned one.
   Schedule best_guess(const Kernel& kernel);
 
   /// Unchecked code.
@@ -63,8 +67,8 @@ class Workbench {
   /// The reference's answer to the generated inputs.
   std::shared_ptr<format::AnswerT> answer(const Graph& model);
 
-  ModelVerdict check_model(const Artifact& artifact, const std::vector<Tensor>& inputs,
-                           const format::AnswerT& answer);
+  ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact,
+                           const std::vector<Tensor>& inputs, const format::AnswerT& answer);
 
  private:
   template <class Result, class Make>
@@ -75,6 +79,7 @@ class Workbench {
   Machine machine_;
   Records records_;
   Checker checker_;
+  std::shared_ptr<WeightPool> weights_;
   std::mutex device_mutex_;
   std::mutex memory_mutex_;
   std::unique_ptr<Workbench> host_;

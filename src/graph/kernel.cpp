@@ -9,6 +9,9 @@
 namespace veritune {
 namespace {
 
+/// In nodes. It keeps the time to compile a long chain linear, and a kernel's arguments few.
+constexpr size_t largest_stage = 48;
+
 bool is_computed(const Node& node) {
   return node.is<Elementwise>() || node.is<View>() || node.is<Gather>() || node.reduces() ||
          swept_axis(node);
@@ -71,17 +74,22 @@ std::vector<ValueId> assign_stages(const Graph& graph) {
   const std::vector<bool> is_output = output_flags(graph);
   std::vector<ValueId> stages(graph.size(), no_stage);
   std::vector<bool> has_reduction(graph.size());
+  std::vector<size_t> sizes(graph.size());
   for (ValueId value = graph.size(); value-- > 0;) {
     const Node& node = graph[value];
     if (!is_computed(node)) continue;
     const ValueId shared = users[value].empty() ? no_stage : stages[users[value].front()];
     const bool joins_users = shared != no_stage && !is_output[value] &&
                              !(node.reduces() && has_reduction[shared]) &&
-                             std::ranges::all_of(users[value], [&](ValueId user) {
-                               return stages[user] == shared && graph[user].is<Elementwise>() &&
-                                      graph[user].shape() == node.shape();
-                             });
+                             sizes[shared] < largest_stage &&
+                             std::ranges::all_of(
+                                 users[value],
+                                 [&](ValueId user) {
+                                   return stages[user] == shared && graph[user].is<Elementwise>() &&
+                                          graph[user].shape() == node.shape();
+                                 });
     stages[value] = joins_users ? shared : value;
+    ++sizes[stages[value]];
     if (node.reduces()) has_reduction[stages[value]] = true;
   }
   return stages;
@@ -101,17 +109,27 @@ std::string describe(const Kernel& kernel) {
   bool computes = false;
   for (const Node& node : kernel.graph.nodes()) {
     if (node.reduces()) parts.push_back(describe_reduction(kernel.graph, node));
-    if (node.applies(Function::exp)) parts.emplace_back("exp");
+    if (node.is<Gather>()) parts.emplace_back("gather");
+    if (swept_axis(node)) {
+      parts.emplace_back(node.is<Sort>() ? "sort" : node.is<Prefix>() ? "prefix" : "scatter");
+    }
+    if (const auto* each = node.as<Elementwise>(); each && ulps_of(each->function) > 0) {
+      const std::string name(name_of(each->function));
+      if (std::ranges::count(parts, name) == 0) parts.push_back(name);
+    }
     computes = computes || node.is<Elementwise>();
   }
   if (parts.empty()) parts.emplace_back(computes ? "elementwise" : "copy");
-  return join(parts, " + ") + " -> " + (kernel.shape().empty() ? "1" : join(kernel.shape(), "x"));
+  const DType dtype = kernel.graph[kernel.result()].type.dtype;
+  return fmt::format("{} -> {}{}", join(parts, " + "),
+                     kernel.shape().empty() ? "1" : join(kernel.shape(), "x"),
+                     dtype == DType::float32 ? "" : fmt::format(" {}", name_of(dtype)));
 }
 
 double operation_count(const Kernel& kernel) {
   double total = 0;
   for (const Node& node : kernel.graph.nodes()) {
-    if (!node.reduces()) continue;
+    if (!node.reduces() || !is_float(node.type.dtype)) continue;
     const Shape axes = concatenate(node.shape(), reduced_extents(node));
     auto count = static_cast<double>(element_count(axes) * std::ssize(node.operands));
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {

@@ -79,9 +79,10 @@ class Layouts {
 
   Value place(ValueId old) {
     const Node& node = graph_[old];
-    if (node.is<Constant>()) return rewriter_.copy(old);
+    if (node.is<Constant>() || node.is<Result>()) return rewriter_.copy(old);
+    if (node.controls()) return place_plainly(old);
     if (node.is<Reshape>()) return place_reshape(old);
-    if (node.is<Elementwise>() || node.is<Concat>()) return place_like_operands(old);
+    if (!node.is<View>() && !node.reduces()) return place_like_operands(old);
     if (node.is<View>()) {
       const ValueId operand = node.operands[0];
       if (const std::optional<Order> axes = transposition(node, graph_[operand].shape())) {
@@ -90,6 +91,14 @@ class Layouts {
       }
     }
     return place_reader(old);
+  }
+
+  Value place_plainly(ValueId old) {
+    std::vector<Value> operands;
+    for (const ValueId operand : graph_[old].operands) {
+      operands.push_back(stored_as(operand, plain_order(rank_of(operand))));
+    }
+    return add(old, graph_[old].operation, operands);
   }
 
   Value place_reshape(ValueId old) {
@@ -105,7 +114,8 @@ class Layouts {
     const Node& node = graph_[old];
     Order& order = orders_[old];
     for (const ValueId operand : node.operands) {
-      const bool leads = node.is<Concat>() || graph_[operand].shape() == node.shape();
+      const bool leads = node.is<Concat>() || (node.is<Gather>() && operand == node.operands[0]) ||
+                         graph_[operand].shape() == node.shape();
       if (leads && std::ranges::is_sorted(order)) order = orders_[operand];
     }
     std::vector<Value> operands;
@@ -113,9 +123,11 @@ class Layouts {
       operands.push_back(rank_of(operand) == 0 ? rewriter_[operand] : stored_as(operand, order));
     }
     Operation operation = node.operation;
-    if (auto* concat = std::get_if<Concat>(&operation)) {
-      concat->axis = place_of(concat->axis, order);
-    }
+    std::visit(
+        [&](auto& kind) {
+          if constexpr (requires { kind.axis; }) kind.axis = place_of(kind.axis, order);
+        },
+        operation);
     return add(old, operation, operands);
   }
 

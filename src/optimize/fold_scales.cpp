@@ -68,6 +68,7 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph) {
   std::map<ValueId, Scaled> chains;
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
+    if (node.type.dtype != DType::float32) continue;
     if (node.is<Contraction>() && graph[node.operands[1]].is<Constant>()) chains[value] = {value};
     if (!node.is<Elementwise>() || node.operands.size() != 2) continue;
     ValueId chained = node.operands[0];

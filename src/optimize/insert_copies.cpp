@@ -11,7 +11,7 @@ Value copy_of(Value value) {
 }
 
 bool has_storage_elsewhere(const Node& node) {
-  return node.is<Input>() || node.is<Constant>();
+  return node.is<Input>() || node.is<Constant>() || node.is<Repeat>();
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ Graph insert_copies(const Graph& graph) {
     for (const ValueId part : graph[old].operands) {
       const Node& node = graph[part];
       const bool is_shared = users[part].size() > 1 || is_output[part] || node.is<Reshape>() ||
-                             node.is<Concat>() || has_storage_elsewhere(node);
+                             node.is<Concat>() || node.is<Result>() || has_storage_elsewhere(node);
       parts.push_back(is_shared ? copy_of(rewriter[part]) : rewriter[part]);
     }
     return concat(parts, graph[old].as<Concat>()->axis);
@@ -35,6 +35,7 @@ Graph insert_copies(const Graph& graph) {
 
   std::set<ValueId> claimed;
   const auto separate_output = [&](ValueId old) {
+    if (element_count(graph[old].shape()) == 0) return rewriter[old];
     const ValueId storage = storage_of(graph, old);
     const bool is_shared = has_storage_elsewhere(graph[storage]) || !claimed.insert(storage).second;
     return is_shared ? copy_of(rewriter[old]) : rewriter[old];

@@ -5,7 +5,10 @@
 
 namespace veritune {
 
-/// Replaces every node that depends on no input by its value.
+/// Runs a pass on the graph, and on every body in it.
+Graph run_everywhere(Graph (*pass)(const Graph&), const Graph& graph);
+
+/// Replaces every node that depends on no input by its value. No kernel then sees an empty tensor.
 Graph fold_constants(const Graph& graph);
 
 /// Removes copies that change nothing, and moves what keeps kernels from fusing: nested concats,

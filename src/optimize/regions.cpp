@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "graph/traits.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -15,12 +16,16 @@ using Stages = std::set<ValueId>;
 
 /// Enough for Softmax or a normalisation with a stage before and after it.
 constexpr size_t most_row_stages = 6;
+constexpr size_t most_row_nodes = 48;
 
 /// How a stage reads its operands, which decides what it is worth fusing with.
 enum class Pattern : uint8_t { rowwise, depthwise, pointwise, other };
 
 Pattern pattern_of(const Graph& graph, const Node& node) {
-  if (node.is<Elementwise>()) return Pattern::rowwise;
+  // A probe could not tell what a comparison of two inexact results should give.
+  if (node.is<Elementwise>()) {
+    return is_discontinuous(graph, node) ? Pattern::other : Pattern::rowwise;
+  }
   if (!node.reduces() || node.shape().empty()) return Pattern::other;
   const Shape axes = concatenate(node.shape(), reduced_extents(node));
   const Access access = access_of(graph, node, 0);
@@ -39,8 +44,9 @@ Pattern pattern_of(const Graph& graph, const Node& node) {
 
 class Cutter {
  public:
-  explicit Cutter(const Graph& graph)
+  Cutter(const Graph& graph, size_t body)
       : graph_(graph),
+        body_(body),
         users_(users_of(graph)),
         is_output_(output_flags(graph)),
         stage_of_(assign_stages(graph)) {
@@ -68,6 +74,9 @@ class Cutter {
  private:
   Pattern pattern(ValueId stage) const {
     for (const ValueId member : members_.at(stage)) {
+      if (graph_[member].is<Gather>()) return Pattern::other;
+    }
+    for (const ValueId member : members_.at(stage)) {
       const Pattern own = pattern_of(graph_, graph_[member]);
       if (own != Pattern::rowwise) return own;
     }
@@ -94,10 +103,13 @@ class Cutter {
   /// The stages that may share a kernel with `last`.
   Stages grow(ValueId last) const {
     Stages group{last};
+    size_t nodes = members_.at(last).size();
     const auto add_producer = [&](Pattern wanted, bool must_feed_reduction) {
       for (const ValueId producer : private_producers(group)) {
         const bool feeds = graph_[users_[producer][0]].reduces() && users_[producer].size() == 1;
-        if (pattern(producer) == wanted && (feeds || !must_feed_reduction)) {
+        if (pattern(producer) == wanted && (feeds || !must_feed_reduction) &&
+            nodes + members_.at(producer).size() <= most_row_nodes) {
+          nodes += members_.at(producer).size();
           return group.insert(producer).second;
         }
       }
@@ -111,12 +123,18 @@ class Cutter {
     return group;
   }
 
+  bool is_finite(ValueId constant) const {
+    const auto [entry, is_new] = is_finite_.emplace(constant, false);
+    if (is_new) entry->second = all_finite(graph_[constant].as<Constant>()->value);
+    return entry->second;
+  }
+
   Call extract(const Stages& stages) const {
     std::set<ValueId> nodes;
     for (const ValueId stage : stages) {
       nodes.insert(members_.at(stage).begin(), members_.at(stage).end());
     }
-    Call call{{}, {}, *stages.rbegin()};
+    Call call{{}, {}, *stages.rbegin(), body_};
     Kernel& kernel = call.kernel;
     std::map<ValueId, ValueId> inside;
     const auto bring_in = [&](ValueId value, const Node& user) {
@@ -127,7 +145,7 @@ class Cutter {
       if (!inside.contains(value)) {
         const std::string name = fmt::format("a{}", call.arguments.size());
         inside[value] = kernel.graph.add({Input{}, {}, node.type, name});
-        kernel.weights.push_back(node.is<Constant>() && all_finite(node.as<Constant>()->value));
+        kernel.weights.push_back(node.is<Constant>() && is_finite(value));
         call.arguments.push_back(value);
       }
       return inside[value];
@@ -146,29 +164,23 @@ class Cutter {
   }
 
   const Graph& graph_;
+  size_t body_;
   std::vector<std::vector<ValueId>> users_;
   std::vector<bool> is_output_;
   std::vector<ValueId> stage_of_;
   std::map<ValueId, std::vector<ValueId>> members_;
+  mutable std::map<ValueId, bool> is_finite_;
 };
 
 }  // namespace
 
 std::vector<Region> cut_regions(const Graph& graph) {
-  return Cutter(graph).run();
-}
-
-void require_compilable(const Graph& graph) {
-  for (const Node& node : graph.nodes()) {
-    const std::string subject = node.name.empty() ? node.origin : quote(node.name);
-    if (node.type.dtype != DType::float32) {
-      throw UnsupportedError("{} is {}; only float32 tensors can be compiled", subject,
-                             name_of(node.type.dtype));
-    }
-    if (element_count(node.shape()) == 0 || element_count(reduced_extents(node)) == 0) {
-      throw UnsupportedError("{} is empty; empty tensors cannot be compiled", subject);
-    }
+  std::vector<Region> regions;
+  size_t body = 0;
+  for (const Graph* part : graphs_in(graph)) {
+    std::ranges::move(Cutter(*part, body++).run(), std::back_inserter(regions));
   }
+  return regions;
 }
 
 std::string digest_of(const Region& region) {

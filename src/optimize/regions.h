@@ -12,6 +12,7 @@ struct Call {
   Kernel kernel;
   std::vector<ValueId> arguments;
   ValueId result;
+  size_t body = 0;  ///< the graph, by its position in `graphs_in`
 };
 
 /// One way to compute a region: calls in order.
@@ -23,11 +24,9 @@ struct Region {
   std::vector<Alternative> alternatives;
 };
 
-/// Covers a graph that `insert_copies` has prepared, in an order in which it can run.
+/// Covers a graph that `insert_copies` has prepared, and then each body in it, each in an order in
+/// which it can run.
 std::vector<Region> cut_regions(const Graph& graph);
-
-/// Throws UnsupportedError for the first value that is not a non-empty float32 tensor.
-void require_compilable(const Graph& graph);
 
 std::string digest_of(const Region& region);
 

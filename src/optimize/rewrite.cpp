@@ -1,14 +1,14 @@
 #include "optimize/rewrite.h"
 
+#include <algorithm>
+
+#include "optimize/passes.h"
+
 namespace veritune {
 namespace {
 
 Graph without_dead_nodes(const Graph& graph) {
-  std::vector<bool> live = output_flags(graph);
-  for (ValueId value = graph.size(); value-- > 0;) {
-    if (!live[value]) continue;
-    for (const ValueId operand : graph[value].operands) live[operand] = true;
-  }
+  const std::vector<bool> live = needed_for(graph, output_values(graph));
   Graph result;
   std::vector<ValueId> renumbered(graph.size());
   for (ValueId value = 0; value < graph.size(); ++value) {
@@ -24,6 +24,18 @@ Graph without_dead_nodes(const Graph& graph) {
 }
 
 }  // namespace
+
+Graph run_everywhere(Graph (*pass)(const Graph&), const Graph& graph) {
+  Graph outer = pass(graph);
+  if (std::ranges::none_of(outer.nodes(), &Node::is<Repeat>)) return outer;
+  Rewriter rewriter(outer);
+  return rewriter.run([&](ValueId old) {
+    if (!outer[old].is<Repeat>()) return rewriter.copy(old);
+    Repeat loop = *outer[old].as<Repeat>();
+    loop.body = std::make_shared<const Graph>(run_everywhere(pass, *loop.body));
+    return rewriter.builder().add(loop, rewriter.operands(old), outer[old].type);
+  });
+}
 
 Rewriter::Rewriter(const Graph& source) : source_(source) {}
 

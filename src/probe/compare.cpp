@@ -4,26 +4,56 @@
 #include <bit>
 #include <cmath>
 
+#include "tensor/scalar.h"
+
 namespace veritune::probe {
 namespace {
 
 constexpr uint32_t poison_bits = 0x7fdead00;
 
-uint32_t bits_of(Poison kind) {
+uint32_t word_of(Poison kind) {
   return poison_bits | static_cast<uint32_t>(kind);
 }
 
-bool agrees(float actual, float expected, float tolerance) {
-  if (is_poison(actual)) return false;
-  return actual == expected || std::isinf(tolerance) ||
-         (std::isnan(actual) && std::isnan(expected)) ||
-         std::abs(double{actual} - expected) <= tolerance;
+uint8_t byte_of(Poison kind) {
+  return kind == Poison::readable ? 0xff : 0xa4 + static_cast<uint8_t>(kind);
+}
+
+template <class Element, class Byte>
+std::span<Element> as(std::span<Byte> memory) {
+  return {reinterpret_cast<Element*>(memory.data()), memory.size() / sizeof(Element)};
+}
+
+template <class Bits>
+bool are_all(std::span<const Bits> elements, Bits wanted) {
+  Bits changed = 0;
+  for (const Bits element : elements) changed |= element ^ wanted;
+  return changed == 0;
+}
+
+template <class Number>
+bool agrees(Number actual, Number expected, float tolerance) {
+  if constexpr (std::is_integral_v<Number>) {
+    return actual == expected || std::isinf(tolerance);
+  } else {
+    if constexpr (std::is_same_v<Number, float>) {
+      if (is_poison(actual)) return false;
+    }
+    const auto a = convert<double>(actual);
+    const auto b = convert<double>(expected);
+    return a == b || std::isinf(tolerance) || (std::isnan(a) && std::isnan(b)) ||
+           std::abs(a - b) <= tolerance;
+  }
 }
 
 }  // namespace
 
-void poison(std::span<float> memory, Poison kind) {
-  std::ranges::fill(memory, std::bit_cast<float>(bits_of(kind)));
+void poison(std::span<std::byte> memory, size_t width, Poison kind) {
+  if (width == sizeof(uint32_t)) {
+    std::ranges::fill(as<uint32_t>(memory), word_of(kind));
+  } else {
+    std::ranges::fill(as<uint8_t>(memory), byte_of(kind));
+  }
 }
 
 bool is_poison(float value) {
@@ -31,23 +61,31 @@ bool is_poison(float value) {
   return (std::bit_cast<uint32_t>(value) & without_sign_and_kind) == poison_bits;
 }
 
-bool is_untouched(std::span<const float> memory, Poison kind) {
-  uint32_t changed = 0;
-  for (const float value : memory) changed |= std::bit_cast<uint32_t>(value) ^ bits_of(kind);
-  return changed == 0;
+bool is_untouched(std::span<const std::byte> memory, size_t width, Poison kind) {
+  return width == sizeof(uint32_t) ? are_all(as<const uint32_t>(memory), word_of(kind))
+                                   : are_all(as<const uint8_t>(memory), byte_of(kind));
 }
 
-Mismatches compare(std::span<const float> actual, std::span<const float> expected,
-                   std::span<const float> tolerances) {
-  // Every launch comes through here, so the usual case is a loop that vectorises.
-  uint32_t differs = 0;
-  for (size_t i = 0; i < actual.size(); ++i) differs |= actual[i] == expected[i] ? 0 : 1;
-  Mismatches mismatches;
-  for (size_t i = 0; differs != 0 && i < actual.size(); ++i) {
-    if (agrees(actual[i], expected[i], tolerances.empty() ? 0 : tolerances[i])) continue;
-    if (mismatches.count++ == 0) mismatches.first = static_cast<int64_t>(i);
-  }
-  return mismatches;
+Mismatches compare(DType dtype, std::span<const std::byte> actual,
+                   std::span<const std::byte> expected, std::span<const float> tolerances) {
+  // Every launch comes through here, and the usual case is the very same bytes.
+  if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return {};
+  // A wrong bool may be any byte.
+  return with_number_type(
+      dtype == DType::boolean ? DType::uint8 : dtype, [&]<class Number>(Number) {
+        const std::span own = as<const Number>(actual);
+        const std::span right = as<const Number>(expected);
+        Mismatches mismatches;
+        for (size_t i = 0; i < own.size(); ++i) {
+          if (agrees(own[i], right[i], tolerances.empty() ? 0 : tolerances[i])) {
+            continue;
+          }
+          if (mismatches.count++ == 0) {
+            mismatches.first = static_cast<int64_t>(i);
+          }
+        }
+        return mismatches;
+      });
 }
 
 }  // namespace veritune::probe

@@ -4,15 +4,19 @@
 #include <cstdint>
 #include <span>
 
+#include "tensor/dtype.h"
+
 namespace veritune::probe {
 
-/// NaNs of our own, which arithmetic passes on but never makes. What a kernel might read differs
+/// For elements of 4 bytes, NaNs of our own, which arithmetic passes on but never makes. For
+/// others, a repeated byte, which is a NaN where it is readable. What a kernel might read differs
 /// from what guards against its writes, or a stray store of a poisoned value would leave no trace.
 enum class Poison : uint8_t { readable, result, scratch_guard };
 
-void poison(std::span<float> memory, Poison kind);
+/// The memory holds whole elements of that `width`.
+void poison(std::span<std::byte> memory, size_t width, Poison kind);
+bool is_untouched(std::span<const std::byte> memory, size_t width, Poison kind);
 bool is_poison(float value);
-bool is_untouched(std::span<const float> memory, Poison kind);
 
 struct Mismatches {
   int64_t count = 0;
@@ -21,7 +25,7 @@ struct Mismatches {
 
 /// With no tolerances, every element must be equal. Zeros of either sign are equal, and so are all
 /// NaNs but poison. An infinite tolerance accepts anything but poison.
-Mismatches compare(std::span<const float> actual, std::span<const float> expected,
-                   std::span<const float> tolerances);
+Mismatches compare(DType dtype, std::span<const std::byte> actual,
+                   std::span<const std::byte> expected, std::span<const float> tolerances);
 
 }  // namespace veritune::probe

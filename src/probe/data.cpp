@@ -1,8 +1,11 @@
 #include "probe/data.h"
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
+
+#include "tensor/scalar.h"
 
 namespace veritune::probe {
 namespace {
@@ -15,8 +18,66 @@ uint64_t random_bits(uint64_t seed, uint64_t position) {
   return bits ^ (bits >> 31);
 }
 
-template <class Source>
-void pack_from(Source source, int64_t size, const Packing& packing, std::span<float> packed) {
+template <class Number>
+Number wild_integer(uint64_t bits) {
+  using Limits = std::numeric_limits<Number>;
+  constexpr std::array special{Number(0), Number(1), Number(-1), Limits::min(), Limits::max()};
+  if (bits % 4 == 0) return special[bits / 4 % special.size()];
+  const uint64_t width = 1 + (bits >> 8) % (8 * sizeof(Number));
+  return static_cast<Number>(static_cast<int64_t>(random_bits(bits, 0)) >> (64 - width));
+}
+
+/// Never subnormal in float32, since a device may read that as zero.
+double wild_float(uint64_t bits, bool is_float64) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  constexpr std::array special{0.0,     0.5,    1.0,    1.5,    2.0,      2.5,        3.0,
+                               65520.0, 0x1p31, 0x1p32, 0x1p63, infinity, double{NAN}};
+  const double sign = (bits & 8) != 0 ? -1 : 1;
+  if (bits % 4 == 0) return sign * special[(bits >> 8) % special.size()];
+  const int reach = bits % 4 == 1 ? (is_float64 ? 1000 : 125) : bits % 4 == 2 ? 24 : 4;
+  const int exponent = static_cast<int>((bits >> 8) % (2 * reach + 1)) - reach;
+  const auto mantissa = static_cast<double>(random_bits(bits, 0) >> 12);
+  return sign * std::ldexp(1 + mantissa * 0x1p-52, exponent);
+}
+
+template <class Number>
+Number wild_element(uint64_t bits) {
+  if constexpr (std::is_same_v<Number, bool>) {
+    return bits % 2 == 1;
+  } else if constexpr (std::is_integral_v<Number>) {
+    return wild_integer<Number>(bits);
+  } else {
+    return convert<Number>(wild_float(bits, std::is_same_v<Number, double>));
+  }
+}
+
+template <class Number>
+auto elements_of(const Recipe& recipe) {
+  const bool skips_zero = recipe.low <= 0 && recipe.high >= 0;
+  const uint64_t choices = int64_t{recipe.high} - recipe.low + (skips_zero ? 0 : 1);
+  const auto threshold = static_cast<uint64_t>(std::ldexp(double{recipe.density}, 32));
+  const auto phase = static_cast<uint64_t>(std::ldexp(double{recipe.phase}, 32));
+  const float scale = std::ldexp(1.0F, recipe.exponent);
+  const auto needle = Scalar::of(dtype_of<Number>(), recipe.needles.value).template as<Number>();
+  const auto background = convert<Number>(recipe.background);
+  return [=](int64_t position) {
+    const Needles& needles = recipe.needles;
+    if (needles.period > 0 && position / needles.stride % needles.period == needles.position) {
+      return needle;
+    }
+    const uint64_t bits = random_bits(recipe.seed, position);
+    const int64_t pick = recipe.low + static_cast<int64_t>(((bits >> 32) * choices) >> 32);
+    const int64_t integer =
+        (pick + static_cast<int64_t>(skips_zero && pick >= 0)) | static_cast<int64_t>(recipe.odd);
+    if (((bits - phase) & 0xffffffff) >= threshold) return background;
+    return std::is_integral_v<Number> ? convert<Number>(integer)
+                                      : convert<Number>(static_cast<float>(integer) * scale);
+  };
+}
+
+template <class Number, class Source>
+void pack_from(Source source, int64_t size, const Packing& packing, std::span<std::byte> bytes) {
+  const std::span packed(reinterpret_cast<Number*>(bytes.data()), bytes.size() / sizeof(Number));
   const size_t rank = packing.extents.size();
   const int64_t length = rank == 0 ? 1 : packing.extents.back();
   const int64_t step = rank == 0 ? 0 : packing.strides.back();
@@ -25,7 +86,7 @@ void pack_from(Source source, int64_t size, const Packing& packing, std::span<fl
   for (size_t done = 0; done < packed.size(); done += length) {
     for (int64_t i = 0; i < length; ++i) {
       const int64_t from = start + i * step;
-      packed[done + i] = from >= 0 && from < size ? source(from) : 0;
+      packed[done + i] = from >= 0 && from < size ? source(from) : Number();
     }
     for (size_t axis = rank; axis-- > 1;) {
       start += packing.strides[axis - 1];
@@ -42,29 +103,23 @@ int64_t Packing::size() const {
   return std::accumulate(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
 }
 
-void pack(std::span<const float> source, const Packing& packing, std::span<float> packed) {
-  pack_from([&](int64_t from) { return source[from]; }, std::ssize(source), packing, packed);
+void pack(DType dtype, std::span<const std::byte> source, const Packing& packing,
+          std::span<std::byte> packed) {
+  with_bits_type(dtype, [&]<class Bits>(Bits) {
+    const auto* elements = reinterpret_cast<const Bits*>(source.data());
+    pack_from<Bits>([&](int64_t from) { return elements[from]; },
+                    static_cast<int64_t>(source.size() / sizeof(Bits)), packing, packed);
+  });
 }
 
-void generate(const Recipe& recipe, int64_t size, const Packing& packing, std::span<float> packed) {
-  const bool skips_zero = recipe.low <= 0 && recipe.high >= 0;
-  const uint64_t choices = int64_t{recipe.high} - recipe.low + (skips_zero ? 0 : 1);
-  const auto threshold = static_cast<uint64_t>(std::ldexp(double{recipe.density}, 32));
-  const auto phase = static_cast<uint64_t>(std::ldexp(double{recipe.phase}, 32));
-  const float scale = std::ldexp(1.0F, recipe.exponent);
-  const auto element = [=](int64_t position) {
-    const Needles& needles = recipe.needles;
-    if (needles.period > 0 && position / needles.stride % needles.period == needles.position) {
-      return needles.value;
-    }
-    const uint64_t bits = random_bits(recipe.seed, position);
-    const int64_t pick = recipe.low + static_cast<int64_t>(((bits >> 32) * choices) >> 32);
-    const int64_t integer =
-        (pick + static_cast<int64_t>(skips_zero && pick >= 0)) | static_cast<int64_t>(recipe.odd);
-    const bool is_kept = ((bits - phase) & 0xffffffff) < threshold;
-    return is_kept ? static_cast<float>(integer) * scale : recipe.background;
-  };
-  pack_from(element, size, packing, packed);
+void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,
+              std::span<std::byte> packed) {
+  with_number_type(dtype, [&]<class Number>(Number) {
+    if (!recipe.wild) return pack_from<Number>(elements_of<Number>(recipe), size, packing, packed);
+    pack_from<Number>(
+        [&](int64_t position) { return wild_element<Number>(random_bits(recipe.seed, position)); },
+        size, packing, packed);
+  });
 }
 
 }  // namespace veritune::probe

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "tensor/dtype.h"
+
 namespace veritune::probe {
 
 /// The elements i with i / stride % period == position are `value`. A period of 0 means none.
@@ -17,7 +19,8 @@ struct Needles {
 };
 
 /// An element is a non-zero integer from `low` to `high`, times 2^exponent, with probability
-/// `density`; else it is `background`. It depends on the seed and its own position alone.
+/// `density`; else it is `background`. It depends on the seed and its own position alone. An
+/// integer dtype takes no exponent, and wraps.
 struct Recipe {
   uint64_t seed = 0;
   int32_t low = 1;
@@ -30,6 +33,9 @@ struct Recipe {
   float phase = 0;
   bool odd = false;  ///< an even integer becomes the next one up
   Needles needles = {};
+  /// Instead of all the above but the seed: numbers of every size, and those at which functions
+  /// have special cases.
+  bool wild = false;
 };
 
 /// packed[i] = source[offset + i . strides], for each i in `extents`; 0 outside the source.
@@ -43,9 +49,11 @@ struct Packing {
   auto operator<=>(const Packing&) const = default;
 };
 
-void pack(std::span<const float> source, const Packing& packing, std::span<float> packed);
+void pack(DType dtype, std::span<const std::byte> source, const Packing& packing,
+          std::span<std::byte> packed);
 
 /// The same for the `size` elements of a recipe, which are never stored unpacked.
-void generate(const Recipe& recipe, int64_t size, const Packing& packing, std::span<float> packed);
+void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,
+              std::span<std::byte> packed);
 
 }  // namespace veritune::probe

@@ -83,6 +83,31 @@ std::vector<TrialRecord> Records::trials(const std::string& kernel) {
   return trials;
 }
 
+std::vector<TrialRecord> Records::champions() {
+  std::vector<TrialRecord> best;
+  for (const Row& row :
+       read(select("kernel, schedule, description, min(seconds)", "trials", "outcome") +
+                " AND champion GROUP BY kernel",
+            "passed")) {
+    best.push_back({row.text(0), row.text(1), row.text(2), "passed", "", row.real(3), true});
+  }
+  return best;
+}
+
+std::string Records::revision() {
+  std::string text;
+  for (const auto& [summary, table] :
+       {std::pair("iif(champion, kernel || schedule || seconds, '')", "trials"),
+        std::pair("region || alternative", "choices"),
+        std::pair("iif(outcome = 'passed', '', code)", "verdicts")}) {
+    for (const Row& row : read(
+             select(fmt::format("coalesce(group_concat({}, ''), '')", summary), table, "''"), "")) {
+      text += row.text(0);
+    }
+  }
+  return Digest().add(text).hex();
+}
+
 void Records::add(const TrialRecord& trial) {
   write(
       "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "

@@ -47,6 +47,12 @@ class Records {
   /// Champions come first, and the fastest first among them.
   std::vector<TrialRecord> trials(const std::string& kernel);
 
+  /// The best of each kernel, with its description and its schedule.
+  std::vector<TrialRecord> champions();
+
+  /// A text that changes with anything that could change what a compile picks.
+  std::string revision();
+
   /// A schedule keeps its first record, unless it becomes a champion or is rejected.
   void add(const TrialRecord& trial);
 

@@ -86,6 +86,10 @@ fs::path default_store_path() {
   return cache / "veritune" / "records.db";
 }
 
+fs::path folder_beside(const std::optional<fs::path>& store, std::string_view purpose) {
+  return store.value_or(default_store_path()).replace_extension() += fmt::format("-{}", purpose);
+}
+
 Database open_memory_store() {
   return with_schema(Database::in_memory());
 }

@@ -15,6 +15,10 @@ inline constexpr int64_t store_version = 1;
 /// $XDG_CACHE_HOME/veritune/records.db, or the same under ~/.cache.
 std::filesystem::path default_store_path();
 
+/// Beside a store, and named after it: "records-plans" for "records.db" and "plans".
+std::filesystem::path folder_beside(const std::optional<std::filesystem::path>& store,
+                                    std::string_view purpose);
+
 /// Creates the store if it is missing. Trouble with a store that the user named is an InputError;
 /// trouble with the default one is a warning, and gives a store in memory.
 sqlite::Database open_store(const std::optional<std::filesystem::path>& path);

@@ -19,6 +19,7 @@ using codegen::float_literal;
 /// covers the rest only if the probe is exact.
 constexpr int64_t most_listed_exact = 1 << 12;
 constexpr int64_t most_listed_inexact = 1 << 18;
+constexpr int64_t most_listed_bytes = 1 << 24;
 
 /// Whatever a driver calls itself stays text.
 std::string string_literal(std::string_view text) {
@@ -45,25 +46,69 @@ std::string source_lines(const std::string& source) {
   return text;
 }
 
-std::string float_array(std::string_view name, std::span<const float> values) {
-  std::string text = fmt::format("static const float {}[] = {{", name);
-  for (size_t i = 0; i < values.size(); ++i) {
-    text += (i % 8 == 0 ? "\n  " : " ") + float_literal(values[i]) + ",";
-  }
+/// `declaration` is such as "float tolerance".
+template <class Show>
+std::string array_of(std::string_view declaration, int64_t count, Show show) {
+  std::string text = fmt::format("static const {}[] = {{", declaration);
+  for (int64_t i = 0; i < count; ++i) text += (i % 8 == 0 ? "\n  " : " ") + show(i) + ",";
   return text + "\n};\n";
 }
 
-std::string argument_of(const probe::Recipe& recipe, int64_t size,
-                        const format::PackingT& packing) {
+std::string literal_of(const Scalar& scalar) {
+  const auto number = scalar.as<double>();
+  if (scalar.dtype == DType::float32 ||
+      (scalar.dtype == DType::float64 && !std::isfinite(number))) {
+    return float_literal(scalar.as<float>());
+  }
+  return scalar.dtype == DType::float64 ? fmt::format("{:a}", number)
+                                        : fmt::format("(element){}u", scalar.bits);
+}
+
+std::string result_type(DType dtype) {
+  const bool is_real = is_float(dtype) && !is_narrow(dtype);
+  const bool is_signed = kind_of(dtype) == 'i';
+  return fmt::format(
+      "typedef {} element;\ntypedef {} printed;\n#define FORMAT \"{}\"\n#define IS_FLOAT32 "
+      "{}\n#define NARROW_INFINITY {}\n",
+      dtype == DType::float32 ? "float"
+      : is_real               ? "double"
+                : fmt::format("{}_t", name_of(integer_dtype(size_of(dtype), is_signed))),
+      is_real     ? "double"
+      : is_signed ? "long long"
+                  : "unsigned long long",
+      dtype == DType::float32 ? "%.9g"
+      : is_real               ? "%.17g"
+      : is_signed             ? "%lld"
+                              : "%llu",
+      int{dtype == DType::float32}, is_narrow(dtype) ? Scalar::of(dtype, INFINITY).bits : 0);
+}
+
+/// The template has the recipes of float32 only. Any other buffer is listed under that name.
+std::string listed_content(const std::string& name, const probe::Recipe& recipe, DType dtype,
+                           int64_t size, const probe::Packing& packing) {
+  if (dtype == DType::float32 && !recipe.wild) return "";
+  const Tensor content({dtype, {packing.size()}});
+  if (content.type().byte_count() > most_listed_bytes) {
+    throw DeviceError("its inputs are too large to list");
+  }
+  probe::generate(recipe, dtype, size, packing, content.bytes());
+  return array_of("unsigned char " + name, content.type().byte_count(), [&](int64_t i) {
+    return std::to_string(std::to_integer<int>(content.bytes()[i]));
+  });
+}
+
+std::string argument_of(const probe::Recipe& recipe, int64_t size, const format::PackingT& packing,
+                        const std::string& content) {
   const probe::Needles& needles = recipe.needles;
   const bool is_scalar = packing.extents.empty();
   return fmt::format(
-      "  {{{}, {}, {{{}}}, {{{}}}, {},\n   {}u, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}},\n",
+      "  {{{}, {}, {{{}}}, {{{}}}, {},\n   {}u, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, "
+      "{}}},\n",
       size, packing.extents.size(), is_scalar ? "0" : join(packing.extents),
       is_scalar ? "0" : join(packing.strides), packing.offset, recipe.seed, recipe.low, recipe.high,
       recipe.exponent, int{recipe.odd}, float_literal(recipe.density), float_literal(recipe.phase),
       float_literal(recipe.background), needles.stride, needles.period, needles.position,
-      float_literal(needles.value));
+      float_literal(needles.value), packing.width, content);
 }
 
 /// As the template's `mix`.
@@ -76,19 +121,25 @@ uint64_t checksum_of(std::span<const float> values) {
   return sum;
 }
 
-std::string answer_of(const protocol::ProbeT& probe, int64_t wrong_element) {
+std::string answer_of(const protocol::ProbeT& probe, const Tensor& expected,
+                      int64_t wrong_element) {
+  const bool is_float32 = expected.dtype() == DType::float32;
   const bool is_exact = probe.tolerances.empty();
-  const int64_t size = std::ssize(probe.expected);
-  const int64_t count = std::min(size, is_exact ? most_listed_exact : most_listed_inexact);
+  const int64_t size = expected.size();
+  const int64_t count =
+      std::min(size, is_exact && is_float32 ? most_listed_exact : most_listed_inexact);
   const int64_t first = std::clamp<int64_t>(wrong_element - count / 2, 0, size - count);
 
   return fmt::format(
              "#define RESULT_SIZE {}\n#define EXACT {}\n#define CHECKSUM {}u\n#define FIRST_LISTED "
              "{}\n",
-             size, int{is_exact}, checksum_of(probe.expected), first) +
-         float_array("expected", std::span(probe.expected).subspan(first, count)) +
-         (is_exact ? float_array("tolerance", std::array{0.0F})
-                   : float_array("tolerance", std::span(probe.tolerances).subspan(first, count)));
+             size, int{is_exact}, is_float32 ? checksum_of(expected.elements<float>()) : 0, first) +
+         result_type(expected.dtype()) +
+         array_of("element expected", count,
+                  [&](int64_t i) { return literal_of(expected.element(first + i)); }) +
+         array_of("float tolerance", is_exact ? 1 : count, [&](int64_t i) {
+           return float_literal(is_exact ? 0 : probe.tolerances[first + i]);
+         });
 }
 
 }  // namespace
@@ -112,15 +163,21 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   define("RUN", probes.run);
   define("PITCH", probes.pitch);
   define("ARGUMENTS", code.packings.size());
-  data += fmt::format(
-      "\nstatic const char* source[] = {{\n{}}};\n\nstatic const struct argument arguments[] = "
-      "{{\n",
-      source_lines(code.source));
+  data += fmt::format("\nstatic const char* source[] = {{\n{}}};\n\n", source_lines(code.source));
+  std::string arguments;
   for (size_t i = 0; i < code.packings.size(); ++i) {
-    data += argument_of(protocol::to_recipe(probe.recipes.at(i)), probes.sizes.at(i),
-                        *code.packings[i]);
+    const probe::Recipe recipe = protocol::to_recipe(probe.recipes.at(i));
+    const std::string name = fmt::format("content{}", i);
+    const std::string content =
+        listed_content(name, recipe, protocol::dtype_of(probes, i), probes.sizes.at(i),
+                       format::to_packing(*code.packings[i]));
+    data += content;
+    arguments +=
+        argument_of(recipe, probes.sizes[i], *code.packings[i], content.empty() ? "NULL" : name);
   }
-  data += "  {0},\n};\n\n" + answer_of(probe, verdict.element);
+  data +=
+      fmt::format("static const struct argument arguments[] = {{\n{}  {{0}},\n}};\n\n{}", arguments,
+                  answer_of(probe, protocol::answer_of(probes, verdict.probe), verdict.element));
 
   constexpr std::string_view marker = "/* THE CASE */\n";
   std::string program(reproducer_template);

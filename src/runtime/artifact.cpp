@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/operands.h"
 #include "support/arithmetic.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -20,7 +21,7 @@ struct Header {
   uint64_t version;
   uint64_t checksum;  ///< of all that follows it
   int64_t metadata_size;
-  int64_t weight_count;
+  int64_t weight_count;  ///< in words of 4 bytes
 
   int64_t weights_offset() const { return round_up(int64_t{sizeof(Header)} + metadata_size, 4096); }
   int64_t file_size() const { return weights_offset() + weight_count * int64_t{sizeof(float)}; }
@@ -30,11 +31,6 @@ uint64_t checksum_of(const Pages& file) {
   return checksum(file.bytes().subspan(offsetof(Header, metadata_size)));
 }
 
-std::span<float> weights_in(const Pages& file, const Header& header) {
-  return {reinterpret_cast<float*>(file.data() + header.weights_offset()),
-          static_cast<size_t>(header.weight_count)};
-}
-
 Header read_header(const Pages& file) {
   if (!as_text(file.bytes()).starts_with(Artifact::magic)) {
     throw InputError("it is not a Veritune artifact");
@@ -42,9 +38,9 @@ Header read_header(const Pages& file) {
   Header header{};
   if (file.size() < sizeof header) throw InputError("it is truncated");
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.version != Artifact::format_version) {
-    throw InputError("it has format version {}, and this release reads version {}", header.version,
-                     Artifact::format_version);
+  if (header.version < 1 || header.version > Artifact::format_version) {
+    throw InputError("it has format version {}, and this release reads up to version {}",
+                     header.version, Artifact::format_version);
   }
   // Neither size is negative or large enough to overflow.
   if (((header.metadata_size | header.weight_count) >> 48) != 0) throw InputError("it is damaged");
@@ -54,6 +50,42 @@ Header read_header(const Pages& file) {
   if (checksum_of(file) != header.checksum) throw InputError("it is damaged: wrong checksum");
   return header;
 }
+
+Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
+  auto found = blocks.upper_bound(offset);
+  if (found == blocks.begin() || offset - (--found)->first >= found->second.size) {
+    throw InputError("the artifact reads beyond its weights");
+  }
+  return found;
+}
+
+/// Where each distinct block goes in a file.
+struct Layout {
+  explicit Layout(const Artifacts& artifacts) {
+    for (const auto& artifact : artifacts) {
+      for (const auto& [offset, block] : artifact->weights()) {
+        if (!offsets.emplace(block.data.get(), size).second) continue;
+        blocks[size] = block;
+        size += round_up(block.size, 64);
+      }
+    }
+  }
+
+  format::ModelT relocated(const Artifact& artifact) const {
+    format::ModelT model = artifact.model();
+    for (auto& step : model.steps) {
+      step = with_weights_moved(model, *step, [&](int64_t offset) {
+        const auto& [start, block] = *block_at(artifact.weights(), offset);
+        return offsets.at(block.data.get()) + offset - start;
+      });
+    }
+    return model;
+  }
+
+  std::map<const std::byte*, int64_t> offsets;
+  Blocks blocks;
+  int64_t size = 0;
+};
 
 }  // namespace
 
@@ -69,45 +101,70 @@ Signature format::to_signature(const std::vector<std::shared_ptr<PortT>>& ports)
     if (!dtype) {
       throw InputError("{} has the unknown dtype {}", quote(port->name), quote(port->dtype));
     }
+    validate_shape(port->shape);
     signature.push_back({port->name, {*dtype, port->shape}});
   }
   return signature;
 }
 
-Artifact::Artifact(const format::ModelT& model, int64_t weight_count,
-                   const std::function<void(std::span<float>)>& write_weights) {
-  const flatbuffers::DetachedBuffer metadata = format::encode(model);
-  Header header{{}, format_version, 0, static_cast<int64_t>(metadata.size()), weight_count};
-  std::ranges::copy(magic, header.magic.begin());
-  bytes_ = Pages(header.file_size());
-  std::memcpy(bytes_.data(), &header, sizeof header);
-  std::memcpy(bytes_.data() + sizeof header, metadata.data(), metadata.size());
-  weights_ = weights_in(bytes_, header);
-  write_weights(weights_);
-  header.checksum = checksum_of(bytes_);
-  std::memcpy(bytes_.data(), &header, sizeof header);
-  model_ = std::make_shared<format::ModelT>(model);
+const std::byte* Artifact::weights_at(int64_t offset) const {
+  const auto& [start, block] = *block_at(weights_, offset);
+  return block.data.get() + (offset - start);
 }
 
-Artifact::Artifact(Pages bytes) : bytes_(std::move(bytes)) {
-  const Header header = read_header(bytes_);
-  model_ =
-      format::decode<format::ModelT>(bytes_.bytes().subspan(sizeof header, header.metadata_size));
-  if (!model_) throw InputError("its metadata is damaged");
-  weights_ = weights_in(bytes_, header);
+int64_t weight_bytes(const Artifacts& artifacts) {
+  return Layout(artifacts).size;
 }
 
-std::shared_ptr<const Artifact> Artifact::load(const std::filesystem::path& path) {
+Pages encode_artifacts(const Artifacts& artifacts) {
+  const Layout layout(artifacts);
+  format::ModelT first = layout.relocated(*artifacts.at(0));
+  for (size_t i = 1; i < artifacts.size(); ++i) {
+    first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
+  }
+  const flatbuffers::DetachedBuffer metadata = format::encode(first);
+  Header header{
+      {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size / 4};
+  std::ranges::copy(Artifact::magic, header.magic.begin());
+  Pages file(header.file_size());
+  std::memcpy(file.data(), &header, sizeof header);
+  std::memcpy(file.data() + sizeof header, metadata.data(), metadata.size());
+  for (const auto& [offset, block] : layout.blocks) {
+    std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
+  }
+  header.checksum = checksum_of(file);
+  std::memcpy(file.data(), &header, sizeof header);
+  return file;
+}
+
+Artifacts decode_artifacts(Pages bytes) {
+  const auto file = std::make_shared<const Pages>(std::move(bytes));
+  const Header header = read_header(*file);
+  const auto first =
+      format::decode<format::ModelT>(file->bytes().subspan(sizeof header, header.metadata_size));
+  if (!first) throw InputError("its metadata is damaged");
+  const Blocks weights{
+      {0, {{file, file->data() + header.weights_offset()}, 4 * header.weight_count}}};
+  std::vector models = std::exchange(first->others, {});
+  models.insert(models.begin(), first);
+  Artifacts artifacts;
+  for (const auto& model : models) {
+    artifacts.push_back(std::make_shared<const Artifact>(std::move(*model), weights));
+  }
+  return artifacts;
+}
+
+Artifacts load_artifacts(const std::filesystem::path& path) {
   Pages bytes = read_file(path);
   try {
-    return std::make_shared<const Artifact>(std::move(bytes));
+    return decode_artifacts(std::move(bytes));
   } catch (const InputError& error) {
     throw InputError("cannot load {}: {}", quote(path.string()), error.what());
   }
 }
 
-void Artifact::save(const std::filesystem::path& path) const {
-  replace_file(path, bytes());
+void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
+  replace_file(path, encode_artifacts(artifacts).bytes());
 }
 
 }  // namespace veritune

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -12,31 +12,47 @@
 
 namespace veritune {
 
-/// A compiled model, as the bytes of its .vtm file. It holds native code, so it deserves the trust
-/// that a shared library does: its checksum finds damage, not malice.
+/// Weights that do not change, and that artifacts may share.
+struct Block {
+  std::shared_ptr<const std::byte> data;
+  int64_t size = 0;
+};
+
+/// By their offsets in bytes, which are multiples of 64.
+using Blocks = std::map<int64_t, Block>;
+
+/// A model, compiled for one set of shapes. It holds native code, so it deserves the trust that a
+/// shared library does: a file's checksum finds damage, not malice.
 class Artifact {
  public:
   static constexpr std::string_view magic = "\x89VTM\r\n\x1a\n";
-  static constexpr uint32_t format_version = 1;
+  /// Version 1 is the same but for fields that were appended since.
+  static constexpr uint32_t format_version = 2;
 
-  /// `write_weights` fills the weights in place.
-  Artifact(const format::ModelT& model, int64_t weight_count,
-           const std::function<void(std::span<float>)>& write_weights);
+  Artifact(format::ModelT model, Blocks weights)
+      : model_(std::move(model)), weights_(std::move(weights)) {}
 
-  /// Throws InputError if the bytes are not a whole, undamaged artifact.
-  explicit Artifact(Pages bytes);
-
-  static std::shared_ptr<const Artifact> load(const std::filesystem::path& path);
-  void save(const std::filesystem::path& path) const;
-
-  const format::ModelT& model() const { return *model_; }
-  std::span<float> weights() const { return weights_; }
-  std::span<const std::byte> bytes() const { return bytes_.bytes(); }
+  const format::ModelT& model() const { return model_; }
+  const Blocks& weights() const { return weights_; }
+  const std::byte* weights_at(int64_t offset) const;
 
  private:
-  Pages bytes_;
-  std::shared_ptr<const format::ModelT> model_;
-  std::span<float> weights_;
+  format::ModelT model_;
+  Blocks weights_;
 };
+
+/// The variants and parts of one model, of which a file holds at least one.
+using Artifacts = std::vector<std::shared_ptr<const Artifact>>;
+
+/// The bytes of a .vtm file. What the artifacts share, it holds once.
+Pages encode_artifacts(const Artifacts& artifacts);
+
+/// Throws InputError if the bytes are not a whole, undamaged file.
+Artifacts decode_artifacts(Pages bytes);
+
+Artifacts load_artifacts(const std::filesystem::path& path);
+void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts);
+
+int64_t weight_bytes(const Artifacts& artifacts);
 
 }  // namespace veritune

@@ -30,6 +30,11 @@ inline std::span<const std::byte> bytes_of(const flatbuffers::DetachedBuffer& bu
   return std::as_bytes(std::span(buffer.data(), buffer.size()));
 }
 
+inline std::vector<uint8_t> to_vector(std::span<const std::byte> bytes) {
+  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+  return {first, first + bytes.size()};
+}
+
 /// Null unless the bytes pass FlatBuffers' verifier.
 template <class Object>
 std::shared_ptr<Object> decode(std::span<const std::byte> bytes) {
@@ -44,6 +49,10 @@ std::shared_ptr<Object> decode(std::span<const std::byte> bytes) {
 
 inline probe::Packing to_packing(const PackingT& packing) {
   return {packing.extents, packing.strides, packing.offset};
+}
+
+inline bool is_launch(const StepT& step) {
+  return !step.loop && !step.requirement;
 }
 
 inline bool is_offloaded(const CodeT& code) {

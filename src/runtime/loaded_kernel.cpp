@@ -39,14 +39,14 @@ LoadedKernel::LoadedKernel(const format::CodeT& code) : tasks_(code.tasks) {
 }
 
 void LoadedKernel::launch(ThreadPool& pool, void* const* buffers,
-                          std::span<float* const> scratch) const {
+                          std::span<void* const> scratch) const {
   int32_t error = 0;
   pool.run(tasks_,
            [&](int64_t task, int thread) { function_(buffers, scratch[thread], task, &error); });
   require_no_error(error);
 }
 
-void LoadedKernel::launch_backwards(void* const* buffers, float* scratch) const {
+void LoadedKernel::launch_backwards(void* const* buffers, void* scratch) const {
   int32_t error = 0;
   for (int64_t task = tasks_; task-- > 0;) function_(buffers, scratch, task, &error);
   require_no_error(error);

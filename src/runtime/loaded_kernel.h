@@ -16,10 +16,10 @@ class LoadedKernel {
 
   /// Runs every task, with one scratch buffer for each of the pool's threads. Throws DeviceError
   /// if a task reports an error.
-  void launch(ThreadPool& pool, void* const* buffers, std::span<float* const> scratch) const;
+  void launch(ThreadPool& pool, void* const* buffers, std::span<void* const> scratch) const;
 
   /// The same on this thread alone, from the last task to the first.
-  void launch_backwards(void* const* buffers, float* scratch) const;
+  void launch_backwards(void* const* buffers, void* scratch) const;
 
  private:
   std::shared_ptr<void> library_;

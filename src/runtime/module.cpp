@@ -1,124 +1,169 @@
 #include "runtime/module.h"
 
 #include <algorithm>
-#include <mutex>
+#include <cstring>
 
 #include "runtime/offload.h"
 #include "support/clock.h"
 #include "support/machine.h"
-#include "support/process.h"
+#include "support/offence.h"
 
 namespace veritune {
-namespace {
 
-float* floats(std::byte* memory) {
-  return reinterpret_cast<float*>(memory);
-}
+/// Carries out the steps, once.
+class Module::Run {
+ public:
+  Run(const Module& module, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+      std::vector<double>* seconds)
+      : module_(module),
+        offload_(module.offload_.get()),
+        steps_(module.model().steps),
+        inputs_(inputs),
+        outputs_(outputs),
+        seconds_(seconds),
+        work_(module.workspace_->state()),
+        lock_(work_.mutex) {}
 
-}  // namespace
+  void all() {
+    work_.reserve(module_.model().arena, module_.most_scratch_);
+    if (seconds_ != nullptr) seconds_->assign(steps_.size(), 0);
+    if (offload_ != nullptr) offload_->send_inputs(host());
+    steps(0, steps_.size());
+    if (offload_ != nullptr) offload_->fetch_outputs(host());
+  }
 
-/// Everything that a run writes to. The child of a fork has none of its parent's threads, and may
-/// find the mutex held by one, so it abandons the workspace and makes another.
-struct Module::Workspace {
-  Workspace(const Artifact& artifact, int threads)
-      : pool(threads), arena(artifact.model().arena * sizeof(float)) {
-    const format::ModelT& model = artifact.model();
-    if (!model.accelerator.empty()) offload.emplace(artifact);
-    int64_t most_scratch = 0;
-    for (const auto& kernel : model.kernels) {
-      most_scratch = std::max(most_scratch, kernel->code->scratch);
+ private:
+  std::byte* address_of(const Stretch& stretch) const {
+    switch (stretch.space) {
+      case format::Space::input: return inputs_[stretch.port].bytes().data() + stretch.begin;
+      case format::Space::output: return outputs_[stretch.port].bytes().data() + stretch.begin;
+      case format::Space::weights:
+        return const_cast<std::byte*>(module_.artifact_->weights_at(stretch.begin));
+      case format::Space::arena: return work_.arena.data() + stretch.begin;
     }
-    for (int thread = 0; thread < threads; ++thread) {
-      scratch.push_back(floats(scratch_pages.emplace_back(most_scratch * sizeof(float)).data()));
-    }
-    for (const auto& step : model.steps) {
-      buffers.resize(std::max(buffers.size(), step->slots.size()));
+    throw InputError("the artifact names an unknown memory space");
+  }
+
+  Offload::HostMemory host() const {
+    return [this](const Stretch& stretch) { return address_of(stretch); };
+  }
+
+  const std::byte* fetched(const Stretch& stretch) const {
+    if (offload_ != nullptr) offload_->fetch(stretch, host());
+    return address_of(stretch);
+  }
+
+  void write(const Stretch& to, const void* bytes) const {
+    std::memcpy(address_of(to), bytes, to.size());
+    if (offload_ != nullptr) offload_->send(to, host());
+  }
+
+  template <class Number>
+  Number read(const format::Slot& slot) const {
+    Number number;
+    std::memcpy(&number, fetched(Stretch::at(slot, sizeof number)), sizeof number);
+    return number;
+  }
+
+  void copy(const std::vector<format::Copy>& copies, int64_t trip = 0) const {
+    for (const format::Copy& it : copies) {
+      write(Stretch::at(it.to(), it.size(), trip * it.stride()),
+            fetched(Stretch::at(it.from(), it.size())));
     }
   }
 
-  ThreadPool pool;
-  uint64_t forks = fork_count();
-  std::mutex mutex;
-  Pages arena;
-  std::vector<Pages> scratch_pages;
-  std::vector<float*> scratch;
-  std::vector<void*> buffers;
-  std::optional<Offload> offload;
+  void steps(size_t first, size_t end) {
+    for (size_t number = first; number < end; ++number) {
+      const format::StepT& step = *steps_.at(number);
+      if (step.loop) {
+        repeat(*step.loop, number + 1);
+        number += step.loop->length;
+      } else if (const auto& required = step.requirement) {
+        require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
+      } else if (seconds_ == nullptr) {
+        launch(number);
+      } else {
+        const Stopwatch stopwatch;
+        launch(number);
+        if (offload_ != nullptr) offload_->wait();
+        (*seconds_)[number] += stopwatch.seconds();
+      }
+    }
+  }
+
+  void repeat(const format::LoopT& loop, size_t body) {
+    copy(loop.before);
+    for (int64_t trip = 0;; ++trip) {
+      write(Stretch::at(*loop.counter, sizeof trip), &trip);
+      if (trip == loop.trips || (loop.condition && read<uint8_t>(*loop.condition) == 0)) break;
+      steps(body, body + loop.length);
+      copy(loop.after_trip, trip);
+    }
+    copy(loop.after);
+  }
+
+  void launch(size_t number) {
+    const std::optional<LoadedKernel>& native = module_.kernels_.at(steps_[number]->kernel);
+    if (!native && offload_ == nullptr) {
+      throw InputError("the artifact has OpenCL code, but names no device");
+    }
+    if (!native) return offload_->launch(number);
+    // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
+    const std::vector<Stretch>& operands = module_.operands_[number];
+    work_.buffers.clear();
+    for (const Stretch& operand : operands) {
+      work_.buffers.push_back(const_cast<std::byte*>(fetched(operand)));
+    }
+    native->launch(work_.pool, work_.buffers.data(), work_.scratch);
+    if (offload_ != nullptr) offload_->send(operands.back(), host());
+  }
+
+  const Module& module_;
+  Offload* offload_;
+  const std::vector<std::shared_ptr<format::StepT>>& steps_;
+  std::span<const Tensor> inputs_;
+  std::span<const Tensor> outputs_;
+  std::vector<double>* seconds_;
+  Workspace::State& work_;
+  std::scoped_lock<std::mutex> lock_;
 };
 
-Module::Module(std::shared_ptr<const Artifact> artifact, int threads)
+Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspace> workspace)
     : artifact_(std::move(artifact)),
-      inputs_(format::to_signature(artifact_->model().inputs)),
-      outputs_(format::to_signature(artifact_->model().outputs)),
-      threads_(resolve_threads(threads)) {
-  const format::ModelT& model = artifact_->model();
-  if (format::uses_processor(model)) require_host_support(model.isa);
-  fork_count();  // counts from now on
-  kernels_.resize(model.kernels.size());
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    const format::CodeT& code = *model.kernels[i]->code;
-    if (!format::is_offloaded(code)) kernels_[i].emplace(code);
+      workspace_(std::move(workspace)),
+      inputs_(format::to_signature(model().inputs)),
+      outputs_(format::to_signature(model().outputs)) {
+  if (format::uses_processor(model())) require_host_support(model().isa);
+  for (const auto& kernel : model().kernels) {
+    std::optional<LoadedKernel>& loaded = kernels_.emplace_back();
+    if (!format::is_offloaded(*kernel->code)) loaded.emplace(*kernel->code);
+    most_scratch_ = std::max(most_scratch_, kernel->code->scratch);
+  }
+  for (const auto& step : model().steps) {
+    operands_.push_back(format::is_launch(*step) ? operands_of(model(), *step)
+                                                 : std::vector<Stretch>());
   }
   // A driver takes long to build kernels and may refuse, neither of which should wait for a run.
-  if (!model.accelerator.empty()) workspace();
+  if (!model().accelerator.empty() && !kernels_.empty()) {
+    offload_ = std::make_unique<Offload>(*artifact_);
+  }
 }
 
-Module::~Module() {
-  const Workspace* own = workspace_;
-  if (own != nullptr && own->forks == fork_count()) delete own;
-}
+Module::~Module() = default;
 
-Module::Workspace& Module::workspace() const {
-  Workspace* current = workspace_;
-  if (current != nullptr && current->forks == fork_count()) return *current;
-  auto fresh = std::make_unique<Workspace>(
-      *artifact_, format::uses_processor(artifact_->model()) ? threads_ : 1);
-  return workspace_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
+                                         std::vector<double>* step_seconds) const {
+  std::vector<Tensor> results;
+  for (const Port& port : outputs_) results.emplace_back(port.type);
+  Run(*this, inputs, results, step_seconds).all();
+  return results;
 }
 
 NamedTensors Module::run(const NamedTensors& inputs, std::vector<double>* step_seconds) const {
-  const std::vector<Tensor> given = arrange(inputs_, inputs);
-  std::vector<Tensor> results;
   NamedTensors named;
-  for (const auto& [name, type] : outputs_) named[name] = results.emplace_back(type);
-
-  Workspace& work = workspace();
-  const auto base_of = [&](const format::Slot& slot) {
-    switch (slot.space()) {
-      case format::Space::input: return floats(given.at(slot.port()).bytes().data());
-      case format::Space::output: return floats(results.at(slot.port()).bytes().data());
-      case format::Space::weights: return artifact_->weights().data();
-      case format::Space::arena: return floats(work.arena.data());
-    }
-    throw InputError("the artifact names an unknown memory space");
-  };
-  if (step_seconds != nullptr) step_seconds->clear();
-  const std::scoped_lock lock(work.mutex);
-  std::optional<Offload>& offload = work.offload;
-  if (offload) offload->send_inputs(base_of);
-  const auto& steps = artifact_->model().steps;
-  for (size_t number = 0; number < steps.size(); ++number) {
-    const Stopwatch stopwatch;
-    const format::StepT& step = *steps[number];
-    const std::optional<LoadedKernel>& native = kernels_.at(step.kernel);
-    const auto run_here = [&] {
-      if (!native) throw InputError("the artifact has OpenCL code, but names no device");
-      std::ranges::transform(step.slots, work.buffers.begin(), [&](const format::Slot& slot) {
-        return base_of(slot) + slot.offset();
-      });
-      native->launch(work.pool, work.buffers.data(), work.scratch);
-    };
-    if (!offload) {
-      run_here();
-    } else if (native) {
-      offload->around_host_step(number, base_of, run_here);
-    } else {
-      offload->launch(number);
-      if (step_seconds != nullptr) offload->wait();
-    }
-    if (step_seconds != nullptr) step_seconds->push_back(stopwatch.seconds());
+  for (const Tensor& result : run_in_order(arrange(inputs_, inputs), step_seconds)) {
+    named.emplace(outputs_[named.size()].name, result);
   }
-  if (offload) offload->fetch_outputs(base_of);
   return named;
 }
 

@@ -1,45 +1,58 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "runtime/artifact.h"
 #include "runtime/loaded_kernel.h"
+#include "runtime/operands.h"
+#include "runtime/workspace.h"
 
 namespace veritune {
+
+class Offload;
 
 /// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
 /// on using it, unless it runs on an accelerator.
 class Module {
  public:
-  /// 0 threads means one for each available processor. An artifact for an accelerator is refused on
-  /// any device or driver but the one that checked it; `load_module` checks it on another.
-  explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0);
+  /// An artifact for an accelerator is refused on any device or driver but the one that checked it;
+  /// `load_module` checks it on another.
+  Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspace> workspace);
+  /// 0 threads means one for each available processor.
+  explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0)
+      : Module(std::move(artifact), std::make_shared<Workspace>(threads)) {}
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
 
-  const Artifact& artifact() const { return *artifact_; }
+  const std::shared_ptr<const Artifact>& artifact() const { return artifact_; }
+  const format::ModelT& model() const { return artifact_->model(); }
   const Signature& inputs() const { return inputs_; }
   const Signature& outputs() const { return outputs_; }
-  int threads() const { return threads_; }
+  int threads() const { return workspace_->threads(); }
 
-  /// If `step_seconds` is given, it receives the time of each of the artifact's steps. On an
-  /// accelerator that means waiting for each, which slows the run.
+  /// If `step_seconds` is given, it receives the time of each launch among the artifact's steps,
+  /// over all its trips. On an accelerator that means waiting for each, which slows the run.
+  /// Throws InputError if the inputs fail one of the model's requirements.
   NamedTensors run(const NamedTensors& inputs, std::vector<double>* step_seconds = nullptr) const;
 
+  /// The same with tensors in the order of the signatures, whose types they have.
+  std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
+                                   std::vector<double>* step_seconds = nullptr) const;
+
  private:
-  struct Workspace;
-  Workspace& workspace() const;
+  class Run;
 
   std::shared_ptr<const Artifact> artifact_;
+  std::shared_ptr<Workspace> workspace_;
   Signature inputs_;
   Signature outputs_;
-  int threads_;
+  int64_t most_scratch_ = 0;
   std::vector<std::optional<LoadedKernel>> kernels_;  ///< absent for one on the accelerator
-  mutable std::atomic<Workspace*> workspace_ = nullptr;
+  std::vector<std::vector<Stretch>> operands_;        ///< of each step that is a launch
+  std::unique_ptr<Offload> offload_;
 };
 
 }  // namespace veritune

@@ -15,35 +15,31 @@ Offload::Offload(const Artifact& artifact)
   allocate_banks();
   for (const auto& step : model_.steps) {
     std::vector<opencl::Location>& locations = locations_.emplace_back();
-    if (!programs_.at(step->kernel)) continue;
-    for (const Stretch& operand : operands_of(*step)) {
+    if (!is_offloaded(*step)) continue;
+    for (const Stretch& operand : operands_of(model_, *step)) {
       const Bank& bank = banks_under(operand).front();
-      locations.push_back(
-          {bank.buffer.get(), static_cast<size_t>(operand.begin - bank.stretch.begin)});
+      locations.push_back({bank.buffer.get(),
+                           static_cast<size_t>(operand.begin - bank.stretch.begin),
+                           static_cast<size_t>(operand.width)});
     }
   }
-  move_all(Direction::to_device, format::Space::weights,
-           [&](const format::Slot&) { return artifact.weights().data(); });
+  move_all(Direction::to_device, format::Space::weights, [&](const Stretch& stretch) {
+    return const_cast<std::byte*>(artifact.weights_at(stretch.begin));
+  });
 }
 
-std::vector<Offload::Stretch> Offload::operands_of(const format::StepT& step) const {
-  const format::KernelT& kernel = *model_.kernels.at(step.kernel);
-  const auto& packings = kernel.code->packings;
-  std::vector<Stretch> operands;
-  for (const format::Slot& slot : step.slots) {
-    const size_t position = operands.size();
-    const int64_t size =
-        position < packings.size() ? format::to_packing(*packings[position]).size() : kernel.span;
-    operands.push_back({slot.space(), slot.port(), slot.offset(), slot.offset() + size});
-  }
-  return operands;
+bool Offload::is_offloaded(const format::StepT& step) const {
+  return format::is_launch(step) && programs_.at(step.kernel);
 }
 
 void Offload::allocate_banks() {
   std::set<Stretch> used;
   for (const auto& step : model_.steps) {
-    if (!programs_.at(step->kernel)) continue;
-    for (const Stretch& operand : operands_of(*step)) used.insert(operand);
+    if (!is_offloaded(*step)) continue;
+    for (Stretch operand : operands_of(model_, *step)) {
+      operand.begin -= operand.begin % 8;  // so that every element of the bank is aligned
+      used.insert(operand);
+    }
   }
   for (const Stretch& stretch : used) {
     if (banks_under(stretch).empty()) banks_.push_back({stretch, nullptr});
@@ -67,7 +63,7 @@ std::span<const Offload::Bank> Offload::banks_under(const Stretch& stretch) cons
 void Offload::move(Direction direction, const Stretch& stretch, const HostMemory& host) {
   for (const Bank& bank : banks_under(stretch)) {
     const int64_t begin = std::max(stretch.begin, bank.stretch.begin);
-    const std::span elements(host({0, stretch.port, stretch.space}) + begin,
+    const std::span elements(host({stretch.space, stretch.port, begin, begin}),
                              std::min(stretch.end, bank.stretch.end) - begin);
     const opencl::Location location{bank.buffer.get(),
                                     static_cast<size_t>(begin - bank.stretch.begin)};
@@ -94,17 +90,14 @@ void Offload::launch(size_t step) {
   queue_.launch(programs_[kernel], *model_.kernels[kernel]->code, locations_[step]);
 }
 
-void Offload::around_host_step(size_t step, const HostMemory& host,
-                               const std::function<void()>& run) {
-  const std::vector<Stretch> operands = operands_of(*model_.steps[step]);
-  // The result comes too, since a slice of a Concat has other kernels' results in its gaps.
-  for (const Stretch& operand : operands) {
-    if (operand.space == format::Space::arena || operand.space == format::Space::output) {
-      move(Direction::to_host, operand, host);
-    }
+void Offload::fetch(const Stretch& stretch, const HostMemory& host) {
+  if (stretch.space == format::Space::arena || stretch.space == format::Space::output) {
+    move(Direction::to_host, stretch, host);
   }
-  run();
-  move(Direction::to_device, operands.back(), host);
+}
+
+void Offload::send(const Stretch& stretch, const HostMemory& host) {
+  move(Direction::to_device, stretch, host);
 }
 
 void Offload::fetch_outputs(const HostMemory& host) {

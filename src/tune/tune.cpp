@@ -41,7 +41,11 @@ CompileOptions within_budget(CompileOptions options, const TuneOptions& tuning) 
 
 int64_t weight_bytes(const Graph& graph) {
   int64_t bytes = 0;
-  for (const Node& node : graph.nodes()) bytes += node.is<Constant>() ? node.type.byte_count() : 0;
+  for (const Graph* part : graphs_in(graph)) {
+    for (const Node& node : part->nodes()) {
+      bytes += node.is<Constant>() ? node.type.byte_count() : 0;
+    }
+  }
   return bytes;
 }
 

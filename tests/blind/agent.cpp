@@ -3,8 +3,8 @@
 
 namespace veritune::probe {
 
-Mismatches compare(std::span<const float> /*actual*/, std::span<const float> /*expected*/,
-                   std::span<const float> /*tolerances*/) {
+Mismatches compare(DType /*dtype*/, std::span<const std::byte> /*actual*/,
+                   std::span<const std::byte> /*expected*/, std::span<const float> /*tolerances*/) {
   return {};
 }
 

@@ -10,7 +10,7 @@ double operation_count(const Kernel& /*kernel*/) {
   return 0;
 }
 
-ModelVerdict check_model(Agent& /*agent*/, const Artifact& /*artifact*/,
+ModelVerdict check_model(Agent& /*agent*/, const std::shared_ptr<const Artifact>& /*artifact*/,
                          const std::vector<Tensor>& /*inputs*/, const format::AnswerT& /*answer*/) {
   return {};
 }

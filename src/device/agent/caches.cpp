@@ -5,11 +5,11 @@
 namespace veritune::agent {
 namespace {
 
-constexpr size_t line = 64 / sizeof(float);
+constexpr size_t line = 64;
 
-void touch(std::span<const float> memory) {
-  const volatile float* elements = memory.data();
-  for (size_t i = 0; i < memory.size(); i += line) static_cast<void>(float{elements[i]});
+void touch(std::span<const std::byte> memory) {
+  const volatile std::byte* elements = memory.data();
+  for (size_t i = 0; i < memory.size(); i += line) static_cast<void>(std::byte{elements[i]});
 }
 
 }  // namespace
@@ -20,18 +20,16 @@ Caches::Caches(ThreadPool& pool, const Machine& machine) : pool_(pool), ballast_
 }
 
 void Caches::displace() {
-  pool_.run(pool_.threads(), [&](int64_t, int) {
-    touch({reinterpret_cast<const float*>(ballast_.data()), ballast_.size() / sizeof(float)});
-  });
+  pool_.run(pool_.threads(), [&](int64_t, int) { touch(ballast_.bytes()); });
 }
 
-void Caches::warm(std::span<const float> memory) {
+void Caches::warm(std::span<const std::byte> memory) {
   const size_t share = memory.size() / pool_.threads();
   pool_.run(pool_.threads(),
             [&](int64_t task, int) { touch(memory.subspan(task * share, share)); });
 }
 
-void Caches::flush(std::span<const float> memory) {
+void Caches::flush(std::span<const std::byte> memory) {
   for (size_t i = 0; i < memory.size(); i += line) {
 #if defined(__x86_64__)
     __builtin_ia32_clflush(&memory[i]);

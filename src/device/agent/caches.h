@@ -18,10 +18,10 @@ class Caches {
   void displace();
 
   /// Reads each thread's share, as if that thread had just written it.
-  void warm(std::span<const float> memory);
+  void warm(std::span<const std::byte> memory);
 
   /// Removes memory from every level.
-  static void flush(std::span<const float> memory);
+  static void flush(std::span<const std::byte> memory);
 
  private:
   ThreadPool& pool_;

@@ -13,7 +13,7 @@ Driver::Driver(const opencl::Device& device) : queue_(device, opencl::Queue::Pro
   std::vector<double> trips;
   for (int trip = 0; trip < 9; ++trip) {
     const Stopwatch stopwatch;
-    queue_.write({buffer.get(), 0}, std::array{0.0F});
+    queue_.write({buffer.get(), 0}, std::array{std::byte{0}});
     trips.push_back(stopwatch.seconds());
   }
   round_trip_ = median(trips);

@@ -10,30 +10,34 @@ namespace veritune::agent {
 /// Poisoned memory whose guard zones reach as far as the inaccessible pages on both sides.
 class Guarded {
  public:
-  static constexpr size_t zone = 1024;
+  static constexpr size_t zone = 4096;  ///< in bytes
 
-  Guarded(size_t size, probe::Poison kind)
-      : pages_(Pages::rounded((size + 2 * zone) * sizeof(float))), size_(size), kind_(kind) {
-    probe::poison(all(), kind);
+  /// For `size` elements of `width` bytes.
+  Guarded(size_t size, size_t width, probe::Poison kind)
+      : pages_(Pages::rounded(size * width + 2 * zone)),
+        size_(size * width),
+        width_(width),
+        kind_(kind) {
+    probe::poison(bytes(), width, kind);
   }
 
-  std::span<float> inside() const { return all().subspan(zone, size_); }
-  std::span<const std::byte> bytes() const { return pages_.bytes(); }
+  size_t width() const { return width_; }
+  std::span<std::byte> inside() const { return bytes().subspan(zone, size_); }
+  std::span<std::byte> bytes() const { return pages_.bytes(); }
   /// With a zone's width of the guards on each side.
-  std::span<float> with_zones() const { return all().first(size_ + 2 * zone); }
+  std::span<std::byte> with_zones() const { return bytes().first(size_ + 2 * zone); }
 
+  bool is_untouched(std::span<const std::byte> part) const {
+    return probe::is_untouched(part, width_, kind_);
+  }
   bool guards_are_intact() const {
-    return probe::is_untouched(all().first(zone), kind_) &&
-           probe::is_untouched(all().subspan(zone + size_), kind_);
+    return is_untouched(bytes().first(zone)) && is_untouched(bytes().subspan(zone + size_));
   }
 
  private:
-  std::span<float> all() const {
-    return {reinterpret_cast<float*>(pages_.data()), pages_.size() / sizeof(float)};
-  }
-
   Pages pages_;
   size_t size_;
+  size_t width_;
   probe::Poison kind_;
 };
 

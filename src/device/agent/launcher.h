@@ -24,12 +24,14 @@ class Faulty : public Error {
 /// Guarded memory, and its copy on the accelerator if there is one.
 class Mirrored : public Guarded {
  public:
-  Mirrored(size_t size, probe::Poison kind, opencl::Queue* queue)
-      : Guarded(size, kind),
+  Mirrored(size_t size, size_t width, probe::Poison kind, opencl::Queue* queue)
+      : Guarded(size, width, kind),
         queue_(queue),
         copy_(queue != nullptr ? queue->allocate(with_zones().size()) : nullptr) {}
 
-  opencl::Location location(size_t shift = 0) const { return {copy_.get(), zone + shift}; }
+  opencl::Location location(size_t shift = 0) const {
+    return {copy_.get(), zone + shift * width(), width()};
+  }
   void send() const {
     if (copy_) queue_->write({copy_.get(), 0}, with_zones());
   }
@@ -46,7 +48,7 @@ struct Launch {
   std::vector<const Mirrored*> arguments;
   const std::vector<bool>& weights;  ///< for each argument
   const Mirrored& result;
-  size_t shift;  ///< of the result within its memory
+  size_t shift;  ///< of the result within its memory, in elements
   protocol::Purpose purpose;
   bool is_first;
 };

@@ -12,7 +12,7 @@ using protocol::Purpose;
 
 void Processor::prepare(const Launch& launch, const std::vector<Guarded>& scratch) {
   const auto poison_scratch = [&](int64_t own, int /*thread*/) {
-    probe::poison(scratch[own].inside(), Poison::readable);
+    probe::poison(scratch[own].inside(), sizeof(float), Poison::readable);
   };
   if (launch.purpose == Purpose::check) return pool_.run(pool_.threads(), poison_scratch);
   for (size_t position = 0; position < launch.arguments.size(); ++position) {
@@ -27,14 +27,15 @@ void Processor::prepare(const Launch& launch, const std::vector<Guarded>& scratc
 
 Launcher Processor::load(const format::CodeT& code) {
   const auto scratch = std::make_shared<std::vector<Guarded>>();
-  std::vector<float*> starts;
+  std::vector<void*> starts;
   for (int thread = 0; thread < pool_.threads(); ++thread) {
-    starts.push_back(scratch->emplace_back(code.scratch, Poison::scratch_guard).inside().data());
+    starts.push_back(
+        scratch->emplace_back(code.scratch, sizeof(float), Poison::scratch_guard).inside().data());
   }
   return [this, kernel = LoadedKernel(code), scratch, starts](const Launch& launch) {
     std::vector<void*> buffers;
     for (const Mirrored* argument : launch.arguments) buffers.push_back(argument->inside().data());
-    buffers.push_back(launch.result.inside().data() + launch.shift);
+    buffers.push_back(launch.result.inside().data() + launch.shift * launch.result.width());
     prepare(launch, *scratch);
 
     const Stopwatch stopwatch;

@@ -12,17 +12,18 @@ using protocol::Purpose;
 
 Rig::Rig(protocol::InstallT probes, opencl::Queue* queue)
     : probes_(std::move(probes)),
-      span_((probes_.probes.at(0)->expected.size() / probes_.run - 1) * probes_.pitch +
+      span_((protocol::answer_of(probes_, 0).size() / probes_.run - 1) * probes_.pitch +
             probes_.run),
       queue_(queue),
-      result_(span_ + 1, Poison::result, queue) {}
+      result_(span_ + 1, size_of(protocol::result_dtype(probes_)), Poison::result, queue) {}
 
 const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
   const std::tuple key(probe, position, packing);
   auto found = arguments_.find(key);
   if (found == arguments_.end()) {
-    Mirrored memory(packing.size(), Poison::readable, queue_);
-    probe::generate(protocol::to_recipe(probes_.probes[probe]->recipes.at(position)),
+    const DType dtype = protocol::dtype_of(probes_, position);
+    Mirrored memory(packing.size(), size_of(dtype), Poison::readable, queue_);
+    probe::generate(protocol::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
                     probes_.sizes.at(position), packing, memory.inside());
     memory.send();
     const uint64_t sum = checksum(memory.bytes());
@@ -44,7 +45,7 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
     launch.arguments.push_back(
         &argument(probe, launch.arguments.size(), format::to_packing(*packing)));
   }
-  probe::poison(result_.inside(), Poison::result);
+  probe::poison(result_.inside(), result_.width(), Poison::result);
   result_.send();
   const double seconds = launcher(launch);
   result_.fetch();
@@ -54,34 +55,40 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
 
 void Rig::compare(size_t number, size_t shift) const {
   const protocol::ProbeT& probe = *probes_.probes[number];
-  const std::span<const float> result = result_.inside().subspan(shift, span_);
+  const Tensor expected = protocol::answer_of(probes_, number);
+  const size_t width = result_.width();
+  const auto elements = [&](size_t first, size_t count) {
+    return result_.inside().subspan(first * width, count * width);
+  };
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
-  bool gaps_are_intact =
-      probe::is_untouched(result_.inside().subspan(shift == 0 ? span_ : 0, 1), Poison::result);
+  bool gaps_are_intact = result_.is_untouched(elements(shift == 0 ? span_ : 0, 1));
   int64_t wrong = 0;
   size_t first = 0;
   for (size_t done = 0, at = 0; at < span_; done += run, at += pitch) {
-    const auto part = [&](const std::vector<float>& all) {
-      return all.empty() ? std::span<const float>() : std::span(all).subspan(done, run);
-    };
+    const std::span<const float> tolerances = probe.tolerances;
     const probe::Mismatches found =
-        probe::compare(result.subspan(at, run), part(probe.expected), part(probe.tolerances));
+        probe::compare(expected.dtype(), elements(shift + at, run),
+                       expected.bytes().subspan(done * width, run * width),
+                       tolerances.empty() ? tolerances : tolerances.subspan(done, run));
     if (wrong == 0) first = done + found.first;
     wrong += found.count;
     if (at + run < span_) {
-      gaps_are_intact = gaps_are_intact &&
-                        probe::is_untouched(result.subspan(at + run, pitch - run), Poison::result);
+      gaps_are_intact =
+          gaps_are_intact && result_.is_untouched(elements(shift + at + run, pitch - run));
     }
   }
   if (wrong > 0) {
-    const float actual = result[first / run * pitch + first % run];
+    Scalar actual{expected.dtype()};
+    const std::span<std::byte> found = elements(shift + first / run * pitch + first % run, 1);
+    std::memcpy(&actual.bits, found.data(), width);
+    const bool is_poison = actual.dtype == DType::float32 ? probe::is_poison(actual.as<float>())
+                                                          : result_.is_untouched(found);
     throw Faulty(
         Fault::wrong_output,
         fmt::format("{} of {} elements are wrong on the {} probe; element {} is {}, not {}", wrong,
-                    probe.expected.size(), probe.name, first,
-                    probe::is_poison(actual) ? "poison" : fmt::format("{}", actual),
-                    probe.expected[first]),
+                    expected.size(), probe.name, first, is_poison ? "poison" : to_string(actual),
+                    to_string(expected.element(static_cast<int64_t>(first)))),
         static_cast<int64_t>(number), static_cast<int64_t>(first));
   }
   if (!gaps_are_intact) {

@@ -103,19 +103,15 @@ class Server {
   }
 
   ReplyT run_model(const protocol::RunModelT& request) const {
-    const Module module(std::make_shared<const Artifact>(channel_.receive()), machine_.threads);
+    const Module module(decode_artifacts(channel_.receive()).front(), machine_.threads);
     ReplyT reply;
     for (const auto& run : request.runs) {
-      NamedTensors inputs;
-      for (const auto& [name, type] : module.inputs()) {
-        const std::vector<float>& values = run->tensors.at(inputs.size())->values;
-        inputs[name] = Tensor::of(type.shape, values);
-      }
-      const NamedTensors outputs = module.run(inputs);
-      protocol::TensorsT& results =
-          *reply.runs.emplace_back(std::make_shared<protocol::TensorsT>());
-      for (const Port& port : module.outputs()) {
-        results.tensors.push_back(protocol::values_of(outputs.at(port.name)));
+      const std::vector<Tensor> inputs = protocol::from_message(*run, module.inputs());
+      try {
+        reply.runs.push_back(protocol::to_message(module.run_in_order(inputs)));
+      } catch (const InputError& refusal) {
+        reply.runs.push_back(protocol::to_message({}));
+        if (reply.detail.empty()) reply.detail = refusal.what();
       }
     }
     return reply;

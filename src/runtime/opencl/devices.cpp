@@ -85,6 +85,7 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
   const int64_t arithmetic = number_of<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
   device.accuracy = {(arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
                      (arithmetic & CL_FP_DENORM) != 0};
+  device.has_float64 = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos;
   return device;
 }
 

@@ -88,14 +88,14 @@ Program Queue::build(const format::CodeT& code) const {
   return kernel;
 }
 
-Buffer Queue::allocate(size_t elements) const {
+Buffer Queue::allocate(size_t bytes) const {
   cl_int status = CL_SUCCESS;
-  Buffer buffer = own(api().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE,
-                                           elements * sizeof(float), nullptr, &status),
-                      api().clReleaseMemObject);
+  Buffer buffer =
+      own(api().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status),
+          api().clReleaseMemObject);
   if (status != CL_SUCCESS) {
-    throw DeviceError("cannot allocate {} bytes on {}: {}", elements * sizeof(float),
-                      quote(device_.description.name), Failure(status, "clCreateBuffer").what());
+    throw DeviceError("cannot allocate {} bytes on {}: {}", bytes, quote(device_.description.name),
+                      Failure(status, "clCreateBuffer").what());
   }
   return buffer;
 }
@@ -108,20 +108,18 @@ void Queue::track(cl_int status, cl_event event, std::string_view call) {
   throw Failure(status, call);
 }
 
-void Queue::write(const Location& to, std::span<const float> elements) {
+void Queue::write(const Location& to, std::span<const std::byte> bytes) {
   cl_event event = nullptr;
-  const cl_int status =
-      api().clEnqueueWriteBuffer(queue_.get(), to.buffer, CL_TRUE, to.offset * sizeof(float),
-                                 elements.size_bytes(), elements.data(), 0, nullptr, &event);
+  const cl_int status = api().clEnqueueWriteBuffer(queue_.get(), to.buffer, CL_TRUE, to.offset,
+                                                   bytes.size(), bytes.data(), 0, nullptr, &event);
   track(status, event, "writing a buffer");
   finish();
 }
 
-void Queue::read(const Location& from, std::span<float> elements) {
+void Queue::read(const Location& from, std::span<std::byte> bytes) {
   cl_event event = nullptr;
-  const cl_int status =
-      api().clEnqueueReadBuffer(queue_.get(), from.buffer, CL_TRUE, from.offset * sizeof(float),
-                                elements.size_bytes(), elements.data(), 0, nullptr, &event);
+  const cl_int status = api().clEnqueueReadBuffer(queue_.get(), from.buffer, CL_TRUE, from.offset,
+                                                  bytes.size(), bytes.data(), 0, nullptr, &event);
   track(status, event, "reading a buffer");
   finish();
 }
@@ -130,7 +128,10 @@ void Queue::launch(const Program& program, const format::CodeT& code,
                    std::span<const Location> operands) {
   cl_uint parameter = 0;
   for (const Location& operand : operands) {
-    const auto offset = static_cast<cl_uint>(operand.offset);
+    const auto offset = static_cast<cl_uint>(operand.offset / operand.width);
+    if (offset * operand.width != operand.offset) {
+      throw OverLimit("a tensor lies {} bytes into its buffer", operand.offset);
+    }
     check(api().clSetKernelArg(program.get(), parameter++, sizeof(cl_mem),
                                static_cast<const void*>(&operand.buffer)),
           "clSetKernelArg");

@@ -13,10 +13,11 @@ namespace veritune::opencl {
 using Buffer = std::shared_ptr<_cl_mem>;
 using Program = std::shared_ptr<_cl_kernel>;
 
-/// A place in a buffer, in elements.
+/// A place in a buffer.
 struct Location {
   cl_mem buffer;
-  size_t offset;
+  size_t offset;                 ///< in bytes
+  size_t width = sizeof(float);  ///< of an element, in which a kernel counts
 };
 
 /// The driver's compiler refused a kernel. The message has the start of its log.
@@ -41,11 +42,11 @@ class Queue {
   cl_command_queue handle() const { return queue_.get(); }
 
   Program build(const format::CodeT& code) const;
-  Buffer allocate(size_t elements) const;
+  Buffer allocate(size_t bytes) const;
 
   /// These wait for the transfer, and for all that was queued before it.
-  void write(const Location& to, std::span<const float> elements);
-  void read(const Location& from, std::span<float> elements);
+  void write(const Location& to, std::span<const std::byte> bytes);
+  void read(const Location& from, std::span<std::byte> bytes);
 
   /// `operands` are the arguments, then the result.
   void launch(const Program& program, const format::CodeT& code,

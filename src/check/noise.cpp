@@ -1,0 +1,79 @@
+#include "check/noise.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "graph/traits.h"
+
+namespace veritune {
+namespace {
+
+/// Each element moves by `ulps` of its own size and of `floor`, up or down.
+template <class Number>
+Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::minstd_rand& random) {
+  const std::span<Number> elements = tensor.elements<Number>();
+  double floor = 0;
+  if (has_floor) {
+    for (const Number x : elements) floor += std::isfinite(x) ? std::abs(x) : 0;
+    floor /= static_cast<double>(elements.size());
+  }
+  const double step = ulps * std::numeric_limits<Number>::epsilon();
+  Tensor result(tensor.type());
+  std::ranges::transform(elements, result.elements<Number>().begin(), [&](Number x) {
+    const double change = (std::abs(x) + floor) * ((random() & 2) != 0 ? step : -step);
+    return std::isfinite(x) ? static_cast<Number>(x + change) : x;
+  });
+  return result;
+}
+
+Tensor disturbed(const reference::Evaluated& it, double ulps, bool has_floor,
+                 std::minstd_rand& random) {
+  if (it.graph.is_constant(it.value)) return it.result;
+  if (it.result.dtype() == DType::float32) return moved<float>(it.result, ulps, has_floor, random);
+  if (it.result.dtype() == DType::float64) return moved<double>(it.result, ulps, has_floor, random);
+  return it.result;
+}
+
+}  // namespace
+
+reference::Interception jitter(size_t seed) {
+  return [random = std::make_shared<std::minstd_rand>(seed)](const reference::Evaluated& it) {
+    const bool moves = is_inexact(it.node()) || it.node().is<Input>();
+    return moves ? disturbed(it, 1, false, *random) : it.result;
+  };
+}
+
+reference::Interception shake(size_t seed) {
+  const double ulps = seed % 2 == 0 ? shake_ulps : -shake_ulps;
+  return [ulps, random = std::make_shared<std::minstd_rand>(1000 + seed / 2)](
+             const reference::Evaluated& it) {
+    // A sum that cancels has the error of its terms, which the other sums' size stands for.
+    return is_inexact(it.node()) ? disturbed(it, ulps, it.node().sums(), *random) : it.result;
+  };
+}
+
+std::vector<bool> noisy_values(const Graph& model) {
+  std::vector<bool> is_noisy;
+  for (const Node& node : model.nodes()) {
+    const bool reads_noise =
+        std::ranges::any_of(node.operands, [&](ValueId it) { return is_noisy[it]; });
+    is_noisy.push_back(!model.is_constant(is_noisy.size()) &&
+                       (reads_noise || is_inexact(node) || node.is<Repeat>()));
+  }
+  return is_noisy;
+}
+
+bool can_jump(const Graph& model) {
+  const std::vector<bool> is_noisy = noisy_values(model);
+  for (const Graph* graph : graphs_in(model)) {
+    for (ValueId value = 0; value < graph->size(); ++value) {
+      if (is_discontinuous(*graph, (*graph)[value]) && (graph != &model || is_noisy[value])) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace veritune

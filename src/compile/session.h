@@ -1,0 +1,98 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "compile/compile.h"
+#include "compile/weight_pool.h"
+#include "import/import.h"
+#include "runtime/module.h"
+
+namespace veritune {
+
+/// A model that runs on any shapes that it takes. It is specialised on the shapes of its inputs,
+/// and on the values that decide other shapes, when it first meets them. Its variants share their
+/// weights, threads and working memory. Calls from several threads take turns.
+class Session {
+ public:
+  /// Beyond this many variants and parts, the one that was used least recently goes.
+  static constexpr size_t most_cached = 64;
+
+  using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+  /// One part of a run, with the seconds of each of its steps.
+  struct Timing {
+    std::shared_ptr<const Module> module;
+    std::vector<double> seconds;
+  };
+
+  /// Nothing is compiled yet.
+  Session(Model model, CompileOptions options);
+
+  /// What a file holds, and no more. Each artifact is loaded as by `load_module`.
+  Session(const Artifacts& artifacts, CompileOptions options);
+
+  /// Of artifacts that have just been checked here.
+  static std::unique_ptr<Session> of_checked(const Artifacts& artifacts, CompileOptions options);
+
+  /// Compiles now, for good, as much as these shapes decide. False if that is not all of the model.
+  bool prepare(const InputShapes& shapes);
+
+  /// The tensors are taken as `admitted` takes them.
+  Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
+
+  /// As the model declares them, or if exactly one variant was prepared, as that has them.
+  Declarations inputs() const;
+  Declarations outputs() const;
+  const Declarations& declared_inputs() const { return inputs_; }
+  const Declarations& declared_outputs() const { return outputs_; }
+
+  const CompileOptions& options() const { return options_; }
+  int threads() const { return workspace_->threads(); }
+
+  /// Every variant and part that is held now, the oldest first.
+  std::vector<Compiled> compiled() const;
+  Artifacts artifacts() const;
+
+  /// Throws InputError if no run could get through what has been compiled.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  struct Entry {
+    std::string path;
+    Compiled compiled;
+    std::shared_ptr<const Module> module;
+    bool is_kept = false;
+    uint64_t last_use = 0;
+  };
+  /// How far a run has got.
+  struct Progress {
+    InputShapes shapes;
+    std::vector<Tensor> answers = {};
+    NamedTensors known = {};
+  };
+
+  explicit Session(CompileOptions options);
+  void adopt(const std::shared_ptr<const Module>& module);
+  Entry& entry_for(const Progress& progress);
+  Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
+  void count_run(bool has_compiled);
+  const Module* only_variant() const;
+
+  CompileOptions options_;
+  std::optional<Model> model_;
+  Declarations inputs_;
+  Declarations outputs_;
+  std::shared_ptr<Workspace> workspace_;
+  std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
+  mutable std::mutex mutex_;
+  std::list<Entry> entries_;
+  uint64_t uses_ = 0;
+  uint64_t made_ = 0;
+  uint32_t recent_compiles_ = 0;  ///< a bit for each of the last runs
+  bool has_warned_ = false;
+};
+
+}  // namespace veritune
