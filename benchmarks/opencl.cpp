@@ -74,8 +74,8 @@ void compare_product(int64_t rows, int64_t terms, int64_t columns, double budget
   for (const int64_t size : {rows * terms, terms * columns, rows * columns, rows * columns}) {
     std::vector<float> values(size);
     for (float& value : values) value = static_cast<float>(random() % 15) - 7;
-    at.push_back({buffers.emplace_back(queue.allocate(size)).get(), 0});
-    queue.write(at.back(), values);
+    at.push_back({buffers.emplace_back(queue.allocate(size * sizeof(float))).get(), 0});
+    queue.write(at.back(), std::as_bytes(std::span(values)));
   }
   const auto ours = [&] {
     queue.launch(program, *kernel.code, std::span(at).first(3));
@@ -91,8 +91,8 @@ void compare_product(int64_t rows, int64_t terms, int64_t columns, double budget
   };
   const auto [own, peer] = race({ours, theirs});
   std::array results{std::vector<float>(rows * columns), std::vector<float>(rows * columns)};
-  queue.read(at[2], results[0]);
-  queue.read(at[3], results[1]);
+  queue.read(at[2], std::as_writable_bytes(std::span(results[0])));
+  queue.read(at[3], std::as_writable_bytes(std::span(results[1])));
   if (results[0] != results[1]) throw CheckError("the two products differ");
   fmt::print(
       "MatMul {}x{}x{}: CLBlast {:.2f} ms, Veritune {:.2f} ms ({:.0f} GFLOPS, {}), speed-up "
@@ -121,10 +121,10 @@ void compare_model(const Graph& model, double budget, CompileOptions options,
   const Module fast(tuned(model, budget, options));
   options.db = folder / "plain.db";
   const Module plain(one_item_per_output(model, options));
-  const NamedTensors inputs = generated_inputs_by_name(fast.inputs());
+  const NamedTensors inputs = generated_inputs_by_name(fast.model());
   const auto [own, simple] = race({[&] { fast.run(inputs); }, [&] { plain.run(inputs); }});
   fmt::print("model on {}: one item per output {:.1f} ms, tuned {:.1f} ms, speed-up {:.1f}\n",
-             fast.artifact().model().accelerator, simple * 1e3, own * 1e3, simple / own);
+             fast.model().accelerator, simple * 1e3, own * 1e3, simple / own);
 }
 
 void run(const std::vector<std::string>& words, const std::filesystem::path& folder) {

@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -11,10 +12,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "compile/devices.h"
-#include "compile/load.h"
+#include "compile/session.h"
 #include "gil.h"
 #include "import/import.h"
-#include "runtime/module.h"
+#include "reference/reference.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -28,7 +29,7 @@ using Path = std::filesystem::path;
 using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 using python::to_python;
-using python::WithoutGil;
+
 using python::Work;
 
 template <class Kind>
@@ -46,61 +47,119 @@ void translate(const char* name) {
       const_cast<char*>(name));
 }
 
-Tensor borrow(const std::string& name, const Array& array) {
-  using Code = nb::dlpack::dtype_code;
-  const std::map<Code, char> kinds{
-      {Code::Bool, 'b'}, {Code::Int, 'i'}, {Code::UInt, 'u'}, {Code::Float, 'f'}};
-  const auto kind = kinds.find(static_cast<Code>(array.dtype().code));
-  const auto dtype =
-      kind == kinds.end() ? std::nullopt : dtype_of_kind(kind->second, array.itemsize());
-  if (!dtype) throw InputError("input {} has a dtype that no model takes", quote(name));
-  return Tensor::borrow({*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}},
-                        array.data());
+/// NumPy has no bfloat16 of its own, so arrays cross as their dtype's name and their bits.
+using Arrays = std::map<std::string, std::pair<std::string, Array>>;
+
+NamedTensors borrow(const Arrays& arrays) {
+  NamedTensors tensors;
+  for (const auto& [name, typed] : arrays) {
+    const auto& [dtype_name, array] = typed;
+    const std::optional<DType> dtype = dtype_named(dtype_name);
+    if (!dtype || size_of(*dtype) != array.itemsize()) {
+      throw InputError("input {} has dtype {}, which no model takes", quote(name), dtype_name);
+    }
+    const Tensor tensor = Tensor::borrow(
+        {*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}}, array.data());
+    validate_shape(tensor.shape());
+    tensors[name] =
+        *dtype == DType::boolean ? Tensor::from_bytes(tensor.type(), tensor.bytes()) : tensor;
+  }
+  return tensors;
 }
 
-nb::object to_python(const Tensor& tensor) {
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy, float>(tensor.elements<float>().data(), shape.size(), shape.data(),
-                                       owner)
-      .cast();
+nb::dict to_python(const Session::Outputs& outputs) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : outputs) {
+    const nb::capsule owner(new Tensor(tensor),
+                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+    const nb::object bits = with_bits_type(tensor.dtype(), [&, &own = tensor]<class Bits>(Bits) {
+      return nb::object(
+          nb::ndarray<nb::numpy, Bits>(own.bytes().data(), shape.size(), shape.data(), owner)
+              .cast());
+    });
+    arrays[to_python(name)] = nb::make_tuple(name_of(tensor.dtype()), bits);
+  }
+  return arrays;
 }
 
-nb::list to_python(const Signature& ports) {
+nb::object to_python(const Dimension& dimension) {
+  if (dimension.extent) return nb::int_(*dimension.extent);
+  return dimension.name.empty() ? nb::none() : nb::object(to_python(dimension.name));
+}
+
+nb::list to_python(const Declarations& ports) {
   nb::list list;
-  for (const auto& [name, type] : ports) {
-    list.append(nb::make_tuple(to_python(name), name_of(type.dtype), type.shape));
+  for (const Declaration& port : ports) {
+    nb::list dimensions;
+    for (const Dimension& dimension : port.dimensions.value_or(std::vector<Dimension>())) {
+      dimensions.append(to_python(dimension));
+    }
+    list.append(nb::make_tuple(to_python(port.name), port.dtype ? name_of(*port.dtype) : "",
+                               port.dimensions ? nb::object(dimensions) : nb::none(),
+                               port.is_sequence, port.is_optional));
   }
   return list;
 }
 
-nb::dict run(const Module& module, const std::map<std::string, Array>& arrays) {
-  NamedTensors inputs;
-  for (const auto& [name, array] : arrays) inputs[name] = borrow(name, array);
-  const NamedTensors outputs = [&] {
-    const WithoutGil released;
-    return module.run(inputs);
-  }();
-  nb::dict result;
-  for (const Port& port : module.outputs()) {
-    result[to_python(port.name)] = to_python(outputs.at(port.name));
-  }
-  return result;
+nb::dict run(Session& session, const Arrays& arrays) {
+  const NamedTensors inputs = borrow(arrays);
+  return to_python(Work().run([&] { return session.run(inputs); }));
 }
 
-Graph read(const std::variant<nb::bytes, Path>& model, const InputShapes& shapes) {
-  if (const auto* path = std::get_if<Path>(&model);
-      path && file_starts_with(*path, Artifact::magic)) {
-    throw InputError("{} is a compiled artifact; open it with veritune.load",
-                     quote(path->string()));
-  }
+nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide) {
+  const NamedTensors given = borrow(arrays);
+  return to_python(Work().run([&] {
+    const NamedTensors inputs = admitted(model.inputs(), given);
+    const Graph graph = model.graph_for(inputs);
+    Session::Outputs outputs;
+    for (const Tensor& result :
+         reference::evaluate(graph, arrange(input_signature(graph), inputs),
+                             is_wide ? reference::Mode::wide : reference::Mode::typed)) {
+      // It may be one of the inputs, or one of the model's weights.
+      outputs.emplace_back(graph.outputs()[outputs.size()].name,
+                           Tensor::from_bytes(result.type(), result.bytes()));
+    }
+    return outputs;
+  }));
+}
+
+Model read(const std::variant<nb::bytes, Path>& model) {
   if (const auto* path = std::get_if<Path>(&model)) {
-    return Work().run([&] { return read_model(*path, shapes); });
+    if (file_starts_with(*path, Artifact::magic)) {
+      throw InputError("{} is a compiled artifact; open it with veritune.load",
+                       quote(path->string()));
+    }
+    return Work().run([&] { return Model::read(*path); });
   }
   const auto& bytes = std::get<nb::bytes>(model);
   const std::string_view content(bytes.c_str(), bytes.size());
-  return Work().run([&] { return Model::parse(content).graph_for(shapes); });
+  return Work().run([&] { return Model::parse(content); });
+}
+
+/// What is asked for is compiled now, and so is a model whose inputs have fixed shapes.
+std::shared_ptr<Session> open_session(const Model& model, const std::vector<InputShapes>& variants,
+                                      const CompileOptions& options) {
+  auto session = std::make_shared<Session>(model, options);
+  for (const InputShapes& shapes : variants) session->prepare(shapes);
+  const Declarations& inputs = model.inputs();
+  const auto is_loose = [](const Declaration& input) {
+    return input.is_sequence || (input.is_optional && !input.has_default);
+  };
+  if (variants.empty() && first_open_input(inputs, with_implied_shapes(inputs, {})) == nullptr &&
+      std::ranges::none_of(inputs, is_loose)) {
+    session->prepare({});
+  }
+  return session;
+}
+
+/// Of the first part that computes anything; else what the options ask for.
+std::pair<std::string, std::string> target_and_device(const Session& session) {
+  for (const auto& artifact : session.artifacts()) {
+    const format::ModelT& model = artifact->model();
+    if (!model.outputs.empty()) return {format::target_of(model), format::device_of(model)};
+  }
+  return {session.options().target, session.options().device};
 }
 
 nb::dict to_python(const TuneProgress& progress) {
@@ -115,7 +174,8 @@ nb::dict to_python(const TuneProgress& progress) {
   return fields;
 }
 
-nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
+nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variants,
+                     const std::optional<Arrays>& sample, const CompileOptions& options,
                      std::optional<double> budget, std::optional<int64_t> trials,
                      std::optional<uint64_t> seed, const nb::callable& on_progress) {
   Work work;
@@ -124,12 +184,24 @@ nb::tuple tune_graph(const Graph& graph, const CompileOptions& options,
                              work.call_python([&] { on_progress(to_python(progress)); });
                              return true;
                            }};
-  const Tuned tuned = work.run([&] { return tune(graph, tuning, options); });
+  const NamedTensors inputs = sample ? borrow(*sample) : NamedTensors();
+  const Tuned tuned = work.run([&] {
+    std::vector<Graph> graphs;
+    for (const InputShapes& shapes : variants) graphs.push_back(model.graph_for(shapes));
+    if (sample) graphs.push_back(model.graph_for(admitted(model.inputs(), inputs)));
+    if (graphs.empty()) graphs.push_back(model.graph_for(InputShapes()));
+    return tune(graphs, tuning, options);
+  });
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
-  const auto artifact = tuned.compiled->artifact;
-  return nb::make_tuple(
-      Work().run([&] { return std::make_shared<Module>(artifact, options.threads); }),
-      to_python(tuned.progress), tuned.reproducers);
+  const Compiled& compiled = *tuned.compiled;
+  const auto session = Work().run([&] {
+    if (sample) return open_session(model, variants, options);
+    auto own = std::make_shared<Session>(model, options);
+    own->adopt(compiled);
+    for (const InputShapes& shapes : variants) own->prepare(shapes);
+    return own;
+  });
+  return nb::make_tuple(session, to_python(tuned.progress), tuned.reproducers);
 }
 
 nb::list list_devices() {
@@ -153,7 +225,11 @@ void bind(nb::module_& core) {
   translate<DeviceError>("DeviceError");
   core.attr("version") = version;
 
-  nb::class_<Graph>(core, "Graph").def_static("read", read);
+  nb::class_<Model>(core, "Model")
+      .def_static("read", read)
+      .def("reference", run_reference)
+      .def_prop_ro("inputs", [](const Model& model) { return to_python(model.inputs()); })
+      .def_prop_ro("outputs", [](const Model& model) { return to_python(model.outputs()); });
 
   nb::class_<CompileOptions>(core, "Options")
       .def(
@@ -170,34 +246,36 @@ void bind(nb::module_& core) {
           },
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none());
 
-  nb::class_<Module>(core, "Module")
+  // A session may be busy compiling, and whoever waits for it must not hold the GIL.
+  const auto asked = [](auto question) {
+    return [question](const Session& session) {
+      return to_python(Work().run([&] { return question(session); }));
+    };
+  };
+  nb::class_<Session>(core, "Session")
       .def("run", run)
-      .def("save",
-           [](const Module& module, const Path& path) {
-             const WithoutGil released;
-             module.artifact().save(path);
-           })
-      .def_prop_ro("inputs", [](const Module& module) { return to_python(module.inputs()); })
-      .def_prop_ro("outputs", [](const Module& module) { return to_python(module.outputs()); })
-      .def_prop_ro("threads", &Module::threads)
-      .def_prop_ro(
-          "target",
-          [](const Module& module) { return format::target_of(module.artifact().model()); })
-      .def_prop_ro("device", [](const Module& module) {
-        return to_python(format::device_of(module.artifact().model()));
-      });
+      .def("save", [](const Session& session,
+                      const Path& path) { Work().run([&] { return session.save(path), true; }); })
+      .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))
+      .def_prop_ro("outputs", asked([](const Session& it) { return it.outputs(); }))
+      .def_prop_ro("target", asked([](const Session& it) { return target_and_device(it).first; }))
+      .def_prop_ro("device", asked([](const Session& it) { return target_and_device(it).second; }))
+      .def_prop_ro("declared_inputs",
+                   [](const Session& it) { return to_python(it.declared_inputs()); })
+      .def_prop_ro("declared_outputs",
+                   [](const Session& it) { return to_python(it.declared_outputs()); })
+      .def_prop_ro("threads", &Session::threads);
 
-  core.def("compile", [](const Graph& graph, const CompileOptions& options) {
-    return Work().run([&] {
-      return std::make_shared<Module>(compile(graph, options).artifact, options.threads);
-    });
+  core.def("compile", [](const Model& model, const std::vector<InputShapes>& variants,
+                         const CompileOptions& options) {
+    return Work().run([&] { return open_session(model, variants, options); });
   });
   core.def("load", [](const Path& path, const CompileOptions& options) {
-    return Work().run([&] { return load_module(Artifact::load(path), options); });
+    return Work().run([&] { return std::make_shared<Session>(load_artifacts(path), options); });
   });
   core.def("devices", list_devices);
-  core.def("tune", tune_graph, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg().none(), nb::arg());
+  core.def("tune", tune_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace veritune

@@ -1,10 +1,11 @@
 """An auto-tuning tensor compiler that checks every kernel before it is trusted."""
 
-from veritune._compile import TuneProgress, TuneResult, compile, load, tune
+from veritune._compile import TuneProgress, TuneResult, compile, load, reference, tune
 from veritune._core import version as __version__
 from veritune._devices import Device, devices
 from veritune._errors import CheckError, DeviceError, Error, InputError, UnsupportedError
-from veritune._module import Module, TensorType
+from veritune._module import Module
+from veritune._ports import TensorType
 
 __all__ = [
     "CheckError",
@@ -21,5 +22,6 @@ __all__ = [
     "compile",
     "devices",
     "load",
+    "reference",
     "tune",
 ]

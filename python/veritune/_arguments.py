@@ -4,10 +4,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import Protocol
 
 from veritune import _core
 from veritune._errors import InputError
@@ -63,31 +60,24 @@ def to_options(
     return _core.Options(to_text(target), to_threads(threads), store, bool(strict), name, folder)
 
 
-def to_graph(model: Model, shapes: Shapes | None) -> _core.Graph:
+def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list[int]]]:
     try:
-        fixed = {
-            to_text(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
-            for name, shape in ({} if shapes is None else shapes).items()
-        }
+        return [
+            {
+                to_text(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
+                for name, shape in variant.items()
+            }
+            for variant in ([shapes] if isinstance(shapes, Mapping) else shapes or [])
+        ]
     except (AttributeError, TypeError):
         raise InputError(f"shapes must map input names to shapes, not {shapes!r:.60}") from None
+
+
+def to_model(model: Model) -> _core.Model:
     if isinstance(model, str | os.PathLike):
-        return _core.Graph.read(to_path("the model", model), fixed)
+        return _core.Model.read(to_path("the model", model))
     if isinstance(model, bytes | bytearray | memoryview):
-        return _core.Graph.read(bytes(model), fixed)
+        return _core.Model.read(bytes(model))
     if hasattr(model, "SerializeToString"):
-        return _core.Graph.read(model.SerializeToString(), fixed)
+        return _core.Model.read(model.SerializeToString())
     raise InputError(f"the model must be a path, bytes or a ModelProto, not {type(model).__name__}")
-
-
-def to_array(name: str, value: ArrayLike) -> NDArray[Any]:
-    """Contiguous, aligned and in native byte order; copied only if it was not."""
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"input {name!r} is not an array: {error}") from None
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise InputError(f"input {name!r} has dtype {array.dtype}, which no model takes")
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
-        return array
-    return np.array(array, array.dtype.newbyteorder("="), order="C")

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -11,12 +11,14 @@ from veritune._arguments import (
     PathLike,
     Shapes,
     to_count,
-    to_graph,
+    to_model,
     to_options,
     to_path,
+    to_variants,
 )
 from veritune._errors import InputError
 from veritune._module import Module
+from veritune._ports import Inputs, Outputs, from_bits, to_bits, to_ports
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def compile(
     db: PathLike | None = None,
     strict: bool = False,
     *,
-    shapes: Shapes | None = None,
+    shapes: Shapes | Sequence[Shapes] | None = None,
     device: str | None = None,
     reproducers: PathLike | None = None,
 ) -> Module:
@@ -59,12 +61,23 @@ def compile(
         threads: How many threads to run on; by default one for each available processor.
         db: The record store with tuned schedules; by default one in the user's cache folder.
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
-        shapes: Shapes by input name, for inputs with symbolic dimensions.
+        shapes: Shapes by input name, or a list of such, to compile now. Any others that the model
+            takes are compiled when a run meets them.
         device: An OpenCL device, by a part of its name or its platform's; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
     """
     options = to_options(target, threads, db, strict, device, reproducers)
-    return Module(_core.compile(to_graph(model, shapes), options))
+    return Module(_core.compile(to_model(model), to_variants(shapes), options))
+
+
+def reference(model: Model, inputs: Inputs, *, wide: bool = False) -> Outputs:
+    """Evaluate a model plainly and slowly, with nothing compiled. This defines its result.
+
+    With `wide`, what the model computes in float32 is computed and returned in float64.
+    """
+    source = to_model(model)
+    results = source.reference(to_bits(inputs, to_ports(source.inputs)), bool(wide))
+    return from_bits(results, to_ports(source.outputs))
 
 
 def load(
@@ -94,9 +107,10 @@ def tune(
     threads: int | None = None,
     db: PathLike | None = None,
     strict: bool = False,
-    shapes: Shapes | None = None,
+    shapes: Shapes | Sequence[Shapes] | None = None,
     device: str | None = None,
     reproducers: PathLike | None = None,
+    inputs: Inputs | None = None,
     seed: int | None = None,
     progress: Callable[[TuneProgress], object] | None = None,
 ) -> TuneResult:
@@ -104,7 +118,8 @@ def tune(
 
     Tuning ends after `budget` seconds or `trials` trials, whichever comes first, and with neither
     after 60 seconds. `progress` is called after each trial. An exception from it, or Ctrl-C, ends
-    the run, and the next call resumes. The other arguments are those of `compile`.
+    the run, and the next call resumes. A model whose shapes depend on values needs sample
+    `inputs`. The other arguments are those of `compile`.
     """
 
     def report(fields: dict[str, Any]) -> None:
@@ -116,8 +131,11 @@ def tune(
     if not (progress is None or callable(progress)):
         raise InputError(f"progress must be a function, not {progress!r:.60}")
     options = to_options(target, threads, db, strict, device, reproducers)
+    source = to_model(model)
     native, fields, folders = _core.tune(
-        to_graph(model, shapes),
+        source,
+        to_variants(shapes),
+        None if inputs is None else to_bits(inputs, to_ports(source.inputs)),
         options,
         None if budget is None else float(budget),
         None if trials is None else to_count("trials", trials),

@@ -1,40 +1,28 @@
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
 from veritune import _core
-from veritune._arguments import PathLike, to_array, to_path, to_text
-from veritune._errors import InputError
-
-
-class TensorType(NamedTuple):
-    """The type of one of a model's inputs or outputs."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-
-def _signature(ports: list[tuple[str, str, list[int]]]) -> dict[str, TensorType]:
-    return {name: TensorType(np.dtype(dtype), tuple(shape)) for name, dtype, shape in ports}
+from veritune._arguments import PathLike, to_path
+from veritune._ports import Inputs, Outputs, TensorType, from_bits, to_bits, to_ports, types_of
 
 
 class Module:
     """A compiled and checked model. `compile`, `tune` and `load` make one."""
 
-    def __init__(self, native: _core.Module) -> None:
+    def __init__(self, native: _core.Session) -> None:
         self._native = native
+        self._inputs = to_ports(native.declared_inputs)
+        self._outputs = to_ports(native.declared_outputs)
 
     @property
     def inputs(self) -> dict[str, TensorType]:
-        """The inputs by name, in the model's order."""
-        return _signature(self._native.inputs)
+        """The inputs that a run needs, by name, in the model's order.
+
+        If the module was compiled for one set of shapes, they have those.
+        """
+        return types_of([port for port in to_ports(self._native.inputs) if not port.is_optional])
 
     @property
     def outputs(self) -> dict[str, TensorType]:
         """The outputs by name, in the model's order."""
-        return _signature(self._native.outputs)
+        return types_of(to_ports(self._native.outputs))
 
     @property
     def threads(self) -> int:
@@ -51,19 +39,18 @@ class Module:
         """The name of the device that it was checked on."""
         return self._native.device
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+    def run(self, inputs: Inputs) -> Outputs:
         """Run the model on arrays by name, and return new arrays by name.
 
-        The arrays may have any memory layout, but need the model's dtypes and shapes. The GIL is
-        released meanwhile. Calls from several threads take turns, and a module goes on working
-        in the child of a fork, unless it runs on OpenCL.
+        The arrays may have any memory layout, but need the model's dtypes. New shapes are compiled
+        on the way, unless the module was loaded from an artifact. A sequence is a list of arrays,
+        and an empty optional is None. The GIL is released meanwhile. Calls from several threads
+        take turns, and a module goes on working in the child of a fork, unless it runs on OpenCL.
         """
-        if not isinstance(inputs, Mapping):
-            raise InputError(f"the inputs must be a dict with the keys {list(self.inputs)}")
-        return self._native.run({to_text(name): to_array(name, x) for name, x in inputs.items()})
+        return from_bits(self._native.run(to_bits(inputs, self._inputs)), self._outputs)
 
     def save(self, path: PathLike) -> None:
-        """Write a .vtm artifact, replacing the file atomically."""
+        """Write a .vtm artifact of all the shapes that it holds, replacing the file atomically."""
         self._native.save(to_path("path", path))
 
     def __repr__(self) -> str:

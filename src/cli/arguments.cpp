@@ -94,8 +94,11 @@ void add_commands(CLI::App& app, Arguments& to) {
       ->type_name("N");
   tune->add_option("-o,--output", to.output, "Also write the tuned model")->type_name("OUT.vtm");
 
-  add("compile", "Compile with the best records, else defaults", model)
-      ->add_option("-o,--output", to.output, "The artifact to write")
+  const std::string sample = "Sample inputs, for shapes that depend on them";
+  add_inputs(tune, to, sample);
+  CLI::App* compile = add("compile", "Compile with the best records, else defaults", model);
+  add_inputs(compile, to, sample);
+  compile->add_option("-o,--output", to.output, "The artifact to write")
       ->type_name("OUT.vtm")
       ->required();
 
@@ -113,9 +116,11 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_inputs(add("check", "Check each kernel afresh, then the whole model", either), to,
              "Judge the whole model on these inputs");
 
-  add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
-              "A model, a .vtm artifact or a record store")
-      ->add_flag("--graph", to.graph, "Print a model's text form, weights included");
+  CLI::App* inspect =
+      add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
+                  "A model, a .vtm artifact or a record store");
+  add_inputs(inspect, to, sample);
+  inspect->add_flag("--graph", to.graph, "Print a model's text form, weights included");
 
   add_plain_command(app, to, "devices", "List the devices, their drivers and their measured peaks")
       ->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")

@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <numeric>
 
 #include "cli/common.h"
-#include "runtime/module.h"
+#include "cli/subject.h"
 #include "support/clock.h"
 #include "support/statistics.h"
 
@@ -11,79 +10,98 @@ namespace {
 
 struct Measurement {
   std::vector<double> latencies;
-  std::vector<std::vector<double>> steps;  ///< by step, then by run
+  std::vector<std::vector<Session::Timing>> runs;
 };
 
-Measurement measure(const Module& module, const NamedTensors& inputs, double seconds) {
+Measurement measure(Session& session, const NamedTensors& inputs, double seconds) {
   constexpr size_t least_runs = 5;
   constexpr size_t most_runs = 20'000;
-  for (int warm_up = 0; warm_up < 3; ++warm_up) module.run(inputs);
+  for (int warm_up = 0; warm_up < 3; ++warm_up) session.run(inputs);
   Measurement measurement;
-  measurement.steps.resize(module.artifact().model().steps.size());
   // Waiting for each step would add to an accelerator's latency, so those are timed apart.
-  const bool is_offloaded = !module.artifact().model().accelerator.empty();
-  std::vector<double> steps;
+  const bool is_offloaded = !principal_of(session.artifacts()).accelerator.empty();
   const Stopwatch total;
   for (size_t runs = 0; runs < least_runs || (total.seconds() < seconds && runs < most_runs);
        ++runs) {
+    std::vector<Session::Timing>& parts = measurement.runs.emplace_back();
     const Stopwatch one;
-    module.run(inputs, is_offloaded ? nullptr : &steps);
+    session.run(inputs, is_offloaded ? nullptr : &parts);
     measurement.latencies.push_back(one.seconds());
-    if (is_offloaded) module.run(inputs, &steps);
-    for (size_t step = 0; step < steps.size(); ++step) {
-      measurement.steps[step].push_back(steps[step]);
-    }
+    if (is_offloaded) session.run(inputs, &parts);
   }
   return measurement;
+}
+
+struct KernelTime {
+  const format::ModelT* model;
+  const format::KernelT* kernel;
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+std::vector<KernelTime> kernel_times(const Measurement& measurement) {
+  std::vector<KernelTime> times;
+  for (size_t part = 0; part < measurement.runs[0].size(); ++part) {
+    const format::ModelT& model = measurement.runs[0][part].module->model();
+    const size_t first = times.size();
+    for (const auto& kernel : model.kernels) times.push_back({&model, kernel.get()});
+    for (size_t step = 0; step < model.steps.size(); ++step) {
+      if (!format::is_launch(*model.steps[step])) continue;
+      std::vector<double> samples;
+      for (const auto& run : measurement.runs) {
+        samples.push_back(run.at(part).steps.at(step).seconds);
+      }
+      KernelTime& time = times[first + model.steps[step]->kernel];
+      time.seconds += median(samples);
+      time.calls += measurement.runs[0][part].steps[step].launches;
+    }
+  }
+  std::erase_if(times, [](const KernelTime& time) { return time.calls == 0; });
+  return times;
 }
 
 }  // namespace
 
 Report bench_command(const Arguments& arguments) {
   const double duration = parse_seconds(arguments.duration);
-  const std::optional<NamedTensors> given = read_inputs(arguments, declared_inputs(arguments));
-  Report report;
-  const auto loaded = load_or_compile(arguments, given, report);
-  const Module& module = *loaded;
-  const Measurement measurement =
-      measure(module, given ? *given : generated_inputs_by_name(module.inputs()), duration);
-
-  const format::ModelT& model = module.artifact().model();
-  std::vector<double> seconds(model.kernels.size());
-  std::vector<int> calls(model.kernels.size());
-  for (size_t step = 0; step < model.steps.size(); ++step) {
-    seconds[model.steps[step]->kernel] += median(measurement.steps[step]);
-    ++calls[model.steps[step]->kernel];
-  }
-  const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
+  const auto [session, given] = open_runnable(arguments);
+  const Measurement measurement = measure(
+      *session, given ? *given : generated_inputs_by_name(session->artifacts().at(0)->model()),
+      duration);
+  const std::vector<KernelTime> times = kernel_times(measurement);
+  double total = 0;
+  for (const KernelTime& time : times) total += time.seconds;
   const double latency = median(measurement.latencies);
   const double fastest = std::ranges::min(measurement.latencies);
 
+  Report report;
+  add_provenance(session->compiled(), report);
   report.json.update({{"latency_ms", latency * 1e3},
                       {"fastest_ms", fastest * 1e3},
                       {"runs", measurement.latencies.size()},
-                      {"threads", module.threads()}});
+                      {"threads", session->threads()},
+                      {"kernels", Json::array()}});
   std::vector<std::vector<std::string>> rows{
       {"kernel", ">calls", ">ms", ">share", ">GFLOPS", "schedule"}};
-  for (size_t i = 0; i < model.kernels.size(); ++i) {
-    const format::KernelT& kernel = *model.kernels[i];
-    const double gflops = kernel.operations * calls[i] / seconds[i] / 1e9;
-    report.json["kernels"].push_back({{"kernel", kernel.description},
-                                      {"calls", calls[i]},
-                                      {"ms", seconds[i] * 1e3},
+  for (const auto& [model, kernel, calls, seconds] : times) {
+    const double gflops = kernel->operations * static_cast<double>(calls) / seconds / 1e9;
+    report.json["kernels"].push_back({{"kernel", kernel->description},
+                                      {"calls", calls},
+                                      {"ms", seconds * 1e3},
                                       {"gflops", gflops},
-                                      {"schedule", kernel.schedule}});
-    rows.push_back({kernel.description, std::to_string(calls[i]),
-                    fmt::format("{:.3f}", seconds[i] * 1e3),
-                    fmt::format("{:.1f}%", 100 * seconds[i] / total), fmt::format("{:.1f}", gflops),
-                    schedule_of(model, kernel)});
+                                      {"schedule", kernel->schedule}});
+    rows.push_back({kernel->description, std::to_string(calls),
+                    fmt::format("{:.3f}", seconds * 1e3),
+                    fmt::format("{:.1f}%", 100 * seconds / total), fmt::format("{:.1f}", gflops),
+                    schedule_of(*model, *kernel)});
   }
-  report.text += table(rows) +
-                 fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",
-                             latency * 1e3, measurement.latencies.size(),
-                             model.accelerator.empty() ? fmt::format("{} threads", module.threads())
-                                                       : model.accelerator,
-                             fastest * 1e3);
+  const std::string& accelerator = principal_of(session->artifacts()).accelerator;
+  report.text +=
+      table(rows) +
+      fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",
+                  latency * 1e3, measurement.latencies.size(),
+                  accelerator.empty() ? fmt::format("{} threads", session->threads()) : accelerator,
+                  fastest * 1e3);
   return report;
 }
 

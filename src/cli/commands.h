@@ -25,5 +25,6 @@ Report bench_command(const Arguments& arguments);
 Report check_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
 Report devices_command(const Arguments& arguments);
+Report operators_command(const Arguments& arguments);
 
 }  // namespace veritune::cli

@@ -4,15 +4,14 @@
 
 #include "codegen/codegen.h"
 #include "codegen/opencl.h"
-#include "compile/load.h"
+
 #include "graph/text.h"
-#include "import/import.h"
+
 #include "loop/serialize.h"
 #include "records/store.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "tensor/npz.h"
 
 namespace veritune::cli {
 namespace {
@@ -21,6 +20,12 @@ namespace fs = std::filesystem;
 
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+Artifacts artifacts_of(const std::vector<Compiled>& parts) {
+  Artifacts artifacts;
+  for (const Compiled& part : parts) artifacts.push_back(part.artifact);
+  return artifacts;
 }
 
 void add_dumps(CompileOptions& options, const fs::path& folder) {
@@ -60,56 +65,14 @@ CompileOptions compile_options(const Arguments& arguments) {
   return options;
 }
 
-bool names_artifact(const Arguments& arguments) {
-  return file_starts_with(arguments.file, Artifact::magic) || arguments.file.ends_with(".vtm");
-}
-
-Declarations declared_inputs(const Arguments& arguments) {
-  if (!names_artifact(arguments)) return Model::read(arguments.file).inputs();
-  return declarations_of(format::to_signature(read_artifact(arguments)->model().inputs));
-}
-
-Graph read_graph(const Arguments& arguments, const std::optional<NamedTensors>& inputs) {
-  if (file_starts_with(arguments.file, Artifact::magic)) {
-    throw InputError("{} is a compiled artifact, and this needs the model itself",
-                     quote(arguments.file));
+void add_provenance(const std::vector<Compiled>& parts, Report& report) {
+  std::vector<fs::path> reproducers;
+  for (const Compiled& part : parts) {
+    std::ranges::copy(part.reproducers, std::back_inserter(reproducers));
   }
-  InputShapes shapes = parse_shapes(arguments.shapes)[0];
-  if (!inputs) return read_model(arguments.file, shapes);
-  for (const auto& [name, tensor] : *inputs) shapes.emplace(name, tensor.shape());
-  Graph graph = read_model(arguments.file, shapes);
-  arrange(input_signature(graph), *inputs);
-  return graph;
-}
-
-std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments) {
-  auto artifact = Artifact::load(arguments.file);
-  require_shapes(format::to_signature(artifact->model().inputs), parse_shapes(arguments.shapes)[0]);
-  const format::ModelT& model = artifact->model();
-  if (!arguments.target.empty()) require_known_target(arguments.target);
-  if (!arguments.target.empty() && arguments.target != format::target_of(model) &&
-      !model.is_stand_in) {
-    throw InputError("{} was compiled for {}, not for {}", quote(arguments.file),
-                     format::target_of(model), arguments.target);
-  }
-  return artifact;
-}
-
-std::shared_ptr<Module> load_or_compile(const Arguments& arguments,
-                                        const std::optional<NamedTensors>& inputs, Report& report) {
-  const CompileOptions options = compile_options(arguments);
-  std::shared_ptr<Module> module;
-  if (names_artifact(arguments)) {
-    module = load_module(read_artifact(arguments), options);
-    add_reproducers({}, report);
-  } else {
-    const Compiled compiled = compile(read_graph(arguments, inputs), options);
-    module = std::make_shared<Module>(compiled.artifact, options.threads);
-    add_reproducers(compiled.reproducers, report);
-  }
-  report.json["device"] = device_of(module->artifact().model());
-  report.json["fallbacks"] = fallbacks_of(module->artifact());
-  return module;
+  report.json["device"] = device_of(principal_of(artifacts_of(parts)));
+  report.json["fallbacks"] = fallbacks_of(artifacts_of(parts));
+  add_reproducers(reproducers, report);
 }
 
 void require_output(const Arguments& arguments, const std::string& extension) {
@@ -136,18 +99,27 @@ void require_output(const Arguments& arguments, const std::string& extension) {
   }
 }
 
-void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report) {
-  const format::ModelT& model = compiled.artifact->model();
-  report.json["kernels"] = model.kernels.size();
-  report.json["check"] = to_json(compiled.verdict);
-  report.json["fallbacks"] = fallbacks_of(*compiled.artifact);
-  report.text += fmt::format("{} checked{}\n{}", counted(model.kernels.size(), "kernel"),
-                             model.accelerator.empty() ? "" : " for " + model.accelerator,
-                             to_text(compiled.verdict));
-  report.json["device"] = device_of(model);
-  add_reproducers(compiled.reproducers, report);
+void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,
+                      Report& report) {
+  size_t kernels = 0;
+  size_t variants = 0;
+  std::vector<ModelVerdict> verdicts;
+  for (const Compiled& part : parts) {
+    kernels += part.artifact->model().kernels.size();
+    variants += part.artifact->model().path.empty() ? 1 : 0;
+    if (!part.artifact->model().outputs.empty()) verdicts.push_back(part.verdict);
+  }
+  const std::string& accelerator = principal_of(artifacts_of(parts)).accelerator;
+  report.json["kernels"] = kernels;
+  report.json["variants"] = variants;
+  report.json["check"] = to_json(worst_of(verdicts));
+  report.text +=
+      fmt::format("{} checked{}{}\n{}", counted(kernels, "kernel"),
+                  variants > 1 ? fmt::format(" in {} variants", variants) : "",
+                  accelerator.empty() ? "" : " for " + accelerator, to_text(worst_of(verdicts)));
+  add_provenance(parts, report);
   if (arguments.output.empty()) return;
-  compiled.artifact->save(arguments.output);
+  save_artifacts(arguments.output, artifacts_of(parts));
   report.json["output"] = arguments.output;
   report.text += fmt::format("wrote {}\n", arguments.output);
 }
@@ -164,14 +136,29 @@ std::string schedule_of(const format::ModelT& model, const format::KernelT& kern
   return (format::has_fallen_back(model, kernel) ? "on the CPU: " : "") + kernel.schedule;
 }
 
-Json fallbacks_of(const Artifact& artifact) {
+Json fallbacks_of(const Artifacts& artifacts) {
   Json list = Json::array();
-  for (const auto& fallback : artifact.model().fallbacks) {
-    list.push_back({{"kernel", fallback->kernel},
-                    {"reason", fallback->reason},
-                    {"replacement", fallback->replacement}});
+  for (const auto& artifact : artifacts) {
+    for (const auto& fallback : artifact->model().fallbacks) {
+      list.push_back({{"kernel", fallback->kernel},
+                      {"reason", fallback->reason},
+                      {"replacement", fallback->replacement}});
+    }
   }
   return list;
+}
+
+ModelVerdict worst_of(const std::vector<ModelVerdict>& verdicts) {
+  if (verdicts.empty()) return {.detail = "it computes nothing"};
+  return std::ranges::max(verdicts, {}, [](const ModelVerdict& verdict) {
+    return std::pair(verdict.status, verdict.allowed > 0 ? verdict.error / verdict.allowed : 0);
+  });
+}
+
+const format::ModelT& principal_of(const Artifacts& artifacts) {
+  const auto found =
+      std::ranges::find_if(artifacts, [](const auto& it) { return !it->model().outputs.empty(); });
+  return (found != artifacts.end() ? *found : artifacts.at(0))->model();
 }
 
 Json to_json(const ModelVerdict& verdict) {

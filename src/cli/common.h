@@ -2,31 +2,20 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+
 #include <string>
 #include <vector>
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "compile/compile.h"
-#include "runtime/module.h"
 
 namespace veritune::cli {
 
 CompileOptions compile_options(const Arguments& arguments);
 
-bool names_artifact(const Arguments& arguments);
-
-Declarations declared_inputs(const Arguments& arguments);
-
-/// The inputs fix the shapes that --shape does not, and must suit the model.
-Graph read_graph(const Arguments& arguments,
-                 const std::optional<NamedTensors>& inputs = std::nullopt);
-
-std::shared_ptr<const Artifact> read_artifact(const Arguments& arguments);
-/// Adds the device, the fallbacks and any reproducers to the report's JSON.
-std::shared_ptr<Module> load_or_compile(const Arguments& arguments,
-                                        const std::optional<NamedTensors>& inputs, Report& report);
+/// Adds the device, the fallbacks and any reproducers of what has been compiled or loaded.
+void add_provenance(const std::vector<Compiled>& parts, Report& report);
 
 /// Fails before the work, not after it, if --output cannot be written or names a file being read.
 /// A file that holds something is replaced only if it has the `extension`, or an artifact's or an
@@ -34,13 +23,19 @@ std::shared_ptr<Module> load_or_compile(const Arguments& arguments,
 void require_output(const Arguments& arguments, const std::string& extension);
 
 /// Writes the artifact if --output was given, and adds what was compiled to the report.
-void finish_compiling(const Arguments& arguments, const Compiled& compiled, Report& report);
+void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,
+                      Report& report);
 
 void add_reproducers(const std::vector<std::filesystem::path>& folders, Report& report);
 
 /// For a table, which also says where it runs if that is not where the model does.
 std::string schedule_of(const format::ModelT& model, const format::KernelT& kernel);
-Json fallbacks_of(const Artifact& artifact);
+Json fallbacks_of(const Artifacts& artifacts);
+/// The one that failed, or else was inconclusive, or else came closest to its allowance.
+ModelVerdict worst_of(const std::vector<ModelVerdict>& verdicts);
+
+/// The first part that computes anything, which stands for all in a report.
+const format::ModelT& principal_of(const Artifacts& artifacts);
 Json to_json(const ModelVerdict& verdict);
 std::string to_text(const ModelVerdict& verdict);
 

@@ -1,11 +1,13 @@
 #include "cli/common.h"
+#include "cli/subject.h"
 
 namespace veritune::cli {
 
 Report compile_command(const Arguments& arguments) {
   require_output(arguments, ".vtm");
   Report report;
-  finish_compiling(arguments, compile(read_graph(arguments), compile_options(arguments)), report);
+  finish_compiling(
+      arguments, read_subject(arguments).compiled(compile_options(arguments))->compiled(), report);
   return report;
 }
 

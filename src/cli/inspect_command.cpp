@@ -1,6 +1,7 @@
 #include <map>
 
 #include "cli/common.h"
+#include "cli/subject.h"
 #include "graph/text.h"
 #include "records/records.h"
 #include "records/store.h"
@@ -18,12 +19,31 @@ void add_ports(Report& report, const std::string& kind, const Signature& ports) 
   }
 }
 
+/// What can be said before the shapes are fixed.
+Report inspect_open_model(const Model& model) {
+  Report report{{{"kind", "model"}}};
+  for (const auto& [kind, ports] :
+       {std::pair("input", model.inputs()), std::pair("output", model.outputs())}) {
+    Json& list = report.json[fmt::format("{}s", kind)] = Json::object();
+    for (const Declaration& port : ports) {
+      const std::string_view dtype = port.dtype ? name_of(*port.dtype) : "?";
+      Json shape = port.dimensions ? Json::array() : Json();
+      for (const auto& [extent, name] : port.dimensions.value_or(std::vector<Dimension>())) {
+        shape.push_back(extent ? Json(*extent) : name.empty() ? Json() : Json(name));
+      }
+      list[port.name] = {{"dtype", dtype}, {"shape", shape}};
+      report.text += fmt::format("{} {} {}{}{}\n", kind, quote(port.name),
+                                 port.is_sequence ? "a sequence of " : "", dtype, shape_text(port));
+    }
+  }
+  report.text += "its shapes are open; --shape or --inputs fixes them\n";
+  return report;
+}
+
 Report inspect_model(const Graph& graph) {
   Report report{{{"kind", "model"}}};
-  Signature outputs;
-  for (const auto& [name, value] : graph.outputs()) outputs.push_back({name, graph[value].type});
   add_ports(report, "input", input_signature(graph));
-  add_ports(report, "output", outputs);
+  add_ports(report, "output", output_signature(graph));
   int64_t parameters = 0;
   double products = 0;
   for (const Node& node : graph.nodes()) {
@@ -40,12 +60,50 @@ Report inspect_model(const Graph& graph) {
   return report;
 }
 
-Report inspect_artifact(const Artifact& artifact) {
-  const format::ModelT& model = artifact.model();
-  const size_t weights = artifact.weights().size_bytes();
-  const size_t arena = model.arena * sizeof(float);
+/// Its ports and its steps, with a loop's body indented.
+Report inspect_part(const format::ModelT& model) {
+  Report report{{{"steps", Json::array()}}};
+  add_ports(report, "input", format::to_signature(model.inputs));
+  add_ports(report, "output", format::to_signature(model.outputs));
+  if (!model.question.empty()) {
+    report.json["question"] = model.question;
+    report.text += fmt::format("the value of {} decides what follows\n", quote(model.question));
+  }
+  std::vector<std::vector<std::string>> rows{{"kernel", "schedule", "ends at"}};
+  std::vector<size_t> loop_ends;
+  for (size_t number = 0; number < model.steps.size(); ++number) {
+    const format::StepT& step = *model.steps[number];
+    std::erase(loop_ends, number);
+    const std::string margin(2 * loop_ends.size(), ' ');
+    if (!format::is_launch(step)) {
+      const std::string kind = !step.loop             ? "require"
+                               : step.loop->condition ? "repeat while"
+                                                      : fmt::format("repeat {}", step.loop->trips);
+      report.json["steps"].push_back({{"control", kind}, {"origin", step.origin}});
+      rows.push_back({margin + kind, "", step.origin});
+      if (step.loop) loop_ends.push_back(number + 1 + step.loop->length);
+      continue;
+    }
+    const format::KernelT& kernel = *model.kernels.at(step.kernel);
+    report.json["steps"].push_back(
+        {{"kernel", kernel.description},
+         {"schedule", kernel.schedule},
+         {"target", format::is_offloaded(*kernel.code) ? "opencl" : "cpu"},
+         {"origin", step.origin}});
+    rows.push_back({margin + kernel.description, schedule_of(model, kernel), step.origin});
+  }
+  if (!model.steps.empty()) report.text += "\n" + table(rows);
+  return report;
+}
+
+Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
+  const format::ModelT& model = principal_of(artifacts);
+  const int64_t weights = weight_bytes(artifacts);
+  int64_t arena = 0;
+  for (const auto& artifact : artifacts) arena = std::max(arena, 4 * artifact->model().arena);
   Report report{{{"kind", "artifact"},
-                 {"format", Artifact::format_version},
+                 {"format", version},
+
                  {"compiler", model.compiler},
                  {"target", format::target_of(model)},
                  {"isa", model.isa},
@@ -53,7 +111,7 @@ Report inspect_artifact(const Artifact& artifact) {
                  {"threads", model.threads},
                  {"weight_bytes", weights},
                  {"arena_bytes", arena},
-                 {"fallbacks", fallbacks_of(artifact)}}};
+                 {"fallbacks", fallbacks_of(artifacts)}}};
   report.text = fmt::format("compiled by veritune {} for {}, and checked on {} with {} threads\n",
                             model.compiler, model.isa, model.device, model.threads);
   if (!model.accelerator.empty()) {
@@ -62,20 +120,14 @@ Report inspect_artifact(const Artifact& artifact) {
         fmt::format("compiled by veritune {} for OpenCL, and checked on {} with driver {}\n",
                     model.compiler, model.accelerator, model.driver);
   }
-  add_ports(report, "input", format::to_signature(model.inputs));
-  add_ports(report, "output", format::to_signature(model.outputs));
-  std::vector<std::vector<std::string>> rows{{"kernel", "schedule", "ends at"}};
-  for (const auto& step : model.steps) {
-    const format::KernelT& kernel = *model.kernels.at(step->kernel);
-    report.json["steps"].push_back(
-        {{"kernel", kernel.description},
-         {"schedule", kernel.schedule},
-         {"target", format::is_offloaded(*kernel.code) ? "opencl" : "cpu"},
-         {"origin", step->origin}});
-    rows.push_back({kernel.description, schedule_of(model, kernel), step->origin});
+  report.text += fmt::format("{} bytes of weights, {} of working memory, {} fallbacks\n", weights,
+                             arena, report.json["fallbacks"].size());
+  for (size_t i = 0; i < artifacts.size(); ++i) {
+    const Report part = inspect_part(artifacts[i]->model());
+    if (i == 0) report.json.update(part.json);
+    if (i > 0) report.json["others"].push_back(part.json);
+    report.text += "\n" + part.text;
   }
-  report.text += fmt::format("{} bytes of weights, {} of working memory, {} fallbacks\n\n{}",
-                             weights, arena, model.fallbacks.size(), table(rows));
   return report;
 }
 
@@ -109,12 +161,21 @@ Report inspect_store(const std::string& path) {
 
 Report inspect_command(const Arguments& arguments) {
   if (arguments.graph) {
-    std::string text = print_graph(read_graph(arguments));
+    std::string text = print_graph(read_subject(arguments).graphs().front());
     return arguments.json ? Report{{{"graph", std::move(text)}}} : Report{{}, std::move(text)};
   }
-  if (names_artifact(arguments)) return inspect_artifact(*read_artifact(arguments));
+  if (names_artifact(arguments)) {
+    return inspect_artifacts(read_artifacts(arguments), format_version_of(arguments.file));
+  }
   if (file_starts_with(arguments.file, store_magic)) return inspect_store(arguments.file);
-  return inspect_model(read_graph(arguments));
+  const ModelSubject subject = read_subject(arguments);
+  const Model& model = subject.model;
+  const InputShapes shapes = with_implied_shapes(model.inputs(), subject.variants[0]);
+  if (!subject.inputs &&
+      (first_open_input(model.inputs(), shapes) != nullptr || model.import(shapes).question)) {
+    return inspect_open_model(model);
+  }
+  return inspect_model(subject.graphs().front());
 }
 
 }  // namespace veritune::cli

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "cli/common.h"
+#include "cli/subject.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "tune/tune.h"
@@ -67,7 +68,8 @@ Report tune_command(const Arguments& arguments) {
   require_output(arguments, ".vtm");
   TuneOptions tuning{.trials = arguments.trials, .seed = arguments.seed};
   if (!arguments.budget.empty()) tuning.budget = parse_seconds(arguments.budget);
-  const Graph model = read_graph(arguments);
+  const ModelSubject subject = read_subject(arguments);
+  const std::vector<Graph> graphs = subject.graphs();
 
   ProgressDisplay display;
   const WarningScope warnings([&](const std::string& message) {
@@ -79,7 +81,8 @@ Report tune_command(const Arguments& arguments) {
     return interrupted == 0;
   };
   stop_on_interrupt();
-  const auto [progress, compiled, reproducers] = tune(model, tuning, compile_options(arguments));
+  const CompileOptions options = compile_options(arguments);
+  const auto [progress, compiled, reproducers] = tune(graphs, tuning, options);
 
   const bool finished = compiled && interrupted == 0;
   Report report;
@@ -100,7 +103,11 @@ Report tune_command(const Arguments& arguments) {
   if (compiled && finished) {
     report.text += fmt::format("kernel time {:.3f} ms, from {:.3f} ms\n", progress.latency * 1e3,
                                progress.initial_latency * 1e3);
-    finish_compiling(arguments, *compiled, report);
+    // One graph is all of a model only if no value decides its shapes.
+    const bool is_whole = graphs.size() == 1 && !subject.model.import(subject.variants[0]).question;
+    finish_compiling(arguments,
+                     is_whole ? std::vector{*compiled} : subject.compiled(options)->compiled(),
+                     report);
   } else {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
     add_reproducers(reproducers, report);

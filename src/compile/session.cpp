@@ -73,24 +73,23 @@ Session::Session(Model model, CompileOptions options) : Session(std::move(option
 }
 
 Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(std::move(options)) {
-  for (const auto& artifact : artifacts) adopt(load_module(artifact, options_, workspace_));
-}
-
-std::unique_ptr<Session> Session::of_checked(const Artifacts& artifacts, CompileOptions options) {
-  std::unique_ptr<Session> session(new Session(std::move(options)));
   for (const auto& artifact : artifacts) {
-    session->adopt(std::make_shared<Module>(artifact, session->workspace_));
+    const std::shared_ptr<const Module> module = load_module(artifact, options_, workspace_);
+    if (module->model().path.empty()) merge(inputs_, module->inputs(), inputs_.empty());
+    if (module->model().question.empty()) merge(outputs_, module->outputs(), outputs_.empty());
+    keep({module->artifact(), {}}, module);
   }
-  return session;
 }
 
-void Session::adopt(const std::shared_ptr<const Module>& module) {
-  const format::ModelT& model = module->model();
-  if (model.path.empty()) merge(inputs_, module->inputs(), inputs_.empty());
-  if (model.question.empty()) merge(outputs_, module->outputs(), outputs_.empty());
-  const std::string path =
-      model.path.empty() ? path_of(shapes_of(module->inputs()), {}) : model.path;
-  entries_.push_back({path, {module->artifact(), {}}, module, true});
+void Session::adopt(const Compiled& compiled) {
+  const std::scoped_lock lock(mutex_);
+  keep(compiled, std::make_shared<Module>(compiled.artifact, workspace_));
+}
+
+void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>& module) {
+  const std::string& path = module->model().path;
+  entries_.push_back(
+      {path.empty() ? path_of(shapes_of(module->inputs()), {}) : path, compiled, module, true});
 }
 
 Compiled Session::specialize(const Model& model, const Progress& progress,
@@ -182,9 +181,9 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
       ensure(given.emplace_back(progress.known.at(name)).type() == type, "a part gets its types");
     }
     Outputs outputs;
-    std::vector<double>* seconds =
-        timings != nullptr ? &timings->emplace_back(Timing{module}).seconds : nullptr;
-    for (const Tensor& result : module->run_in_order(given, seconds)) {
+    std::vector<StepTime>* times =
+        timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr;
+    for (const Tensor& result : module->run_in_order(given, times)) {
       outputs.emplace_back(module->outputs()[outputs.size()].name, result);
     }
     const std::string& question = module->model().question;

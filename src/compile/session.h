@@ -22,10 +22,10 @@ class Session {
 
   using Outputs = std::vector<std::pair<std::string, Tensor>>;
 
-  /// One part of a run, with the seconds of each of its steps.
+  /// One part of a run, with the time of each of its steps.
   struct Timing {
     std::shared_ptr<const Module> module;
-    std::vector<double> seconds;
+    std::vector<StepTime> steps;
   };
 
   /// Nothing is compiled yet.
@@ -34,8 +34,8 @@ class Session {
   /// What a file holds, and no more. Each artifact is loaded as by `load_module`.
   Session(const Artifacts& artifacts, CompileOptions options);
 
-  /// Of artifacts that have just been checked here.
-  static std::unique_ptr<Session> of_checked(const Artifacts& artifacts, CompileOptions options);
+  /// Keeps a whole variant of the model that has just been compiled with the same options.
+  void adopt(const Compiled& compiled);
 
   /// Compiles now, for good, as much as these shapes decide. False if that is not all of the model.
   bool prepare(const InputShapes& shapes);
@@ -75,7 +75,7 @@ class Session {
   };
 
   explicit Session(CompileOptions options);
-  void adopt(const std::shared_ptr<const Module>& module);
+  void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
   Entry& entry_for(const Progress& progress);
   Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
   void count_run(bool has_compiled);

@@ -20,7 +20,8 @@ struct Declaration {
   std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> dimensions;
   bool is_sequence = false;
-  bool is_optional = false;  ///< it may be left out, or has a default
+  bool is_optional = false;  ///< it may be left out
+  bool has_default = false;  ///< an initializer then stands in for it
 
   bool admits(const Shape& shape) const;
   /// Nothing if a dimension or the rank is open.

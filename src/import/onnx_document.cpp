@@ -74,7 +74,8 @@ Document::Document(std::string_view content, std::optional<std::filesystem::path
   for (const proto::TensorProto& tensor : graph().initializer()) initialized.insert(tensor.name());
   for (const proto::ValueInfoProto& input : graph().input()) {
     Declaration& declared = inputs_.emplace_back(declaration_of(input));
-    declared.is_optional = declared.is_optional || initialized.contains(input.name());
+    declared.has_default = initialized.contains(input.name());
+    declared.is_optional = declared.is_optional || declared.has_default;
   }
   for (const auto& output : graph().output()) outputs_.push_back(declaration_of(output));
   if (outputs_.empty()) throw InputError("the model has no outputs");

@@ -163,6 +163,12 @@ Artifacts load_artifacts(const std::filesystem::path& path) {
   }
 }
 
+uint64_t format_version_of(const std::filesystem::path& path) {
+  Header header{};
+  InputFile(path).read(0, std::as_writable_bytes(std::span(&header, 1)));
+  return header.version;
+}
+
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
   replace_file(path, encode_artifacts(artifacts).bytes());
 }

@@ -53,6 +53,9 @@ Artifacts decode_artifacts(Pages bytes);
 Artifacts load_artifacts(const std::filesystem::path& path);
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts);
 
+/// Of a file that loads.
+uint64_t format_version_of(const std::filesystem::path& path);
+
 int64_t weight_bytes(const Artifacts& artifacts);
 
 }  // namespace veritune

@@ -14,19 +14,19 @@ namespace veritune {
 class Module::Run {
  public:
   Run(const Module& module, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-      std::vector<double>* seconds)
+      std::vector<StepTime>* times)
       : module_(module),
         offload_(module.offload_.get()),
         steps_(module.model().steps),
         inputs_(inputs),
         outputs_(outputs),
-        seconds_(seconds),
+        times_(times),
         work_(module.workspace_->state()),
         lock_(work_.mutex) {}
 
   void all() {
     work_.reserve(module_.model().arena, module_.most_scratch_);
-    if (seconds_ != nullptr) seconds_->assign(steps_.size(), 0);
+    if (times_ != nullptr) times_->assign(steps_.size(), {});
     if (offload_ != nullptr) offload_->send_inputs(host());
     steps(0, steps_.size());
     if (offload_ != nullptr) offload_->fetch_outputs(host());
@@ -80,13 +80,14 @@ class Module::Run {
         number += step.loop->length;
       } else if (const auto& required = step.requirement) {
         require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
-      } else if (seconds_ == nullptr) {
+      } else if (times_ == nullptr) {
         launch(number);
       } else {
         const Stopwatch stopwatch;
         launch(number);
         if (offload_ != nullptr) offload_->wait();
-        (*seconds_)[number] += stopwatch.seconds();
+        (*times_)[number].seconds += stopwatch.seconds();
+        ++(*times_)[number].launches;
       }
     }
   }
@@ -123,7 +124,7 @@ class Module::Run {
   const std::vector<std::shared_ptr<format::StepT>>& steps_;
   std::span<const Tensor> inputs_;
   std::span<const Tensor> outputs_;
-  std::vector<double>* seconds_;
+  std::vector<StepTime>* times_;
   Workspace::State& work_;
   std::scoped_lock<std::mutex> lock_;
 };
@@ -152,16 +153,16 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
 Module::~Module() = default;
 
 std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
-                                         std::vector<double>* step_seconds) const {
+                                         std::vector<StepTime>* times) const {
   std::vector<Tensor> results;
   for (const Port& port : outputs_) results.emplace_back(port.type);
-  Run(*this, inputs, results, step_seconds).all();
+  Run(*this, inputs, results, times).all();
   return results;
 }
 
-NamedTensors Module::run(const NamedTensors& inputs, std::vector<double>* step_seconds) const {
+NamedTensors Module::run(const NamedTensors& inputs, std::vector<StepTime>* times) const {
   NamedTensors named;
-  for (const Tensor& result : run_in_order(arrange(inputs_, inputs), step_seconds)) {
+  for (const Tensor& result : run_in_order(arrange(inputs_, inputs), times)) {
     named.emplace(outputs_[named.size()].name, result);
   }
   return named;

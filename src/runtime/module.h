@@ -13,6 +13,12 @@ namespace veritune {
 
 class Offload;
 
+/// Over all the trips of the loops around it.
+struct StepTime {
+  int64_t launches = 0;
+  double seconds = 0;
+};
+
 /// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
 /// on using it, unless it runs on an accelerator.
 class Module {
@@ -33,14 +39,14 @@ class Module {
   const Signature& outputs() const { return outputs_; }
   int threads() const { return workspace_->threads(); }
 
-  /// If `step_seconds` is given, it receives the time of each launch among the artifact's steps,
-  /// over all its trips. On an accelerator that means waiting for each, which slows the run.
-  /// Throws InputError if the inputs fail one of the model's requirements.
-  NamedTensors run(const NamedTensors& inputs, std::vector<double>* step_seconds = nullptr) const;
+  /// If `times` is given, it receives the time of each of the artifact's steps. On an accelerator
+  /// that means waiting for each, which slows the run. Throws InputError if the inputs fail one of
+  /// the model's requirements.
+  NamedTensors run(const NamedTensors& inputs, std::vector<StepTime>* times = nullptr) const;
 
   /// The same with tensors in the order of the signatures, whose types they have.
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
-                                   std::vector<double>* step_seconds = nullptr) const;
+                                   std::vector<StepTime>* times = nullptr) const;
 
  private:
   class Run;

@@ -51,8 +51,9 @@ int64_t weight_bytes(const Graph& graph) {
 
 class Tuner {
  public:
-  Tuner(const Graph& model, const TuneOptions& tuning, const CompileOptions& options)
-      : model_(model),
+  Tuner(std::span<const Graph> variants, const TuneOptions& tuning, const CompileOptions& options)
+      : variants_(variants),
+        model_(variants.front()),
         tuning_(validated(tuning)),
         bench_(within_budget(options, tuning_)),
         reporter_(bench_, [this] { return report(); }),
@@ -61,6 +62,10 @@ class Tuner {
   Tuned run() {
     const Graph graph = optimize(model_, bench_.options());
     regions_ = cut_regions(graph);
+    for (const Graph& other : variants_.subspan(1)) {
+      std::ranges::move(cut_regions(optimize(other, bench_.options())),
+                        std::back_inserter(regions_));
+    }
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
     if (!start_tasks()) return {progress_, std::nullopt, reporter_.folders()};
@@ -211,6 +216,7 @@ class Tuner {
   }
 
   Stopwatch stopwatch_;
+  std::span<const Graph> variants_;
   const Graph& model_;
   TuneOptions tuning_;
   Workbench bench_;
@@ -230,7 +236,12 @@ class Tuner {
 }  // namespace
 
 Tuned tune(const Graph& model, const TuneOptions& tuning, const CompileOptions& options) {
-  return Tuner(model, tuning, options).run();
+  return Tuner({&model, 1}, tuning, options).run();
+}
+
+Tuned tune(const std::vector<Graph>& variants, const TuneOptions& tuning,
+           const CompileOptions& options) {
+  return Tuner(variants, tuning, options).run();
 }
 
 }  // namespace veritune

@@ -48,4 +48,8 @@ struct Tuned {
 /// Searches for faster schedules, records them, and compiles the model with the best.
 Tuned tune(const Graph& model, const TuneOptions& tuning = {}, const CompileOptions& options = {});
 
+/// The variants of a model share one budget. Only the first is compiled.
+Tuned tune(const std::vector<Graph>& variants, const TuneOptions& tuning,
+           const CompileOptions& options);
+
 }  // namespace veritune

@@ -114,18 +114,14 @@ TEST_F(Compile, OutputsMayBeInputsConstantsOrEachOther) {
 TEST_F(Compile, AnAuditFindsWrongCodeAndWrongWeightsInAnArtifact) {
   const auto sound = compile(model, options).artifact;
   EXPECT_FALSE(audit(sound, options).has_finding());
-  const auto rebuilt = [&](const format::ModelT& contents, float first_weight) {
-    return std::make_shared<const Artifact>(contents, sound->weights().size(),
-                                            [&](std::span<float> weights) {
-                                              std::ranges::copy(sound->weights(), weights.begin());
-                                              weights[0] = first_weight;
-                                            });
-  };
-  EXPECT_EQ(audit(rebuilt(sound->model(), 9), options).model.status, ModelVerdict::Status::failed);
-  const format::ModelT fewer_tasks = sound->model();
-  --fewer_tasks.kernels[0]->code->tasks;
-  EXPECT_EQ(audit(rebuilt(fewer_tasks, sound->weights()[0]), options).kernels[0].verdict.outcome,
-            rejection::wrong_output);
+  Blocks weights = sound->weights();
+  Block& first = weights.begin()->second;
+  const Tensor nines = Tensor::filled({DType::float32, {first.size / 4}}, 9);
+  first.data = {first.data, nines.bytes().data()};
+  EXPECT_EQ(audit(std::make_shared<const Artifact>(sound->model(), weights), options).model.status,
+            ModelVerdict::Status::failed);
+  --sound->model().kernels[0]->code->tasks;
+  EXPECT_EQ(audit(sound, options).kernels[0].verdict.outcome, rejection::wrong_output);
 }
 
 TEST(MemoryPlan, ReusesMemoryAndItsValidatorCatchesOverlap) {
@@ -138,11 +134,11 @@ TEST(MemoryPlan, ReusesMemoryAndItsValidatorCatchesOverlap) {
   for (const Region& region : cut_regions(graph)) calls.push_back(region.alternatives[0][0]);
   const MemoryPlan plan = plan_memory(graph, calls);
   validate_memory_plan(graph, calls, plan);
-  EXPECT_EQ(plan.arena, 3 * 64);
+  EXPECT_EQ(plan.arena, 3 * 256);
 
-  const MemoryPlan banked = plan_memory(graph, calls, 96);
+  const MemoryPlan banked = plan_memory(graph, calls, 384);
   validate_memory_plan(graph, calls, banked);
-  EXPECT_EQ(banked.arena, 2 * 96 + 64);
+  EXPECT_EQ(banked.arena, 2 * 384 + 256);
 
   MemoryPlan overlapping = plan;
   overlapping.slots[calls[5].result] = plan.slots.at(calls[0].result);

@@ -12,55 +12,57 @@ namespace veritune::testing {
 namespace {
 
 void launch_on(const Accelerator& device, const format::CodeT& code,
-               const std::vector<Tensor>& arguments, std::span<float> result) {
+               const std::vector<Tensor>& arguments, const Tensor& result) {
   opencl::Queue queue(opencl::find_device(device.name, device.driver));
   std::vector<opencl::Buffer> buffers;
   std::vector<opencl::Location> operands;
-  const auto add = [&](std::span<const float> elements) {
-    operands.push_back({buffers.emplace_back(queue.allocate(elements.size())).get(), 0});
-    queue.write(operands.back(), elements);
+  const auto add = [&](const Tensor& tensor) {
+    operands.push_back({buffers.emplace_back(queue.allocate(tensor.bytes().size())).get(), 0});
+    queue.write(operands.back(), tensor.bytes());
   };
   for (const Tensor& argument : arguments) {
     const probe::Packing packing = format::to_packing(*code.packings[operands.size()]);
-    std::vector<float> packed(packing.size());
-    probe::pack(argument.elements<float>(), packing, packed);
+    const Tensor packed({argument.dtype(), {packing.size()}});
+    probe::pack(argument.dtype(), argument.bytes(), packing, packed.bytes());
     add(packed);
   }
   add(result);
   const opencl::Program program = queue.build(code);
   queue.launch(program, code, operands);
-  queue.read(operands.back(), result);
+  queue.read(operands.back(), result.bytes());
 }
 
 }  // namespace
 
-void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, float* result) {
+void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result) {
   // What a damaged kernel finds just outside a buffer is NaN, not whatever the heap holds.
   constexpr int64_t margin = 4096;
   std::vector<Tensor> memory;
-  const auto allocate = [&](int64_t size) {
-    memory.push_back(Tensor::filled({DType::float32, {size + 2 * margin}}, NAN));
-    return memory.back().elements<float>().subspan(margin, size);
+  const auto allocate = [&](DType dtype, int64_t size) {
+    memory.push_back(Tensor::filled({dtype, {size + 2 * margin}}, NAN));
+    return memory.back().bytes().subspan(margin * size_of(dtype), size * size_of(dtype));
   };
   std::vector<void*> buffers;
   for (const Tensor& argument : arguments) {
     const probe::Packing packing = format::to_packing(*code.packings[buffers.size()]);
-    const std::span<float> packed = allocate(packing.size());
-    probe::pack(argument.elements<float>(), packing, packed);
+    const std::span<std::byte> packed = allocate(argument.dtype(), packing.size());
+    probe::pack(argument.dtype(), argument.bytes(), packing, packed);
     buffers.push_back(packed.data());
   }
   buffers.push_back(result);
   ThreadPool pool(1);
-  LoadedKernel(code).launch(pool, buffers.data(), std::vector{allocate(code.scratch).data()});
+  LoadedKernel(code).launch(pool, buffers.data(),
+                            std::vector<void*>{allocate(DType::float32, code.scratch).data()});
 }
 
 Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,
               const Machine& machine) {
-  const Tensor whole = Tensor::filled({DType::float32, kernel.enclosing}, NAN);
+  const Tensor whole =
+      Tensor::filled({kernel.graph[kernel.result()].type.dtype, kernel.enclosing}, NAN);
   if (machine.accelerator) {
-    launch_on(*machine.accelerator, code, arguments, whole.elements<float>());
+    launch_on(*machine.accelerator, code, arguments, whole);
   } else {
-    launch(code, arguments, whole.elements<float>().data());
+    launch(code, arguments, whole.bytes().data());
   }
   return reference::gather(whole, identity_access(kernel.shape().size()), kernel.shape());
 }

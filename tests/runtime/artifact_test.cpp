@@ -19,14 +19,14 @@ Pages copy_of(std::span<const std::byte> bytes) {
 }
 
 TEST(Artifact, AnyTruncationOrChangedBitIsRefused) {
-  const auto artifact = compile_adding(1).artifact;
-  const std::span<const std::byte> whole = artifact->bytes();
-  EXPECT_EQ(Artifact(copy_of(whole)).model().steps.size(), 1);
+  const Pages file = encode_artifacts({compile_adding(1).artifact});
+  const std::span<const std::byte> whole = file.bytes();
+  EXPECT_EQ(decode_artifacts(copy_of(whole))[0]->model().steps.size(), 1);
   for (size_t at = 0; at < whole.size(); at += at < 64 ? 1 : 29) {
-    EXPECT_THROW(Artifact(copy_of(whole.first(at))), InputError) << at;
+    EXPECT_THROW(decode_artifacts(copy_of(whole.first(at))), InputError) << at;
     Pages damaged = copy_of(whole);
     damaged.data()[at] ^= std::byte{1} << (at % 8);
-    EXPECT_THROW(Artifact(std::move(damaged)), InputError) << at;
+    EXPECT_THROW(decode_artifacts(std::move(damaged)), InputError) << at;
   }
 }
 
@@ -49,7 +49,7 @@ TEST(Module, ModulesKeepTheirOwnCodeAndHoldNoDescriptors) {
 TEST(Module, RefusesCodeForAnotherInstructionSet) {
   format::ModelT model = compile_adding(1).artifact->model();
   model.isa = host_supports(Isa::neon) ? "avx2" : "neon";
-  const auto foreign = std::make_shared<const Artifact>(model, 0, [](std::span<float>) {});
+  const auto foreign = std::make_shared<const Artifact>(model, Blocks());
   EXPECT_THAT([&] { Module(foreign, 1); },
               ::testing::ThrowsMessage<UnsupportedError>(::testing::HasSubstr(model.isa)));
 }
