@@ -14,7 +14,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build test lint format sanitize packages test-packages clean
+.PHONY: docs demo build test lint format sanitize packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -47,6 +47,9 @@ format: .venv/test.installed
 	scripts/install-packages clang-format-19
 	clang-format-19 -i $(CXX_FILES)
 	$(BIN)/ruff format
+
+docs: build
+	$(BIN)/veritune operators > docs/operators.md
 
 sanitize: .venv/test.installed
 	$(call sanitized,asan,address$(comma)undefined,veritune_tests)

@@ -31,6 +31,17 @@ def model(nodes, inputs, weights=None, opset=20, outputs="y"):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
 
 
+def typed_model(nodes, inputs, weights=None, opset=20, outputs="y"):
+    """As `model`, but `inputs` maps names to dtypes and shapes, and outputs have any dtype."""
+    made = model(nodes, {}, weights, opset, outputs)
+    for name, (dtype, shape) in inputs.items():
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        made.graph.input.append(helper.make_tensor_value_info(name, code, shape))
+    for output in made.graph.output:
+        output.ClearField("type")
+    return made
+
+
 def single(kind, shape, *weights, opset=20, **attributes):
     """One node, applied to the input x and then to constants; None leaves an input out."""
     names = ["" if weight is None else f"w{i}" for i, weight in enumerate(weights)]

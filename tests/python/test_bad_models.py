@@ -31,18 +31,15 @@ INVALID = {
     "takes at most 1": single("Relu", IMAGE, normal(1)),
     '"z" is used before it is defined': model([node("Relu", "z")], {"x": [1]}),
     '"y" is defined twice': model([node("Relu", "x")] * 2, {"x": [1]}),
-    "open shape": single("Relu", ("batch", 3)),
+    
 }
 
 UNSUPPORTED = {
     'attribute "gain" is not understood': single("Relu", IMAGE, gain=2.0),
     'attribute "axes" is not understood in opset 20': single("ReduceMean", IMAGE, axes=[1]),
     "opset 6": single("Relu", IMAGE, opset=6),
-    "empty": single("Relu", (0, 3)),
-    "only float32": model(
-        [node("Cast", "x", "i", to=TensorProto.INT32), node("Cast", "i", to=TensorProto.FLOAT)],
-        {"x": [2]},
-    ),
+    "13 dimensions; the limit is 12": single("Relu", (1,) * 13),
+    "more than 1073741824 elements": single("Expand", (1,), ints(2**20, 2**20)),
     '"Bernoulli" (2 nodes), "Multinomial" (1 node), "my.Relu" (1 node)': model(
         [
             node("Bernoulli", "x", "a"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 import generators
-from generators.draft import DTYPES, Draft, UnsuitableError
+from generators.draft import DTYPES, Draft, UnsuitableError, names_read
 
 LARGEST = 6000
 
@@ -51,3 +51,12 @@ def random_draft(seed, evaluate, choices=None, most_steps=5):
     for _ in range(draft.between(1, most_steps)):
         draft = extended(draft, draft.pick(choices))
     return draft if draft.nodes else random_draft(seed + (1 << 32), evaluate, choices, most_steps)
+
+
+def whole_model(draft):
+    """The model and its feeds. Few results that are read are outputs too, which would stop fusion."""
+    nodes = [node for step in draft.nodes for node in step]
+    read = names_read(nodes)
+    outputs = [t.name for i, t in enumerate(draft.results) if t.name not in read or i % 7 == 3]
+    inputs = [t for t in draft.inputs if t.name in read]
+    return draft.model(nodes, inputs, outputs), {t.name: t.value for t in inputs}

@@ -1,0 +1,28 @@
+"""Small graphs of the kinds that other compilers have been reported to get wrong."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import veritune
+
+CASES = sorted((Path(__file__).parents[1] / "data" / "regressions").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:the check of the whole model is inconclusive")
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, target, drivers):
+    about = json.loads((case / "case.json").read_text())
+    device = "pocl" if target == "opencl" else None
+    module = veritune.compile(case / "model.onnx", target, strict=True, device=device)
+    outputs = module.run(dict(np.load(case / "inputs.npz")))
+    for name, expected in np.load(case / "expected.npz").items():
+        actual = outputs[name]
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual, expected, about["rtol"], about["atol"])
+        else:
+            np.testing.assert_array_equal(actual, expected)
