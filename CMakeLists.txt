@@ -6,6 +6,7 @@ project(veritune VERSION ${release} LANGUAGES C CXX) # LLVM's package needs C
 
 option(VERITUNE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(VERITUNE_PYTHON "Build the Python extension" OFF)
+option(VERITUNE_FUZZ "Build the libFuzzer program, which needs Clang" OFF)
 option(VERITUNE_WERROR "Make warnings errors" OFF)
 set(VERITUNE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -21,6 +22,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Parsing the standard library is most of a file's cost, for the compiler and for clang-tidy. So
+# files are compiled in batches, and private names must differ within a folder.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at once")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 7)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -41,12 +47,18 @@ if(VERITUNE_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${VERITUNE_SANITIZE})
 endif()
+if(VERITUNE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Schemas.cmake)
 add_subdirectory(src)
 if(VERITUNE_PYTHON)
   add_subdirectory(python)
+endif()
+if(VERITUNE_TESTS OR VERITUNE_FUZZ)
+  add_subdirectory(fuzz)
 endif()
 if(VERITUNE_TESTS)
   enable_testing()

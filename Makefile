@@ -1,8 +1,10 @@
 # Each target installs what it needs: Debian packages, and Python packages into .venv.
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 30
+FUZZ_TARGETS ?= arguments artifact image labels npy npz onnx pb request schedule text
 BIN := $(CURDIR)/.venv/bin
-CXX_FILES = $(shell find src python tests benchmarks -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find src python tests benchmarks fuzz -name '*.cpp' -o -name '*.h')
 
 # The pip build shares its folder with the C++ tests, so that everything is compiled once.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
@@ -14,7 +16,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: docs demo build test lint format sanitize packages test-packages clean
+.PHONY: demo build test lint format docs sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -40,8 +42,9 @@ lint: .venv/test.installed
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 \
-		clang-tidy-19 -p build/release --quiet --extra-arg=-fno-caret-diagnostics
+	$(BIN)/python scripts/units.py build/release | xargs -P $(JOBS) -n 1 \
+		clang-tidy-19 -p build/release --config-file=.clang-tidy --quiet \
+		--extra-arg=-fno-caret-diagnostics
 
 format: .venv/test.installed
 	scripts/install-packages clang-format-19
@@ -56,6 +59,18 @@ sanitize: .venv/test.installed
 	ctest --test-dir build/asan -j$(JOBS) --output-on-failure --no-tests=error
 	$(call sanitized,tsan,thread,thread_pool_tests)
 	setarch -R build/tsan/bin/thread_pool_tests
+
+# Each target runs for FUZZ_SECONDS. What it finds is left in build/fuzz.
+fuzz: build .venv/test.installed
+	scripts/install-packages clang-19 libclang-rt-19-dev
+	cmake -S . -B build/fuzz -G Ninja -DPython_EXECUTABLE=$(BIN)/python -DVERITUNE_FUZZ=ON \
+		-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 --log-level=WARNING \
+		-DVERITUNE_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+	ninja -C build/fuzz -j$(JOBS) veritune-fuzz
+	PATH="$(BIN):$$PATH" $(BIN)/python fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && for target in $(FUZZ_TARGETS); do mkdir -p corpus/$$target && \
+		FUZZ_TARGET=$$target bin/veritune-fuzz corpus/$$target -artifact_prefix=$$target- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=32768 -close_fd_mask=1 || exit; done
 
 comma := ,
 

@@ -21,6 +21,7 @@ endforeach()
 target_include_directories(veritune_onnx_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(veritune_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(veritune_onnx_schema PRIVATE -w -O1)
+set_target_properties(veritune_onnx_schema PROPERTIES UNITY_BUILD OFF)
 
 set(flatbuffers_schemas ${PROJECT_SOURCE_DIR}/src/runtime/artifact.fbs
                         ${PROJECT_SOURCE_DIR}/src/device/protocol.fbs)

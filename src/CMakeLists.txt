@@ -29,6 +29,13 @@ folder(compile USES import optimize records reproducer)
 folder(tune USES compile)
 folder(cli USES tune LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+# These include Eigen and CLI11, which are slow to compile again whenever a neighbour changes.
+set_source_files_properties(reference/matrices.cpp cli/arguments.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Their speed does not matter, and they are the largest.
+target_compile_options(veritune_import PRIVATE -O1)
+target_compile_options(veritune_cli PRIVATE -O1)
+
 target_include_directories(veritune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_include_directories(veritune_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 

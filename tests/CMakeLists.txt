@@ -10,7 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 list(FILTER sources EXCLUDE REGEX "thread_pool_test|/tests/(blind|faulty_driver)/")
 add_executable(veritune_tests ${sources})
 target_include_directories(veritune_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(veritune_tests PRIVATE veritune_tune GTest::gmock_main)
+target_link_libraries(veritune_tests PRIVATE veritune_cli veritune_fuzz_targets GTest::gmock_main)
 target_compile_options(veritune_tests PRIVATE -O1) # halves the time to build them
 add_dependencies(veritune_tests veritune-agent thread_pool_tests)
 gtest_discover_tests(veritune_tests DISCOVERY_MODE PRE_TEST)

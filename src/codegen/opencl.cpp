@@ -65,7 +65,7 @@ std::string opening(const loop::Function& function) {
 }
 
 /// The sum's low bits are the biased exponent: the constants are 2^23 + 127 and 2^52 + 1023.
-std::string power_of_two(Type type, Text exponent) {
+std::string spell_power_of_two(Type type, Text exponent) {
   const bool is_wide = type.dtype == DType::float64;
   return fmt::format("as_{}(as_{}({} + {}) << {})", type_name(type),
                      type_name({is_wide ? DType::uint64 : DType::uint32, type.lanes}), exponent,
@@ -76,7 +76,7 @@ std::string call(loop::Op op, Type type, Text operand) {
   switch (op) {
     case loop::Op::abs: return fmt::format("fabs({})", operand);
     case loop::Op::sqrt: return fmt::format("sqrt({})", operand);
-    case loop::Op::power_of_two: return power_of_two(type, operand);
+    case loop::Op::spell_power_of_two: return spell_power_of_two(type, operand);
     case loop::Op::convert:
       return fmt::format(fmt::runtime(type.lanes == 1 ? "({})({})" : "convert_{}({})"),
                          type_name(type), operand);

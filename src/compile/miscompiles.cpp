@@ -31,7 +31,7 @@ Verdict try_on_cpu(Workbench& bench, const Specimen& specimen) {
   return verdict;
 }
 
-std::string name_of(const Rejection& rejection, const Accelerator& device) {
+std::string folder_name(const Rejection& rejection, const Accelerator& device) {
   Digest digest;
   digest.add(digest_of(rejection.kernel))
       .add(to_string(rejection.schedule))
@@ -70,7 +70,7 @@ void MiscompileReporter::catch_up() {
 }
 
 void MiscompileReporter::report(const Rejection& rejection, const Accelerator& device) {
-  const std::filesystem::path folder = root_ / name_of(rejection, device);
+  const std::filesystem::path folder = root_ / folder_name(rejection, device);
   std::string_view blame;
   if (!is_complete(folder)) {
     create_folder(root_);  // before the long work

@@ -25,6 +25,8 @@ struct Value {
   size_t rank() const { return node().shape().size(); }
 };
 
+using Values = std::vector<Value>;
+
 /// While a builder for a loop's body exists, whatever is added through its outer builders goes to
 /// it instead, and the values that it needs from them become the body's inputs.
 class Builder {

@@ -43,7 +43,7 @@ Words window_at(Expression first, size_t last_first, size_t count) {
 }
 
 /// As many of the product's lowest words as `a` has.
-Words multiply(const Words& a, const Words& b) {
+Words multiply_words(const Words& a, const Words& b) {
   const auto wide = [](Expression word) { return convert(word, DType::uint64); };
   Words product(a.size(), constant(a[0], 0));
   for (size_t place = 0; place < b.size(); ++place) {
@@ -81,7 +81,7 @@ Angle reduce(Expression x) {
   const int offset = 62 - format.mantissa - format.bias;
   const Words window =
       window_at(exponent + offset, 2 * format.bias + 1 + offset, by_precision(x, 3, 6));
-  Words product = multiply(window, significand);
+  Words product = multiply_words(window, significand);
 
   // Past half a quarter, the complement of the bits is the distance to the next one.
   const Expression quarters = (product[0] + (1 << 29)) >> 30;

@@ -24,10 +24,6 @@ constexpr double l2_cycles_per_byte = 1.0 / 200;
 constexpr double l3_cycles_per_byte = 1.0 / 32;
 constexpr double cold_weight_cycles_per_byte = 1.0 / 10;
 
-double real(int64_t number) {
-  return static_cast<double>(number);
-}
-
 double bytes_in(DType dtype) {
   return static_cast<double>(size_of(dtype));
 }

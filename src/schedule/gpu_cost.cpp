@@ -10,12 +10,8 @@
 namespace veritune {
 namespace {
 
-constexpr double tile_cycles = 40;
+constexpr double item_tile_cycles = 40;
 constexpr double loop_cycles = 3;
-
-double real(int64_t number) {
-  return static_cast<double>(number);
-}
 
 const Accelerator& accelerator_of(const Machine& machine) {
   if (!machine.accelerator) throw InternalError("the model for GPUs was asked about a CPU");
@@ -37,7 +33,7 @@ class TileCost {
     const double results = real(tile_.rows * (tile_.along_terms ? 1 : nest_.width()));
     double cycles = results * (operations + traits_.global_load / 2);
     for (const Read& read : stage_.others) cycles += global_loads(read, false);
-    return tile_cycles + cycles * epilogue_trips(kernel.graph, stage_) +
+    return item_tile_cycles + cycles * epilogue_trips(kernel.graph, stage_) +
            (stage_.reduction ? reduction(group) : 0);
   }
 

@@ -52,7 +52,7 @@ Schedule fitted(const MoveContext& context, Schedule schedule, const Grid& grid)
   return schedule;
 }
 
-std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& schedule,
+std::vector<Schedule> gpu_tile_moves(const MoveContext& context, const Schedule& schedule,
                                  size_t stage) {
   const Stage& own = context.stages[stage];
   const int64_t inner = own.axes[own.reduced.back()];
@@ -74,7 +74,7 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
   return found;
 }
 
-std::vector<Schedule> loop_moves(const MoveContext& context, const Schedule& schedule,
+std::vector<Schedule> gpu_loop_moves(const MoveContext& context, const Schedule& schedule,
                                  size_t stage) {
   const Stage& own = context.stages[stage];
   const auto inner = static_cast<int>(std::min<int64_t>(own.axes[own.reduced.back()], 8));
@@ -89,7 +89,7 @@ std::vector<Schedule> loop_moves(const MoveContext& context, const Schedule& sch
   return found;
 }
 
-std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& schedule) {
+std::vector<Schedule> gpu_block_moves(const MoveContext& context, const Schedule& schedule) {
   const int64_t most = largest_group(context.machine);
   std::vector<Schedule> found;
   for (int64_t rows = 1; rows <= most; rows *= 2) {
@@ -104,7 +104,7 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
 
 }  // namespace
 
-const Tactics gpu_tactics{tile_moves,          loop_moves, block_moves, fits_in_gpu_registers,
+const Tactics gpu_tactics{gpu_tile_moves,          gpu_loop_moves, gpu_block_moves, fits_in_gpu_registers,
                           estimate_gpu_cycles, 3,          true};
 
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule) {

@@ -17,6 +17,10 @@ constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+constexpr double real(int64_t number) {
+  return static_cast<double>(number);
+}
+
 /// In float32 elements. Tensors start on multiples of it.
 inline constexpr int64_t cache_line = 16;
 

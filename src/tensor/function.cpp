@@ -15,7 +15,7 @@ enum Domain : uint8_t {
   anything = bools | numbers | narrow_floats,
 };
 
-struct Traits {
+struct FunctionTraits {
   std::string_view name;
   size_t arity;
   int domain;
@@ -23,7 +23,7 @@ struct Traits {
 };
 
 // In the order of the enumeration.
-constexpr auto traits = std::to_array<Traits>({
+constexpr auto function_traits = std::to_array<FunctionTraits>({
     {"add", 2, numbers},
     {"sub", 2, numbers},
     {"mul", 2, numbers},
@@ -59,8 +59,8 @@ constexpr auto traits = std::to_array<Traits>({
     {"bitcast", 1, numbers | narrow_floats},
 });
 
-const Traits& traits_of(Function function) {
-  return traits[static_cast<size_t>(function)];
+const FunctionTraits& traits_of(Function function) {
+  return function_traits[static_cast<size_t>(function)];
 }
 
 }  // namespace
@@ -70,9 +70,9 @@ std::string_view name_of(Function function) {
 }
 
 std::optional<Function> function_named(std::string_view name) {
-  const auto* found = std::ranges::find(traits, name, &Traits::name);
-  if (found == traits.end()) return std::nullopt;
-  return static_cast<Function>(found - traits.begin());
+  const auto* found = std::ranges::find(function_traits, name, &FunctionTraits::name);
+  if (found == function_traits.end()) return std::nullopt;
+  return static_cast<Function>(found - function_traits.begin());
 }
 
 size_t arity_of(Function function) {

@@ -11,7 +11,6 @@ namespace veritune::onnx {
 namespace {
 
 using Objects = std::vector<Object>;
-using Values = std::vector<Value>;
 
 constexpr int64_t most_unrolled_trips = 4096;
 constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();

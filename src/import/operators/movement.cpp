@@ -106,7 +106,7 @@ Value view_with_fill(OnnxNode& node, Value x, const Shape& shape, const Access& 
 }
 
 /// The element that stands for a position which may be outside an axis.
-int64_t source_of(int64_t position, int64_t extent, std::string_view mode) {
+int64_t padded_from(int64_t position, int64_t extent, std::string_view mode) {
   if (mode == "edge" || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
   const int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
   const int64_t phase = position - floor_div(position, period) * period;
@@ -121,7 +121,7 @@ Value pad_from_itself(Value x, size_t axis, int64_t before, int64_t after, std::
   if (kept <= 0) throw InputError("axis {} has no element left to pad with", axis);
   Shape sources(length);
   for (int64_t i = 0; i < length; ++i) {
-    sources[i] = first + source_of(i - before - first, kept, mode);
+    sources[i] = first + padded_from(i - before - first, kept, mode);
   }
   return take(x, axis, x.builder->constant(Tensor::of({length}, sources)));
 }

@@ -151,7 +151,7 @@ Value fields(Value b, int64_t start, int64_t count, int64_t bits, int64_t run) {
 }
 
 /// Each scale applies to an equal share of the codes, and so does each of the `lows`.
-Value scaled(Value scales, Value codes, const std::optional<Value>& lows = std::nullopt) {
+Value dequantized(Value scales, Value codes, const std::optional<Value>& lows = std::nullopt) {
   const int64_t count = codes.shape()[1];
   const int64_t shares = scales.shape()[1];
   const Value split = with_last_extents(cast(codes, DType::float32), 1, {shares, count / shares});
@@ -186,15 +186,15 @@ Value five_bits(Value b, int64_t start) {
 
 Value q2_k(Value b) {
   const Value factors = fields(b, 0, 16, 4, 16);
-  const Value scales = scaled(number(b, 80), bytes(factors, 0, 16));
-  const Value lows = scaled(-number(b, 82), bytes(factors, 16, 16));
-  return scaled(scales, fields(b, 16, 64, 2, 32), lows);
+  const Value scales = dequantized(number(b, 80), bytes(factors, 0, 16));
+  const Value lows = dequantized(-number(b, 82), bytes(factors, 16, 16));
+  return dequantized(scales, fields(b, 16, 64, 2, 32), lows);
 }
 
 Value q3_k(Value b) {
   const Value factors = joined(fields(b, 96, 8, 4, 8), fields(b, 104, 4, 2, 4)) - 32;
   const Value codes = fields(b, 32, 64, 2, 32) + fields(b, 0, 32, 1, 32) * 4 - 4;
-  return scaled(scaled(number(b, 108), factors), codes);
+  return dequantized(dequantized(number(b, 108), factors), codes);
 }
 
 /// Q4_K and Q5_K have eight scales and eight minima of six bits each, in twelve bytes.
@@ -204,8 +204,8 @@ Value with_six_bit_scales(Value b, Value codes) {
     const Value first = bytes(b, 4 + start, 4);
     return concat({first & 63, joined(bytes(low, start, 4), first / 64)}, 1);
   };
-  const Value scales = scaled(number(b, 0), factors(0));
-  return scaled(scales, codes, scaled(-number(b, 2), factors(4)));
+  const Value scales = dequantized(number(b, 0), factors(0));
+  return dequantized(scales, codes, dequantized(-number(b, 2), factors(4)));
 }
 
 Value q5_k(Value b) {
@@ -214,13 +214,13 @@ Value q5_k(Value b) {
 
 Value q6_k(Value b) {
   const Value codes = joined(fields(b, 0, 128, 4, 64), fields(b, 128, 64, 2, 32)) - 32;
-  return scaled(scaled(number(b, 208), signed_bytes(b, 192, 16)), codes);
+  return dequantized(dequantized(number(b, 208), signed_bytes(b, 192, 16)), codes);
 }
 
 Value iq4_xs(Value b) {
   const Value factors = joined(fields(b, 4, 4, 4, 1), fields(b, 2, 2, 2, 1)) - 32;
   const Value values = nonlinear_4_bits(fields(b, 8, 128, 4, 16));
-  return scaled(scaled(number(b, 0), factors), values);
+  return dequantized(dequantized(number(b, 0), factors), values);
 }
 
 /// A byte is a fraction of 256, whose digits in base 3 are the codes.
@@ -231,14 +231,14 @@ Value tq1_0(Value b) {
     return with_last_extents(fractions * 3 / 256 - 1, 2, {each * count});
   };
   const Value codes = concat({digits(0, 32, 5), digits(32, 16, 5), digits(48, 4, 4)}, 1);
-  return scaled(number(b, 52), codes);
+  return dequantized(number(b, 52), codes);
 }
 
 Value mxfp4(Value b) {
   std::vector<float> halves(256);
   for (int code = 0; code < 256; ++code) halves[code] = std::ldexp(0.5F, code - 127);
   const Value scales = looked_up(bytes(b, 0, 1), halves);
-  return scaled(scales, doubled_float4(fields(b, 1, 16, 4, 16)));
+  return dequantized(scales, doubled_float4(fields(b, 1, 16, 4, 16)));
 }
 
 /// The scales are float8 e4m3 without a sign, and with 0 for its NaN.
@@ -251,17 +251,17 @@ Value nvfp4(Value b) {
         code == 127 ? 0 : std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - 11);
   }
   const Value scales = looked_up(bytes(b, 0, 4), halves);
-  return scaled(scales, doubled_float4(fields(b, 4, 32, 4, 8)));
+  return dequantized(scales, doubled_float4(fields(b, 4, 32, 4, 8)));
 }
 
 /// The commonest kind of block starts with its only scale, and the next with a minimum too.
 Value simple(Value b, Value codes) {
-  return scaled(number(b, 0), codes);
+  return dequantized(number(b, 0), codes);
 }
 
 Value with_minimum(Value b, Value codes) {
   const Value scale = number(b, 0);
-  return scaled(scale, codes, number(b, 2));
+  return dequantized(scale, codes, number(b, 2));
 }
 
 struct Format {
@@ -288,13 +288,13 @@ const Format& format_named(const std::string& name) {
       {"gguf:q6_k", {256, 210, q6_k}},
       {"gguf:q8_k",
        {256, 292,
-        [](Value b) { return scaled(number(b, 0, DType::float32), signed_bytes(b, 4, 256)); }}},
+        [](Value b) { return dequantized(number(b, 0, DType::float32), signed_bytes(b, 4, 256)); }}},
       {"gguf:iq4_nl",
        {32, 18, [](Value b) { return simple(b, nonlinear_4_bits(fields(b, 2, 16, 4, 16))); }}},
       {"gguf:iq4_xs", {256, 136, iq4_xs}},
       {"gguf:tq1_0", {256, 54, tq1_0}},
       {"gguf:tq2_0",
-       {256, 66, [](Value b) { return scaled(number(b, 64), fields(b, 0, 64, 2, 32) - 1); }}},
+       {256, 66, [](Value b) { return dequantized(number(b, 64), fields(b, 0, 64, 2, 32) - 1); }}},
       {"gguf:mxfp4", {32, 17, mxfp4}},
       {"gguf:nvfp4", {64, 36, nvfp4}},
   };

@@ -71,7 +71,7 @@ Value column_major_numbers(Builder& builder, const Shape& plane) {
 }
 
 /// The position in all of `x` of the first largest element of each window.
-Value positions_of(Value largest, Value x, const std::vector<WindowAxis>& window,
+Value places_of_maxima(Value largest, Value x, const std::vector<WindowAxis>& window,
                    bool is_column_major) {
   Builder& builder = *x.builder;
   const Shape plane = spatial_shape(x);
@@ -98,7 +98,7 @@ Results max_pool(OnnxNode& node) {
   const bool is_column_major = node.flag("storage_order");
   const Value largest = pool(Function::max, x, window);
   if (!node.wants_output(1)) return largest;
-  return {largest, positions_of(largest, x, window, is_column_major)};
+  return {largest, places_of_maxima(largest, x, window, is_column_major)};
 }
 
 Value average_pool(OnnxNode& node) {

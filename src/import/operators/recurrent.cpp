@@ -13,7 +13,6 @@
 namespace veritune::onnx {
 namespace {
 
-using Values = std::vector<Value>;
 using Activation = std::function<Value(Value)>;
 
 /// Hands out an attribute's numbers in order, to the activations that take one.

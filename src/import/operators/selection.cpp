@@ -10,7 +10,6 @@
 namespace veritune::onnx {
 namespace {
 
-using Values = std::vector<Value>;
 
 Value flattened(Value x) {
   return reshape(x, {element_count(x.shape())});

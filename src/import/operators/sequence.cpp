@@ -9,7 +9,6 @@
 namespace veritune::onnx {
 namespace {
 
-using Values = std::vector<Value>;
 
 constexpr int64_t longest_sequence = 4096;
 /// Picking from a longer sequence at run time would copy too much.
@@ -88,17 +87,17 @@ Results erase(OnnxNode& node) {
   return sequence_of(items);
 }
 
-Shape part_sizes(OnnxNode& node, const std::optional<Value>& split, int64_t extent) {
-  if (split && split->rank() > 0) {
-    require_short(expect_rank(*split, 1, 1).shape()[0]);
-    Shape sizes = node.integers_of(*split);
+Shape part_sizes(OnnxNode& node, const std::optional<Value>& split_to_sequence, int64_t extent) {
+  if (split_to_sequence && split_to_sequence->rank() > 0) {
+    require_short(expect_rank(*split_to_sequence, 1, 1).shape()[0]);
+    Shape sizes = node.integers_of(*split_to_sequence);
     require_in_range("split", sizes, 0);
     if (std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != extent) {
       throw InputError("split {} does not add up to {}", to_string(sizes), extent);
     }
     return sizes;
   }
-  const int64_t size = split ? node.integer_of(*split) : 1;
+  const int64_t size = split_to_sequence ? node.integer_of(*split_to_sequence) : 1;
   if (size < 1) throw InputError("split is {}, but must be positive", size);
   require_short(extent / size);
   Shape sizes(extent / size, size);
@@ -106,7 +105,7 @@ Shape part_sizes(OnnxNode& node, const std::optional<Value>& split, int64_t exte
   return sizes;
 }
 
-Results split(OnnxNode& node) {
+Results split_to_sequence(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
   const std::optional<Value> sizes = node.optional_input(1);
@@ -188,7 +187,7 @@ OperatorTable sequence_operators() {
       {"SequenceInsert", {insert, specialises}},
       {"SequenceLength", length},
       {"SequenceMap", map},
-      {"SplitToSequence", {split, "A sequence has at most 4,096 tensors."}},
+      {"SplitToSequence", {split_to_sequence, "A sequence has at most 4,096 tensors."}},
   };
 }
 

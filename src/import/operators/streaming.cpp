@@ -11,7 +11,6 @@
 namespace veritune::onnx {
 namespace {
 
-using Values = std::vector<Value>;
 
 struct Heads {
   int64_t query;

@@ -36,7 +36,7 @@ const Loader& loader() {
   return opened;
 }
 
-std::string name_of(cl_int status) {
+std::string status_name(cl_int status) {
 #define VERITUNE_NAMED(code) std::pair<cl_int, std::string_view>(code, #code)
   constexpr std::array names{VERITUNE_NAMED(CL_DEVICE_NOT_AVAILABLE),
                              VERITUNE_NAMED(CL_COMPILER_NOT_AVAILABLE),
@@ -78,7 +78,7 @@ const Api& api() {
 }
 
 Failure::Failure(cl_int status, std::string_view what)
-    : DeviceError("{} failed with {}", what, name_of(status)), status_(status) {}
+    : DeviceError("{} failed with {}", what, status_name(status)), status_(status) {}
 
 bool Failure::is_exhaustion() const {
   return status_ == CL_OUT_OF_HOST_MEMORY || status_ == CL_MEM_OBJECT_ALLOCATION_FAILURE;

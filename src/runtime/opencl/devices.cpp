@@ -48,7 +48,7 @@ int64_t number_of(cl_device_id device, cl_device_info key) {
   return static_cast<int64_t>(value);
 }
 
-std::string name_of(cl_platform_id platform) {
+std::string platform_name(cl_platform_id platform) {
   const auto text = [&](cl_platform_info key) {
     return text_from(api().clGetPlatformInfo, platform, key);
   };
@@ -60,7 +60,7 @@ std::string name_of(cl_platform_id platform) {
 
 Accelerator describe(cl_platform_id platform, cl_device_id id) {
   const auto text = [&](cl_device_info key) { return text_from(api().clGetDeviceInfo, id, key); };
-  Accelerator device{text(CL_DEVICE_NAME), name_of(platform)};
+  Accelerator device{text(CL_DEVICE_NAME), platform_name(platform)};
   device.driver = fmt::format("{}; {}; {}", text(CL_DRIVER_VERSION), text(CL_DEVICE_VERSION),
                               text_from(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION));
   for (const char* name : driver_variables) {
