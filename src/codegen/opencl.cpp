@@ -76,7 +76,7 @@ std::string call(loop::Op op, Type type, Text operand) {
   switch (op) {
     case loop::Op::abs: return fmt::format("fabs({})", operand);
     case loop::Op::sqrt: return fmt::format("sqrt({})", operand);
-    case loop::Op::spell_power_of_two: return spell_power_of_two(type, operand);
+    case loop::Op::power_of_two: return spell_power_of_two(type, operand);
     case loop::Op::convert:
       return fmt::format(fmt::runtime(type.lanes == 1 ? "({})({})" : "convert_{}({})"),
                          type_name(type), operand);

@@ -11,7 +11,7 @@ namespace {
 using format::Slot;
 
 /// A value's memory, as an offset into the tensor that owns it.
-struct Part {
+struct Share {
   ValueId owner;
   int64_t offset = 0;
 };
@@ -33,9 +33,9 @@ class Owners {
     }
   }
 
-  Part operator()(ValueId value) const {
+  Share operator()(ValueId value) const {
     const auto slice = slices_.find(value);
-    return slice != slices_.end() ? slice->second : Part{storage_of(graph_, value)};
+    return slice != slices_.end() ? slice->second : Share{storage_of(graph_, value)};
   }
 
   /// A loop writes its Results too.
@@ -57,7 +57,7 @@ class Owners {
  private:
   const Graph& graph_;
   std::map<ValueId, std::vector<ValueId>> results_;
-  std::map<ValueId, Part> slices_;
+  std::map<ValueId, Share> slices_;
 };
 
 struct Tenant {
@@ -142,7 +142,7 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
   }
   for (const Call& call : calls) {
     for (const ValueId value : part_of.touched_by(call)) {
-      const Part part = part_of(value);
+      const Share part = part_of(value);
       const Slot& home = homes.at(part.owner);
       plan.slots[value] = {home.offset() + part.offset, home.port(), home.space()};
     }
@@ -161,7 +161,7 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
   const Owners part_of(graph);
   const auto extent_of = [&](ValueId value) {
     const Slot& slot = plan.slots.at(value);
-    const Part part = part_of(value);
+    const Share part = part_of(value);
     const int64_t start = slot.offset() - part.offset;
     return Written{
         slot.space(), slot.port(), {start, start + graph[part.owner].type.byte_count() - 1}};

@@ -2,6 +2,7 @@
 
 #include "compile/assemble.h"
 #include "compile/audit.h"
+#include "compile/memory_plan.h"
 #include "graph/text.h"
 #include "helpers/models.h"
 #include "helpers/mutations.h"

@@ -31,7 +31,6 @@ INVALID = {
     "takes at most 1": single("Relu", IMAGE, normal(1)),
     '"z" is used before it is defined': model([node("Relu", "z")], {"x": [1]}),
     '"y" is defined twice': model([node("Relu", "x")] * 2, {"x": [1]}),
-    
 }
 
 UNSUPPORTED = {

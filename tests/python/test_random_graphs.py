@@ -33,7 +33,9 @@ def departures(draft, target):
     device = "pocl" if target == "opencl" else None
     actual = veritune.compile(model, target, 2, strict=True, device=device).run(feeds)
     expected = veritune.reference(model, feeds)
-    return [why for name in expected if (why := difference(actual[name], expected[name], TOLERANCES))]
+    return [
+        why for name in expected if (why := difference(actual[name], expected[name], TOLERANCES))
+    ]
 
 
 def judged_by_noise(draft, target, cli):

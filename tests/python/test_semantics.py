@@ -91,9 +91,13 @@ def test_an_index_out_of_range_is_reported(options, drivers):
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_an_operator_on_16_bit_floats_rounds_once(dtype):
     x = normal(3, 600).astype(dtype)
-    source = typed_model([node("ReduceSumSquare", "x,axes")], {"x": (dtype, x.shape)}, {"axes": ints(1)})
+    source = typed_model(
+        [node("ReduceSumSquare", "x,axes")], {"x": (dtype, x.shape)}, {"axes": ints(1)}
+    )
     expected = np.square(x.astype(float)).sum(1, keepdims=True).astype(dtype)
-    np.testing.assert_array_equal(veritune.compile(source).run({"x": x})["y"], expected, strict=True)
+    np.testing.assert_array_equal(
+        veritune.compile(source).run({"x": x})["y"], expected, strict=True
+    )
 
 
 def hazards_of(source, feeds, cli):
@@ -124,8 +128,16 @@ HAZARDS = {
     "wraps": ([node("Mul", "x,w")], np.int32([1, 2**20]), np.int32(2**20)),
     "overflows": ([node("Exp", "x")], np.float32([1, 100]), 0),
     "more than once": ([node("ScatterElements", "x,w,x")], np.float32([1, 2]), ints(1, 1)),
-    "the other way": ([node("Mul", "x,w", "p"), node("Floor", "p")], np.float32([1, 10]), np.float32(0.7)),
-    "absorbs": ([node("Add", "x,w", "p"), node("Softmax", "p")], np.float32([3, 1]), np.float32(-1e9)),
+    "the other way": (
+        [node("Mul", "x,w", "p"), node("Floor", "p")],
+        np.float32([1, 10]),
+        np.float32(0.7),
+    ),
+    "absorbs": (
+        [node("Add", "x,w", "p"), node("Softmax", "p")],
+        np.float32([3, 1]),
+        np.float32(-1e9),
+    ),
 }
 
 

@@ -117,7 +117,9 @@ FILTER = typed_model(
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 def test_what_follows_a_count_is_specialised_on_it(target, drivers):
-    module = veritune.compile(FILTER, target, strict=True, device="pocl" if target != "cpu" else None)
+    module = veritune.compile(
+        FILTER, target, strict=True, device="pocl" if target != "cpu" else None
+    )
     for x in (normal(2, 256), np.zeros((2, 256), np.float32)):
         assert_same(module.run({"x": x}), run_onnxruntime(FILTER, {"x": x}))
 

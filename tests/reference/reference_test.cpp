@@ -16,7 +16,7 @@ using ::testing::IsNan;
 
 template <class Number>
 std::vector<Number> folded(Value value) {
-  const Tensor tensor = onnx::constant_of(value);
+  const Tensor tensor = reference::evaluate_value(value.builder->graph, value.id, {});
   return {tensor.elements<Number>().begin(), tensor.elements<Number>().end()};
 }
 
