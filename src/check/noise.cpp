@@ -58,8 +58,11 @@ std::vector<bool> noisy_values(const Graph& model) {
   for (const Node& node : model.nodes()) {
     const bool reads_noise =
         std::ranges::any_of(node.operands, [&](ValueId it) { return is_noisy[it]; });
+    const bool is_arithmetic =
+        node.applies(Function::add) || node.applies(Function::sub) || node.applies(Function::mul);
+    const bool rounds = is_inexact(node) || (is_arithmetic && is_float(node.type.dtype));
     is_noisy.push_back(!model.is_constant(is_noisy.size()) &&
-                       (reads_noise || is_inexact(node) || node.is<Repeat>()));
+                       (reads_noise || rounds || node.is<Repeat>()));
   }
   return is_noisy;
 }

@@ -79,7 +79,7 @@ std::vector<ValueId> assign_stages(const Graph& graph) {
     const Node& node = graph[value];
     if (!is_computed(node)) continue;
     const ValueId shared = users[value].empty() ? no_stage : stages[users[value].front()];
-    const bool joins_users = shared != no_stage && !is_output[value] &&
+    const bool joins_users = shared != no_stage && !is_output[value] && !swept_axis(node) &&
                              !(node.reduces() && has_reduction[shared]) &&
                              sizes[shared] < largest_stage &&
                              std::ranges::all_of(

@@ -8,7 +8,7 @@
 
 namespace veritune {
 
-/// What one launch computes: a small float32 graph with one output. Its inputs are the launch's
+/// What one launch computes: a small graph with one output. Its inputs are the launch's
 /// arguments, and its only constants are scalars, which are baked into the code.
 struct Kernel {
   Graph graph;
@@ -28,7 +28,8 @@ struct Kernel {
 /// For each value, the value that ends its stage; `no_stage` for what is never computed.
 ///
 /// A stage is one loop nest that stores one value. It holds at most one Reduce or Contraction,
-/// and the Elementwise and View nodes of its own shape that nothing outside it reads.
+/// and the Elementwise, View and Gather nodes of its own shape that nothing outside it reads. A
+/// Scatter, a Prefix or a Sort is a stage by itself.
 std::vector<ValueId> assign_stages(const Graph& graph);
 inline constexpr ValueId no_stage = static_cast<ValueId>(-1);
 

@@ -30,7 +30,7 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
   std::vector<Schedule> found;
   for (const auto& [along_terms, merge_rows] :
        {std::pair(false, false), std::pair(false, true), std::pair(true, false)}) {
-    if ((merge_rows && is_padded) || (along_terms && inner < lanes)) continue;
+    if ((merge_rows && is_padded) || (along_terms && inner < std::min(lanes, 8))) continue;
     for (const int vectors : {1, 2, 3, 4, 6, 8}) {
       for (int rows = 1; rows <= most_rows && rows * vectors < isa.registers; ++rows) {
         Schedule& changed = found.emplace_back(schedule);

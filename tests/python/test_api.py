@@ -74,7 +74,7 @@ DATA = np.zeros((1, 3, 32, 32), np.float32)
         ({"data": DATA, "extra": DATA}, 'unknown input "extra"'),
         ({}, 'missing input "data"'),
         ({"data": DATA[0]}, "shape [3, 32, 32], but the model takes [1, 3, 32, 32]"),
-        ({"data": DATA.astype(np.float64)}, "dtype float64, but the model takes float32"),
+        ({"data": DATA.astype(np.float16)}, "dtype float16, but the model takes float32"),
         ({"data": DATA.astype(np.complex64)}, "dtype complex64"),
         ({"data": "cat.png"}, "dtype <U7"),
         (DATA, "must be a dict with the keys ['data']"),

@@ -83,7 +83,7 @@ BAD_COMMANDS = {
     "run {vtm} --inputs misnamed.npz": 'unknown input "input"; the model\'s inputs are "data"',
     "run {vtm}": 'missing input "data"',
     "run {net} --inputs small.npz": "shape [1, 3, 8, 8], but the model takes [1, 3, 32, 32]",
-    "run {net} --inputs double.npz": "dtype float64",
+    "run {net} --inputs half.npz": "dtype float16",
     "run {vtm} --inputs notes.txt": "not an .npz archive",
     "run {vtm} --inputs small.npz -o small.npz": "which this command reads",
     "run notes.txt": "not an ONNX model",
@@ -107,7 +107,7 @@ BAD_COMMANDS = {
 def test_bad_input_exits_with_2_and_names_the_cause(cli, network, artifact, feeds, command):
     np.savez("misnamed.npz", input=feeds["data"])
     np.savez("small.npz", data=normal(1, 3, 8, 8))
-    np.savez("double.npz", data=feeds["data"].astype(np.float64))
+    np.savez("half.npz", data=feeds["data"].astype(np.float16))
     Path("notes.txt").write_text("This is neither a model nor anything else.\n")
     Path("short.onnx").write_bytes(network.read_bytes()[:-1000])
     Path("short.vtm").write_bytes(artifact.read_bytes()[:-1000])

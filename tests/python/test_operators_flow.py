@@ -178,6 +178,7 @@ def test_bad_control_flow_is_refused(message):
         run(REFUSED[message], x=np.float32(1))
 
 
+@pytest.mark.filterwarnings("ignore:.*the model takes none of the generated inputs")
 def test_a_sequence_longer_than_the_input_is_reported():
     weights = np.ones((1, 1, 1), np.float32)
     source = single("RNN", (2, 1, 1), weights, weights, None, np.array([3], np.int32))

@@ -144,6 +144,7 @@ UNSUPPORTED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*the model takes none of the generated inputs")
 @pytest.mark.parametrize("cause", INVALID)
 def test_invalid_model(cause):
     with pytest.raises(veritune.InputError, match=re.escape(cause)):

@@ -54,7 +54,7 @@ def random_draft(seed, evaluate, choices=None, most_steps=5):
 
 
 def whole_model(draft):
-    """The model and its feeds. Few results that are read are outputs too, which would stop fusion."""
+    """The model and its feeds. Few results that are read are outputs, since that stops fusion."""
     nodes = [node for step in draft.nodes for node in step]
     read = names_read(nodes)
     outputs = [t.name for i, t in enumerate(draft.results) if t.name not in read or i % 7 == 3]
