@@ -13,7 +13,7 @@ endfunction()
 folder(support LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 folder(tensor USES support LIBRARIES PkgConfig::libzip PkgConfig::images)
 folder(graph USES tensor)
-folder(reference USES graph LIBRARIES Eigen3::Eigen)
+folder(reference USES graph)
 folder(import USES reference LIBRARIES veritune_onnx_schema)
 folder(optimize USES reference)
 folder(loop USES tensor)
@@ -29,10 +29,11 @@ folder(compile USES import optimize records reproducer)
 folder(tune USES compile)
 folder(cli USES tune LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-# These include Eigen and CLI11, which are slow to compile again whenever a neighbour changes.
-set_source_files_properties(reference/matrices.cpp cli/arguments.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Their speed does not matter, and they are the largest.
+# CLI11 is slow to compile again whenever a neighbour changes.
+set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# A product that only one side of a selection needs could not be vectorised otherwise.
+target_compile_options(veritune_probe PRIVATE -fno-trapping-math)
+# These are large, and have no hot loops.
 target_compile_options(veritune_import PRIVATE -O1)
 target_compile_options(veritune_cli PRIVATE -O1)
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Each element moves by `ulps` of its own size and of `floor`, up or down.
 template <class Number>
-Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::minstd_rand& random) {
+Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::mt19937_64& random) {
   const std::span<Number> elements = tensor.elements<Number>();
   double floor = 0;
   if (has_floor) {
@@ -20,15 +20,19 @@ Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::minstd_rand
   }
   const double step = ulps * std::numeric_limits<Number>::epsilon();
   Tensor result(tensor.type());
-  std::ranges::transform(elements, result.elements<Number>().begin(), [&](Number x) {
-    const double change = (std::abs(x) + floor) * ((random() & 2) != 0 ? step : -step);
-    return std::isfinite(x) ? static_cast<Number>(x + change) : x;
-  });
+  const std::span<Number> results = result.elements<Number>();
+  uint64_t coins = 0;
+  for (size_t i = 0; i < elements.size(); ++i, coins /= 2) {
+    if (i % 64 == 0) coins = random();
+    const Number x = elements[i];
+    const double change = (std::abs(x) + floor) * step * (2 * static_cast<int>(coins % 2) - 1);
+    results[i] = std::isfinite(x) ? static_cast<Number>(x + change) : x;
+  }
   return result;
 }
 
 Tensor disturbed(const reference::Evaluated& it, double ulps, bool has_floor,
-                 std::minstd_rand& random) {
+                 std::mt19937_64& random) {
   if (it.graph.is_constant(it.value)) return it.result;
   if (it.result.dtype() == DType::float32) return moved<float>(it.result, ulps, has_floor, random);
   if (it.result.dtype() == DType::float64) return moved<double>(it.result, ulps, has_floor, random);
@@ -38,7 +42,7 @@ Tensor disturbed(const reference::Evaluated& it, double ulps, bool has_floor,
 }  // namespace
 
 reference::Interception jitter(size_t seed) {
-  return [random = std::make_shared<std::minstd_rand>(seed)](const reference::Evaluated& it) {
+  return [random = std::make_shared<std::mt19937_64>(seed)](const reference::Evaluated& it) {
     const bool moves = is_inexact(it.node()) || it.node().is<Input>();
     return moves ? disturbed(it, 1, false, *random) : it.result;
   };
@@ -46,7 +50,7 @@ reference::Interception jitter(size_t seed) {
 
 reference::Interception shake(size_t seed) {
   const double ulps = seed % 2 == 0 ? shake_ulps : -shake_ulps;
-  return [ulps, random = std::make_shared<std::minstd_rand>(1000 + seed / 2)](
+  return [ulps, random = std::make_shared<std::mt19937_64>(1000 + seed / 2)](
              const reference::Evaluated& it) {
     // A sum that cancels has the error of its terms, which the other sums' size stands for.
     return is_inexact(it.node()) ? disturbed(it, ulps, it.node().sums(), *random) : it.result;

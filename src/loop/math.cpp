@@ -195,8 +195,10 @@ std::vector<double> inverse_odd_numbers(int first, int count) {
 }
 
 Expression exp(Expression x) {
-  const Reduced reduced(exp_bounded(x));
-  return scaled(exp_series(reduced.r, 0), reduced.n);
+  // Scaling down to zero takes some processors a hundred cycles, and masked scores are common.
+  const Expression vanishes = less(x, by_precision(x, -104, -746));
+  const Reduced reduced(min(select(vanishes, 0, x), by_precision(x, 89, 710)));
+  return select(vanishes, 0, scaled(exp_series(reduced.r, 0), reduced.n));
 }
 
 Expression expm1(Expression x) {

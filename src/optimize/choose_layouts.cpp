@@ -150,9 +150,14 @@ class Layouts {
     for (size_t place = 0; place < order.size(); ++place) {
       axes[order[place]] = Affine::variable(place);
     }
+    std::vector<Value> operands = rewriter_.operands(old);
+    std::vector<Order> stored;
+    for (const ValueId operand : node.operands) stored.push_back(orders_[operand]);
+    if (const std::optional<Order> better = order_for_vectors(node, order)) {
+      operands[1] = stored_as(node.operands[1], stored[1] = *better);
+    }
     const auto access = [&](size_t operand) {
-      return permuted(substitute(access_of(graph_, node, operand), axes),
-                      orders_[node.operands[operand]]);
+      return permuted(substitute(access_of(graph_, node, operand), axes), stored[operand]);
     };
     Operation operation = node.operation;
     if (auto* view = std::get_if<View>(&operation)) view->access = access(0);
@@ -161,7 +166,25 @@ class Layouts {
       product->left = access(0);
       product->right = access(1);
     }
-    return add(old, operation, rewriter_.operands(old));
+    return add(old, operation, operands);
+  }
+
+  /// A factor that is no weight cannot be packed. If a product would gather its lanes again for
+  /// many rows, as that of queries and keys does, the factor is better transposed once.
+  std::optional<Order> order_for_vectors(const Node& node, const Order& result) const {
+    constexpr int64_t least_extent = 8;
+    if (!node.is<Contraction>() || graph_[node.operands[1]].is<Constant>()) return std::nullopt;
+    const Access& access = node.as<Contraction>()->right;
+    const Order axes = without_unit_axes(result, node.shape());
+    int64_t rows = 1;
+    for (const size_t axis : axes) rows *= uses(access, axis) ? 1 : node.shape()[axis];
+    if (rows < least_extent || node.shape()[axes.back()] < least_extent) return std::nullopt;
+    const auto lanes = std::ranges::find(access, Affine::variable(axes.back()));
+    if (lanes == access.end()) return std::nullopt;
+    Order order = orders_[node.operands[1]];
+    const auto dimension = static_cast<size_t>(lanes - access.begin());
+    std::ranges::stable_partition(order, [&](size_t other) { return other != dimension; });
+    return order;
   }
 
   Value add(ValueId old, const Operation& operation, const std::vector<Value>& operands) {

@@ -95,24 +95,30 @@ class Simplifier {
     return rewriter_.builder().add(product, operands, node.type);
   }
 
-  /// f(reshape(x), constants) becomes reshape(f(x, constants)), which can join x's kernel.
+  /// Whether only elementwise nodes of its own shape read it, which can then all move.
+  bool feeds_only_epilogue(ValueId old) const {
+    return !is_output_[old] && std::ranges::all_of(users_[old], [&](ValueId user) {
+      return graph_[user].is<Elementwise>() && graph_[user].shape() == graph_[old].shape();
+    });
+  }
+
+  /// f(reshape(x), y) becomes reshape(f(x, reshape(y))), which can join x's kernel.
   std::optional<Value> move_before_reshape(const Node& node, std::vector<Value> operands) {
-    const auto is_constant = [](Value operand) { return operand.node().is<Constant>(); };
-    const auto variable = std::ranges::find_if_not(operands, is_constant);
-    if (variable == operands.end() || !std::all_of(variable + 1, operands.end(), is_constant) ||
-        !variable->node().is<Reshape>() || variable->shape() != node.shape() ||
-        !has_one_use(node.operands[variable - operands.begin()])) {
-      return std::nullopt;
-    }
-    const Shape inner = source_of(*variable).shape();
+    const auto leads = [&](ValueId old) {
+      const Value value = rewriter_[old];
+      return value.node().is<Reshape>() && value.shape() == node.shape() &&
+             feeds_only_epilogue(old) && !source_of(value).node().is<Input>();
+    };
+    const auto leader = std::ranges::find_if(node.operands, leads);
+    if (leader == node.operands.end()) return std::nullopt;
+    const Shape inner = source_of(rewriter_[*leader]).shape();
     if (inner.empty() || node.shape().empty()) return std::nullopt;
     for (Value& operand : operands) {
       const std::optional<Shape> shape = shape_before_reshape(operand.shape(), inner, node.shape());
       if (!shape) return std::nullopt;
-      operand =
-          is_constant(operand)
-              ? rewriter_.builder().constant(operand.node().as<Constant>()->value.reshaped(*shape))
-              : source_of(operand);
+      const auto* constant = operand.node().as<Constant>();
+      operand = constant != nullptr ? rewriter_.builder().constant(constant->value.reshaped(*shape))
+                                    : reshape_once(operand, *shape);
     }
     return reshape(rewriter_.builder().add(node.operation, operands, {node.type.dtype, inner}),
                    node.shape());

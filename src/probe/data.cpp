@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "support/vectors.h"
 #include "tensor/scalar.h"
 
 namespace veritune::probe {
@@ -51,27 +52,23 @@ Number wild_element(uint64_t bits) {
   }
 }
 
+/// Without its needles. It has no branch, so that a loop over it can use vectors.
 template <class Number>
 auto elements_of(const Recipe& recipe) {
-  const bool skips_zero = recipe.low <= 0 && recipe.high >= 0;
-  const uint64_t choices = int64_t{recipe.high} - recipe.low + (skips_zero ? 0 : 1);
-  const auto threshold = static_cast<uint64_t>(std::ldexp(double{recipe.density}, 32));
+  const int32_t skips_zero = recipe.low <= 0 && recipe.high >= 0 ? 1 : 0;
+  const auto choices = static_cast<uint32_t>(int64_t{recipe.high} - recipe.low + 1 - skips_zero);
+  const auto threshold = static_cast<int64_t>(std::ldexp(double{recipe.density}, 32));
   const auto phase = static_cast<uint64_t>(std::ldexp(double{recipe.phase}, 32));
   const float scale = std::ldexp(1.0F, recipe.exponent);
-  const auto needle = Scalar::of(dtype_of<Number>(), recipe.needles.value).template as<Number>();
   const auto background = convert<Number>(recipe.background);
-  return [=](int64_t position) {
-    const Needles& needles = recipe.needles;
-    if (needles.period > 0 && position / needles.stride % needles.period == needles.position) {
-      return needle;
-    }
+  return [=, odd = static_cast<int32_t>(recipe.odd)](int64_t position) {
     const uint64_t bits = random_bits(recipe.seed, position);
-    const int64_t pick = recipe.low + static_cast<int64_t>(((bits >> 32) * choices) >> 32);
-    const int64_t integer =
-        (pick + static_cast<int64_t>(skips_zero && pick >= 0)) | static_cast<int64_t>(recipe.odd);
-    if (((bits - phase) & 0xffffffff) >= threshold) return background;
-    return std::is_integral_v<Number> ? convert<Number>(integer)
-                                      : convert<Number>(static_cast<float>(integer) * scale);
+    const auto pick = static_cast<int32_t>(recipe.low + (((bits >> 32) * choices) >> 32));
+    const int32_t integer = (pick + (pick >= 0 ? skips_zero : 0)) | odd;
+    const Number drawn = std::is_integral_v<Number>
+                             ? convert<Number>(integer)
+                             : convert<Number>(static_cast<float>(integer) * scale);
+    return static_cast<int64_t>((bits - phase) & 0xffffffff) < threshold ? drawn : background;
   };
 }
 
@@ -81,12 +78,16 @@ void pack_from(Source source, int64_t size, const Packing& packing, std::span<st
   const size_t rank = packing.extents.size();
   const int64_t length = rank == 0 ? 1 : packing.extents.back();
   const int64_t step = rank == 0 ? 0 : packing.strides.back();
+  const auto is_inside = [&](int64_t from) { return from >= 0 && from < size; };
   std::vector<int64_t> position(rank);
   int64_t start = packing.offset;
   for (size_t done = 0; done < packed.size(); done += length) {
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t from = start + i * step;
-      packed[done + i] = from >= 0 && from < size ? source(from) : Number();
+    if (is_inside(start) && is_inside(start + (length - 1) * step)) {
+      for (int64_t i = 0; i < length; ++i) packed[done + i] = source(start + i * step);
+    } else {
+      for (int64_t i = 0; i < length; ++i) {
+        packed[done + i] = is_inside(start + i * step) ? source(start + i * step) : Number();
+      }
     }
     for (size_t axis = rank; axis-- > 1;) {
       start += packing.strides[axis - 1];
@@ -114,11 +115,20 @@ void pack(DType dtype, std::span<const std::byte> source, const Packing& packing
 
 void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,
               std::span<std::byte> packed) {
+  const Needles& needles = recipe.needles;
+  if (dtype == DType::float32 && !recipe.wild && needles.period == 0) {
+    return with_widest_vectors(
+        [&](auto) { pack_from<float>(elements_of<float>(recipe), size, packing, packed); });
+  }
   with_number_type(dtype, [&]<class Number>(Number) {
-    if (!recipe.wild) return pack_from<Number>(elements_of<Number>(recipe), size, packing, packed);
-    pack_from<Number>(
-        [&](int64_t position) { return wild_element<Number>(random_bits(recipe.seed, position)); },
-        size, packing, packed);
+    const auto needle = Scalar::of(dtype, needles.value).as<Number>();
+    const auto element = [&, plain = elements_of<Number>(recipe)](int64_t position) {
+      if (recipe.wild) return wild_element<Number>(random_bits(recipe.seed, position));
+      const bool is_needle =
+          needles.period > 0 && position / needles.stride % needles.period == needles.position;
+      return is_needle ? needle : plain(position);
+    };
+    pack_from<Number>(element, size, packing, packed);
   });
 }
 

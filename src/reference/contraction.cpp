@@ -64,12 +64,12 @@ Access matrix_access(const Access& access, const Groups& groups, const Shape& po
 
 template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
-              const Groups& groups, bool term_by_term, Number* result) {
+              const Groups& groups, Number* result) {
   const int64_t rows = groups.size_of(groups.rows);
   const int64_t columns = groups.size_of(groups.columns);
   const int64_t terms = groups.size_of(groups.terms);
   const Axes left_axes = groups.rows + groups.terms;
-  const Axes right_axes = groups.columns + groups.terms;
+  const Axes right_axes = groups.terms + groups.columns;
   const Shape batch = groups.shape_of(groups.batch);
 
   std::optional<Access> right_access;
@@ -84,8 +84,7 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       right_access = std::move(access);
     }
     multiply_matrices(
-        Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms},
-        term_by_term);
+        Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms});
     result += rows * columns;
   } while (advance(position, batch));
 }
@@ -93,24 +92,23 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
 }  // namespace
 
 Tensor contract(const Contraction& product, const Tensor& left, const Tensor& right,
-                const Shape& shape, bool term_by_term) {
+                const Shape& shape) {
   if (element_count(shape) == 0 || element_count(product.extents) == 0) {
     return Tensor::filled({left.dtype(), shape}, 0);
   }
   if (is_integer(left.dtype()) && left.dtype() != DType::uint64) {
-    return cast(
-        contract(product, cast(left, DType::uint64), cast(right, DType::uint64), shape, false),
-        left.dtype());
+    return cast(contract(product, cast(left, DType::uint64), cast(right, DType::uint64), shape),
+                left.dtype());
   }
   const Groups groups = group_axes(product, shape);
   const Axes order = groups.batch + groups.rows + groups.columns;
   const Tensor grouped({left.dtype(), groups.shape_of(order)});
   if (left.dtype() == DType::float32) {
-    multiply(product, left, right, groups, term_by_term, grouped.elements<float>().data());
+    multiply(product, left, right, groups, grouped.elements<float>().data());
   } else if (left.dtype() == DType::uint64) {
-    multiply(product, left, right, groups, term_by_term, grouped.elements<uint64_t>().data());
+    multiply(product, left, right, groups, grouped.elements<uint64_t>().data());
   } else {
-    multiply(product, left, right, groups, term_by_term, grouped.elements<double>().data());
+    multiply(product, left, right, groups, grouped.elements<double>().data());
   }
   if (std::ranges::is_sorted(order)) return grouped.reshaped(shape);
   Access access;

@@ -4,9 +4,8 @@
 
 namespace veritune::reference {
 
-/// Gathers both operands into matrices, and multiplies those with Eigen, which adds in blocks.
-/// With `term_by_term`, long sums have no blocks.
+/// Gathers both operands into matrices, and multiplies those.
 Tensor contract(const Contraction& product, const Tensor& left, const Tensor& right,
-                const Shape& shape, bool term_by_term);
+                const Shape& shape);
 
 }  // namespace veritune::reference

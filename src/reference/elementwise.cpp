@@ -35,6 +35,18 @@ Rows rows_of(const Tensor& operand, const Shape& shape) {
   return {broadcast(operand, shape), shape.back(), 1};
 }
 
+/// With steps that it knows, the compiler uses vectors.
+template <class Number, class OnElements>
+void apply_to_row(OnElements on_elements, const Number* a, int64_t a_step, const Number* b,
+                  int64_t b_step, std::span<Number> results) {
+  const auto walk = [&](size_t left, size_t right) {
+    for (size_t i = 0; i < results.size(); ++i) results[i] = on_elements(a[i * left], b[i * right]);
+  };
+  if (std::is_integral_v<Number> || a_step == 0) return walk(a_step, b_step);
+  if (b_step == 0) return walk(1, 0);
+  walk(1, 1);
+}
+
 template <class Number>
 Tensor apply_in(Function function, std::span<const Tensor> operands, const Shape& shape) {
   constexpr DType working = dtype_of<Number>();
@@ -48,9 +60,7 @@ Tensor apply_in(Function function, std::span<const Tensor> operands, const Shape
     const std::span<Number> results = result.elements<Number>();
     for (size_t done = 0; done < results.size();
          done += length, a += left.pitch, b += right.pitch) {
-      for (int64_t i = 0; i < length; ++i) {
-        results[done + i] = on_elements(a[i * left.step], b[i * right.step]);
-      }
+      apply_to_row(on_elements, a, left.step, b, right.step, results.subspan(done, length));
     }
   });
   return result;

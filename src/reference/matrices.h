@@ -1,12 +1,10 @@
-// The one place that uses Eigen.
 #pragma once
 
 #include <cstdint>
 
 namespace veritune::reference {
 
-/// Row-major: result[rows, columns] is left[rows, terms] times the transposed right[columns,
-/// terms].
+/// Row-major: result[rows, columns] is left[rows, terms] times right[terms, columns].
 template <class Number>
 struct Matrices {
   const Number* left;
@@ -17,8 +15,8 @@ struct Matrices {
   int64_t terms;
 };
 
-/// Eigen adds in blocks. With `term_by_term`, long sums have none.
+/// Rounds each product and adds them in order, so the result is the same on every processor.
 template <class Number>
-void multiply_matrices(const Matrices<Number>& product, bool term_by_term);
+void multiply_matrices(const Matrices<Number>& product);
 
 }  // namespace veritune::reference

@@ -84,6 +84,10 @@ class Evaluation {
     } else if (const auto* part = node.as<Result>()) {
       result = cells_.at(node.operands[0]).results.at(part->position);
       take(node.operands, mode);
+    } else if (node.is<Gather>()) {
+      // Of a table, only what is gathered needs widening.
+      operands = take(node.operands, Mode::typed);
+      result = held_in(mode, evaluate_node(node, operands, mode));
     } else {
       operands = take(node.operands, mode);
       result = node.is<Repeat>() ? repeat(*node.as<Repeat>(), operands, mode, cell.results)
@@ -180,7 +184,9 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mo
         return accumulated([&](const Tensor& terms) { return reduce(reduction, terms, shape); });
       },
       [&](const Contraction& product) {
-        return contract(product, operands[0], operands[1], shape, mode == Mode::drifting);
+        return accumulated([&](const Tensor& left) {
+          return contract(product, left, cast(operands[1], left.dtype()), shape);
+        });
       },
       [&](const Gather& it) { return gather_along(it.axis, operands[0], operands[1], shape); },
       [&](const Scatter& scatter) { return scatter_along(scatter, operands); },

@@ -27,12 +27,14 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
   const int64_t inner = own.axes[own.reduced.back()];
   const int lanes = isa.lanes / own.words;
   const bool is_padded = std::ranges::any_of(own.terms, &Read::padded);
+  // Only a product gains from filling the registers. Other tiles just take longer to compile.
+  const int largest = own.terms.size() == 2 ? isa.registers - 1 : 8;
   std::vector<Schedule> found;
   for (const auto& [along_terms, merge_rows] :
        {std::pair(false, false), std::pair(false, true), std::pair(true, false)}) {
     if ((merge_rows && is_padded) || (along_terms && inner < std::min(lanes, 8))) continue;
     for (const int vectors : {1, 2, 3, 4, 6, 8}) {
-      for (int rows = 1; rows <= most_rows && rows * vectors < isa.registers; ++rows) {
+      for (int rows = 1; rows <= most_rows && rows * vectors <= largest; ++rows) {
         Schedule& changed = found.emplace_back(schedule);
         StageSchedule& tile = changed.stages[stage];
         tile.lanes = lanes;
