@@ -35,6 +35,8 @@ endif()
 
 # The typed reference rounds every operation, which contraction into FMAs would undo.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Nothing reads the floating-point flags, and keeping them would stop loops from using vectors.
+add_compile_options(-fno-trapping-math)
 # Code that only moves elements reads them as unsigned integers of their size.
 add_compile_options(-fno-strict-aliasing)
 # GCC 12 sees overlaps and overflows in the standard containers that are not there.

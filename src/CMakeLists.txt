@@ -31,8 +31,6 @@ folder(cli USES tune LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # CLI11 is slow to compile again whenever a neighbour changes.
 set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# A product that only one side of a selection needs could not be vectorised otherwise.
-target_compile_options(veritune_probe PRIVATE -fno-trapping-math)
 # These are large, and have no hot loops.
 target_compile_options(veritune_import PRIVATE -O1)
 target_compile_options(veritune_cli PRIVATE -O1)

@@ -38,6 +38,7 @@ Tensor evaluate(const Node& node, const std::vector<Tensor>& operands);
 Tensor combine(Function function, const Tensor& left, const Tensor& right);
 Tensor error_of(const Bounded& operand);
 bool all_exact(std::span<const Bounded> operands);
+bool has_unjudged(std::span<const Bounded> operands);
 Bounded with_error(const Tensor& value, const Tensor& error);
 
 Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, const Tensor& value,

@@ -37,6 +37,11 @@ bool all_exact(std::span<const Bounded> operands) {
   return std::ranges::none_of(operands, [](const Bounded& x) { return x.error.has_value(); });
 }
 
+bool has_unjudged(std::span<const Bounded> operands) {
+  return std::ranges::any_of(operands,
+                             [](const Bounded& x) { return x.error && !all_finite(*x.error); });
+}
+
 Bounded with_error(const Tensor& value, const Tensor& error) {
   const bool is_exact = std::ranges::all_of(elements(error), [](double x) { return x == 0; });
   return {value, is_exact ? std::nullopt : std::optional(error)};
@@ -53,11 +58,6 @@ Tensor magnitude_of(const Bounded& operand) {
 Tensor at_most(const Bounded& operand) {
   const Tensor magnitude = magnitude_of(operand);
   return operand.error ? combine(Function::add, magnitude, *operand.error) : magnitude;
-}
-
-bool has_unjudged(std::span<const Bounded> operands) {
-  return std::ranges::any_of(operands,
-                             [](const Bounded& x) { return x.error && !all_finite(*x.error); });
 }
 
 /// The most that any element combines.

@@ -4,6 +4,7 @@
 #include "check/bounded.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
+#include "support/vectors.h"
 
 namespace veritune::bounds {
 namespace {
@@ -73,20 +74,52 @@ bool escapes_corners(const Node& node, const Spread& a, const Spread& b, size_t 
   }
 }
 
+/// Sums and products of finite floats have their worst corner in closed form, which is quicker.
+std::optional<Tensor> error_of_arithmetic(const Node& node, std::span<const Bounded> operands,
+                                          const Tensor& value) {
+  const bool multiplies = node.applies(Function::mul);
+  if (!is_continuous(value) ||
+      !(multiplies || node.applies(Function::add) || node.applies(Function::sub))) {
+    return std::nullopt;
+  }
+  const Spread a(operands[0], value.shape());
+  const Spread b(operands[1], value.shape());
+  const Tensor error(value.type());
+  const std::span<double> errors = elements(error);
+  with_widest_vectors([&](auto) {
+    for (size_t i = 0; i < errors.size(); ++i) {
+      errors[i] = multiplies ? (std::abs(a.values[i]) + a.errors[i]) * b.errors[i] +
+                                   std::abs(b.values[i]) * a.errors[i]
+                             : a.errors[i] + b.errors[i];
+    }
+  });
+  return all_finite(error) && all_finite(value) ? std::optional(error) : std::nullopt;
+}
+
+/// Whether the corners can say too little, even if the operands' errors are finite.
+bool may_escape(Function function) {
+  constexpr std::array functions{Function::div,  Function::rem,     Function::pow, Function::equal,
+                                 Function::cast, Function::bitcast, Function::sin, Function::cos};
+  return std::ranges::count(functions, function) > 0;
+}
+
 Tensor propagated_error(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
+  if (const auto direct = error_of_arithmetic(node, operands, value)) return *direct;
   Tensor error = error_at_corners(node, operands, value);
+  if (!may_escape(node.as<Elementwise>()->function) && !has_unjudged(operands)) return error;
   const bool has_poles =
       node.applies(Function::div) || node.applies(Function::pow) ||
       (node.applies(Function::bitcast) && !is_integer(operands[0].value.dtype()));
   if (all_exact(operands) && !has_poles) return error;
   const Spread a(operands.front(), value.shape());
   const Spread b = operands.size() == 1 ? a : Spread(operands.back(), value.shape());
+  const bool is_power = node.applies(Function::pow);
   const bool is_periodic = node.applies(Function::sin) || node.applies(Function::cos);
   const std::span<double> errors = elements(error);
   for (size_t i = 0; i < errors.size(); ++i) {
     if (is_periodic) errors[i] = a.errors[i];
     // Only a zero's own neighbourhood lies between the corners of a power.
-    if (node.applies(Function::pow) && a.errors[i] > 0 && a.may_be_zero(i)) {
+    if (is_power && a.errors[i] > 0 && a.may_be_zero(i)) {
       errors[i] = std::max(errors[i], std::abs(elements(value)[i]));
     }
     if (escapes_corners(node, a, b, i) || std::isnan(errors[i])) errors[i] = infinity;
@@ -114,7 +147,7 @@ double roundoffs_of(Function function, const Accuracy& accuracy) {
 }
 
 bool is_float32(double value) {
-  return std::abs(value) <= std::numeric_limits<float>::max() && static_cast<float>(value) == value;
+  return (std::abs(value) < infinity) & (static_cast<float>(value) == value);
 }
 
 }  // namespace
@@ -132,23 +165,25 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, c
   const Tensor error = propagated_error(node, operands, value);
   if (roundoffs == 0) return with_error(value, error);
 
-  const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
+  const Precision precision = precision_of(node.type.dtype);
   const std::span<double> values = elements(value), errors = elements(error);
-  for (size_t i = 0; i < errors.size(); ++i) {
+  const auto add_own = [=, exponentiates = function == Function::exp](double& result,
+                                                                      double& slack) {
     // Of the approximations, only the exponential of zero is exact.
     const bool is_exact =
-        errors[i] == 0 &&
-        (rounds_correctly ? is_float32(values[i]) : values[i] == 1 && function == Function::exp);
-    if (is_exact || !std::isfinite(values[i])) continue;
-    const double size = std::abs(values[i]);
-    errors[i] += roundoffs * roundoff * (size + errors[i]) + smallest_normal;
-    if (size - errors[i] > largest * (1 + 2 * roundoff)) {
-      values[i] = std::copysign(infinity, values[i]);
-      errors[i] = 0;
-    } else if (size + errors[i] > largest) {
-      errors[i] = infinity;
-    }
-  }
+        (slack == 0) & (rounds_correctly ? is_float32(result) : (result == 1) & exponentiates);
+    const double size = std::abs(result);
+    const double grown =
+        slack + roundoffs * precision.roundoff * (size + slack) + precision.smallest_normal;
+    const bool stays = is_exact | !(size < infinity);
+    const bool overflows =
+        !stays & (size - grown > precision.largest * (1 + 2 * precision.roundoff));
+    slack = stays ? slack : overflows ? 0 : size + grown > precision.largest ? infinity : grown;
+    result = overflows ? std::copysign(infinity, result) : result;
+  };
+  with_widest_vectors([&](auto) {
+    for (size_t i = 0; i < errors.size(); ++i) add_own(values[i], errors[i]);
+  });
   return with_error(value, error);
 }
 

@@ -7,6 +7,7 @@
 #include "compile/miscompiles.h"
 #include "optimize/passes.h"
 #include "support/log.h"
+#include "support/parallel.h"
 
 namespace veritune {
 namespace {
@@ -66,6 +67,9 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
 }
 
 Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter) {
+  // The answer comes from the model as imported, so it goes through none of what follows.
+  std::shared_ptr<format::AnswerT> answer;
+  Background reference([&] { answer = bench.answer(model); });
   Fallbacks fallbacks;
   for (const Attempt attempt : attempts_for(bench.machine())) {
     Workbench& own = attempt == Attempt::on_host ? bench.host() : bench;
@@ -82,8 +86,7 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     selection.is_stand_in = attempt == Attempt::on_host;
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
 
-    // The answer comes from the model as imported, so it has been through none of the above.
-    const auto answer = bench.answer(model);
+    reference.wait();
     const auto artifact = assemble(graph, selection, own.machine(), answer, bench.weights());
     const ModelVerdict verdict = own.check_model(
         artifact, generated_inputs(input_signature(model), answer->ranges), *answer);

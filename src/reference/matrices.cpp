@@ -1,6 +1,7 @@
 #include "reference/matrices.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -9,34 +10,52 @@
 namespace veritune::reference {
 namespace {
 
-/// The columns from `first` on that fill two vectors, four rows at a time.
+constexpr int64_t height = 4;
+
+/// Multiplies rows by a panel that is two vectors wide, into as many rows of `tile`.
 template <class Number, size_t Bytes>
-void multiply_panel(const Matrices<Number>& product, int64_t first, std::vector<Number>& panel) {
+void multiply_tile(std::array<const Number*, height> rows, const Number* panel, int64_t terms,
+                   Number* tile) {
   using Vector [[gnu::vector_size(Bytes)]] = Number;
-  constexpr int64_t height = 4;
   constexpr int64_t lanes = Bytes / sizeof(Number);
-  const auto [left, right, result, rows, columns, terms] = product;
-  const int64_t width = std::min(2 * lanes, columns - first);
-  panel.resize(terms * 2 * lanes);
+  Vector sums[2 * height] = {};
   for (int64_t term = 0; term < terms; ++term) {
-    std::copy_n(right + term * columns + first, width, &panel[term * 2 * lanes]);
-  }
-  for (int64_t top = 0; top < rows; top += height) {
-    Vector sums[height][2] = {};
-    for (int64_t term = 0; term < terms; ++term) {
-      for (int64_t half = 0; half < 2; ++half) {
-        Vector factors;
-        std::memcpy(&factors, &panel[(2 * term + half) * lanes], Bytes);
-        for (int64_t row = 0; row < height; ++row) {
-          sums[row][half] += left[std::min(top + row, rows - 1) * terms + term] * factors;
-        }
-      }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < 2 * height; ++i) {
+      Vector factors;
+      std::memcpy(&factors, panel + (2 * term + i % 2) * lanes, Bytes);
+      sums[i] += rows[i / 2][term] * factors;
     }
-    for (int64_t row = 0; row < height; ++row) {
-      // Copying straight from `sums` would keep them out of registers.
-      const Vector done[2] = {sums[row][0], sums[row][1]};
-      if (top + row >= rows) continue;
-      std::memcpy(result + (top + row) * columns + first, done, width * sizeof(Number));
+  }
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < 2 * height; ++i) {
+    const Vector sum = sums[i];  // taking the address of the sums would keep them in memory
+    std::memcpy(tile + i * lanes, &sum, Bytes);
+  }
+}
+
+template <class Number, size_t Bytes>
+void multiply_in_tiles(const Matrices<Number>& product) {
+  constexpr int64_t width = 2 * Bytes / sizeof(Number);
+  const auto [left, right, result, rows, columns, terms] = product;
+  std::vector<Number> storage((terms + height) * width);
+  Number* panel = storage.data();
+  Number* tile = panel + terms * width;
+  for (int64_t first = 0; first < columns; first += width) {
+    const int64_t count = std::min(width, columns - first);
+    const auto copy = [&](const Number* from, Number* to) {
+      count == width ? std::copy_n(from, width, to) : std::copy_n(from, count, to);
+    };
+    for (int64_t term = 0; term < terms; ++term) {
+      copy(right + term * columns + first, panel + term * width);
+    }
+    for (int64_t top = 0; top < rows; top += height) {
+      std::array<const Number*, height> starts{};
+      for (int64_t i = 0; i < height; ++i) starts[i] = left + std::min(top + i, rows - 1) * terms;
+      multiply_tile<Number, Bytes>(starts, panel, terms, tile);
+      for (int64_t i = 0; i < std::min(height, rows - top); ++i) {
+        copy(tile + i * width, result + (top + i) * columns + first);
+      }
     }
   }
 }
@@ -45,12 +64,8 @@ void multiply_panel(const Matrices<Number>& product, int64_t first, std::vector<
 
 template <class Number>
 void multiply_matrices(const Matrices<Number>& product) {
-  std::vector<Number> panel;
-  with_widest_vectors([&]<size_t Bytes>(VectorSize<Bytes>) {
-    for (int64_t first = 0; first < product.columns; first += 2 * Bytes / sizeof(Number)) {
-      multiply_panel<Number, Bytes>(product, first, panel);
-    }
-  });
+  with_widest_vectors(
+      [&]<size_t Bytes>(VectorSize<Bytes>) { multiply_in_tiles<Number, Bytes>(product); });
 }
 
 template void multiply_matrices(const Matrices<float>&);

@@ -23,16 +23,22 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work) {
       throw;
     }
   };
-  const auto help = [&] {
-    std::vector<std::string> warnings;
-    const WarningScope scope([&](const std::string& warning) { warnings.push_back(warning); });
-    drain();
-    return warnings;
-  };
-  std::vector<std::future<std::vector<std::string>>> helpers;
-  for (size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, help));
+  std::vector<Background> helpers;
+  for (size_t i = 1; i < threads; ++i) helpers.emplace_back(drain);
   drain();
-  for (auto& helper : helpers) std::ranges::for_each(helper.get(), warn);
+  std::ranges::for_each(helpers, &Background::wait);
+}
+
+Background::Background(std::function<void()> work)
+    : warnings_(std::async(std::launch::async, [work = std::move(work)] {
+        std::vector<std::string> warnings;
+        const WarningScope scope([&](const std::string& warning) { warnings.push_back(warning); });
+        work();
+        return warnings;
+      })) {}
+
+void Background::wait() {
+  if (warnings_.valid()) std::ranges::for_each(warnings_.get(), warn);
 }
 
 }  // namespace veritune

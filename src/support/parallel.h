@@ -2,6 +2,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <future>
+#include <string>
+#include <vector>
 
 namespace veritune {
 
@@ -9,5 +12,17 @@ namespace veritune {
 /// first exception on to the caller's. It is for the compiler's own work; kernels run on the
 /// runtime's pool.
 void parallel_for(size_t count, const std::function<void(size_t)>& work);
+
+/// Work on a thread of its own. Destroying this waits for it.
+class Background {
+ public:
+  explicit Background(std::function<void()> work);
+
+  /// Its warnings and its exception become the caller's, the first time.
+  void wait();
+
+ private:
+  std::future<std::vector<std::string>> warnings_;
+};
 
 }  // namespace veritune

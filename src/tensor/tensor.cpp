@@ -71,9 +71,13 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 bool all_finite(const Tensor& tensor) {
   return with_number_type(tensor.dtype(), [&]<class Number>(Number) {
-    const std::span<Number> elements = tensor.elements<Number>();
-    return std::all_of(elements.begin(), elements.end(),
-                       [](Number x) { return std::isfinite(convert<double>(x)); });
+    // With no early exit, the loop uses vectors.
+    using Float = std::conditional_t<std::is_same_v<Number, double>, double, float>;
+    Float failed = 0;
+    for (const Number x : tensor.elements<Number>()) {
+      failed = std::abs(convert<Float>(x)) <= std::numeric_limits<Float>::max() ? failed : 1;
+    }
+    return failed == 0;
   });
 }
 
