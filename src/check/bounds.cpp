@@ -9,6 +9,7 @@
 #include "graph/traits.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
+#include "support/vectors.h"
 
 namespace veritune {
 namespace bounds {
@@ -74,23 +75,29 @@ struct Range {
   bool has_negative = false;
 };
 
+/// Positive floats are ordered as their bits are, and a loop over integers can use vectors.
 Range range_of(const Tensor& tensor) {
-  constexpr uint64_t sign = uint64_t{1} << 63;
-  constexpr uint64_t hidden_bit = uint64_t{1} << 52;
-  constexpr uint64_t infinite = std::bit_cast<uint64_t>(infinity);
-  uint64_t most = 0;
-  uint64_t signs = 0;
-  uint64_t lowest_bit = 4096;
-  for (const double element : elements(tensor)) {
-    const uint64_t bits = std::bit_cast<uint64_t>(element) & ~sign;
-    const bool counts = bits != 0 && bits < infinite;
-    most = std::max(most, counts ? bits : 0);
-    signs |= bits != 0 ? std::bit_cast<uint64_t>(element) : 0;
-    lowest_bit =
-        std::min(lowest_bit, counts ? (bits >> 52) + std::countr_zero(bits | hidden_bit) : 4096);
-  }
-  return {std::bit_cast<double>(most),
-          std::ldexp(1.0, std::min(static_cast<int>(lowest_bit) - 1075, 128)), (signs & sign) != 0};
+  constexpr int64_t mantissa = (int64_t{1} << 52) - 1;
+  constexpr auto infinite = std::bit_cast<int64_t>(infinity);
+  const auto if_negative = [](int64_t x) { return x >> 63; };
+  Range range;
+  with_widest_vectors([&](auto) {
+    int64_t most = 0;
+    int64_t signs = 0;
+    auto quantum = std::bit_cast<int64_t>(0x1p128);
+    for (const double element : elements(tensor)) {
+      const auto bits = std::bit_cast<int64_t>(std::abs(element));
+      const int64_t finite = bits & if_negative(bits - infinite);
+      const int64_t without_last_bit = finite & (finite - 1) & if_negative(-(finite & mantissa));
+      const auto last_bit = std::bit_cast<int64_t>(std::bit_cast<double>(finite) -
+                                                   std::bit_cast<double>(without_last_bit));
+      most = std::max(most, finite);
+      signs |= std::bit_cast<int64_t>(element) & if_negative(-bits);
+      quantum = std::min(quantum, last_bit | (infinite & if_negative(finite - 1)));
+    }
+    range = {std::bit_cast<double>(most), std::bit_cast<double>(quantum), signs < 0};
+  });
+  return range;
 }
 
 Range range_of_terms(const Node& node, std::span<const Bounded> operands) {

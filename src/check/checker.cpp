@@ -85,8 +85,8 @@ Race Checker::run_within_peak(const std::vector<Candidate>& candidates, int roun
   Race race = run(candidates, rounds, purpose);
   for (size_t i = 0; i < race.seconds.size(); ++i) {
     const double speed = candidates[i].probes->operations / std::ranges::min(race.seconds[i]);
-    // The peak may have been measured while the machine was busy.
-    if (speed > 2 * peak_) {
+    // The peak may be an old one, or have been measured while the machine was busy.
+    for (int attempt = 0; attempt < 2 && speed > 2 * peak_; ++attempt) {
       const double measured = measure_peak_(*this);
       peak_ = measured > 0 ? std::max(peak_, measured) : std::numeric_limits<double>::infinity();
     }

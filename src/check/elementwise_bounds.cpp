@@ -45,12 +45,19 @@ Tensor error_at_corners(const Node& node, std::span<const Bounded> operands, con
     if (!is_new) continue;
     const Tensor reached = reference::cast(evaluate(node, moved), DType::float64);
     const std::span<double> others = elements(reached);
-    for (size_t i = 0; i < errors.size(); ++i) {
-      if (others[i] == values[i] || (std::isnan(others[i]) && std::isnan(values[i]))) continue;
-      const double distance = std::abs(others[i] - values[i]);
-      const bool jumps = std::isnan(distance) || !is_continuous(value);
-      errors[i] = jumps ? infinity : std::max(errors[i], distance);
-    }
+    const double widest_step = is_continuous(value) ? infinity : 0;
+    with_widest_vectors([=](auto) {
+      for (size_t i = 0; i < errors.size(); ++i) {
+        const double other = others[i];
+        const double own = values[i];
+        const double step = std::abs(other - own);
+        const double distance = step <= widest_step ? step : infinity;
+        const double if_nan = std::isnan(other) ? 0 : infinity;
+        const double if_number = other == own ? 0 : distance;
+        const double gap = std::isnan(own) ? if_nan : if_number;
+        errors[i] = errors[i] < gap ? gap : errors[i];
+      }
+    });
   }
   return error;
 }
@@ -86,13 +93,13 @@ std::optional<Tensor> error_of_arithmetic(const Node& node, std::span<const Boun
   const Spread b(operands[1], value.shape());
   const Tensor error(value.type());
   const std::span<double> errors = elements(error);
-  with_widest_vectors([&](auto) {
-    for (size_t i = 0; i < errors.size(); ++i) {
-      errors[i] = multiplies ? (std::abs(a.values[i]) + a.errors[i]) * b.errors[i] +
-                                   std::abs(b.values[i]) * a.errors[i]
-                             : a.errors[i] + b.errors[i];
-    }
-  });
+  with_widest_vectors(
+      [errors, multiplies, x = a.values, y = b.values, dx = a.errors, dy = b.errors](auto) {
+        for (size_t i = 0; i < errors.size(); ++i) {
+          errors[i] = multiplies ? (std::abs(x[i]) + dx[i]) * dy[i] + std::abs(y[i]) * dx[i]
+                                 : dx[i] + dy[i];
+        }
+      });
   return all_finite(error) && all_finite(value) ? std::optional(error) : std::nullopt;
 }
 
@@ -147,7 +154,27 @@ double roundoffs_of(Function function, const Accuracy& accuracy) {
 }
 
 bool is_float32(double value) {
-  return (std::abs(value) < infinity) & (static_cast<float>(value) == value);
+  return std::abs(value) <= std::numeric_limits<float>::max() && static_cast<float>(value) == value;
+}
+
+/// A result that is certain to overflow becomes an infinity. The loop has no branch.
+template <class IsExact>
+void add_rounding(std::span<double> values, std::span<double> errors, double roundoffs,
+                  Precision precision, IsExact is_exact) {
+  const auto [roundoff, largest, smallest_normal] = precision;
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const double value = values[i];
+    const double error = errors[i];
+    const double size = std::abs(value);
+    const double grown = error + roundoffs * roundoff * (size + error) + smallest_normal;
+    const bool overflows = size - grown > largest * (1 + 2 * roundoff);
+    const double bounded = size + grown > largest ? infinity : grown;
+    const double rounded = overflows ? 0 : bounded;
+    const double if_exact = is_exact(value) ? 0 : rounded;
+    const double if_finite = error == 0 ? if_exact : rounded;
+    errors[i] = size < infinity ? if_finite : error;
+    values[i] = overflows ? std::copysign(infinity, value) : value;
+  }
 }
 
 }  // namespace
@@ -166,24 +193,17 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, c
   if (roundoffs == 0) return with_error(value, error);
 
   const Precision precision = precision_of(node.type.dtype);
-  const std::span<double> values = elements(value), errors = elements(error);
-  const auto add_own = [=, exponentiates = function == Function::exp](double& result,
-                                                                      double& slack) {
-    // Of the approximations, only the exponential of zero is exact.
-    const bool is_exact =
-        (slack == 0) & (rounds_correctly ? is_float32(result) : (result == 1) & exponentiates);
-    const double size = std::abs(result);
-    const double grown =
-        slack + roundoffs * precision.roundoff * (size + slack) + precision.smallest_normal;
-    const bool stays = is_exact | !(size < infinity);
-    const bool overflows =
-        !stays & (size - grown > precision.largest * (1 + 2 * precision.roundoff));
-    slack = stays ? slack : overflows ? 0 : size + grown > precision.largest ? infinity : grown;
-    result = overflows ? std::copysign(infinity, result) : result;
+  const auto add = [&](auto is_exact) {
+    with_widest_vectors([&](auto) {
+      add_rounding(elements(value), elements(error), roundoffs, precision, is_exact);
+    });
   };
-  with_widest_vectors([&](auto) {
-    for (size_t i = 0; i < errors.size(); ++i) add_own(values[i], errors[i]);
-  });
+  if (rounds_correctly) {
+    add([](double x) { return static_cast<float>(x) == x; });
+  } else {
+    // Of the approximations, only the exponential of zero is exact.
+    add([exact = function == Function::exp ? 1 : infinity](double x) { return x == exact; });
+  }
   return with_error(value, error);
 }
 

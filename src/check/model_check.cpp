@@ -66,22 +66,26 @@ std::vector<std::string> insensitive_outputs(const Signature& outputs,
   return names;
 }
 
-/// The first run is on the answer's inputs, the second on others, and the third on the first again.
+/// The answer's inputs, then others, and then the first again.
+std::vector<Run> inputs_of_runs(const format::ModelT& model, const Run& given,
+                                const format::AnswerT& answer) {
+  return {
+      given,
+      answer.may_not_end ? given : other_inputs(format::to_signature(model.inputs), answer.ranges),
+      given};
+}
+
+/// A run that was refused has no outputs.
 ModelVerdict judge(const format::ModelT& model, const format::AnswerT& answer,
-                   const protocol::ReplyT& reply) {
+                   const std::vector<Run>& runs, const std::string& refusal) {
   const Signature outputs = format::to_signature(model.outputs);
-  const auto was_refused = [&](size_t run) {
-    return reply.runs.at(run)->tensors.size() != outputs.size();
-  };
-  const auto run = [&](size_t number) {
-    return protocol::from_message(*reply.runs[number], outputs);
-  };
-  if (was_refused(0) || was_refused(2)) return failure("it refuses valid inputs: " + reply.detail);
-  ModelVerdict verdict = compare_runs(outputs, answer, {run(0), run(2)});
+  const auto was_refused = [&](size_t run) { return runs.at(run).size() != outputs.size(); };
+  if (was_refused(0) || was_refused(2)) return failure("it refuses valid inputs: " + refusal);
+  ModelVerdict verdict = compare_runs(outputs, answer, {runs[0], runs[2]});
   if (verdict.status != ModelVerdict::Status::passed || answer.may_not_end || was_refused(1)) {
     return verdict;
   }
-  if (const auto names = insensitive_outputs(outputs, answer, run(1)); !names.empty()) {
+  if (const auto names = insensitive_outputs(outputs, answer, runs[1]); !names.empty()) {
     verdict.status = ModelVerdict::Status::inconclusive;
     verdict.detail = fmt::format(
         "other inputs change {} by little more than rounding does, so agreeing with the reference "
@@ -123,18 +127,22 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
                          const std::vector<Tensor>& inputs, const format::AnswerT& answer) {
   if (!answer.refusal.empty()) return unchecked(answer);
   const format::ModelT& model = artifact->model();
-  const auto given = protocol::to_message(inputs);
-  const auto others =
-      answer.may_not_end
-          ? given
-          : protocol::to_message(other_inputs(format::to_signature(model.inputs), answer.ranges));
   protocol::RunModelT request;
-  request.runs = {given, others, given};
+  for (const Run& run : inputs_of_runs(model, inputs, answer)) {
+    request.runs.push_back(protocol::to_message(run));
+  }
   const Pages file = encode_artifacts({artifact});
   try {
     const protocol::ReplyT reply = despite_a_kill(
         [&] { return agent.run_model(request, file.bytes(), time_limit_for(model)); });
-    if (reply.fault == protocol::Fault::none) return judge(model, answer, reply);
+    if (reply.fault == protocol::Fault::none) {
+      const Signature outputs = format::to_signature(model.outputs);
+      std::vector<Run> runs;
+      for (const auto& run : reply.runs) {
+        runs.push_back(run->tensors.empty() ? Run() : protocol::from_message(*run, outputs));
+      }
+      return judge(model, answer, runs, reply.detail);
+    }
     agent.stop();
     if (reply.fault == protocol::Fault::error) {
       throw DeviceError("veritune-agent: {}", reply.detail);
@@ -143,6 +151,22 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
   } catch (const AgentLost& lost) {
     return failure(lost.what());
   }
+}
+
+ModelVerdict check_model(const Module& module, const std::vector<Tensor>& inputs,
+                         const format::AnswerT& answer) {
+  if (!answer.refusal.empty()) return unchecked(answer);
+  std::vector<Run> runs;
+  std::string refusal;
+  for (const Run& given : inputs_of_runs(module.model(), inputs, answer)) {
+    Run& outputs = runs.emplace_back();
+    try {
+      outputs = module.run_in_order(given);
+    } catch (const InputError& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+  }
+  return judge(module.model(), answer, runs, refusal);
 }
 
 ModelVerdict check_module(const Module& module) {

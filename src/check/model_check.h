@@ -33,6 +33,10 @@ std::string_view name_of(ModelVerdict::Status status);
 ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& artifact,
                          const std::vector<Tensor>& inputs, const format::AnswerT& answer);
 
+/// The same in this process, which spares a copy of the weights, but survives no crash or hang.
+ModelVerdict check_model(const Module& module, const std::vector<Tensor>& inputs,
+                         const format::AnswerT& answer);
+
 /// One run in this process, on the generated inputs, against the answer that the artifact carries.
 ModelVerdict check_module(const Module& module);
 

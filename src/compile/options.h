@@ -32,6 +32,9 @@ struct CompileOptions {
   /// A kernel with no record takes the tuned schedule of the nearest one that differs in extents
   /// only.
   bool borrows_schedules = false;
+  /// This process is waiting to run the result. On the CPU it then checks the whole model itself,
+  /// which is quicker than sending the weights to the agent. Kernels are still checked there.
+  bool runs_at_once = false;
 
   /// These see the IR, and may change it: whatever they do is checked like everything else.
   /// The second is called from several threads.

@@ -1,6 +1,7 @@
 #include "compile/peak.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 
 #include "compile/generate.h"
@@ -101,6 +102,11 @@ void PeakMeter::find_yardsticks(Checker& checker) {
 }
 
 double PeakMeter::operator()(Checker& checker) {
+  // A core does not change, and a second call, which precedes any rejection, measures again.
+  static std::atomic<double> of_one_core = 0;
+  if (!std::exchange(was_asked_, true) && !machine_.accelerator && of_one_core > 0) {
+    return of_one_core * machine_.threads;
+  }
   if (yardsticks_.empty()) find_yardsticks(checker);
   double peak = 0;
   std::erase_if(yardsticks_, [&](const auto& entry) {
@@ -115,6 +121,7 @@ double PeakMeter::operator()(Checker& checker) {
         "cannot measure the device's peak ({}: {}), so no time will be rejected as too fast",
         last_verdict_.outcome, last_verdict_.detail));
   }
+  if (!machine_.accelerator) of_one_core = peak;
   return machine_.accelerator ? peak : peak * machine_.threads;
 }
 

@@ -22,6 +22,7 @@ class PeakMeter {
   Machine machine_;
   std::vector<std::pair<Candidate, int>> yardsticks_;  ///< each with its number of launches
   Verdict last_verdict_;
+  bool was_asked_ = false;
 };
 
 }  // namespace veritune

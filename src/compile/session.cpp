@@ -110,6 +110,7 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
   } else {
     CompileOptions options = options_;
     options.borrows_schedules = true;
+    options.runs_at_once = !progress.known.empty();
     Workbench bench(options, weights_);
     compiled = compile_cached(part.graph, bench);
   }

@@ -170,6 +170,9 @@ ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artif
                                     const std::vector<Tensor>& inputs,
                                     const format::AnswerT& answer) {
   const std::scoped_lock lock(device_mutex_);
+  if (options_.runs_at_once && !machine_.accelerator && !answer.may_not_end) {
+    return veritune::check_model(Module(artifact, machine_.threads), inputs, answer);
+  }
   return veritune::check_model(agent_, artifact, inputs, answer);
 }
 

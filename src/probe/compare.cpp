@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "support/vectors.h"
 #include "tensor/scalar.h"
 
 namespace veritune::probe {
@@ -46,6 +47,20 @@ bool agrees(Number actual, Number expected, float tolerance) {
   }
 }
 
+/// A quicker way to see that all agree, for results that are finite.
+bool are_all_near(std::span<const float> actual, std::span<const float> expected,
+                  std::span<const float> tolerances) {
+  bool are_near = false;
+  with_widest_vectors([&](auto) {
+    int64_t near = 0;
+    for (size_t i = 0; i < actual.size(); ++i) {
+      near += std::abs(double{actual[i]} - expected[i]) <= tolerances[i] ? 1 : 0;
+    }
+    are_near = near == std::ssize(actual);
+  });
+  return are_near;
+}
+
 }  // namespace
 
 void poison(std::span<std::byte> memory, size_t width, Poison kind) {
@@ -70,6 +85,10 @@ Mismatches compare(DType dtype, std::span<const std::byte> actual,
                    std::span<const std::byte> expected, std::span<const float> tolerances) {
   // Every launch comes through here, and the usual case is the very same bytes.
   if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return {};
+  if (dtype == DType::float32 && !tolerances.empty() &&
+      are_all_near(as<const float>(actual), as<const float>(expected), tolerances)) {
+    return {};
+  }
   // A wrong bool may be any byte.
   return with_number_type(
       dtype == DType::boolean ? DType::uint8 : dtype, [&]<class Number>(Number) {
