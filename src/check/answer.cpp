@@ -195,10 +195,11 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Run& inputs
     }
   };
   const bool is_cheap = work_of(model) < cheap_work;
-  add_runs(runs.noisy, 1, 2, jitter);
+  const auto jittered = [&](size_t seed) { return jitter(model, seed); };
+  add_runs(runs.noisy, 1, 2, jittered);
   if (is_cheap || runs.noisy.empty() ||
       !std::ranges::equal(runs.wide, runs.noisy[0], shares_error_widely)) {
-    add_runs(runs.noisy, 2, 1 + most_noisy_runs, jitter);
+    add_runs(runs.noisy, 2, 1 + most_noisy_runs, jittered);
   }
   if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
   auto answer = std::make_shared<format::AnswerT>();

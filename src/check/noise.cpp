@@ -41,11 +41,12 @@ Tensor disturbed(const reference::Evaluated& it, double ulps, bool has_floor,
 
 }  // namespace
 
-reference::Interception jitter(size_t seed) {
-  return [random = std::make_shared<std::mt19937_64>(seed)](const reference::Evaluated& it) {
-    const bool moves = is_inexact(it.node()) || it.node().is<Input>();
-    return moves ? disturbed(it, 1, false, *random) : it.result;
-  };
+reference::Interception jitter(const Graph& model, size_t seed) {
+  return
+      [&model, random = std::make_shared<std::mt19937_64>(seed)](const reference::Evaluated& it) {
+        const bool moves = is_inexact(it.node()) || (it.node().is<Input>() && &it.graph == &model);
+        return moves ? disturbed(it, 1, false, *random) : it.result;
+      };
 }
 
 reference::Interception shake(size_t seed) {

@@ -10,7 +10,7 @@ namespace veritune {
 
 /// Moves the inputs and each inexact result by about an ULP. That stands for other orders of
 /// summation: two sums that agree to the last bit here need not do so in compiled code.
-reference::Interception jitter(size_t seed);
+reference::Interception jitter(const Graph& model, size_t seed);
 
 /// Moves each inexact result by `shake_ulps`, to flip every comparison and rounding that compiled
 /// code could flip. Seeds 2k and 2k + 1 move them in opposite directions.

@@ -69,12 +69,17 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
   const int64_t columns = groups.size_of(groups.columns);
   const int64_t terms = groups.size_of(groups.terms);
   const Axes left_axes = groups.rows + groups.terms;
-  const Axes right_axes = groups.terms + groups.columns;
   const Shape batch = groups.shape_of(groups.batch);
+  Shape position(batch.size());
+  // Whichever way round it lies in memory, the right matrix needs no copy.
+  const Axes by_column = groups.columns + groups.terms;
+  const bool is_transposed =
+      only_reshapes(matrix_access(product.right, groups, position, by_column), right.shape(),
+                    groups.shape_of(by_column));
+  const Axes right_axes = is_transposed ? by_column : groups.terms + groups.columns;
 
   std::optional<Access> right_access;
   Tensor b;
-  Shape position(batch.size());
   do {
     const Tensor a = gather(left, matrix_access(product.left, groups, position, left_axes),
                             groups.shape_of(left_axes));
@@ -83,8 +88,8 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    multiply_matrices(
-        Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms});
+    multiply_matrices(Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows,
+                                       columns, terms, is_transposed});
     result += rows * columns;
   } while (advance(position, batch));
 }

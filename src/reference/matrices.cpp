@@ -37,7 +37,7 @@ void multiply_tile(std::array<const Number*, height> rows, const Number* panel, 
 template <class Number, size_t Bytes>
 void multiply_in_tiles(const Matrices<Number>& product) {
   constexpr int64_t width = 2 * Bytes / sizeof(Number);
-  const auto [left, right, result, rows, columns, terms] = product;
+  const auto [left, right, result, rows, columns, terms, is_transposed] = product;
   std::vector<Number> storage((terms + height) * width);
   Number* panel = storage.data();
   Number* tile = panel + terms * width;
@@ -47,7 +47,12 @@ void multiply_in_tiles(const Matrices<Number>& product) {
       count == width ? std::copy_n(from, width, to) : std::copy_n(from, count, to);
     };
     for (int64_t term = 0; term < terms; ++term) {
-      copy(right + term * columns + first, panel + term * width);
+      if (is_transposed) {
+        for (int64_t i = 0; i < count; ++i)
+          panel[term * width + i] = right[(first + i) * terms + term];
+      } else {
+        copy(right + term * columns + first, panel + term * width);
+      }
     }
     for (int64_t top = 0; top < rows; top += height) {
       std::array<const Number*, height> starts{};
@@ -60,12 +65,40 @@ void multiply_in_tiles(const Matrices<Number>& product) {
   }
 }
 
+/// One row would not repay the copying of panels.
+template <class Number>
+void multiply_row(Matrices<Number> product) {
+  const auto [left, right, result, rows, columns, terms, is_transposed] = product;
+  if (!is_transposed) {
+    std::fill_n(result, columns, 0);
+    for (int64_t term = 0; term < terms; ++term) {
+      const Number factor = left[term];
+      for (int64_t i = 0; i < columns; ++i) result[i] += factor * right[term * columns + i];
+    }
+    return;
+  }
+  constexpr int64_t together = 8;
+  for (int64_t first = 0; first < columns; first += together) {
+    std::array<const Number*, together> starts{};
+    for (int64_t i = 0; i < together; ++i)
+      starts[i] = right + std::min(first + i, columns - 1) * terms;
+    std::array<Number, together> sums{};
+    for (int64_t term = 0; term < terms; ++term) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < together; ++i) sums[i] += left[term] * starts[i][term];
+    }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < together; ++i) result[std::min(first + i, columns - 1)] = sums[i];
+  }
+}
+
 }  // namespace
 
 template <class Number>
 void multiply_matrices(const Matrices<Number>& product) {
-  with_widest_vectors(
-      [&]<size_t Bytes>(VectorSize<Bytes>) { multiply_in_tiles<Number, Bytes>(product); });
+  with_widest_vectors([&]<size_t Bytes>(VectorSize<Bytes>) {
+    product.rows == 1 ? multiply_row(product) : multiply_in_tiles<Number, Bytes>(product);
+  });
 }
 
 template void multiply_matrices(const Matrices<float>&);

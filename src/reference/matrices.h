@@ -13,6 +13,7 @@ struct Matrices {
   int64_t rows;
   int64_t columns;
   int64_t terms;
+  bool is_transposed;  ///< `right` is stored as [columns, terms]
 };
 
 /// Rounds each product and adds them in order, so the result is the same on every processor.
