@@ -16,9 +16,11 @@ struct Sources {
   std::set<ValueId> inputs;
 };
 
-/// Nothing unless all that it takes besides constants is small, and made of integers.
+/// Nothing unless all that it takes besides constants is small, and made of integers. Many inputs
+/// share a reduction's result, such as their longest length, so it is better to ask for that.
 std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
-                                     const std::map<ValueId, Tensor>& known) {
+                                     const std::map<ValueId, Tensor>& known,
+                                     bool asks_for_reductions) {
   Sources sources;
   std::set<ValueId> seen;
   for (std::vector pending{value}; !pending.empty();) {
@@ -32,7 +34,8 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
       continue;
     }
     const bool is_data = element_count(node.shape()) > largest_shape_tensor || node.is<Repeat>() ||
-                         (node.is<Input>() && is_float(node.type.dtype));
+                         (node.is<Input>() && is_float(node.type.dtype)) ||
+                         (node.reduces() && asks_for_reductions);
     if (is_data && !graph.is_constant(next)) return std::nullopt;
     if (node.is<Input>()) sources.inputs.insert(next);
     pending.insert(pending.end(), node.operands.begin(), node.operands.end());
@@ -71,7 +74,7 @@ Tensor Facts::value_of(Value value, const std::vector<Value>& kept) {
   }
   std::map<ValueId, Tensor> forgotten;
   std::map<ValueId, Tensor>& known = value.builder->is_body() ? forgotten : known_;
-  std::optional<Sources> sources = shape_sources(graph, value.id, known);
+  std::optional<Sources> sources = shape_sources(graph, value.id, known, !value.builder->is_body());
   if (!sources) return ask(value, kept);
   for (const ValueId input : sources->inputs) {
     sources->known[input] = value_of_input({value.builder, input});

@@ -6,6 +6,7 @@
 
 #include "import/onnx_tensor.h"
 #include "import/operators.h"
+#include "support/log.h"
 
 namespace veritune::onnx {
 namespace {
@@ -41,13 +42,15 @@ Declaration declaration_of(const proto::ValueInfoProto& info) {
 }
 
 std::optional<int64_t> standard_opset(const Opsets& opsets) {
-  const auto found = std::ranges::find_if(opsets, is_standard, &proto::OperatorSetIdProto::domain);
-  if (found == opsets.end()) return std::nullopt;
-  if (found->version() < oldest_opset || found->version() > newest_opset) {
-    throw UnsupportedError("the model uses opset {}; opsets {} to {} are supported",
-                           found->version(), oldest_opset, newest_opset);
+  std::optional<int64_t> highest;
+  for (const proto::OperatorSetIdProto& opset : opsets) {
+    if (is_standard(opset.domain())) highest = std::max(highest, std::optional(opset.version()));
   }
-  return found->version();
+  if (highest && (*highest < 1 || *highest > newest_opset)) {
+    throw UnsupportedError("the model uses opset {}; opsets {} to {} are supported", *highest,
+                           oldest_opset, newest_opset);
+  }
+  return highest;
 }
 
 Document::Document(std::string_view content, std::optional<std::filesystem::path> path)
@@ -77,7 +80,11 @@ Document::Document(std::string_view content, std::optional<std::filesystem::path
     declared.has_default = initialized.contains(input.name());
     declared.is_optional = declared.is_optional || declared.has_default;
   }
-  for (const auto& output : graph().output()) outputs_.push_back(declaration_of(output));
+  for (const proto::ValueInfoProto& output : graph().output()) {
+    if (std::ranges::count(outputs_, output.name(), &Declaration::name) == 0) {
+      outputs_.push_back(declaration_of(output));
+    }
+  }
   if (outputs_.empty()) throw InputError("the model has no outputs");
 }
 
@@ -111,6 +118,13 @@ void Document::require_known_operators() const {
 const proto::FunctionProto* Document::function_for(const proto::NodeProto& node) const {
   const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
   return found == functions_.end() ? nullptr : found->second;
+}
+
+void Document::warn_once(const std::string& message) const {
+  std::unique_lock lock(mutex_);
+  const bool is_new = warnings_.insert(message).second;
+  lock.unlock();
+  if (is_new) warn(message);
 }
 
 Tensor Document::tensor(const proto::TensorProto& source) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <tuple>
 
@@ -31,6 +32,9 @@ class Document {
   /// Each of the document's tensors is read once.
   Tensor tensor(const proto::TensorProto& source) const;
 
+  /// However often the model is imported.
+  void warn_once(const std::string& message) const;
+
  private:
   void require_known_operators() const;
 
@@ -44,6 +48,7 @@ class Document {
       functions_;
   mutable std::mutex mutex_;
   mutable std::map<const proto::TensorProto*, Tensor> tensors_;
+  mutable std::set<std::string> warnings_;
 };
 
 Declaration declaration_of(const proto::ValueInfoProto& info);

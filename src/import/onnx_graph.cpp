@@ -1,6 +1,7 @@
 #include "import/onnx_graph.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "import/onnx_document.h"
@@ -61,6 +62,14 @@ void collect_names(const Nodes& nodes, int first, std::set<std::string>& names) 
       for (const auto& output : attribute.g().output()) names.insert(output.name());
     }
   }
+}
+
+/// Before the oldest opset, every other operator either means what it does now, or has an attribute
+/// or an input that is then refused.
+bool has_changed_silently(std::string_view type) {
+  constexpr std::array changed{
+      "BatchNormalization", "Dropout", "GRU", "LSTM", "PRelu", "RNN", "Selu"};
+  return std::ranges::count(changed, type) > 0;
 }
 
 /// The names of one graph, or of one call of a function.
@@ -160,6 +169,10 @@ class Scope {
   }
 
   std::vector<Object> build(const std::string& type, const NodeDescription& description) {
+    if (description.opset < oldest_opset && has_changed_silently(type)) {
+      throw UnsupportedError("opset {} gives it another meaning, which is not supported",
+                             description.opset);
+    }
     OnnxNode node(import_.builder, import_.facts, description);
     const Results results = operators().at(type).build(node);
     node.require_all_understood();
@@ -222,8 +235,14 @@ class Scope {
 
   Subgraph subgraph(const proto::GraphProto& graph, const std::string& origin) {
     Subgraph result;
-    for (const proto::ValueInfoProto& input : graph.input()) {
-      result.input_ranks.push_back(input.type().tensor_type().shape().dim_size());
+    // Before IR version 4, the initializers had to be listed too, after the real inputs.
+    int count = graph.input_size();
+    while (count > 0 && std::ranges::count(graph.initializer(), graph.input(count - 1).name(),
+                                           &proto::TensorProto::name) > 0) {
+      --count;
+    }
+    for (int i = 0; i < count; ++i) {
+      result.input_ranks.push_back(graph.input(i).type().tensor_type().shape().dim_size());
     }
     for (const proto::ValueInfoProto& output : graph.output()) {
       const Declaration declared = declaration_of(output);
@@ -231,12 +250,12 @@ class Scope {
       auto& type = result.output_types.emplace_back();
       if (shape && declared.dtype && !declared.is_sequence) type = {*declared.dtype, *shape};
     }
-    result.inline_with = [this, &graph, origin](const std::vector<Object>& inputs) {
-      if (std::ssize(inputs) != graph.input_size()) {
-        throw InputError("its subgraph takes {} inputs, not {}", graph.input_size(), inputs.size());
+    result.inline_with = [this, &graph, count, origin](const std::vector<Object>& inputs) {
+      if (std::ssize(inputs) != count) {
+        throw InputError("its subgraph takes {} inputs, not {}", count, inputs.size());
       }
       Scope scope(import_, call_, this);
-      for (int i = 0; i < graph.input_size(); ++i) scope.define(graph.input(i).name(), inputs[i]);
+      for (int i = 0; i < count; ++i) scope.define(graph.input(i).name(), inputs[i]);
       std::vector<Object> outputs = scope.run(graph);
       import_.builder.origin = origin;
       return outputs;
@@ -282,22 +301,25 @@ void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
   }
 }
 
-/// A model with open shapes often declares the outputs of one example, so only a model without any
-/// is held to its word.
-void add_output(Import& import, const Declaration& declared, const Object& object) {
+/// A model whose shapes vary often declares the outputs of one example, and an edited one those
+/// that it once had. So only a dtype has to be right.
+void add_output(Import& import, const Declaration& declared, const Object& object,
+                bool has_one_form) {
   if (std::holds_alternative<Sequence>(object) != declared.is_sequence && !declared.is_optional) {
     throw InputError("output {} is declared as a {}, but is none", quote(declared.name),
                      declared.is_sequence ? "sequence" : "tensor");
   }
-  const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
   size_t position = 0;
   for (const Value value : tensors_in(object)) {
     const DType dtype = declared.dtype.value_or(value.dtype());
-    if (dtype != value.dtype() || (!declared.is_sequence && !declared.admits(value.shape()) &&
-                                   std::ranges::all_of(import.document.inputs(), is_fixed))) {
-      throw InputError("output {} is declared as {}{}, but the model computes {}",
-                       quote(declared.name), name_of(dtype), shape_text(declared),
-                       to_string(value.type()));
+    const auto mismatch = [&] {
+      return fmt::format("output {} is declared as {}{}, but the model computes {}",
+                         quote(declared.name), name_of(dtype), shape_text(declared),
+                         to_string(value.type()));
+    };
+    if (dtype != value.dtype()) throw InputError("{}", mismatch());
+    if (has_one_form && !declared.is_sequence && !declared.admits(value.shape())) {
+      import.document.warn_once(mismatch());
     }
     import.builder.graph.add_output(
         declared.is_sequence ? declared.item_name(position++) : declared.name, value.id);
@@ -314,8 +336,13 @@ Imported import_graph(const Document& document, const InputShapes& shapes,
   define_inputs(import, shapes, scope);
   try {
     const std::vector<Object> outputs = scope.run(document.graph());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      add_output(import, document.outputs()[i], outputs[i]);
+    std::map<std::string, Object> by_name;
+    for (int i = 0; i < std::ssize(outputs); ++i)
+      by_name[document.graph().output(i).name()] = outputs[i];
+    const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
+    const bool has_one_form = answers.empty() && std::ranges::all_of(document.inputs(), is_fixed);
+    for (const Declaration& declared : document.outputs()) {
+      add_output(import, declared, by_name.at(declared.name), has_one_form);
     }
     return {std::move(import.builder.graph)};
   } catch (const Question& question) {

@@ -24,6 +24,7 @@ INVALID = {
     '"kernel_shape" is missing': single("MaxPool", IMAGE),
     '"axis" has the wrong type': single("Softmax", IMAGE, axis=1.0),
     "axis 4 is out of range": single("Softmax", IMAGE, axis=4),
+    "which do not join along axis 0": single("Concat", (2, 3), normal(2, 4), axis=0),
     "do not broadcast": single("Add", IMAGE, normal(5)),
     "must have one dtype": single("Add", IMAGE, ints(1)),
     "cannot multiply": single("Gemm", (2, 3), normal(4, 5)),
@@ -36,7 +37,11 @@ INVALID = {
 UNSUPPORTED = {
     'attribute "gain" is not understood': single("Relu", IMAGE, gain=2.0),
     'attribute "axes" is not understood in opset 20': single("ReduceMean", IMAGE, axes=[1]),
-    "opset 6": single("Relu", IMAGE, opset=6),
+    "opset 6 gives it another meaning": single("Dropout", IMAGE, opset=6),
+    'attribute "broadcast" is not understood': single(
+        "Add", IMAGE, normal(8), opset=6, broadcast=1
+    ),
+    "opset 99": single("Relu", IMAGE, opset=99),
     "13 dimensions; the limit is 12": single("Relu", (1,) * 13),
     "more than 1073741824 elements": single("Expand", (1,), ints(2**20, 2**20)),
     '"Bernoulli" (2 nodes), "Multinomial" (1 node), "my.Relu" (1 node)': model(
@@ -68,7 +73,10 @@ def test_declared_output_shape_is_validated():
     proto.graph.output[0].CopyFrom(
         onnx.helper.make_tensor_value_info("y", TensorProto.FLOAT, [2, 4])
     )
-    with pytest.raises(veritune.InputError, match=re.escape("declared as float32[2, 4]")):
+    with pytest.warns(RuntimeWarning, match=re.escape("declared as float32[2, 4]")):
+        assert veritune.compile(proto).outputs["y"].shape == (2, 3)
+    proto.graph.output[0].type.tensor_type.elem_type = TensorProto.INT32
+    with pytest.raises(veritune.InputError, match="declared as int32"):
         veritune.compile(proto)
 
 

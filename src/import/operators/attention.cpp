@@ -33,7 +33,7 @@ Value by_head(OnnxNode& node, size_t position, const std::string& count) {
   const Value x = node.input(position);
   require_tokens(x);
   if (x.rank() == 3) return move_axis(split_heads(x, node.required<int64_t>(count)), 2, 1);
-  if (const int64_t stated = node.integer(count, x.shape()[1]); stated != x.shape()[1]) {
+  if (const int64_t stated = node.integer(count, 0); stated != 0 && stated != x.shape()[1]) {
     throw InputError("{} is {}, but {} has shape {}", count, stated, label_of(x),
                      to_string(x.shape()));
   }
@@ -224,7 +224,8 @@ OperatorTable attention_operators() {
       {"Attention",
        {attention,
         "`softmax_precision` only ever narrows: float32 is not widened to float64. From opset 24, "
-        "a mask whose last extent is 1 is padded like any other short mask, not broadcast."}},
+        "a mask whose last extent is 1 is padded like any other short mask, not broadcast. Masking "
+        "is an addition, so a NaN in a hidden key or value spreads."}},
       {"RotaryEmbedding", in_float32(rotary_embedding)},
   };
 }

@@ -144,8 +144,10 @@ Objects unrolled(const Iteration& loop) {
   int64_t trips = 0;
   for (; trips < limit && goes_on(); ++trips) {
     if (trips == most_unrolled_trips) {
-      throw UnsupportedError("its shapes change from trip to trip, and it makes over {} trips",
-                             most_unrolled_trips);
+      throw UnsupportedError(
+          "a shape or a slice's bound in its body changes from trip to trip, and it makes over {} "
+          "trips",
+          most_unrolled_trips);
     }
     last = loop.step(integer_constant(loop.node.builder(), trips), last.states);
     for (size_t i = 0; i < stacks.size(); ++i) {
@@ -216,6 +218,10 @@ Objects iterate(const Iteration& loop) {
   try {
     return followed_by(Objects(), rolled(loop));
   } catch (const VariesInLoop&) {
+    return unrolled(loop);
+  } catch (const InputError&) {
+    // What is wrong with the body matters only to a run that makes a trip.
+    if (loop.surely_holds(loop.starts) && loop.node.facts().constant_of(loop.limit)) throw;
     return unrolled(loop);
   }
 }
@@ -368,7 +374,8 @@ OperatorTable control_flow_operators() {
        {loop,
         "Without a `cond` input the body's condition is ignored, as the specification says. The "
         "model is specialised on the length of scan outputs. A loop that carries sequences, or "
-        "whose shapes change, is unrolled, up to 4,096 trips."}},
+        "in which a shape or a slice's bound changes, is unrolled: up to 4,096 trips, or 1,000 if "
+        "data decides when it ends."}},
       {"Scan",
        {scan, "In opset 8 the model is specialised on `sequence_lens`, and padding is zero."}},
   };

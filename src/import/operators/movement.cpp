@@ -14,9 +14,21 @@ namespace {
 Value concat_along(OnnxNode& node) {
   std::vector<Value> inputs = node.all_inputs();
   const size_t axis = resolve_axis(node.required<int64_t>("axis"), inputs.front().rank());
-  const Value whole = concat(inputs, axis);
-  const size_t empty = std::erase_if(inputs, [&](Value part) { return part.shape()[axis] == 0; });
-  return empty == 0 || inputs.empty() ? whole : concat(inputs, axis);
+  // An accumulator often starts out as [0, 0], whatever it will hold.
+  const Value first = inputs.front();
+  std::erase_if(inputs, [&](Value part) {
+    return part.rank() == first.rank() && part.shape()[axis] == 0 && part.dtype() == first.dtype();
+  });
+  for (const Value part : inputs) {
+    Shape expected = inputs.front().shape();
+    if (axis < std::min(part.rank(), expected.size())) expected[axis] = part.shape()[axis];
+    if (part.rank() != first.rank() || part.shape() != expected || part.dtype() != first.dtype()) {
+      const Value other = part.id == inputs.front().id ? first : inputs.front();
+      throw InputError("{} is {} and {} is {}, which do not join along axis {}", label_of(other),
+                       to_string(other.type()), label_of(part), to_string(part.type()), axis);
+    }
+  }
+  return inputs.empty() ? first : concat(inputs, axis);
 }
 
 Value permute(OnnxNode& node) {
@@ -37,10 +49,7 @@ Value expand(OnnxNode& node) {
   return broadcast_to(x, broadcast_shapes(x.shape(), requested));
 }
 
-Value tile(OnnxNode& node) {
-  const Value x = node.input(0);
-  const Shape repeats = node.integers_of(expect_shape(node.input(1), {std::ssize(x.shape())}));
-  require_in_range("repeats", repeats, 0);
+Value tiled(Value x, const Shape& repeats) {
   Shape shape = x.shape();
   Shape copies;
   Access access(x.rank());
@@ -55,12 +64,28 @@ Value tile(OnnxNode& node) {
   return shape == x.shape() ? x : reshape(view(x, copies, access), shape);
 }
 
+Value tile(OnnxNode& node) {
+  Value x = node.input(0);
+  const Shape repeats = node.integers_of(expect_shape(node.input(1), {std::ssize(x.shape())}));
+  require_in_range("repeats", repeats, 0);
+  if (2 * x.rank() <= max_rank) return tiled(x, repeats);
+  // Each axis that is repeated takes one more for a moment.
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    Shape one(x.rank(), 1);
+    one[axis] = repeats[axis];
+    x = tiled(x, one);
+  }
+  return x;
+}
+
 Shape split_lengths(OnnxNode& node, int64_t extent) {
   const auto count = static_cast<int64_t>(node.output_count());
   const std::optional<Shape> given = node.integers("split", 13, 1);
   const auto stated = node.opset() < 18 ? std::nullopt : node.attribute<int64_t>("num_outputs");
-  if (given && stated) throw InputError("it has both split and num_outputs");
-  if (given) return *given;
+  if (given && !given->empty()) {
+    if (stated) throw InputError("it has both split and num_outputs");
+    return *given;
+  }
   if (count == 0 || stated.value_or(count) != count) {
     throw InputError("num_outputs is {}, but it has {} outputs", stated.value_or(0), count);
   }
@@ -276,7 +301,10 @@ OperatorTable movement_operators() {
       {"Pad",
        {pad, "Negative pads remove elements first; the rest are then reflected or repeated."}},
       {"ReverseSequence", reverse_sequence},
-      {"Slice", slice_axes},
+      {"Slice",
+       {slice_axes,
+        "With a negative step, an end of INT64_MAX is clamped to the last element, and so gives "
+        "nothing."}},
       {"SpaceToDepth", space_to_depth},
       {"Split", {split, "It is an error if all parts but the last already exceed the extent."}},
       {"Tile", tile},

@@ -72,7 +72,7 @@ Value column_major_numbers(Builder& builder, const Shape& plane) {
 
 /// The position in all of `x` of the first largest element of each window.
 Value places_of_maxima(Value largest, Value x, const std::vector<WindowAxis>& window,
-                   bool is_column_major) {
+                       bool is_column_major) {
   Builder& builder = *x.builder;
   const Shape plane = spatial_shape(x);
   const auto size = static_cast<double>(element_count(plane));
@@ -151,7 +151,8 @@ OperatorTable pooling_operators() {
       {"MaxPool",
        {max_pool,
         "The index is that of the first largest element, or of the first NaN. A window that lies "
-        "wholly in the padding gives the lowest value and the index -1."}},
+        "wholly in the padding gives the lowest value and the index -1. With `auto_pad`, "
+        "`ceil_mode` adds no window."}},
       {"MaxUnpool", {max_unpool, "Of elements with the same index, the last is kept."}},
   };
 }

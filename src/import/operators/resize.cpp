@@ -48,7 +48,8 @@ Method read_method(OnnxNode& node) {
   }
   std::vector<std::string> transformations{"half_pixel", "pytorch_half_pixel", "align_corners",
                                            "asymmetric", "tf_crop_and_resize"};
-  if (node.opset() < 13) transformations.emplace_back("tf_half_pixel_for_nn");
+  // Opset 13 withdrew it, but tf2onnx goes on writing it.
+  transformations.emplace_back("tf_half_pixel_for_nn");
   if (node.opset() >= 19) transformations.emplace_back("half_pixel_symmetric");
   return {node.choice("mode", {"nearest", "linear", "cubic"}),
           node.choice("coordinate_transformation_mode", transformations),

@@ -75,7 +75,7 @@ OperatorTable shape_operators() {
   return {
       {"Flatten", flatten_at},
       {"Reshape", reshape_to},
-      {"Squeeze", squeeze},
+      {"Squeeze", {squeeze, "An `axes` that is given but empty removes nothing."}},
       {"Unsqueeze", unsqueeze},
   };
 }

@@ -158,7 +158,8 @@ Value dft(OnnxNode& node) {
 }
 
 Value stft(OnnxNode& node) {
-  const Value x = node.input(0);
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  const Value x = node.input(0).rank() == 2 ? unsqueeze(node.input(0), 2) : node.input(0);
   const bool is_onesided = node.flag("onesided", true);
   expect_signal(x, is_onesided ? std::optional<int64_t>(1) : std::nullopt);
   const Shape shape = expect_rank(x, 3, 3).shape();
