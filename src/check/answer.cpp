@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <set>
 
 #include "check/inputs.h"
 #include "check/noise.h"
@@ -56,16 +57,62 @@ std::vector<const Graph*> open_bodies(const Graph& model) {
   return bodies;
 }
 
-Run bounded_run(const Graph& model, const Run& inputs, Mode mode, int64_t trips_left,
-                const reference::Interception& disturb) {
-  const std::vector<const Graph*> open = open_bodies(model);
-  return reference::evaluate(model, inputs, mode, [&](const reference::Evaluated& it) {
-    const bool ends_trip =
-        std::ranges::count(open, &it.graph) > 0 && it.value == it.graph.outputs()[0].value;
-    if (ends_trip && --trips_left < 0) throw InputError("one of its loops does not end");
-    return disturb ? disturb(it) : it.result;
-  });
-}
+/// The runs on one set of inputs. Rounding can keep a loop from ending, so each has a limit.
+class Runner {
+ public:
+  /// Inputs that the user gave may take as many trips as they do when the model is run.
+  Runner(const Graph& model, const Run& inputs, bool are_given)
+      : model_(model), inputs_(inputs), open_(open_bodies(model)) {
+    if (!are_given || open_.empty()) return;
+    int64_t trips = 0;
+    typed_ = reference::evaluate(model, inputs, Mode::typed, [&](const reference::Evaluated& it) {
+      trips += ends_trip(it) ? 1 : 0;
+      return it.result;
+    });
+    most_trips_ += 2 * trips;
+  }
+
+  /// It notes the graphs that it reaches.
+  Run wide(std::set<const Graph*>& reached) const {
+    try {
+      return run(Mode::wide, [&](const reference::Evaluated& it) {
+        reached.insert(&it.graph);
+        return it.result;
+      });
+    } catch (const InputError&) {
+      if (typed_) return *typed_;
+      throw;
+    }
+  }
+
+  /// A disturbance may also push an index out of range, and such a run says nothing.
+  std::optional<Run> disturbed(const reference::Interception& disturb) const {
+    try {
+      return run(Mode::drifting, disturb);
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+ private:
+  bool ends_trip(const reference::Evaluated& it) const {
+    return std::ranges::count(open_, &it.graph) > 0 && it.value == it.graph.outputs()[0].value;
+  }
+
+  Run run(Mode mode, const reference::Interception& intercept) const {
+    int64_t trips = 0;
+    return reference::evaluate(model_, inputs_, mode, [&](const reference::Evaluated& it) {
+      if (ends_trip(it) && ++trips > most_trips_) throw InputError("one of its loops does not end");
+      return intercept(it);
+    });
+  }
+
+  const Graph& model_;
+  const Run& inputs_;
+  std::vector<const Graph*> open_;
+  std::optional<Run> typed_;
+  int64_t most_trips_ = most_open_trips;
+};
 
 Tensor values_of(const format::ExpectedT& expected, const TensorType& type) {
   const std::span<const std::byte> bytes = type.dtype == DType::float32
@@ -173,22 +220,15 @@ std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, 
   return expected;
 }
 
-std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Run& inputs, int64_t trips) {
+std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Runner& runner) {
   Runs runs;
-  // A disturbance may push an index out of range, and such a run says nothing.
-  const auto disturbed = [&](const reference::Interception& disturb) -> std::optional<Run> {
-    try {
-      return bounded_run(model, inputs, Mode::drifting, trips, disturb);
-    } catch (const InputError&) {
-      return std::nullopt;
-    }
-  };
+  std::set<const Graph*> reached{&model};
   const auto add_runs = [&](std::vector<Run>& list, size_t first, size_t end, auto disturbance) {
     std::vector<std::optional<Run>> made(end - first);
     const size_t wide = first == 1 ? 1 : 0;
     parallel_for(wide + made.size(), [&](size_t i) {
-      if (i < wide) runs.wide = bounded_run(model, inputs, Mode::wide, trips, nullptr);
-      if (i >= wide) made[i - wide] = disturbed(disturbance(first + i - wide));
+      if (i < wide) runs.wide = runner.wide(reached);
+      if (i >= wide) made[i - wide] = runner.disturbed(disturbance(first + i - wide));
     });
     for (const std::optional<Run>& run : made) {
       if (run) list.push_back(*run);
@@ -204,6 +244,8 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Run& inputs
   if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
   auto answer = std::make_shared<format::AnswerT>();
   answer->may_not_end = !open_bodies(model).empty();
+  answer->unreached = std::ranges::count_if(
+      graphs_in(model), [&](const Graph* graph) { return !reached.contains(graph); });
   const std::vector<bool> is_noisy = noisy_values(model);
   const double least = least_noise(model);
   for (const auto& [name, value] : model.outputs()) {
@@ -230,7 +272,7 @@ double norm_of(const format::ExpectedT& expected, const TensorType& type) {
 }
 
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {
-  auto answer = answer_to(model, inputs, std::numeric_limits<int64_t>::max());
+  auto answer = answer_to(model, Runner(model, inputs, true));
   answer->ranges = ranges_to_try(model).front();
   return answer;
 }
@@ -239,7 +281,8 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model) {
   auto answer = std::make_shared<format::AnswerT>();
   for (const Ranges& ranges : ranges_to_try(model)) {
     try {
-      answer = answer_to(model, generated_inputs(input_signature(model), ranges), most_open_trips);
+      const Run inputs = generated_inputs(input_signature(model), ranges);
+      answer = answer_to(model, Runner(model, inputs, false));
     } catch (const InputError& refusal) {
       answer->refusal = refusal.what();
     }

@@ -47,7 +47,18 @@ std::vector<Ranges> ranges_to_try(const Graph& model) {
                                                  : format::Range(-100, 100));
   }
   if (!has_integers) return {first};
-  return {first, Ranges(first.size(), {1, 1}), Ranges(first.size(), {0, 0})};
+  std::vector<Ranges> all{first, Ranges(first.size(), {1, 1}), Ranges(first.size(), {0, 0})};
+  // A lone integer may count trips, and it takes two to carry a state.
+  Ranges counts = first;
+  bool has_count = false;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const TensorType& type = model[model.inputs()[i]].type;
+    if (!is_integer(type.dtype) || element_count(type.shape) != 1) continue;
+    counts[i] = {2, 3};
+    has_count = true;
+  }
+  if (has_count && graphs_in(model).size() > 1) all.insert(all.begin(), counts);
+  return all;
 }
 
 std::vector<Tensor> generated_inputs(const Signature& inputs, const Ranges& ranges) {

@@ -66,6 +66,23 @@ std::vector<std::string> insensitive_outputs(const Signature& outputs,
   return names;
 }
 
+/// Says what the comparison has left out, which is too much if it is a quarter of an output.
+void note_gaps(const Signature& outputs, const format::AnswerT& answer, ModelVerdict& verdict) {
+  if (answer.unreached > 0) {
+    verdict.detail +=
+        fmt::format("; these inputs leave out {} of its branches and loops", answer.unreached);
+  }
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const int64_t open = std::ssize(answer.outputs.at(output)->unjudged);
+    const int64_t size = element_count(outputs[output].type.shape);
+    if (open == 0) continue;
+    verdict.detail +=
+        fmt::format("; rounding decides {} of the {} elements of {}, which are not judged", open,
+                    size, quote(outputs[output].name));
+    if (4 * open > size) verdict.status = ModelVerdict::Status::inconclusive;
+  }
+}
+
 /// The answer's inputs, then others, and then the first again.
 std::vector<Run> inputs_of_runs(const format::ModelT& model, const Run& given,
                                 const format::AnswerT& answer) {
@@ -82,9 +99,9 @@ ModelVerdict judge(const format::ModelT& model, const format::AnswerT& answer,
   const auto was_refused = [&](size_t run) { return runs.at(run).size() != outputs.size(); };
   if (was_refused(0) || was_refused(2)) return failure("it refuses valid inputs: " + refusal);
   ModelVerdict verdict = compare_runs(outputs, answer, {runs[0], runs[2]});
-  if (verdict.status != ModelVerdict::Status::passed || answer.may_not_end || was_refused(1)) {
-    return verdict;
-  }
+  if (verdict.status == ModelVerdict::Status::failed) return verdict;
+  note_gaps(outputs, answer, verdict);
+  if (answer.may_not_end || was_refused(1)) return verdict;
   if (const auto names = insensitive_outputs(outputs, answer, runs[1]); !names.empty()) {
     verdict.status = ModelVerdict::Status::inconclusive;
     verdict.detail = fmt::format(

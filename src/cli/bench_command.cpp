@@ -60,14 +60,22 @@ std::vector<KernelTime> kernel_times(const Measurement& measurement) {
   return times;
 }
 
+NamedTensors inputs_for(const Session& session) {
+  const auto artifact = session.artifacts().at(0);
+  if (const std::string& refusal = artifact->model().answer->refusal; !refusal.empty()) {
+    throw InputError("the model takes none of the generated inputs ({}); give it --inputs",
+                     refusal);
+  }
+  return generated_inputs_by_name(artifact->model());
+}
+
 }  // namespace
 
 Report bench_command(const Arguments& arguments) {
   const double duration = parse_seconds(arguments.duration);
   const auto [session, given] = open_runnable(arguments);
-  const Measurement measurement = measure(
-      *session, given ? *given : generated_inputs_by_name(session->artifacts().at(0)->model()),
-      duration);
+  const Measurement measurement =
+      measure(*session, given ? *given : inputs_for(*session), duration);
   const std::vector<KernelTime> times = kernel_times(measurement);
   double total = 0;
   for (const KernelTime& time : times) total += time.seconds;

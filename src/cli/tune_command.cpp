@@ -105,9 +105,10 @@ Report tune_command(const Arguments& arguments) {
                                progress.initial_latency * 1e3);
     // One graph is all of a model only if no value decides its shapes.
     const bool is_whole = graphs.size() == 1 && !subject.model.import(subject.variants[0]).question;
-    finish_compiling(arguments,
-                     is_whole ? std::vector{*compiled} : subject.compiled(options)->compiled(),
-                     report);
+    auto session =
+        is_whole ? std::make_unique<Session>(subject.model, options) : subject.compiled(options);
+    if (is_whole) session->adopt(*compiled);
+    finish_compiling(arguments, session->compiled(), report);
   } else {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
     add_reproducers(reproducers, report);

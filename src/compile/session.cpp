@@ -35,27 +35,6 @@ std::string describe(const InputShapes& shapes) {
               [](const auto& it) { return quote(it.first) + " " + to_string(it.second); });
 }
 
-/// What the variants of a file have in common. `is_first` starts the list.
-void merge(Declarations& declarations, const Signature& ports, bool is_first) {
-  for (Declaration& known : declarations) {
-    if (std::ranges::count(ports, known.name, &Port::name) == 0) known.is_optional = true;
-  }
-  for (Declaration& own : declarations_of(ports)) {
-    const auto known = std::ranges::find(declarations, own.name, &Declaration::name);
-    if (known == declarations.end()) {
-      own.is_optional = !is_first;
-      declarations.push_back(own);
-    } else if (auto& dimensions = known->dimensions;
-               dimensions && own.dimensions && dimensions->size() == own.dimensions->size()) {
-      for (size_t axis = 0; axis < dimensions->size(); ++axis) {
-        if ((*dimensions)[axis].extent != (*own.dimensions)[axis].extent) (*dimensions)[axis] = {};
-      }
-    } else {
-      dimensions.reset();
-    }
-  }
-}
-
 bool is_open(const Declaration& input) {
   return input.is_sequence || !input.fixed_shape();
 }
@@ -67,23 +46,22 @@ Session::Session(CompileOptions options)
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
   require_valid(options_);
-  inputs_ = model.inputs();
-  outputs_ = model.outputs();
+  interface_ = {model.inputs(), model.outputs()};
   model_ = std::move(model);
 }
 
 Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(std::move(options)) {
+  interface_ = interface_of(artifacts);
   for (const auto& artifact : artifacts) {
     const std::shared_ptr<const Module> module = load_module(artifact, options_, workspace_);
-    if (module->model().path.empty()) merge(inputs_, module->inputs(), inputs_.empty());
-    if (module->model().question.empty()) merge(outputs_, module->outputs(), outputs_.empty());
     keep({module->artifact(), {}}, module);
   }
 }
 
 void Session::adopt(const Compiled& compiled) {
   const std::scoped_lock lock(mutex_);
-  keep(compiled, std::make_shared<Module>(compiled.artifact, workspace_));
+  const Compiled own = labelled(compiled, "", "");
+  keep(own, std::make_shared<Module>(own.artifact, workspace_));
 }
 
 void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>& module) {
@@ -104,9 +82,10 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
   if (part.graph.outputs().empty()) {
     compiled.artifact = std::make_shared<const Artifact>(
         empty_model(part.graph, host_machine(threads())), Blocks());
-  } else if (is_first && part.question.empty() && std::ranges::none_of(inputs_, is_open)) {
+  } else if (is_first && part.question.empty() &&
+             std::ranges::none_of(interface_.inputs, is_open)) {
     Workbench bench(options_, weights_);
-    return compile(part.graph, bench);
+    compiled = compile(part.graph, bench);
   } else {
     CompileOptions options = options_;
     options.borrows_schedules = true;
@@ -114,10 +93,16 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
     Workbench bench(options, weights_);
     compiled = compile_cached(part.graph, bench);
   }
-  format::ModelT labelled = compiled.artifact->model();
-  labelled.path = is_first ? "" : path;
-  labelled.question = part.question;
-  compiled.artifact = std::make_shared<const Artifact>(labelled, compiled.artifact->weights());
+  return labelled(compiled, is_first ? "" : path, part.question);
+}
+
+Compiled Session::labelled(Compiled compiled, const std::string& path,
+                           const std::string& question) const {
+  format::ModelT model = compiled.artifact->model();
+  model.path = path;
+  model.question = question;
+  record(interface_, model);
+  compiled.artifact = std::make_shared<const Artifact>(model, compiled.artifact->weights());
   return compiled;
 }
 
@@ -143,17 +128,24 @@ Session::Entry& Session::entry_for(const Progress& progress) {
         "these inputs lead to shapes that the artifact was not compiled for; run the model itself, "
         "which compiles what it meets");
   }
-  found->last_use = ++uses_;
-  if (std::ranges::count(entries_, false, &Entry::is_kept) > static_cast<ptrdiff_t>(most_cached)) {
-    entries_.erase(std::ranges::min_element(
-        entries_, {}, [](const Entry& entry) { return std::pair(entry.is_kept, entry.last_use); }));
-  }
   return *found;
+}
+
+/// Later parts go before the earlier ones that lead to them. Those of this run stay.
+void Session::forget_least_recent() {
+  const auto age = [](const Entry& entry) {
+    return std::tuple(entry.is_kept, entry.last_run, -entry.depth);
+  };
+  while (std::ranges::count(entries_, false, &Entry::is_kept) > ptrdiff_t{most_cached}) {
+    const auto oldest = std::ranges::min_element(entries_, {}, age);
+    if (oldest->last_run == runs_) return;
+    entries_.erase(oldest);
+  }
 }
 
 bool Session::prepare(const InputShapes& shapes) {
   const std::scoped_lock lock(mutex_);
-  Entry& entry = entry_for({with_implied_shapes(inputs_, shapes)});
+  Entry& entry = entry_for({with_implied_shapes(interface_.inputs, shapes)});
   entry.is_kept = true;
   return entry.module->model().question.empty();
 }
@@ -169,13 +161,18 @@ void Session::count_run(bool has_compiled) {
 }
 
 Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* timings) {
-  Progress progress{.known = admitted(inputs_, inputs)};
+  Progress progress{.known = admitted(interface_.inputs, inputs)};
   progress.shapes = shapes_of(progress.known);
   const std::scoped_lock lock(mutex_);
+  forget_least_recent();  // a run that failed has not
+  ++runs_;
   if (timings != nullptr) timings->clear();
   for (bool has_compiled = false;;) {
     const uint64_t made_before = made_;
-    const std::shared_ptr<const Module> module = entry_for(progress).module;
+    Entry& entry = entry_for(progress);
+    entry.last_run = runs_;
+    entry.depth = std::ssize(progress.answers);
+    const std::shared_ptr<const Module> module = entry.module;
     has_compiled = has_compiled || made_ != made_before;
     std::vector<Tensor> given;
     for (const auto& [name, type] : module->inputs()) {
@@ -189,6 +186,7 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     }
     const std::string& question = module->model().question;
     if (question.empty()) {
+      forget_least_recent();
       count_run(has_compiled);
       return outputs;
     }
@@ -207,14 +205,14 @@ const Module* Session::only_variant() const {
 Declarations Session::inputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr ? declarations_of(only->inputs()) : inputs_;
+  return only != nullptr ? declarations_of(only->inputs()) : interface_.inputs;
 }
 
 Declarations Session::outputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
   return only != nullptr && only->model().question.empty() ? declarations_of(only->outputs())
-                                                           : outputs_;
+                                                           : interface_.outputs;
 }
 
 std::vector<Compiled> Session::compiled() const {

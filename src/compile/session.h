@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compile/compile.h"
+#include "compile/interface.h"
 #include "compile/weight_pool.h"
 #include "import/import.h"
 #include "runtime/module.h"
@@ -46,8 +47,8 @@ class Session {
   /// As the model declares them, or if exactly one variant was prepared, as that has them.
   Declarations inputs() const;
   Declarations outputs() const;
-  const Declarations& declared_inputs() const { return inputs_; }
-  const Declarations& declared_outputs() const { return outputs_; }
+  const Declarations& declared_inputs() const { return interface_.inputs; }
+  const Declarations& declared_outputs() const { return interface_.outputs; }
 
   const CompileOptions& options() const { return options_; }
   int threads() const { return workspace_->threads(); }
@@ -65,7 +66,8 @@ class Session {
     Compiled compiled;
     std::shared_ptr<const Module> module;
     bool is_kept = false;
-    uint64_t last_use = 0;
+    uint64_t last_run = 0;
+    int64_t depth = 0;  ///< the number of parts before it
   };
   /// How far a run has got.
   struct Progress {
@@ -78,18 +80,19 @@ class Session {
   void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
   Entry& entry_for(const Progress& progress);
   Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
+  Compiled labelled(Compiled compiled, const std::string& path, const std::string& question) const;
+  void forget_least_recent();
   void count_run(bool has_compiled);
   const Module* only_variant() const;
 
   CompileOptions options_;
   std::optional<Model> model_;
-  Declarations inputs_;
-  Declarations outputs_;
+  Interface interface_;
   std::shared_ptr<Workspace> workspace_;
   std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
   mutable std::mutex mutex_;
   std::list<Entry> entries_;
-  uint64_t uses_ = 0;
+  uint64_t runs_ = 0;
   uint64_t made_ = 0;
   uint32_t recent_compiles_ = 0;  ///< a bit for each of the last runs
   bool has_warned_ = false;

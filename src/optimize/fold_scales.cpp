@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -47,6 +48,13 @@ bool absorbs(const Tensor& addend) {
                              [](double x) { return std::abs(x) >= 0x1p16; });
 }
 
+/// Weights as short as a box filter's give exact sums of small integers, which a rounding or a cast
+/// may rely on. Scaling them would end that.
+bool may_sum_exactly(const Node& weights) {
+  return std::ranges::all_of(weights.as<Constant>()->value.elements<float>(),
+                             [](float x) { return std::bit_cast<uint32_t>(x) % (1 << 12) == 0; });
+}
+
 /// Extends `before` by a node whose other operand is `constant`.
 std::optional<Scaled> extend(const Graph& graph, Scaled before, Function function,
                              const Tensor& constant) {
@@ -69,7 +77,10 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph) {
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (node.type.dtype != DType::float32) continue;
-    if (node.is<Contraction>() && graph[node.operands[1]].is<Constant>()) chains[value] = {value};
+    if (node.is<Contraction>() && graph[node.operands[1]].is<Constant>() &&
+        !may_sum_exactly(graph[node.operands[1]])) {
+      chains[value] = {value};
+    }
     if (!node.is<Elementwise>() || node.operands.size() != 2) continue;
     ValueId chained = node.operands[0];
     ValueId other = node.operands[1];

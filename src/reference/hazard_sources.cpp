@@ -13,6 +13,8 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+constexpr std::string_view wraps = "a signed integer overflows, and wraps";
+
 /// `holds` takes the elements of both tensors, as float64.
 template <class Holds>
 Tensor flags_where(const Tensor& first, const Tensor& second, const Shape& shape, Holds holds) {
@@ -31,6 +33,28 @@ auto fits_in(DType dtype) {
   return [=](double x) { return std::trunc(x) >= lowest && x < end; };
 }
 
+/// Beside 2^63, float64 rounds a result that fits to one that does not, so that is left a margin.
+auto leaves_range_of(DType dtype) {
+  const double margin = size_of(dtype) == 8 ? 1 - 0x1p-52 : 1;
+  return [margin, fits = fits_in(dtype)](double x) { return !fits(x * margin); };
+}
+
+/// Of a signed sum or product of many terms. Partial results may wrap and come back.
+HazardSource wrapping_in(const Evaluated& it) {
+  std::vector<Tensor> operands;
+  for (const Tensor& operand : it.operands) {
+    const bool is_index = it.node().is<Scatter>() && operands.size() == 1;
+    operands.push_back(is_index ? operand : cast(operand, DType::float64));
+  }
+  Node exact = it.node();
+  exact.type.dtype = DType::float64;
+  const Tensor results = evaluate_node(exact, operands, Mode::typed);
+  return {wraps, flags_where(results, results, exact.shape(),
+                             [leaves = leaves_range_of(it.result.dtype())](double x, double) {
+                               return leaves(x);
+                             })};
+}
+
 std::vector<HazardSource> integer_sources(const Evaluated& it, Function function) {
   const DType dtype = it.result.dtype();
   const Shape& shape = it.result.shape();
@@ -41,9 +65,9 @@ std::vector<HazardSource> integer_sources(const Evaluated& it, Function function
   const auto bits = static_cast<double>(8 * size_of(dtype));
   const auto overflows = [&](auto exact) -> std::vector<HazardSource> {
     if (kind_of(dtype) != 'i') return {};
-    // Beside 2^63, float64 rounds a sum that fits to one that does not, so that is left a margin.
-    return {where("a signed integer overflows, and wraps",
-                  [&](double a, double b) { return !fits(exact(a, b) * (1 - 0x1p-52)); })};
+    return {where(wraps, [&, leaves = leaves_range_of(dtype)](double a, double b) {
+      return leaves(exact(a, b));
+    })};
   };
   switch (function) {
     case Function::shift_left:
@@ -61,6 +85,8 @@ std::vector<HazardSource> integer_sources(const Evaluated& it, Function function
     case Function::add: return overflows(std::plus());
     case Function::sub: return overflows(std::minus());
     case Function::mul: return overflows(std::multiplies());
+    case Function::neg: return overflows([](double a, double) { return -a; });
+    case Function::abs: return overflows([](double a, double) { return std::abs(a); });
     case Function::cast:
       if (!is_float(it.operands[0].dtype())) return {};
       return {where("a float that the integer dtype cannot hold is cast to it",
@@ -106,6 +132,10 @@ std::vector<HazardSource> sources_in(const Evaluated& it, const std::optional<Te
   std::vector<HazardSource> sources;
   if (const auto* each = node.as<Elementwise>(); each && is_integer(node.type.dtype)) {
     sources = integer_sources(it, each->function);
+  }
+  const std::optional<Function> combiner = combiner_of(node);
+  if (kind_of(node.type.dtype) == 'i' && (combiner == Function::add || combiner == Function::mul)) {
+    sources.push_back(wrapping_in(it));
   }
   if (const auto* scatter = node.as<Scatter>(); scatter && !scatter->combiner) {
     sources.push_back(duplicates_in(it, *scatter));

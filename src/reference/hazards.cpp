@@ -72,10 +72,7 @@ Shape coordinates_of(int64_t position, const Shape& shape) {
 class Tracker {
  public:
   Tracker(const Graph& model, std::span<const Tensor> inputs) : model_(model) {
-    evaluate(model, inputs, Mode::wide, [&](const Evaluated& it) {
-      if (&it.graph == &model && rounding_may_decide(model, it.node())) wide_[it.value] = it.result;
-      return it.result;
-    });
+    run_wide(inputs);
     evaluate(model, inputs, Mode::typed, [&](const Evaluated& it) {
       visit(it);
       return it.result;
@@ -88,8 +85,7 @@ class Tracker {
       if ((surfaced_ & bit_of(number)) == 0) continue;
       Hazard& hazard = listed.emplace_back(hazards_[number]);
       for (const auto& [name, value] : model_.outputs()) {
-        const auto marks = marks_.find({&model_, value});
-        if (marks != marks_.end() && (union_of(marks->second) & bit_of(number)) != 0) {
+        if (in_outputs_.contains(value) && (in_outputs_.at(value) & bit_of(number)) != 0) {
           hazard.outputs.push_back(name);
         }
       }
@@ -101,6 +97,45 @@ class Tracker {
   using Place = std::pair<const Graph*, ValueId>;
 
   static uint64_t bit_of(size_t number) { return uint64_t{1} << (number % 64); }
+
+  /// In float64 a loop may never end, or an index be out of range. It then tells what it has seen.
+  void run_wide(std::span<const Tensor> inputs) {
+    int64_t steps_left = 1'000'000;
+    if (graphs_in(model_).size() > 1) {
+      evaluate(model_, inputs, Mode::typed, [&](const Evaluated& it) {
+        steps_left += 2;
+        return it.result;
+      });
+    }
+    try {
+      evaluate(model_, inputs, Mode::wide, [&](const Evaluated& it) {
+        if (&it.graph != &model_ && --steps_left < 0) throw InputError("a loop does not end");
+        if (&it.graph == &model_ && (is_output(it) || rounding_may_decide(model_, it.node()))) {
+          wide_[it.value] = it.result;
+        }
+        return it.result;
+      });
+    } catch (const InputError&) {
+      return;
+    }
+  }
+
+  static bool is_output(const Evaluated& it) {
+    return std::ranges::count(it.graph.outputs(), it.value, &Output::value) > 0;
+  }
+
+  /// An overflow does not show in a finite element, unless that is far from its float64 value.
+  Marks shown(const Marks& marks, const Tensor& result, const std::optional<Tensor>& wide) const {
+    if (overflows_ == 0) return marks;
+    const Marks own = Tensor::from_bytes(marks.type(), marks.bytes());
+    const std::span<uint64_t> bits = own.elements<uint64_t>();
+    for (int64_t i = 0; i < own.size(); ++i) {
+      if ((bits[i] & overflows_) == 0 || !std::isfinite(result.at(i))) continue;
+      const double right = wide ? wide->at(i) : result.at(i);
+      if (std::abs(result.at(i) - right) <= 0.01 * std::abs(right) + 1e-30) bits[i] &= ~overflows_;
+    }
+    return own;
+  }
 
   /// All that a loop's body has marked on any trip, it passes on to all its results.
   std::optional<Marks> inherited(const Evaluated& it) {
@@ -145,32 +180,31 @@ class Tracker {
   void visit(const Evaluated& it) {
     const Shape& shape = it.node().shape();
     std::optional<Marks> marks = inherited(it);
-    const auto wide = &it.graph == &model_ ? wide_.extract(it.value) : decltype(wide_)::node_type();
+    std::optional<Tensor> wide;
+    if (&it.graph == &model_ && wide_.contains(it.value)) wide = wide_.extract(it.value).mapped();
     // After one such difference, all that follows differs too.
-    for (const HazardSource& source :
-         sources_in(it, wide && !marks ? std::optional(wide.mapped()) : std::nullopt)) {
+    const bool compares = rounding_may_decide(it.graph, it.node()) &&
+                          (!marks || (union_of(*marks) & ~overflows_) == 0);
+    for (const HazardSource& source : sources_in(it, compares ? wide : std::nullopt)) {
       if (std::ranges::count(source.flags.elements<bool>(), true) == 0) continue;
       if (!marks) marks = unmarked(shape);
       add(it, source, *marks);
     }
     marks_.erase({&it.graph, it.value});
     if (!marks) return;
-    const Marks own = Tensor::from_bytes(marks->type(), marks->bytes());
-    const std::span<uint64_t> bits = own.elements<uint64_t>();
-    for (int64_t i = 0; (overflows_ != 0) && i < own.size(); ++i) {
-      if ((bits[i] & overflows_) != 0 && std::isfinite(it.result.at(i))) bits[i] &= ~overflows_;
-    }
-    const uint64_t all = union_of(own);
-    if (all != 0) marks_[{&it.graph, it.value}] = own;
-    const bool is_output = std::ranges::count(it.graph.outputs(), it.value, &Output::value) > 0;
-    if (is_output) leaving_[&it.graph] |= all;
-    if (is_output || !it.node().name.empty()) surfaced_ |= all;
+    if (union_of(*marks) != 0) marks_[{&it.graph, it.value}] = *marks;
+    if (!is_output(it) && it.node().name.empty()) return;
+    const uint64_t all = union_of(shown(*marks, it.result, is_output(it) ? wide : std::nullopt));
+    surfaced_ |= all;
+    if (is_output(it)) leaving_[&it.graph] |= all;
+    if (is_output(it) && &it.graph == &model_) in_outputs_[it.value] = all;
   }
 
   const Graph& model_;
   std::map<ValueId, Tensor> wide_;
   std::map<Place, Marks> marks_;
   std::map<const Graph*, uint64_t> leaving_;
+  std::map<ValueId, uint64_t> in_outputs_;
   std::map<std::tuple<const Graph*, ValueId, std::string_view>, size_t> numbers_;
   std::vector<Hazard> hazards_;
   uint64_t surfaced_ = 0;  ///< the hazards that have reached a tensor of the model

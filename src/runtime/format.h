@@ -9,6 +9,7 @@
 
 #include "artifact_generated.h"
 #include "probe/data.h"
+#include "support/error.h"
 #include "tensor/signature.h"
 
 namespace veritune::format {
@@ -19,9 +20,23 @@ std::shared_ptr<Object> make(Fields&&... fields) {
   return std::make_shared<Object>(Object{{}, std::forward<Fields>(fields)...});
 }
 
+/// FlatBuffers itself only asserts its limit.
+class BoundedAllocator : public flatbuffers::DefaultAllocator {
+ public:
+  uint8_t* allocate(size_t size) override {
+    if (size >= FLATBUFFERS_MAX_BUFFER_SIZE) {
+      throw UnsupportedError(
+          "a kernel's results on all its probes, or the model's inputs or outputs, are too large "
+          "to check: a message holds about 1.4 GB");
+    }
+    return DefaultAllocator::allocate(size);
+  }
+};
+
 template <class Object>
 flatbuffers::DetachedBuffer encode(const Object& object) {
-  flatbuffers::FlatBufferBuilder builder;
+  static BoundedAllocator allocator;
+  flatbuffers::FlatBufferBuilder builder(1024, &allocator);
   builder.Finish(Object::TableType::Pack(builder, &object));
   return builder.Release();
 }

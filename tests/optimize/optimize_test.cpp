@@ -112,6 +112,25 @@ TEST(Optimize, ZeroPaddingJoinsAConvolutionButNotAMaxPool) {
               ElementsAre("copy -> 1x6x8x6", "max pool 2x2 -> 1x6x7x5"));
 }
 
+TEST(Optimize, KeysAreTransposedOnceForManyQueries) {
+  const auto scores = [](int64_t queries) {
+    Net net;
+    const Value keys = transpose(net.input({2, 24, 16}), {0, 2, 1});
+    return kernels_after_optimizing(
+        net.finish({net.op("MatMul", {net.input({2, queries, 16}), keys})}));
+  };
+  EXPECT_THAT(scores(20), ElementsAre("copy -> 2x16x24", "matmul k=16 -> 2x20x24"));
+  EXPECT_THAT(scores(1), ElementsAre("matmul k=16 -> 2x1x24"));
+}
+
+TEST(Optimize, AGateAndAResidualJoinTheProductAcrossAReshape) {
+  Net net;
+  const Value y = reshape(net.op("MatMul", {net.input({6, 8}), net.weight({8, 16})}), {2, 3, 16});
+  const Value gated = y * tanh(y);
+  EXPECT_THAT(kernels_after_optimizing(net.finish({gated + net.input({2, 3, 16})})),
+              ElementsAre("matmul k=8 + tanh -> 6x16"));
+}
+
 TEST(Optimize, BranchesWriteStraightIntoTheirConcat) {
   Net net;
   const Value x = net.input({1, 4, 5, 5});

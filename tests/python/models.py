@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 
 def normal(*shape, seed=0):
@@ -40,6 +40,10 @@ def typed_model(nodes, inputs, weights=None, opset=20, outputs="y"):
     for output in made.graph.output:
         output.ClearField("type")
     return made
+
+
+def parsed(text, opset=17, ir_version=9):
+    return parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}]> {text}')
 
 
 def single(kind, shape, *weights, opset=20, **attributes):

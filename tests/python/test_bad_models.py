@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto
 
 import veritune
-from models import assert_same, ints, model, node, normal, run_onnxruntime, single
+from models import assert_same, ints, model, node, normal, parsed, run_onnxruntime, single
 
 IMAGE = (1, 3, 8, 8)
 
@@ -156,3 +156,20 @@ def test_weights_in_typed_fields():
     proto.graph.initializer[0].float_data.pop()
     with pytest.raises(veritune.InputError, match='"w0": it has 2 elements'):
         veritune.compile(proto)
+
+
+def nested_functions(depth, calls):
+    """Each function calls the one below it so many times."""
+    header = '<domain: "f", opset_import: ["": 17, "f": 1]>'
+    text = f"g (float x) => (float y) {{ y = f.F{depth} (x) }}"
+    text += f" {header} F0 (x0) => (y) {{ y = Neg (x0) }}"
+    for level in range(1, depth + 1):
+        body = "\n".join(f"x{i + 1} = f.F{level - 1} (x{i})" for i in range(calls))
+        text += f" {header} F{level} (x0) => (x{calls}) {{ {body} }}"
+    return parsed(text)
+
+
+@pytest.mark.parametrize(("depth", "calls", "limit"), [(70, 1, "64 deep"), (40, 2, "200000 nodes")])
+def test_functions_are_inlined_up_to_a_limit(depth, calls, limit):
+    with pytest.raises(veritune.UnsupportedError, match=f"over {limit}"):
+        veritune.compile(nested_functions(depth, calls))

@@ -2,14 +2,20 @@
 
 import numpy as np
 import pytest
-from onnx import helper, parser
+from onnx import helper
 
 import veritune
-from models import assert_same, ints, model, node, normal, run_onnxruntime, single
-
-
-def parsed(text, opset=17, ir_version=9):
-    return parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}]> {text}')
+from models import (
+    assert_same,
+    ints,
+    model,
+    node,
+    normal,
+    parsed,
+    run_onnxruntime,
+    single,
+    typed_model,
+)
 
 
 def with_two_opsets():
@@ -61,15 +67,20 @@ CASES = {
         {"x": normal(1, 1, 3, 3)},
     ),
     "a body that cannot run, and does not": (parsed(NO_TRIP), {"x": normal(0), "n": np.array(0)}),
-    "an empty accumulator": (single("Concat", (2, 3), normal(0, 0), axis=0), {"x": normal(2, 3)}),
+    "an empty accumulator": (
+        model([node("Concat", "e,x", axis=0)], {"e": ["a", "b"], "x": [2, 3]}),
+        {"e": normal(0, 0), "x": normal(2, 3)},
+    ),
     "IR version 3": (
         with_initializers_as_inputs_of_branches(),
         {"x": normal(2), "c": np.array(True)},
     ),
     "an output twice": (model([node("Neg", "x")], {"x": [2]}, outputs="y,y"), {"x": normal(2)}),
     "an empty split": (
-        model([node("Split", "x,s", "y,z")], {"x": [4]}, {"s": ints()}, 13, "y,z"),
-        {"x": normal(4)},
+        typed_model(
+            [node("Split", "x,s", "y,z")], {"x": ("f", [4]), "s": ("i8", ["n"])}, {}, 13, "y,z"
+        ),
+        {"x": normal(4), "s": ints()},
     ),
     "tiles of rank 7": (single("Tile", (2,) * 7, ints(*[2] * 7)), {"x": normal(*[2] * 7)}),
 }

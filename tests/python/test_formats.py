@@ -13,6 +13,7 @@ import veritune
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
 X = np.array([[1, 2, 3, 4, 5, 6, 7, 8], [0, 9, 0, 20, 0, 0, 30, 0]], np.float32)
+HAS_AVX2 = platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
 Y = [4, 0, 12, 0, 20, 24, 0, 23]
 
 
@@ -20,12 +21,28 @@ def test_artifact_of_version_1(cli):
     path = DATA / "version1.vtm"
     report = cli("inspect", path, "--json")
     assert (report["format"], report["isa"], report["inputs"]["x"]["shape"]) == (1, "avx2", [2, 8])
-    if platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text():
+    if HAS_AVX2:
         assert veritune.load(path).run({"x": X})["y"].tolist() == Y
         assert cli("check", path, "--json")["check"]["status"] == "passed"
     else:
         with pytest.raises(veritune.UnsupportedError, match="avx2"):
             veritune.load(path)
+
+
+def test_artifact_of_version_2(cli):
+    path = DATA / "version2.vtm"
+    report = cli("inspect", path, "--json")
+    assert (report["format"], report["isa"], len(report["others"])) == (2, "avx2", 1)
+    if not HAS_AVX2:
+        with pytest.raises(veritune.UnsupportedError, match="avx2"):
+            veritune.load(path)
+        return
+    module = veritune.load(path)
+    assert module.run({"x": np.int32([0, -1])})["y"].tolist() == [24, -96]
+    assert module.run({"x": np.int32([2, 1, 0])})["y"].tolist() == [-96, 56, 24]
+    with pytest.raises(veritune.InputError, match="index 3 is out of range"):
+        module.run({"x": np.int32([0, 3])})
+    assert cli("check", path, "--json")["check"]["status"] == "passed"
 
 
 @pytest.mark.usefixtures("drivers")

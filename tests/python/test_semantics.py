@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto
 
 import veritune
-from models import ints, model, node, normal, typed_model
+from models import ints, model, node, normal, parsed, typed_model
 
 TARGETS = [{}, {"target": "opencl", "device": "pocl"}]
 COUNTS = np.arange(1, 201)
@@ -152,6 +152,77 @@ def test_check_warns_of_each_kind_of_hazard(what, cli):
 def test_what_an_operator_keeps_to_itself_is_no_hazard(cli):
     source = model([node("Sigmoid", "x")], {"x": [2]})
     assert hazards_of(source, {"x": np.float32([-200, 1])}, cli) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "x"),
+    [
+        ("Add", np.int8([1, 64])),
+        ("Abs", np.int32([1, LOWEST])),
+        ("CumSum", np.int32([2**31 - 1, 1])),
+    ],
+)
+def test_an_overflow_by_one_is_a_hazard(kind, x, cli):
+    operands = {"Add": "x,x", "Abs": "x", "CumSum": "x,axis"}[kind]
+    source = typed_model([node(kind, operands)], {"x": (x.dtype, [2])}, {"axis": np.int64(0)})
+    (hazard,) = hazards_of(source, {"x": x}, cli)
+    assert ("wraps" in hazard["what"], hazard["element"]) == (True, [1])
+
+
+def test_an_overflow_reaches_the_finite_output_that_it_ruins(cli):
+    nodes = [node("Mul", "x,x", "a"), node("ReduceSum", "a", "b"), node("Sqrt", "b", "c")]
+    source = model([*nodes, node("Div", "x,c")], {"x": [2]})
+    (hazard,) = hazards_of(source, {"x": np.float32([3e20, 4e20])}, cli)
+    assert hazard["outputs"] == ["y"]
+
+
+def test_a_box_filter_of_whole_numbers_stays_exact(cli):
+    nodes = [
+        node("Cast", "x", "f", to=TensorProto.FLOAT),
+        node("Conv", "f,ones", "sums"),
+        node("Div", "sums,count", "means"),
+        node("Cast", "means", to=TensorProto.UINT8),
+    ]
+    constants = {"ones": np.ones((1, 1, 5, 5), np.float32), "count": np.float32(25)}
+    source = typed_model(nodes, {"x": (np.uint8, [256, 1, 5, 5])}, constants)
+    flat = {"x": np.arange(256, dtype=np.uint8).repeat(25).reshape(256, 1, 5, 5)}
+    assert veritune.compile(source).run(flat)["y"].ravel().tolist() == list(range(256))
+    # Each of these lies on a step of the cast, where the check cannot tell right from wrong.
+    onnx.save(source, "box.onnx")
+    np.savez("flat.npz", **flat)
+    verdict = cli("check", "box.onnx", "--inputs", "flat.npz", "--json")["check"]
+    assert verdict["status"] == "inconclusive"
+    assert "which are not judged" in verdict["detail"]
+
+
+def test_a_loop_that_only_exact_arithmetic_ends_keeps_no_command_waiting(cli):
+    text = """g (float x) => (float y) <bool t = {1}, float one = {1}, float ten = {10}> {
+        y = Loop ("", t, x) <body = b (int64 i, bool c, float s) => (bool d, float next) {
+            next = Add (s, one)
+            done = Equal (next, ten)
+            d = Not (done) }> }"""
+    assert hazards_of(parsed(text), {"x": np.float32(3)}, cli) == []
+    assert "give it --inputs" in cli("bench", "model.onnx", status=2).stderr
+
+
+def test_the_check_says_which_branches_it_missed(cli):
+    text = """g (float[4] x, bool c) => (float[4] y) { y = If (c) <
+        then_branch = t () => (float[4] a) { a = Exp (x) },
+        else_branch = e () => (float[4] b) { b = Sin (x) }> }"""
+    onnx.save(parsed(text), "if.onnx")
+    assert "leave out 1 of its branches" in cli("check", "if.onnx", "--json")["check"]["detail"]
+
+
+def test_names_never_reach_generated_source(cli, drivers):
+    names = ['in/"put":0 */ #error', "вы\\ход\n;} 出力"]
+    source = model([node("Relu", *names, name="*/ #error")], {names[0]: [3]}, outputs=names[1])
+    outputs = veritune.compile(source, **TARGETS[1]).run({names[0]: np.float32([-1, 0, 2])})
+    assert outputs[names[1]].tolist() == [0, 0, 2]
+    onnx.save(source, "odd.onnx")
+    cli("compile", "odd.onnx", "--target=opencl", "--device=pocl", "--dump-ir=ir", "-o", "a.vtm")
+    sources = [path.read_text() for path in Path("ir").glob("*.cl")]
+    assert sources
+    assert not any("error" in text or "出力" in text for text in sources)
 
 
 def test_the_operators_page_is_current(cli):

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import veritune
-from models import assert_same, ints, model, node, normal, run_onnxruntime, typed_model
+from models import assert_same, ints, model, node, normal, parsed, run_onnxruntime, typed_model
 
 WEIGHT = normal(256, 256)
 LAYER = model([node("MatMul", "x,w", "p"), node("Relu", "p")], {"x": ["n", 256]}, {"w": WEIGHT})
@@ -154,7 +154,31 @@ def test_sequences_are_lists():
         [kind("s", TensorProto.FLOAT, None)],
         [kind("y", TensorProto.FLOAT, None)],
     )
-    module = veritune.compile(helper.make_model(graph))
-    (first,) = module.run({"s": [normal(2), normal(3, 1)]})["y"]
-    np.testing.assert_array_equal(first, normal(2))
-    assert module.run({"s": [normal(2)]})["y"] == []
+    compiled = veritune.compile(helper.make_model(graph))
+    for _ in range(2):
+        (first,) = compiled.run({"s": [normal(2), normal(3, 1)]})["y"]
+        np.testing.assert_array_equal(first, normal(2))
+        assert compiled.run({"s": [normal(2)]})["y"] == []
+        compiled.save("lists.vtm")
+        compiled = veritune.load("lists.vtm")
+
+
+def test_an_artifact_keeps_an_input_optional():
+    module = veritune.compile(model([node("Neg", "b")], {"b": [3]}, {"b": normal(3)}))
+    module.run({"b": normal(3, seed=1)})
+    module.save("default.vtm")
+    np.testing.assert_array_equal(veritune.load("default.vtm").run({})["y"], -normal(3))
+
+
+def test_a_run_keeps_all_its_parts_however_many():
+    text = """g (int64[1] x, int64 limit) => (int64[T] y) <bool t = {1}, int64[1] one = {1}> {
+        y = Loop ("", t, x) <body = b (int64 i, bool c, int64[A] s) => (bool d, int64[B] longer) {
+            last = ReduceMax (s)
+            next = Add (last, one)
+            longer = Concat <axis = 0> (s, next)
+            d = Less (next, limit) }> }"""
+    feeds = {"x": ints(0), "limit": np.array(70)}
+    module = veritune.compile(parsed(text))
+    module.run(feeds)
+    module.save("long.vtm")
+    assert veritune.load("long.vtm").run(feeds)["y"].tolist() == list(range(71))

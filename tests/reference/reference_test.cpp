@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "helpers/models.h"
+#include "reference/matrices.h"
 
 namespace veritune::testing {
 namespace {
@@ -23,6 +24,30 @@ std::vector<Number> folded(Value value) {
 template <class Number>
 Value list(Net& net, const std::vector<Number>& numbers) {
   return net.builder.constant(Tensor::of({std::ssize(numbers)}, numbers));
+}
+
+TEST(Reference, MatricesOfAnySizeAreAddedInOrder) {
+  Random random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    const int64_t rows = between(random, 1, 9);
+    const int64_t columns = between(random, 1, 70);
+    const int64_t terms = between(random, 1, 20);
+    const bool is_transposed = trial % 2 == 1;
+    const std::vector left = values(normal(random, {rows, terms}));
+    const std::vector right = values(normal(random, {terms, columns}));
+    std::vector<float> expected(rows * columns);
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      for (int64_t term = 0; term < terms; ++term) {
+        const int64_t at =
+            is_transposed ? i % columns * terms + term : term * columns + i % columns;
+        expected[i] += left[i / columns * terms + term] * right[at];
+      }
+    }
+    std::vector<float> actual(rows * columns, NAN);
+    reference::multiply_matrices<float>(
+        {left.data(), right.data(), actual.data(), rows, columns, terms, is_transposed});
+    ASSERT_EQ(actual, expected) << trial;
+  }
 }
 
 TEST(Reference, IntegersWrapAndDivisionIsTotal) {

@@ -104,8 +104,16 @@ TEST(Reproducer, PassesOnEveryProbeOfARightKernel) {
   Kernel slice = kernels_in(net.finish({net.conv(net.input({1, 3, 20, 20}), 13, 3)}))[0];
   slice.enclosing.back() += 3;
   Net other;
+  Net typed;
+  const auto input = [&](DType dtype) {
+    return typed.builder.input(std::string(name_of(dtype)), {dtype, {40}});
+  };
+  const Value sum = cast(input(DType::int8), DType::int64) + input(DType::int64);
+  const Value chosen =
+      where(input(DType::boolean), cast(sum, DType::float16), input(DType::float16));
   for (const Kernel& kernel :
-       {slice, last_kernel(other.finish({other.op("Softmax", {other.input({3, 20})})}))}) {
+       {slice, last_kernel(other.finish({other.op("Softmax", {other.input({3, 20})})})),
+        last_kernel(typed.finish({chosen}))}) {
     const Candidate candidate{bench.probes(kernel), bench.build(kernel, bench.best_guess(kernel))};
     std::set<std::string> kinds;
     for (int64_t probe = 0; probe < std::ssize(candidate.probes->contents.probes); ++probe) {
