@@ -64,6 +64,13 @@ def time_round(
     return statistics.median(times), run(feeds)
 
 
+def sample(kind: veritune.TensorType) -> NDArray[Any]:
+    """Integers are 0 or 1, which are valid as tokens and as masks."""
+    shape = [int(extent or 1) for extent in kind.shape or ()]
+    numbers = np.random.default_rng(0).standard_normal(shape)
+    return np.asarray(numbers if kind.dtype == np.float32 else numbers > -1, kind.dtype)
+
+
 def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> list[float]:
     """The seconds of ONNX Runtime, OpenVINO, and Veritune before and after tuning."""
     threads, db = arguments.threads, folder / "records.db"
@@ -73,11 +80,7 @@ def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> list[fl
         model, arguments.budget, threads=threads, db=folder / "tuned.db", strict=True
     )
     tuned.module.save(folder / "tuned.vtm")
-    random = np.random.default_rng(0)
-    feeds = {
-        name: random.standard_normal(shape).astype(dtype)
-        for name, (dtype, shape) in untuned.inputs.items()
-    }
+    feeds = {name: sample(kind) for name, kind in untuned.inputs.items()}
 
     engines = [
         (open_onnxruntime, model),

@@ -19,7 +19,7 @@ namespace veritune::python {
 /// Names in a model need not be UTF-8, and neither then are messages.
 inline nanobind::str to_python(std::string_view text) {
   return nanobind::steal<nanobind::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
 /// Gives up the GIL while it lives.

@@ -39,7 +39,8 @@ def _dtype_named(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         raise UnsupportedError("NumPy needs the package ml_dtypes for bfloat16") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def to_ports(fields: list[Any]) -> list[Port]:
@@ -76,7 +77,7 @@ def to_bits(inputs: Inputs, ports: list[Port]) -> Bits:
         names = [port.name for port in ports if not port.is_optional]
         raise InputError(f"the inputs must be a dict with the keys {names}")
     declared = {port.name: port for port in ports}
-    bits = {}
+    bits: Bits = {}
     for name, value in inputs.items():
         port = declared.get(name)
         if port and port.is_sequence and isinstance(value, list | tuple):

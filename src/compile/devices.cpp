@@ -10,7 +10,7 @@ namespace {
 
 double measure_peak(Agent& agent) {
   Checker checker(agent, nullptr, CompileOptions().time_limit);
-  return PeakMeter(agent.machine())(checker);
+  return PeakMeter(agent.machine()).measure(checker);
 }
 
 }  // namespace

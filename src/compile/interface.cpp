@@ -17,8 +17,9 @@ Recorded recorded(const Declarations& declarations) {
 }
 
 void open_differences(Declaration& known, const Shape& shape) {
-  if (!known.dimensions || known.dimensions->size() != shape.size())
+  if (!known.dimensions || known.dimensions->size() != shape.size()) {
     return known.dimensions.reset();
+  }
   std::vector<Dimension>& dimensions = *known.dimensions;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (dimensions[axis].extent != shape[axis]) dimensions[axis] = {};

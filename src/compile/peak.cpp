@@ -1,8 +1,10 @@
 #include "compile/peak.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "compile/generate.h"
 #include "graph/builder.h"
@@ -102,11 +104,19 @@ void PeakMeter::find_yardsticks(Checker& checker) {
 }
 
 double PeakMeter::operator()(Checker& checker) {
-  // A core does not change, and a second call, which precedes any rejection, measures again.
-  static std::atomic<double> of_one_core = 0;
-  if (!std::exchange(was_asked_, true) && !machine_.accelerator && of_one_core > 0) {
-    return of_one_core * machine_.threads;
+  const Accelerator device = machine_.accelerator.value_or(Accelerator());
+  const std::string key = fmt::format("{} {} {}", device.name, device.driver, machine_.threads);
+  static std::mutex mutex;
+  static std::map<std::string, double> known;
+  if (const std::scoped_lock lock(mutex); !std::exchange(was_asked_, true) && known[key] > 0) {
+    return known[key];
   }
+  const double peak = measure(checker);
+  const std::scoped_lock lock(mutex);
+  return known[key] = peak;
+}
+
+double PeakMeter::measure(Checker& checker) {
   if (yardsticks_.empty()) find_yardsticks(checker);
   double peak = 0;
   std::erase_if(yardsticks_, [&](const auto& entry) {
@@ -121,7 +131,6 @@ double PeakMeter::operator()(Checker& checker) {
         "cannot measure the device's peak ({}: {}), so no time will be rejected as too fast",
         last_verdict_.outcome, last_verdict_.detail));
   }
-  if (!machine_.accelerator) of_one_core = peak;
   return machine_.accelerator ? peak : peak * machine_.threads;
 }
 

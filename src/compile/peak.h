@@ -13,6 +13,9 @@ class PeakMeter {
 
   /// In floating-point operations per second. 0, with a warning, if the driver gets every yardstick
   /// wrong.
+  double measure(Checker& checker);
+
+  /// The same, but the first call may give what this process has measured before.
   double operator()(Checker& checker);
 
  private:

@@ -337,8 +337,9 @@ Imported import_graph(const Document& document, const InputShapes& shapes,
   try {
     const std::vector<Object> outputs = scope.run(document.graph());
     std::map<std::string, Object> by_name;
-    for (int i = 0; i < std::ssize(outputs); ++i)
+    for (int i = 0; i < std::ssize(outputs); ++i) {
       by_name[document.graph().output(i).name()] = outputs[i];
+    }
     const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
     const bool has_one_form = answers.empty() && std::ranges::all_of(document.inputs(), is_fixed);
     for (const Declaration& declared : document.outputs()) {

@@ -48,8 +48,9 @@ void multiply_in_tiles(const Matrices<Number>& product) {
     };
     for (int64_t term = 0; term < terms; ++term) {
       if (is_transposed) {
-        for (int64_t i = 0; i < count; ++i)
+        for (int64_t i = 0; i < count; ++i) {
           panel[term * width + i] = right[(first + i) * terms + term];
+        }
       } else {
         copy(right + term * columns + first, panel + term * width);
       }
@@ -80,8 +81,9 @@ void multiply_row(Matrices<Number> product) {
   constexpr int64_t together = 8;
   for (int64_t first = 0; first < columns; first += together) {
     std::array<const Number*, together> starts{};
-    for (int64_t i = 0; i < together; ++i)
+    for (int64_t i = 0; i < together; ++i) {
       starts[i] = right + std::min(first + i, columns - 1) * terms;
+    }
     std::array<Number, together> sums{};
     for (int64_t term = 0; term < terms; ++term) {
 #pragma GCC unroll 8

@@ -52,8 +52,9 @@ Header read_header(const Pages& file) {
 }
 
 Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
-  auto found = blocks.upper_bound(offset);
-  if (found == blocks.begin() || offset - (--found)->first >= found->second.size) {
+  const auto next = blocks.upper_bound(offset);
+  const auto found = next == blocks.begin() ? blocks.end() : std::prev(next);
+  if (found == blocks.end() || offset - found->first >= found->second.size) {
     throw InputError("the artifact reads beyond its weights");
   }
   return found;

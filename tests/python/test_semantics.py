@@ -220,7 +220,7 @@ def test_names_never_reach_generated_source(cli, drivers):
     assert outputs[names[1]].tolist() == [0, 0, 2]
     onnx.save(source, "odd.onnx")
     cli("compile", "odd.onnx", "--target=opencl", "--device=pocl", "--dump-ir=ir", "-o", "a.vtm")
-    sources = [path.read_text() for path in Path("ir").glob("*.cl")]
+    sources = [path.read_text() for path in Path("ir").glob("kernel-*")]
     assert sources
     assert not any("error" in text or "出力" in text for text in sources)
 

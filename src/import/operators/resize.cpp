@@ -11,7 +11,7 @@ namespace {
 struct Method {
   std::string mode;
   std::string transformation = "asymmetric";
-  std::string rounding = "";  ///< empty before opset 11: down, but up when shrinking
+  std::string rounding = {};  ///< empty before opset 11: down, but up when shrinking
   double cubic_a = 0;
   bool excludes_outside = false;
   bool antialiases = false;
