@@ -47,6 +47,7 @@ class Tensor:
     rank = property(lambda self: self.value.ndim)
     dtype = property(lambda self: self.value.dtype)
     is_float = property(lambda self: self.dtype in FLOATS)
+    is_finite = property(lambda self: np.isfinite(self.value.astype(float)).all())
 
 
 @dataclass

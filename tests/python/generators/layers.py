@@ -112,8 +112,17 @@ def max_pool(draft, x):
     draft.add("MaxPool", [x], outputs, storage_order=draft.maybe(1), **attributes)
 
 
-def average_pool(draft, x):
+def summing_pool(draft, x):
     attributes = pooling(draft, x)
+    if not x.is_finite:
+        draft.distrust("onnx.reference", "takes NaN for padding")
+    if "ceil_mode" in attributes and max(attributes.get("strides") or [1]) > 2:
+        draft.distrust("onnx.reference", "puts half of what ceil_mode adds in front")
+    return attributes
+
+
+def average_pool(draft, x):
+    attributes = summing_pool(draft, x)
     counts_pads = draft.maybe(1)
     if counts_pads and "ceil_mode" in attributes:
         draft.distrust("onnx.reference", "counts what ceil_mode adds as padding")
@@ -121,7 +130,7 @@ def average_pool(draft, x):
 
 
 def lp_pool(draft, x):
-    attributes = pooling(draft, x)
+    attributes = summing_pool(draft, x)
     draft.add("LpPool", [x], p=draft.maybe(draft.between(1, 4)), **attributes)
 
 

@@ -67,6 +67,8 @@ def recurrent(draft, x):
         linear_before_reset=draft.between(0, 1) if kind == "GRU" else None,
         **rare,
     )
+    if "activations" in rare and not draft.results[-1].is_finite:
+        draft.distrusted[len(draft.nodes) - 1, "onnxruntime"] = "overflows at another step"
 
 
 def linear_attention(draft, x):

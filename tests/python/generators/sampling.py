@@ -66,6 +66,8 @@ def resize(draft, x):
         draft.distrust("onnxruntime", "ignores the region of an axis that keeps its extent")
     if mode == "cubic" and x.dtype == np.float64:
         draft.distrust("onnx.reference", "computes the cubic weights in float32")
+    if not x.is_finite:
+        draft.distrust("onnx.reference", "spreads NaN through weights of zero")
     is_offset = "keep_aspect_ratio_policy" in attributes or (scales and any(factors * shape % 1))
     if (mode, transformation) == ("nearest", "half_pixel_symmetric") and is_offset:
         for peer in ("onnxruntime", "onnx.reference"):

@@ -68,6 +68,8 @@ def loss(draft, x):
         labels.flat[0] = ignored
         require((labels != ignored).any())
     weights = draft.maybe(draft.given(draft.random.uniform(0.5, 2, classes), x.dtype))
+    if not x.is_finite:
+        draft.distrust("onnx.reference", "departs from the function's body on infinite scores")
     kind, outputs = draft.pick([("NegativeLogLikelihoodLoss", 1), ("SoftmaxCrossEntropyLoss", 2)])
     draft.add(
         kind,
