@@ -156,8 +156,15 @@ size_t preferred_alternative(Workbench& bench, const Region& region) {
 Selection select_kernels(Workbench& bench, const std::vector<Region>& regions) {
   const DistinctRegions distinct = merge_duplicates(regions);
   std::vector<RegionChoice> choices(distinct.examples.size());
-  parallel_for(choices.size(),
-               [&](size_t i) { choices[i] = choose(bench, regions[distinct.examples[i]]); });
+  // The largest come first, so that the threads end together.
+  std::vector<size_t> queue = distinct.examples;
+  const auto size_of_result = [&](size_t region) {
+    return element_count(regions[region].alternatives[0].back().kernel.shape());
+  };
+  std::ranges::stable_sort(queue, std::greater(), size_of_result);
+  parallel_for(queue.size(), [&](size_t i) {
+    choices[distinct.kinds[queue[i]]] = choose(bench, regions[queue[i]]);
+  });
 
   Selection selection;
   const auto append = [](auto& list, const auto& more) {
