@@ -53,7 +53,7 @@ Schedule fitted(const MoveContext& context, Schedule schedule, const Grid& grid)
 }
 
 std::vector<Schedule> gpu_tile_moves(const MoveContext& context, const Schedule& schedule,
-                                 size_t stage) {
+                                     size_t stage) {
   const Stage& own = context.stages[stage];
   const int64_t inner = own.axes[own.reduced.back()];
   const bool is_last = stage + 1 == context.stages.size();
@@ -75,7 +75,7 @@ std::vector<Schedule> gpu_tile_moves(const MoveContext& context, const Schedule&
 }
 
 std::vector<Schedule> gpu_loop_moves(const MoveContext& context, const Schedule& schedule,
-                                 size_t stage) {
+                                     size_t stage) {
   const Stage& own = context.stages[stage];
   const auto inner = static_cast<int>(std::min<int64_t>(own.axes[own.reduced.back()], 8));
   std::vector<Schedule> found;
@@ -104,8 +104,13 @@ std::vector<Schedule> gpu_block_moves(const MoveContext& context, const Schedule
 
 }  // namespace
 
-const Tactics gpu_tactics{gpu_tile_moves,          gpu_loop_moves, gpu_block_moves, fits_in_gpu_registers,
-                          estimate_gpu_cycles, 3,          true};
+const Tactics gpu_tactics{gpu_tile_moves,
+                          gpu_loop_moves,
+                          gpu_block_moves,
+                          fits_in_gpu_registers,
+                          estimate_gpu_cycles,
+                          3,
+                          true};
 
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule) {
   const auto most = static_cast<int>(largest_group(context.machine));

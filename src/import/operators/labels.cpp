@@ -10,7 +10,6 @@
 namespace veritune::onnx {
 namespace {
 
-
 Value as_int64(Value labels) {
   if (labels.dtype() != DType::int32) expect_dtype(labels, DType::int64);
   return cast(labels, DType::int64);

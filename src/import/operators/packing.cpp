@@ -288,7 +288,9 @@ const Format& format_named(const std::string& name) {
       {"gguf:q6_k", {256, 210, q6_k}},
       {"gguf:q8_k",
        {256, 292,
-        [](Value b) { return dequantized(number(b, 0, DType::float32), signed_bytes(b, 4, 256)); }}},
+        [](Value b) {
+          return dequantized(number(b, 0, DType::float32), signed_bytes(b, 4, 256));
+        }}},
       {"gguf:iq4_nl",
        {32, 18, [](Value b) { return simple(b, nonlinear_4_bits(fields(b, 2, 16, 4, 16))); }}},
       {"gguf:iq4_xs", {256, 136, iq4_xs}},

@@ -10,7 +10,6 @@
 namespace veritune::onnx {
 namespace {
 
-
 Value flattened(Value x) {
   return reshape(x, {element_count(x.shape())});
 }

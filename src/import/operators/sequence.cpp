@@ -9,7 +9,6 @@
 namespace veritune::onnx {
 namespace {
 
-
 constexpr int64_t longest_sequence = 4096;
 /// Picking from a longer sequence at run time would copy too much.
 constexpr size_t most_stacked = 64;

@@ -11,7 +11,6 @@
 namespace veritune::onnx {
 namespace {
 
-
 struct Heads {
   int64_t query;
   int64_t key;
