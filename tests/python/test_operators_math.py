@@ -61,6 +61,8 @@ def test_composed_functions_keep_their_relative_accuracy_everywhere():
             assert_close(result, function(x.astype(float)).astype(np.float32))
 
 
+# A whole power lies on a step of the cast, so the check cannot judge it. This test does.
+@pytest.mark.filterwarnings("ignore:.*which are not judged")
 def test_powers_of_mixed_types_are_exact():
     nodes = "a = Pow (base, real) \n b = Pow (minus_one, huge)"
     feeds = {"base": ints(3, 49, 1000, 2, -1), "real": floats(39, 0.5, 2, -1, 101)}
