@@ -6,10 +6,12 @@
 #include <cmath>
 #include <map>
 
+#include <set>
 #include "check/bounds.h"
 #include "check/recipes.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
+#include "tensor/storage.h"
 
 namespace veritune {
 namespace {
@@ -51,6 +53,27 @@ void set_answer(protocol::ProbeT& probe, const Bounded& result, DType dtype) {
   }
 }
 
+/// Whether it is read only by gathers of whole rows, as an embedding is.
+bool is_table(const Graph& graph, ValueId input, const std::vector<ValueId>& users) {
+  return std::ranges::all_of(users, [&](ValueId user) {
+    const auto* gather = graph[user].as<Gather>();
+    return gather != nullptr && gather->axis == 0 && graph[user].operands[1] != input;
+  });
+}
+
+/// A probe reads few rows of a large table. The rest are never made, nor widened.
+void generate_rows(const probe::Recipe& recipe, const Tensor& indices, const Tensor& table) {
+  const int64_t rows = table.shape()[0];
+  for (const int64_t row :
+       std::set(indices.elements<int64_t>().begin(), indices.elements<int64_t>().end())) {
+    if (row < 0 || row >= rows) continue;
+    const int64_t length = table.size() / rows;
+    const size_t bytes = table.bytes().size() / rows;
+    probe::generate(recipe, table.dtype(), table.size(), {{length}, {1}, row * length},
+                    table.bytes().subspan(row * bytes, bytes));
+  }
+}
+
 std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
                                              uint64_t seed, const Accuracy& accuracy,
                                              Hidden& hidden) {
@@ -59,22 +82,28 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
   auto made = format::make<protocol::ProbeT>(name_of(plan));
   const std::vector<std::vector<ValueId>> users = users_of(graph);
   std::vector<Bounded> known(graph.size());
+  std::map<ValueId, probe::Recipe> tables;
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (node.is<Input>()) {
       const probe::Recipe& recipe = recipes[made->recipes.size()];
       made->recipes.push_back(protocol::from_recipe(recipe));
       const Tensor data(node.type);
+      if (is_table(graph, value, users[value])) {
+        tables.emplace(value, recipe);
+        known[value].value = data;
+        continue;
+      }
       probe::generate(recipe, data.dtype(), data.size(), probe::Packing::none(data.size()),
                       data.bytes());
-      // Of a table, only what is gathered needs widening.
-      const bool is_table =
-          std::ranges::all_of(users[value], [&](ValueId user) { return graph[user].is<Gather>(); });
-      known[value].value = is_table ? data : reference::held_in(reference::Mode::wide, data);
+      known[value].value = reference::held_in(reference::Mode::wide, data);
       continue;
     }
     std::vector<Bounded> operands;
     for (const ValueId operand : node.operands) operands.push_back(known[operand]);
+    if (node.is<Gather>() && tables.contains(node.operands[0])) {
+      generate_rows(tables.at(node.operands[0]), operands[1].value, operands[0].value);
+    }
     known[value] = evaluate_bounded(node, operands, accuracy);
     note_open_elements(graph, value, known, hidden);
     for (const ValueId operand : node.operands) {
@@ -142,6 +171,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
     set->work += size * static_cast<double>(element_count(reduced_extents(node)) + 20);
   }
 
+  const Recycling recycling;
   auto& probes = set->contents.probes;
   Hidden hidden;
   uint64_t seed = 0;

@@ -44,7 +44,9 @@ void multiply_in_tiles(const Matrices<Number>& product) {
   for (int64_t first = 0; first < columns; first += width) {
     const int64_t count = std::min(width, columns - first);
     const auto copy = [&](const Number* from, Number* to) {
-      count == width ? std::copy_n(from, width, to) : std::copy_n(from, count, to);
+      // A size that the compiler knows needs no call.
+      count == width ? std::memcpy(to, from, 2 * Bytes)
+                     : std::memcpy(to, from, count * sizeof(Number));
     };
     for (int64_t term = 0; term < terms; ++term) {
       if (is_transposed) {

@@ -9,6 +9,7 @@
 #include "reference/lines.h"
 #include "support/offence.h"
 #include "support/overloaded.h"
+#include "tensor/storage.h"
 
 namespace veritune::reference {
 namespace {
@@ -208,6 +209,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
     ensure(inputs[position].type() == graph[graph.inputs()[position]].type,
            "inputs have their declared types");
   }
+  const Recycling recycling;
   std::vector<Tensor> results = Evaluation::whole(graph, mode, intercept).run(inputs);
   results.resize(graph.outputs().size());
   return results;

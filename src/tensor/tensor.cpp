@@ -1,20 +1,15 @@
 #include "tensor/tensor.h"
 
 #include <cmath>
-#include <new>
 #include <utility>
+
+#include "tensor/storage.h"
 
 namespace veritune {
 
 Tensor::Tensor(TensorType type) : type_(std::move(type)) {
   validate_shape(type_.shape);
-  // Over-allocating costs less than an aligned allocation, which fragments glibc's heap.
-  constexpr size_t cache_line = 64;
-  const auto size = static_cast<size_t>(type_.byte_count());
-  size_t room = size + cache_line;
-  void* start = ::operator new(room);
-  const std::shared_ptr<void> block(start, [](void* memory) { ::operator delete(memory); });
-  storage_ = {block, static_cast<std::byte*>(std::align(cache_line, size, start, room))};
+  storage_ = allocate_storage(static_cast<size_t>(type_.byte_count()));
 }
 
 Tensor Tensor::borrow(TensorType type, const void* elements,

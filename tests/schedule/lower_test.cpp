@@ -53,8 +53,8 @@ TEST_P(RandomKernels, AreRightAndPassTheCheckUnderRandomSchedules) {
   Sandbox sandbox;
   sandbox.options.target = GetParam().target;
   sandbox.options.device = GetParam().device;
-  sandbox.options.time_limit =
-      60;  // a driver can take long over a random tile, and is not on trial
+  // A driver can take long over a random tile, and is not on trial.
+  sandbox.options.time_limit = 60;
   const Environment environment{{"RUSTICL_ENABLE", "llvmpipe"},
                                 {"XDG_CACHE_HOME", sandbox.folder.path()}};
   Workbench bench(sandbox.options);

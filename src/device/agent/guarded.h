@@ -7,18 +7,19 @@
 
 namespace veritune::agent {
 
-/// Poisoned memory whose guard zones reach as far as the inaccessible pages on both sides.
+/// Memory whose poisoned guard zones reach as far as the inaccessible pages on both sides.
 class Guarded {
  public:
   static constexpr size_t zone = 4096;  ///< in bytes
 
-  /// For `size` elements of `width` bytes.
+  /// For `size` elements of `width` bytes, which the owner fills or poisons itself.
   Guarded(size_t size, size_t width, probe::Poison kind)
       : pages_(Pages::rounded(size * width + 2 * zone)),
         size_(size * width),
         width_(width),
         kind_(kind) {
-    probe::poison(bytes(), width, kind);
+    probe::poison(bytes().first(zone), width, kind);
+    probe::poison(bytes().subspan(zone + size_), width, kind);
   }
 
   size_t width() const { return width_; }

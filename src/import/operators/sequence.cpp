@@ -86,17 +86,17 @@ Results erase(OnnxNode& node) {
   return sequence_of(items);
 }
 
-Shape part_sizes(OnnxNode& node, const std::optional<Value>& split_to_sequence, int64_t extent) {
-  if (split_to_sequence && split_to_sequence->rank() > 0) {
-    require_short(expect_rank(*split_to_sequence, 1, 1).shape()[0]);
-    Shape sizes = node.integers_of(*split_to_sequence);
+Shape part_sizes(OnnxNode& node, const std::optional<Value>& split, int64_t extent) {
+  if (split && split->rank() > 0) {
+    require_short(expect_rank(*split, 1, 1).shape()[0]);
+    Shape sizes = node.integers_of(*split);
     require_in_range("split", sizes, 0);
     if (std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != extent) {
       throw InputError("split {} does not add up to {}", to_string(sizes), extent);
     }
     return sizes;
   }
-  const int64_t size = split_to_sequence ? node.integer_of(*split_to_sequence) : 1;
+  const int64_t size = split ? node.integer_of(*split) : 1;
   if (size < 1) throw InputError("split is {}, but must be positive", size);
   require_short(extent / size);
   Shape sizes(extent / size, size);
