@@ -11,11 +11,15 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "arrays.h"
 #include "compile/devices.h"
 #include "compile/session.h"
+#include "diagnose/result_file.h"
+#include "diagnosis.h"
 #include "gil.h"
 #include "import/import.h"
 #include "reference/reference.h"
+#include "report/tuning_page.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -26,7 +30,9 @@ namespace {
 
 namespace nb = nanobind;
 using Path = std::filesystem::path;
-using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using python::Arrays;
+using python::arrays_of;
+using python::borrow;
 
 using python::to_python;
 
@@ -45,42 +51,6 @@ void translate(const char* name) {
         }
       },
       const_cast<char*>(name));
-}
-
-/// NumPy has no bfloat16 of its own, so arrays cross as their dtype's name and their bits.
-using Arrays = std::map<std::string, std::pair<std::string, Array>>;
-
-NamedTensors borrow(const Arrays& arrays) {
-  NamedTensors tensors;
-  for (const auto& [name, typed] : arrays) {
-    const auto& [dtype_name, array] = typed;
-    const std::optional<DType> dtype = dtype_named(dtype_name);
-    if (!dtype || size_of(*dtype) != array.itemsize()) {
-      throw InputError("input {} has dtype {}, which no model takes", quote(name), dtype_name);
-    }
-    const Tensor tensor = Tensor::borrow(
-        {*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}}, array.data());
-    validate_shape(tensor.shape());
-    tensors[name] =
-        *dtype == DType::boolean ? Tensor::from_bytes(tensor.type(), tensor.bytes()) : tensor;
-  }
-  return tensors;
-}
-
-nb::dict to_python(const Session::Outputs& outputs) {
-  nb::dict arrays;
-  for (const auto& [name, tensor] : outputs) {
-    const nb::capsule owner(new Tensor(tensor),
-                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-    const nb::object bits = with_bits_type(tensor.dtype(), [&, &own = tensor]<class Bits>(Bits) {
-      return nb::object(
-          nb::ndarray<nb::numpy, Bits>(own.bytes().data(), shape.size(), shape.data(), owner)
-              .cast());
-    });
-    arrays[to_python(name)] = nb::make_tuple(name_of(tensor.dtype()), bits);
-  }
-  return arrays;
 }
 
 nb::object to_python(const Dimension& dimension) {
@@ -104,12 +74,12 @@ nb::list to_python(const Declarations& ports) {
 
 nb::dict run(Session& session, const Arrays& arrays) {
   const NamedTensors inputs = borrow(arrays);
-  return to_python(Work().run([&] { return session.run(inputs); }));
+  return arrays_of(Work().run([&] { return session.run(inputs); }));
 }
 
 nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide) {
   const NamedTensors given = borrow(arrays);
-  return to_python(Work().run([&] {
+  return arrays_of(Work().run([&] {
     const NamedTensors inputs = admitted(model.inputs(), given);
     const Graph graph = model.graph_for(inputs);
     Session::Outputs outputs;
@@ -177,7 +147,8 @@ nb::dict to_python(const TuneProgress& progress) {
 nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variants,
                      const std::optional<Arrays>& sample, const CompileOptions& options,
                      std::optional<double> budget, std::optional<int64_t> trials,
-                     std::optional<uint64_t> seed, const nb::callable& on_progress) {
+                     std::optional<uint64_t> seed, const nb::callable& on_progress,
+                     const std::optional<std::string>& page_name) {
   Work work;
   // Calling into Python is also what lets Ctrl-C through.
   const TuneOptions tuning{budget, trials, seed, [&](const TuneProgress& progress) {
@@ -201,7 +172,9 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
     for (const InputShapes& shapes : variants) own->prepare(shapes);
     return own;
   });
-  return nb::make_tuple(session, to_python(tuned.progress), tuned.reproducers);
+  const std::string page = Work().run(
+      [&] { return page_name ? report::page_of(tuned, measure_roofs(options), *page_name) : ""; });
+  return nb::make_tuple(session, to_python(tuned.progress), tuned.reproducers, to_python(page));
 }
 
 nb::list list_devices() {
@@ -228,6 +201,10 @@ void bind(nb::module_& core) {
   nb::class_<Model>(core, "Model")
       .def_static("read", read)
       .def("reference", run_reference)
+      .def("read_result",
+           [](const Model& model, const Path& path) {
+             return arrays_of(diagnose::read_result(path, model.outputs()));
+           })
       .def_prop_ro("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def_prop_ro("outputs", [](const Model& model) { return to_python(model.outputs()); });
 
@@ -275,7 +252,11 @@ void bind(nb::module_& core) {
   });
   core.def("devices", list_devices);
   core.def("tune", tune_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
-           nb::arg().none(), nb::arg().none(), nb::arg());
+           nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
+  core.def("require_replaceable", require_replaceable);
+  core.def("write_page",
+           [](const Path& path, const std::string& page) { replace_file(path, as_bytes(page)); });
+  python::bind_diagnosis(core);
 }
 
 }  // namespace veritune

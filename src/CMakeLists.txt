@@ -27,12 +27,15 @@ folder(records USES support LIBRARIES SQLite::SQLite3)
 folder(reproducer USES schedule codegen check)
 folder(compile USES import optimize records reproducer)
 folder(tune USES compile)
-folder(cli USES tune LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+folder(diagnose USES compile)
+folder(report USES diagnose tune LIBRARIES nlohmann_json::nlohmann_json)
+folder(cli USES report LIBRARIES CLI11::CLI11)
 
 # CLI11 is slow to compile again whenever a neighbour changes.
 set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These are large, and have no hot loops.
 target_compile_options(veritune_import PRIVATE -O1)
+target_compile_options(veritune_report PRIVATE -O1)
 target_compile_options(veritune_cli PRIVATE -O1)
 
 target_include_directories(veritune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

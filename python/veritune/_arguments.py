@@ -81,3 +81,8 @@ def to_model(model: Model) -> _core.Model:
     if hasattr(model, "SerializeToString"):
         return _core.Model.read(model.SerializeToString())
     raise InputError(f"the model must be a path, bytes or a ModelProto, not {type(model).__name__}")
+
+
+def name_of(model: Model) -> str:
+    """For the title of a report."""
+    return to_text(Path(model).name) if isinstance(model, str | os.PathLike) else "a model"

@@ -10,6 +10,7 @@ from veritune._arguments import (
     Model,
     PathLike,
     Shapes,
+    name_of,
     to_count,
     to_model,
     to_options,
@@ -113,16 +114,17 @@ def tune(
     inputs: Inputs | None = None,
     seed: int | None = None,
     progress: Callable[[TuneProgress], object] | None = None,
+    report: PathLike | None = None,
 ) -> TuneResult:
     """Search for faster, checked kernels, and record them where `compile` finds them.
 
     Tuning ends after `budget` seconds or `trials` trials, whichever comes first, and with neither
     after 60 seconds. `progress` is called after each trial. An exception from it, or Ctrl-C, ends
     the run, and the next call resumes. A model whose shapes depend on values needs sample
-    `inputs`. The other arguments are those of `compile`.
+    `inputs`. `report` names an HTML page to write. The other arguments are those of `compile`.
     """
 
-    def report(fields: dict[str, Any]) -> None:
+    def show(fields: dict[str, Any]) -> None:
         if progress is not None:
             progress(TuneProgress(**fields))
 
@@ -132,7 +134,10 @@ def tune(
         raise InputError(f"progress must be a function, not {progress!r:.60}")
     options = to_options(target, threads, db, strict, device, reproducers)
     source = to_model(model)
-    native, fields, folders = _core.tune(
+    page_path = None if report is None else to_path("report", report)
+    if page_path is not None:
+        _core.require_replaceable(page_path)
+    native, fields, folders, page = _core.tune(
         source,
         to_variants(shapes),
         None if inputs is None else to_bits(inputs, to_ports(source.inputs)),
@@ -140,6 +145,9 @@ def tune(
         None if budget is None else float(budget),
         None if trials is None else to_count("trials", trials),
         None if seed is None else to_count("seed", seed),
-        report,
+        show,
+        None if report is None else name_of(model),
     )
+    if page_path is not None:
+        _core.write_page(page_path, page)
     return TuneResult(**fields, module=Module(native), reproducers=folders)

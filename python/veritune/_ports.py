@@ -57,15 +57,15 @@ def types_of(ports: list[Port]) -> dict[str, TensorType]:
     }
 
 
-def _bits_of(name: str, value: Any) -> tuple[str, NDArray[Any]]:
+def bits_of(name: str, value: Any, role: str = "input") -> tuple[str, NDArray[Any]]:
     """Contiguous, aligned and in native byte order; copied only if it was not."""
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
-        raise InputError(f"input {name!r} is not an array: {error}") from None
+        raise InputError(f"{role} {name!r} is not an array: {error}") from None
     dtype = array.dtype
     if (dtype.kind not in "biuf" and dtype.name != "bfloat16") or dtype.itemsize > 8:
-        raise InputError(f"input {name!r} has dtype {dtype}, which no model takes")
+        raise InputError(f"{role} {name!r} has dtype {dtype}, which no model takes")
     if not (array.flags.c_contiguous and array.flags.aligned and dtype.isnative):
         array = np.array(array, dtype.newbyteorder("="), order="C")
     return dtype.name, array.view(f"u{dtype.itemsize}")
@@ -81,14 +81,18 @@ def to_bits(inputs: Inputs, ports: list[Port]) -> Bits:
     for name, value in inputs.items():
         port = declared.get(name)
         if port and port.is_sequence and isinstance(value, list | tuple):
-            bits |= {f"{name}[{i}]": _bits_of(name, item) for i, item in enumerate(value)}
+            bits |= {f"{name}[{i}]": bits_of(name, item) for i, item in enumerate(value)}
         elif value is not None or not (port and port.is_optional):
-            bits[to_text(name)] = _bits_of(name, value)
+            bits[to_text(name)] = bits_of(name, value)
     return bits
 
 
+def arrays_from(bits: Bits) -> dict[str, NDArray[Any]]:
+    return {name: array.view(_dtype_named(dtype)) for name, (dtype, array) in bits.items()}
+
+
 def from_bits(bits: Bits, ports: list[Port]) -> Outputs:
-    arrays = {name: array.view(_dtype_named(dtype)) for name, (dtype, array) in bits.items()}
+    arrays = arrays_from(bits)
     outputs: Outputs = {}
     for port in ports:
         items: list[NDArray[Any]] = []

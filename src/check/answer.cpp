@@ -26,22 +26,9 @@ constexpr double allowed_shakes = 2;
 /// error is not, and any cheap one, is run this many times.
 constexpr size_t most_noisy_runs = 6;
 constexpr double many_elements = 32;
-constexpr double cheap_work = 2e8;
 
 /// A loop with a condition is given up on after this many trips in all.
 constexpr int64_t most_open_trips = 20'000;
-
-double work_of(const Graph& graph) {
-  double work = 0;
-  for (const Node& node : graph.nodes()) {
-    work += 1e4 + static_cast<double>(element_count(node.shape()) *
-                                      (element_count(reduced_extents(node)) + 32));
-    if (const auto* loop = node.as<Repeat>()) {
-      work += work_of(*loop->body) * static_cast<double>(std::min(loop->trips, most_open_trips));
-    }
-  }
-  return work;
-}
 
 /// The bodies of the loops that only a condition ends in good time.
 std::vector<const Graph*> open_bodies(const Graph& model) {
@@ -234,7 +221,7 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Runner& run
       if (run) list.push_back(*run);
     }
   };
-  const bool is_cheap = work_of(model) < cheap_work;
+  const bool is_cheap = is_cheap_to_evaluate(model);
   const auto jittered = [&](size_t seed) { return jitter(model, seed); };
   add_runs(runs.noisy, 1, 2, jittered);
   if (is_cheap || runs.noisy.empty() ||

@@ -31,6 +31,18 @@ Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::mt19937_64&
   return result;
 }
 
+double work_of(const Graph& graph) {
+  double work = 0;
+  for (const Node& node : graph.nodes()) {
+    work += 1e4 + static_cast<double>(element_count(node.shape()) *
+                                      (element_count(reduced_extents(node)) + 32));
+    if (const auto* loop = node.as<Repeat>()) {
+      work += work_of(*loop->body) * static_cast<double>(std::min<int64_t>(loop->trips, 20'000));
+    }
+  }
+  return work;
+}
+
 Tensor disturbed(const reference::Evaluated& it, double ulps, bool has_floor,
                  std::mt19937_64& random) {
   if (it.graph.is_constant(it.value)) return it.result;
@@ -82,6 +94,10 @@ bool can_jump(const Graph& model) {
     }
   }
   return false;
+}
+
+bool is_cheap_to_evaluate(const Graph& model) {
+  return work_of(model) < 2e8;
 }
 
 }  // namespace veritune

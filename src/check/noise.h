@@ -23,4 +23,7 @@ std::vector<bool> noisy_values(const Graph& model);
 /// Whether the model has anything for `shake` to flip.
 bool can_jump(const Graph& model);
 
+/// Whether the reference can run it many times, and no one would notice.
+bool is_cheap_to_evaluate(const Graph& model);
+
 }  // namespace veritune

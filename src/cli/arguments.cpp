@@ -30,9 +30,7 @@ CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
   return command;
 }
 
-CLI::App* add_compiling(CLI::App* command, Arguments& to) {
-  command->add_option("--target", to.target, "What to generate code for: cpu (default) or opencl")
-      ->type_name("TARGET");
+CLI::App* add_device(CLI::App* command, Arguments& to) {
   command
       ->add_option("--device", to.device,
                    "An OpenCL device, by a part of its name (default: the best)")
@@ -41,6 +39,13 @@ CLI::App* add_compiling(CLI::App* command, Arguments& to) {
       ->type_name("N");
   command->add_option("--db", to.db, "The record store (default: in the cache folder)")
       ->type_name("FILE");
+  return command;
+}
+
+CLI::App* add_compiling(CLI::App* command, Arguments& to) {
+  command->add_option("--target", to.target, "What to generate code for: cpu (default) or opencl")
+      ->type_name("TARGET");
+  add_device(command, to);
   command->add_flag("--strict", to.strict, "Make a fallback an error");
   command
       ->add_option("--reproducers", to.reproducers,
@@ -77,6 +82,42 @@ void add_inputs(CLI::App* command, Arguments& to, const std::string& summary) {
       ->needs(inputs);
 }
 
+void add_report(CLI::App* command, Arguments& to) {
+  command->add_option("--report", to.report, "Also write a page with charts")
+      ->type_name("FILE.html");
+}
+
+CLI::Option* add_runner(CLI::App* command, Arguments& to) {
+  add_inputs(command, to, "The inputs");
+  CLI::Option* runner = command->add_option(
+      "--runner", to.runners,
+      "cpu, opencl, onnxruntime, openvino, or 'PROGRAM {model} {inputs} {outputs}'");
+  command
+      ->add_option("--runner-limit", to.runner_limit,
+                   "After which a runner counts as hanging (default: 5m)")
+      ->type_name("TIME");
+  add_device(command, to);
+  return runner->type_name("[LABEL=]RUNNER")->allow_extra_args(false);
+}
+
+void add_diagnosing(CLI::App& app, Arguments& to, const std::string& model) {
+  CLI::App* diagnose =
+      add_command(app, to, "diagnose", "Say which result is wrong, where and why", model);
+  diagnose->add_option("--result", to.results, "Outputs, and any intermediate tensors, by name")
+      ->type_name("LABEL=FILE.npz");
+  add_runner(diagnose, to);
+  add_report(diagnose, to);
+
+  CLI::App* reduce = add_command(
+      app, to, "reduce", "Shrink a model to a runner's fault, or with no runner to a hazard",
+      "An ONNX file");
+  add_runner(reduce, to);
+  reduce->add_option("--calls", to.calls, "The most runs (default: 200)")->type_name("N");
+  reduce->add_option("-o,--output", to.output, "For the small model and its report")
+      ->type_name("FOLDER")
+      ->required();
+}
+
 void add_commands(CLI::App& app, Arguments& to) {
   const std::string model = "An ONNX file, or a graph's text form";
   const std::string either = "An ONNX file, a graph's text form, or a .vtm artifact";
@@ -96,6 +137,7 @@ void add_commands(CLI::App& app, Arguments& to) {
 
   const std::string sample = "Sample inputs, for shapes that depend on them";
   add_inputs(tune, to, sample);
+  add_report(tune, to);
   CLI::App* compile = add("compile", "Compile with the best records, else defaults", model);
   add_inputs(compile, to, sample);
   compile->add_option("-o,--output", to.output, "The artifact to write")
@@ -115,6 +157,8 @@ void add_commands(CLI::App& app, Arguments& to) {
 
   add_inputs(add("check", "Check each kernel afresh, then the whole model", either), to,
              "Judge the whole model on these inputs");
+
+  add_diagnosing(app, to, model);
 
   CLI::App* inspect =
       add_command(app, to, "inspect", "Describe a model, an artifact or a record store",
@@ -176,6 +220,9 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     throw InputError("{}; see veritune --help", error.what());
   }
   if (arguments.command.empty()) throw InputError("no command was given\n\n{}", app.help());
+  if (arguments.command == "reduce" && arguments.runners.size() > 1) {
+    throw InputError("reduce takes one --runner");
+  }
   if (arguments.top.value_or(1) < 1) throw InputError("--top must be at least 1");
   if (arguments.resize.value_or(1) < 1) throw InputError("--resize must be at least 1");
   return arguments;

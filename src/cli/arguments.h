@@ -39,6 +39,12 @@ struct Arguments {
   std::optional<uint64_t> seed;
   std::string duration = "1s";
   bool graph = false;
+
+  std::vector<std::string> results;
+  std::vector<std::string> runners;
+  std::string runner_limit;
+  std::optional<int64_t> calls;
+  std::string report;
 };
 
 /// Nothing if the command line asked for help or the version, which has then been printed.

@@ -23,6 +23,8 @@ Report compile_command(const Arguments& arguments);
 Report run_command(const Arguments& arguments);
 Report bench_command(const Arguments& arguments);
 Report check_command(const Arguments& arguments);
+Report diagnose_command(const Arguments& arguments);
+Report reduce_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
 Report devices_command(const Arguments& arguments);
 Report operators_command(const Arguments& arguments);

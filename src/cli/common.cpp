@@ -18,14 +18,32 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 Artifacts artifacts_of(const std::vector<Compiled>& parts) {
   Artifacts artifacts;
   for (const Compiled& part : parts) artifacts.push_back(part.artifact);
   return artifacts;
+}
+
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+}
+
+void require_writable(const Arguments& arguments, const std::string& output,
+                      const std::string& extension, std::string_view signature) {
+  if (output.empty()) return;
+  require_replaceable(output);
+  for (const fs::path& read : files_read(arguments)) {
+    if (resolved(read) == resolved(output)) {
+      throw InputError("the output would replace {}, which this command reads",
+                       quote(read.string()));
+    }
+  }
+  if (!output.ends_with(extension) && fs::exists(output) && !fs::is_empty(output) &&
+      !file_starts_with(output, signature)) {
+    throw InputError("{} exists and is not a {} file; remove it first to replace it", quote(output),
+                     extension);
+  }
 }
 
 void add_dumps(CompileOptions& options, const fs::path& folder) {
@@ -76,27 +94,23 @@ void add_provenance(const std::vector<Compiled>& parts, Report& report) {
 }
 
 void require_output(const Arguments& arguments, const std::string& extension) {
-  if (arguments.output.empty()) return;
-  require_replaceable(arguments.output);
-  const fs::path store = arguments.db.empty() ? default_store_path() : fs::path(arguments.db);
-  const auto resolved = [](const fs::path& path) {
-    std::error_code ignored;
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
-  std::vector<fs::path> files = input_files(arguments);
-  files.insert(files.end(), {arguments.file, store});
-  for (const fs::path& read : files) {
-    if (resolved(read) == resolved(arguments.output)) {
-      throw InputError("the output would replace {}, which this command reads",
-                       quote(read.string()));
-    }
+  require_writable(arguments, arguments.output, extension,
+                   extension == ".vtm" ? Artifact::magic : "PK");
+}
+
+void require_report(const Arguments& arguments) {
+  require_writable(arguments, arguments.report, ".html", "<!doctype html>");
+  if (!arguments.report.empty() && resolved(arguments.report) == resolved(arguments.output)) {
+    throw InputError("--report and --output name the same file");
   }
-  const std::string& output = arguments.output;
-  if (!output.ends_with(extension) && fs::exists(output) && !fs::is_empty(output) &&
-      !file_starts_with(output, extension == ".vtm" ? Artifact::magic : "PK")) {
-    throw InputError("{} exists and is not a {} file; remove it first to replace it", quote(output),
-                     extension);
-  }
+}
+
+void write_report(const Arguments& arguments,
+                  const std::function<std::string(const std::string&)>& make_page, Report& report) {
+  if (arguments.report.empty()) return;
+  replace_file(arguments.report, as_bytes(make_page(fs::path(arguments.file).filename())));
+  report.json["report"] = arguments.report;
+  report.text += fmt::format("wrote {}\n", arguments.report);
 }
 
 void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,

@@ -22,6 +22,13 @@ void add_provenance(const std::vector<Compiled>& parts, Report& report);
 /// archive's signature: it could be the model's external data.
 void require_output(const Arguments& arguments, const std::string& extension);
 
+/// The same for --report.
+void require_report(const Arguments& arguments);
+
+/// If --report was given, writes the page that is made for the model's name.
+void write_report(const Arguments& arguments,
+                  const std::function<std::string(const std::string&)>& make_page, Report& report);
+
 /// Writes the artifact if --output was given, and adds what was compiled to the report.
 void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,
                       Report& report);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "import/test_data.h"
+#include "records/store.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -218,8 +219,18 @@ std::optional<NamedTensors> read_inputs(const Arguments& arguments, const Declar
   return admitted(inputs, std::move(tensors));
 }
 
-std::vector<fs::path> input_files(const Arguments& arguments) {
-  std::vector<fs::path> files;
+std::pair<std::string, fs::path> split_result(const std::string& text) {
+  const std::vector<Source> readings = readings_of(text);
+  const auto labelled = std::find_if(readings.begin() + 1, readings.end(), is_present);
+  if (labelled != readings.end()) return {labelled->name, labelled->path};
+  if (readings.size() == 1 || is_present(readings[0])) return {fs::path(text).stem(), text};
+  return {readings[1].name, readings[1].path};
+}
+
+std::vector<fs::path> files_read(const Arguments& arguments) {
+  std::vector<fs::path> files{arguments.file,
+                              arguments.db.empty() ? default_store_path() : fs::path(arguments.db)};
+  for (const std::string& text : arguments.results) files.push_back(split_result(text).second);
   if (!arguments.labels.empty()) files.emplace_back(arguments.labels);
   for (const std::string& text : arguments.inputs) {
     for (const Source& source : readings_of(text)) {

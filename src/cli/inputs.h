@@ -13,7 +13,10 @@ namespace veritune::cli {
 /// The tensors as a model with these `inputs` takes them. Nothing if --inputs was not given.
 std::optional<NamedTensors> read_inputs(const Arguments& arguments, const Declarations& inputs);
 
-/// Every file that --inputs and --labels may read, whatever the model's inputs are called.
-std::vector<std::filesystem::path> input_files(const Arguments& arguments);
+/// The label and the file of "[LABEL=]FILE". By default the label is the file's stem.
+std::pair<std::string, std::filesystem::path> split_result(const std::string& text);
+
+/// Every file that the command may read, whatever the model's inputs are called.
+std::vector<std::filesystem::path> files_read(const Arguments& arguments);
 
 }  // namespace veritune::cli

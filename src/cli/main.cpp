@@ -6,6 +6,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/interruption.h"
 #include "support/files.h"
 #include "support/log.h"
 
@@ -19,9 +20,10 @@ Report failure(Exit status, const std::string& message) {
 
 Report execute(int count, const char* const* words) {
   const std::map<std::string, Report (*)(const Arguments&)> commands{
-      {"tune", tune_command},       {"compile", compile_command},    {"run", run_command},
-      {"bench", bench_command},     {"check", check_command},        {"inspect", inspect_command},
-      {"devices", devices_command}, {"operators", operators_command}};
+      {"tune", tune_command},          {"compile", compile_command}, {"run", run_command},
+      {"bench", bench_command},        {"check", check_command},     {"inspect", inspect_command},
+      {"diagnose", diagnose_command},  {"reduce", reduce_command},   {"devices", devices_command},
+      {"operators", operators_command}};
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
     if (!arguments) return {nullptr};
@@ -32,6 +34,8 @@ Report execute(int count, const char* const* words) {
     return failure(Exit::bad_input, error.what());
   } catch (const CheckError& error) {
     return failure(Exit::finding, error.what());
+  } catch (const Interrupted& error) {
+    return failure(Exit::interrupted, error.what());
   } catch (const std::bad_alloc&) {
     return failure(Exit::failure, "out of memory");
   } catch (const std::exception& error) {

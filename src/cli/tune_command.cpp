@@ -1,25 +1,15 @@
 #include <unistd.h>
 
-#include <csignal>
-
 #include "cli/common.h"
+#include "cli/interruption.h"
 #include "cli/subject.h"
+#include "report/tuning_page.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "tune/tune.h"
 
 namespace veritune::cli {
 namespace {
-
-volatile std::sig_atomic_t interrupted = 0;
-
-/// The first Ctrl-C ends the run after the trial in progress; a second ends the process.
-void stop_on_interrupt() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, nullptr);
-}
 
 std::string rejections(const TuneProgress& progress) {
   if (progress.rejected.empty()) return "none rejected";
@@ -66,6 +56,7 @@ class ProgressDisplay {
 
 Report tune_command(const Arguments& arguments) {
   require_output(arguments, ".vtm");
+  require_report(arguments);
   TuneOptions tuning{.trials = arguments.trials, .seed = arguments.seed};
   if (!arguments.budget.empty()) tuning.budget = parse_seconds(arguments.budget);
   const ModelSubject subject = read_subject(arguments);
@@ -78,13 +69,15 @@ Report tune_command(const Arguments& arguments) {
   });
   tuning.on_progress = [&](const TuneProgress& progress) {
     display.show(progress);
-    return interrupted == 0;
+    return !was_interrupted();
   };
-  stop_on_interrupt();
+  note_interruptions();
   const CompileOptions options = compile_options(arguments);
-  const auto [progress, compiled, reproducers] = tune(graphs, tuning, options);
+  const Tuned tuned = tune(graphs, tuning, options);
+  const TuneProgress& progress = tuned.progress;
+  const std::optional<Compiled>& compiled = tuned.compiled;
 
-  const bool finished = compiled && interrupted == 0;
+  const bool finished = compiled && !was_interrupted();
   Report report;
   report.json = {{"trials", progress.trials},
                  {"rejected", Json(progress.rejected)},
@@ -105,15 +98,19 @@ Report tune_command(const Arguments& arguments) {
                                progress.initial_latency * 1e3);
     // One graph is all of a model only if no value decides its shapes.
     const bool is_whole = graphs.size() == 1 && !subject.model.import(subject.variants[0]).question;
-    auto session =
-        is_whole ? std::make_unique<Session>(subject.model, options) : subject.compiled(options);
-    if (is_whole) session->adopt(*compiled);
-    finish_compiling(arguments, session->compiled(), report);
+    Compiled whole = *compiled;
+    whole.artifact = labelled(*whole.artifact, {subject.model.inputs(), subject.model.outputs()});
+    finish_compiling(arguments,
+                     is_whole ? std::vector{whole} : subject.compiled(options)->compiled(), report);
   } else {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
-    add_reproducers(reproducers, report);
+    add_reproducers(tuned.reproducers, report);
     report.status = Exit::interrupted;
   }
+  write_report(
+      arguments,
+      [&](const std::string& name) { return report::page_of(tuned, measure_roofs(options), name); },
+      report);
   return report;
 }
 

@@ -34,4 +34,15 @@ std::vector<DeviceSurvey> survey_devices(int threads) {
   return surveys;
 }
 
+Roofs measure_roofs(const CompileOptions& options) {
+  Agent agent(options.threads);
+  if (options.target != "cpu")
+    agent.use(pick_accelerator(agent.list_accelerators(), options.device));
+  const Machine& machine = agent.machine();
+  Checker checker(agent, nullptr, options.time_limit);
+  return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(agent),
+          measure_bandwidth(checker, machine, Roofs::cache_bytes),
+          measure_bandwidth(checker, machine, Roofs::memory_bytes)};
+}
+
 }  // namespace veritune

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/options.h"
 #include "support/machine.h"
 
 namespace veritune {
@@ -20,5 +21,18 @@ struct DeviceSurvey {
 
 /// The processor, and then every OpenCL device.
 std::vector<DeviceSurvey> survey_devices(int threads = 0);
+
+/// What bounds a kernel's speed, as measured. A figure is 0 if that failed.
+struct Roofs {
+  std::string device;
+  double peak = 0;    ///< in float32 operations per second
+  double cache = 0;   ///< in bytes per second, over `cache_bytes`
+  double memory = 0;  ///< the same over `memory_bytes`
+
+  static constexpr int64_t cache_bytes = int64_t{1} << 20;
+  static constexpr int64_t memory_bytes = int64_t{128} << 20;
+};
+
+Roofs measure_roofs(const CompileOptions& options);
 
 }  // namespace veritune

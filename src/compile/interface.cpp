@@ -49,9 +49,14 @@ Declarations restored(const Recorded& list, const std::vector<Signature>& varian
 
 }  // namespace
 
-void record(const Interface& interface, format::ModelT& model) {
+std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
+                                         const std::string& path, const std::string& question) {
+  format::ModelT model = artifact.model();
+  model.path = path;
+  model.question = question;
   model.declared_inputs = recorded(interface.inputs);
   model.declared_outputs = recorded(interface.outputs);
+  return std::make_shared<const Artifact>(model, artifact.weights());
 }
 
 Interface interface_of(const Artifacts& artifacts) {

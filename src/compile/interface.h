@@ -11,8 +11,11 @@ struct Interface {
   Declarations outputs;
 };
 
-/// Keeps what ports cannot say: which of them form a sequence, and which may be left out.
-void record(const Interface& interface, format::ModelT& model);
+/// With what ports cannot say: which of them form a sequence, and which may be left out. A part of
+/// a model also gets the `path` that leads to it, and the `question` that it answers.
+std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
+                                         const std::string& path = "",
+                                         const std::string& question = "");
 
 /// A dimension is open if the variants differ in it.
 Interface interface_of(const Artifacts& artifacts);

@@ -9,6 +9,8 @@
 #include "compile/generate.h"
 #include "graph/builder.h"
 #include "schedule/gpu_cost.h"
+#include "schedule/space.h"
+#include "support/arithmetic.h"
 #include "support/log.h"
 
 namespace veritune {
@@ -64,6 +66,23 @@ Candidate device_yardstick(const Machine& machine, const Accelerator& device, in
 }
 
 }  // namespace
+
+double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes) {
+  constexpr int64_t rows = 4;
+  const int64_t most = machine.accelerator ? machine.accelerator->largest_tensor() : max_elements;
+  const int64_t columns =
+      std::max<int64_t>(std::min(bytes / 4, most) / (rows + 1) / 1024, 1) * 1024;
+  Builder builder;
+  const Value sums =
+      reduce(Function::add, builder.input("terms", {DType::float32, {rows, columns}}), {0});
+  builder.graph.add_output("result", sums.id);
+  const Kernel kernel{builder.graph, {false}, sums.shape()};
+  const Code code = generate(kernel, lower(kernel, Space(kernel, machine).best_guess()), machine);
+  const Race race =
+      checker.run({{make_counting_probe(kernel), code}}, 12, protocol::Purpose::check);
+  return race.verdict.passed() ? real(4 * (rows + 1) * columns) / std::ranges::min(race.seconds[0])
+                               : 0;
+}
 
 Verdict PeakMeter::add_yardstick(Checker& checker, const Accelerator& device, int variant) {
   // It grows until the launch itself is a small part of its time.

@@ -28,4 +28,7 @@ class PeakMeter {
   bool was_asked_ = false;
 };
 
+/// In bytes per second, of a kernel that streams through that many. 0 if it comes out wrong.
+double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes);
+
 }  // namespace veritune

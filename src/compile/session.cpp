@@ -60,7 +60,8 @@ Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(s
 
 void Session::adopt(const Compiled& compiled) {
   const std::scoped_lock lock(mutex_);
-  const Compiled own = labelled(compiled, "", "");
+  Compiled own = compiled;
+  own.artifact = labelled(*compiled.artifact, interface_);
   keep(own, std::make_shared<Module>(own.artifact, workspace_));
 }
 
@@ -93,16 +94,7 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
     Workbench bench(options, weights_);
     compiled = compile_cached(part.graph, bench);
   }
-  return labelled(compiled, is_first ? "" : path, part.question);
-}
-
-Compiled Session::labelled(Compiled compiled, const std::string& path,
-                           const std::string& question) const {
-  format::ModelT model = compiled.artifact->model();
-  model.path = path;
-  model.question = question;
-  record(interface_, model);
-  compiled.artifact = std::make_shared<const Artifact>(model, compiled.artifact->weights());
+  compiled.artifact = labelled(*compiled.artifact, interface_, is_first ? "" : path, part.question);
   return compiled;
 }
 

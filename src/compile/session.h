@@ -80,7 +80,7 @@ class Session {
   void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
   Entry& entry_for(const Progress& progress);
   Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
-  Compiled labelled(Compiled compiled, const std::string& path, const std::string& question) const;
+
   void forget_least_recent();
   void count_run(bool has_compiled);
   const Module* only_variant() const;

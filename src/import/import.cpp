@@ -28,6 +28,7 @@ Model Model::read(const std::filesystem::path& path) {
 
 Model Model::parse(std::string_view content, const std::optional<std::filesystem::path>& path) {
   Model model;
+  model.path_ = path;
   if (is_graph_text(content)) {
     model.text_form_ = std::make_shared<const Graph>(parse_graph(content));
     model.inputs_ = declarations_of(input_signature(*model.text_form_));
@@ -40,13 +41,22 @@ Model Model::parse(std::string_view content, const std::optional<std::filesystem
   return model;
 }
 
+std::string Model::content() const {
+  return text_form_ ? print_graph(*text_form_) : document_->model().SerializeAsString();
+}
+
 Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answers) const {
+  return import(shapes, answers, onnx::Naming::shared);
+}
+
+Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answers,
+                       onnx::Naming naming) const {
   const InputShapes all = with_implied_shapes(inputs_, shapes);
   if (const Declaration* open = first_open_input(inputs_, all)) ask_for_shape(*open);
   if (answers.size() > max_questions) {
     throw UnsupportedError("a run's shapes depend on over {} of its values", max_questions);
   }
-  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers);
+  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers, naming);
 }
 
 Graph Model::graph_for(const InputShapes& shapes) const {
@@ -58,12 +68,22 @@ Graph Model::graph_for(const InputShapes& shapes) const {
 }
 
 Graph Model::graph_for(const NamedTensors& inputs) const {
+  return import_for(inputs, onnx::Naming::shared).graph;
+}
+
+Traced Model::trace(const NamedTensors& inputs) const {
+  return import_for(inputs, onnx::Naming::distinct);
+}
+
+Traced Model::import_for(const NamedTensors& inputs, onnx::Naming naming) const {
+  std::vector<ValueId> questions;
   const InputShapes shapes = shapes_of(inputs);
   std::map<ValueId, Tensor> known;
   for (std::vector<Tensor> answers;;) {
-    Imported imported = import(shapes, answers);
+    Imported imported = import(shapes, answers, naming);
     const Graph& graph = imported.graph;
-    if (!imported.question) return std::move(imported.graph);
+    if (!imported.question) return {std::move(imported.graph), questions};
+    questions.push_back(*imported.question);
     for (const ValueId input : graph.inputs()) known[input] = inputs.at(graph[input].name);
     answers.push_back(reference::evaluate_value(graph, *imported.question, known));
   }

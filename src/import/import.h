@@ -13,13 +13,22 @@ namespace veritune {
 
 namespace onnx {
 class Document;
-}
+
+/// Whether two of a model's tensors may be one value, as an Identity's are.
+enum class Naming : uint8_t { shared, distinct };
+}  // namespace onnx
 
 /// A model's graph, or as much of it as there is before a shape that depends on values.
 struct Imported {
   Graph graph;
   std::optional<ValueId> question = {};  ///< the value that the import needs to go on
   std::vector<ValueId> live = {};        ///< then, values that the rest is known to need
+};
+
+/// A whole graph in which each of the model's tensors is a value of its own, under its own name.
+struct Traced {
+  Graph graph;
+  std::vector<ValueId> questions = {};  ///< the values on which it is specialised
 };
 
 /// An ONNX file or a graph's text form, whose shapes may still be open. Copies share their weights,
@@ -43,8 +52,21 @@ class Model {
 
   /// The whole graph for these very inputs. The reference answers the questions.
   Graph graph_for(const NamedTensors& inputs) const;
+  Traced trace(const NamedTensors& inputs) const;
+
+  /// Null for a graph's text form.
+  const onnx::Document* document() const { return document_.get(); }
+  /// The file that it came from, if any.
+  const std::optional<std::filesystem::path>& path() const { return path_; }
+  /// What such a file would hold, but for external data.
+  std::string content() const;
 
  private:
+  Imported import(const InputShapes& shapes, std::span<const Tensor> answers,
+                  onnx::Naming naming) const;
+  Traced import_for(const NamedTensors& inputs, onnx::Naming naming) const;
+
+  std::optional<std::filesystem::path> path_;
   std::shared_ptr<const onnx::Document> document_;
   std::shared_ptr<const Graph> text_form_;
   Declarations inputs_;

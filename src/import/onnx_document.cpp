@@ -17,6 +17,11 @@ bool is_standard(const std::string& domain) {
 
 }  // namespace
 
+std::string origin_of(const proto::NodeProto& node) {
+  const bool named_by_output = node.name().empty() && !node.output().empty();
+  return node.op_type() + " " + quote(named_by_output ? node.output(0) : node.name());
+}
+
 Declaration declaration_of(const proto::ValueInfoProto& info) {
   Declaration declaration{info.name()};
   const proto::TypeProto* type = &info.type();

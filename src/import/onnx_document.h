@@ -21,6 +21,7 @@ class Document {
  public:
   Document(std::string_view content, std::optional<std::filesystem::path> path);
 
+  const proto::ModelProto& model() const { return *model_; }
   const proto::GraphProto& graph() const { return model_->graph(); }
   int64_t opset() const { return opset_; }
   const Declarations& inputs() const { return inputs_; }
@@ -50,6 +51,9 @@ class Document {
   mutable std::map<const proto::TensorProto*, Tensor> tensors_;
   mutable std::set<std::string> warnings_;
 };
+
+/// How messages name a node, such as `Conv "stem"`.
+std::string origin_of(const proto::NodeProto& node);
 
 Declaration declaration_of(const proto::ValueInfoProto& info);
 

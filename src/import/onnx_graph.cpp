@@ -23,6 +23,7 @@ constexpr int64_t items_per_node = 64;
 struct Import {
   const Document& document;
   Facts facts;
+  Naming naming;
   Builder builder = {};
   int64_t nodes = 0;
   size_t depth = 0;
@@ -93,8 +94,9 @@ class Scope {
       throw InputError("the tensor {} is defined twice", quote(name));
     }
     // A function's own names could be mistaken for the model's, and would displace them.
-    if (const auto* value = std::get_if<Value>(&object);
-        value != nullptr && call_.function == nullptr) {
+    const bool may_name =
+        call_.function == nullptr && (outer_ == nullptr || import_.naming == Naming::shared);
+    if (const auto* value = std::get_if<Value>(&object); value != nullptr && may_name) {
       value->builder->graph.name(value->id, name);
     }
   }
@@ -143,9 +145,7 @@ class Scope {
 
   void add_node(const proto::NodeProto& source) {
     import_.count_nodes(1);
-    const bool named_by_output = source.name().empty() && !source.output().empty();
-    const std::string origin =
-        source.op_type() + " " + quote(named_by_output ? source.output(0) : source.name());
+    const std::string origin = origin_of(source);
     try {
       const NodeDescription description = describe(source, origin);
       import_.builder.origin = origin;
@@ -159,13 +159,26 @@ class Scope {
           throw InputError("it names {} outputs, but has {}", source.output_size(), results.size());
         }
         import_.count_nodes(std::ssize(tensors_in(results[position])) / items_per_node);
-        define(source.output(position), results[position]);
+        define(source.output(position), with_own_value(results[position], origin));
       }
     } catch (const InputError& error) {
       throw InputError("{}: {}", origin, error.what());
     } catch (const UnsupportedError& error) {
       throw UnsupportedError("{}: {}", origin, error.what());
     }
+  }
+
+  /// A copy, if that is wanted and the node has only passed on what another has made.
+  Object with_own_value(const Object& result, const std::string& origin) const {
+    const auto* value = std::get_if<Value>(&result);
+    if (import_.naming == Naming::shared || value == nullptr || outer_ != nullptr ||
+        call_.function != nullptr ||
+        (value->node().name.empty() && value->node().origin == origin &&
+         !value->node().is<Repeat>())) {
+      return result;
+    }
+    import_.builder.origin = origin;
+    return import_.builder.add(Reshape{}, {*value}, value->type());
   }
 
   std::vector<Object> build(const std::string& type, const NodeDescription& description) {
@@ -329,8 +342,8 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
 }  // namespace
 
 Imported import_graph(const Document& document, const InputShapes& shapes,
-                      std::span<const Tensor> answers) {
-  Import import{document, Facts(answers)};
+                      std::span<const Tensor> answers, Naming naming) {
+  Import import{document, Facts(answers), naming};
   const Call outermost{document.opset()};
   Scope scope(import, outermost);
   define_inputs(import, shapes, scope);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 
+#include <array>
 #include "import/onnx_node.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -120,6 +121,12 @@ Tensor convert_tensor(const proto::TensorProto& source, const std::optional<fs::
   } catch (const InputError& error) {
     throw InputError("tensor {}: {}", quote(source.name()), error.what());
   }
+}
+
+int code_of(DType dtype) {
+  // In the order of the enumeration.
+  constexpr std::array codes{9, 3, 5, 6, 7, 2, 4, 12, 13, 10, 1, 11, 16};
+  return codes.at(static_cast<size_t>(dtype));
 }
 
 }  // namespace veritune::onnx

@@ -107,7 +107,7 @@ HazardSource overflow_in(const Evaluated& it) {
   return {"a float overflows",
           flags_where(it.result, had_room, shape,
                       [](double x, double room) { return room != 0 && std::isinf(x); }),
-          true};
+          false, true};
 }
 
 HazardSource duplicates_in(const Evaluated& it, const Scatter& scatter) {
@@ -157,7 +157,8 @@ std::vector<HazardSource> sources_in(const Evaluated& it, const std::optional<Te
          node.applies(Function::exp) || node.applies(Function::rem)
              ? flags_where(it.result, *wide, node.shape(), differ)
              : flags_where(it.result, *wide, node.shape(),
-                           [](double a, double b) { return std::abs(a - b) == 1; })});
+                           [](double a, double b) { return std::abs(a - b) == 1; }),
+         false});
   }
   return sources;
 }

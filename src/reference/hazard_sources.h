@@ -11,7 +11,8 @@ namespace veritune::reference {
 
 struct HazardSource {
   std::string_view what;
-  Tensor flags;  ///< bools, in the result's shape
+  Tensor flags;              ///< bools, in the result's shape
+  bool is_undefined = true;  ///< else rounding decides it
   bool ends_when_finite = false;
 };
 

@@ -61,18 +61,13 @@ Marks carried_through(const Evaluated& it, std::vector<Marks> marks, uint64_t al
   return result;
 }
 
-Shape coordinates_of(int64_t position, const Shape& shape) {
-  Shape coordinates = dense_strides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    coordinates[axis] = position / coordinates[axis] % shape[axis];
-  }
-  return coordinates;
-}
-
 class Tracker {
  public:
-  Tracker(const Graph& model, std::span<const Tensor> inputs) : model_(model) {
-    run_wide(inputs);
+  enum class Kinds : uint8_t { all, undefined };
+
+  Tracker(const Graph& model, std::span<const Tensor> inputs, Kinds kinds)
+      : model_(model), kinds_(kinds) {
+    if (kinds == Kinds::all) run_wide(inputs);
     evaluate(model, inputs, Mode::typed, [&](const Evaluated& it) {
       visit(it);
       return it.result;
@@ -93,31 +88,29 @@ class Tracker {
     return listed;
   }
 
+  NamedTensors output_marks() const {
+    NamedTensors marks;
+    for (const auto& [name, value] : model_.outputs()) {
+      if (const auto found = marks_.find({&model_, value}); found != marks_.end())
+        marks.emplace(name, found->second);
+    }
+    return marks;
+  }
+
  private:
   using Place = std::pair<const Graph*, ValueId>;
 
   static uint64_t bit_of(size_t number) { return uint64_t{1} << (number % 64); }
 
-  /// In float64 a loop may never end, or an index be out of range. It then tells what it has seen.
+  /// If it does not get through, it tells what it has seen.
   void run_wide(std::span<const Tensor> inputs) {
-    int64_t steps_left = 1'000'000;
-    if (graphs_in(model_).size() > 1) {
-      evaluate(model_, inputs, Mode::typed, [&](const Evaluated& it) {
-        steps_left += 2;
-        return it.result;
-      });
-    }
-    try {
-      evaluate(model_, inputs, Mode::wide, [&](const Evaluated& it) {
-        if (&it.graph != &model_ && --steps_left < 0) throw InputError("a loop does not end");
-        if (&it.graph == &model_ && (is_output(it) || rounding_may_decide(model_, it.node()))) {
-          wide_[it.value] = it.result;
-        }
-        return it.result;
-      });
-    } catch (const InputError&) {
-      return;
-    }
+    evaluate_within(
+        step_allowance(model_, inputs), model_, inputs, Mode::wide, [&](const Evaluated& it) {
+          if (&it.graph == &model_ && (is_output(it) || rounding_may_decide(model_, it.node()))) {
+            wide_[it.value] = it.result;
+          }
+          return it.result;
+        });
   }
 
   static bool is_output(const Evaluated& it) {
@@ -167,6 +160,7 @@ class Tracker {
                                 : quote(node.name),
            std::string(source.what),
            coordinates_of(std::ranges::find(flags, true) - flags.begin(), node.shape())});
+      hazards_.back().mark = bit_of(entry->second);
     }
     hazards_[entry->second].count += std::ranges::count(flags, true);
     const uint64_t bit = bit_of(entry->second);
@@ -175,6 +169,14 @@ class Tracker {
                             std::array{source.flags, Tensor::of<uint64_t>({}, {bit}), unmarked({})},
                             marks.shape());
     marks = either(marks, own, marks.shape());
+  }
+
+  void name_tensor(const Evaluated& it, uint64_t marks) {
+    const auto output = std::ranges::find(model_.outputs(), it.value, &Output::value);
+    for (Hazard& hazard : hazards_) {
+      if ((hazard.mark & marks) == 0 || !hazard.tensor.empty()) continue;
+      hazard.tensor = it.node().name.empty() ? output->name : it.node().name;
+    }
   }
 
   void visit(const Evaluated& it) {
@@ -186,6 +188,7 @@ class Tracker {
     const bool compares = rounding_may_decide(it.graph, it.node()) &&
                           (!marks || (union_of(*marks) & ~overflows_) == 0);
     for (const HazardSource& source : sources_in(it, compares ? wide : std::nullopt)) {
+      if (kinds_ == Kinds::undefined && !source.is_undefined) continue;
       if (std::ranges::count(source.flags.elements<bool>(), true) == 0) continue;
       if (!marks) marks = unmarked(shape);
       add(it, source, *marks);
@@ -196,11 +199,13 @@ class Tracker {
     if (!is_output(it) && it.node().name.empty()) return;
     const uint64_t all = union_of(shown(*marks, it.result, is_output(it) ? wide : std::nullopt));
     surfaced_ |= all;
+    if (&it.graph == &model_) name_tensor(it, all);
     if (is_output(it)) leaving_[&it.graph] |= all;
     if (is_output(it) && &it.graph == &model_) in_outputs_[it.value] = all;
   }
 
   const Graph& model_;
+  Kinds kinds_;
   std::map<ValueId, Tensor> wide_;
   std::map<Place, Marks> marks_;
   std::map<const Graph*, uint64_t> leaving_;
@@ -221,7 +226,12 @@ std::string to_string(const Hazard& hazard) {
 }
 
 std::vector<Hazard> find_hazards(const Graph& graph, std::span<const Tensor> inputs) {
-  return Tracker(graph, inputs).hazards();
+  return Tracker(graph, inputs, Tracker::Kinds::all).hazards();
+}
+
+UndefinedTrace trace_undefined(const Graph& graph, std::span<const Tensor> inputs) {
+  const Tracker tracker(graph, inputs, Tracker::Kinds::undefined);
+  return {tracker.hazards(), tracker.output_marks()};
 }
 
 }  // namespace veritune::reference

@@ -16,6 +16,8 @@ struct Hazard {
   Shape element;  ///< the first that it touches, in the node's result
   int64_t count = 0;
   std::vector<std::string> outputs = {};  ///< that it reaches
+  std::string tensor = {};                ///< the first of the model's own that it touches
+  uint64_t mark = 0;                      ///< a bit, which hazards 64 apart share
 };
 
 std::string to_string(const Hazard& hazard);
@@ -23,5 +25,14 @@ std::string to_string(const Hazard& hazard);
 /// Each is carried along with the elements that it touches. One that an operator keeps to itself,
 /// such as an overflow inside a Sigmoid, is not listed.
 std::vector<Hazard> find_hazards(const Graph& graph, std::span<const Tensor> inputs);
+
+struct UndefinedTrace {
+  std::vector<Hazard> hazards;
+  NamedTensors
+      marks;  ///< of the outputs that any reaches: a uint64 of their marks for each element
+};
+
+/// Only the hazards that ONNX leaves open, and none that rounding decides.
+UndefinedTrace trace_undefined(const Graph& graph, std::span<const Tensor> inputs);
 
 }  // namespace veritune::reference

@@ -215,6 +215,29 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
   return results;
 }
 
+int64_t step_allowance(const Graph& graph, std::span<const Tensor> inputs) {
+  int64_t steps = 1'000'000;
+  if (graphs_in(graph).size() == 1) return steps;
+  evaluate(graph, inputs, Mode::typed, [&](const Evaluated& it) {
+    steps += 2;
+    return it.result;
+  });
+  return steps;
+}
+
+std::optional<std::vector<Tensor>> evaluate_within(int64_t most_steps, const Graph& graph,
+                                                   std::span<const Tensor> inputs, Mode mode,
+                                                   const Interception& intercept) {
+  try {
+    return evaluate(graph, inputs, mode, [&](const Evaluated& it) {
+      if (&it.graph != &graph && --most_steps < 0) throw InputError("a loop does not end");
+      return intercept(it);
+    });
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 Tensor evaluate_value(const Graph& graph, ValueId value, const std::map<ValueId, Tensor>& known) {
   return Evaluation(graph, {value}, Mode::typed, nullptr, known).run({}).front();
 }

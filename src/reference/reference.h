@@ -35,6 +35,16 @@ using Interception = std::function<Tensor(const Evaluated&)>;
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
                              const Interception& intercept = nullptr);
 
+/// How many nodes of its loops another run on these inputs may evaluate. It takes a typed run to
+/// tell, if the graph has loops.
+int64_t step_allowance(const Graph& graph, std::span<const Tensor> inputs);
+
+/// For a run that rounds otherwise than the typed one, and so may put an index out of range, or
+/// keep a loop from ending within `most_steps`. It then gives nothing.
+std::optional<std::vector<Tensor>> evaluate_within(int64_t most_steps, const Graph& graph,
+                                                   std::span<const Tensor> inputs, Mode mode,
+                                                   const Interception& intercept);
+
 /// The typed result of one value, which depends on no input but through what is `known`.
 Tensor evaluate_value(const Graph& graph, ValueId value,
                       const std::map<ValueId, Tensor>& known = {});

@@ -24,7 +24,8 @@ class Module::Run {
         work_(module.workspace_->state()),
         lock_(work_.mutex) {}
 
-  void all() {
+  void all(const Watcher* watcher = nullptr) {
+    watcher_ = watcher;
     work_.reserve(module_.model().arena, module_.most_scratch_);
     if (times_ != nullptr) times_->assign(steps_.size(), {});
     if (offload_ != nullptr) offload_->send_inputs(host());
@@ -82,6 +83,7 @@ class Module::Run {
         require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
       } else if (times_ == nullptr) {
         launch(number);
+        if (watcher_ != nullptr) (*watcher_)(number, fetched_operands(number));
       } else {
         const Stopwatch stopwatch;
         launch(number);
@@ -110,13 +112,16 @@ class Module::Run {
     }
     if (!native) return offload_->launch(number);
     // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
-    const std::vector<Stretch>& operands = module_.operands_[number];
+    native->launch(work_.pool, fetched_operands(number).data(), work_.scratch);
+    if (offload_ != nullptr) offload_->send(module_.operands_[number].back(), host());
+  }
+
+  std::span<void*> fetched_operands(size_t number) {
     work_.buffers.clear();
-    for (const Stretch& operand : operands) {
+    for (const Stretch& operand : module_.operands_[number]) {
       work_.buffers.push_back(const_cast<std::byte*>(fetched(operand)));
     }
-    native->launch(work_.pool, work_.buffers.data(), work_.scratch);
-    if (offload_ != nullptr) offload_->send(operands.back(), host());
+    return work_.buffers;
   }
 
   const Module& module_;
@@ -125,6 +130,7 @@ class Module::Run {
   std::span<const Tensor> inputs_;
   std::span<const Tensor> outputs_;
   std::vector<StepTime>* times_;
+  const Watcher* watcher_ = nullptr;
   Workspace::State& work_;
   std::scoped_lock<std::mutex> lock_;
 };
@@ -158,6 +164,12 @@ std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
   for (const Port& port : outputs_) results.emplace_back(port.type);
   Run(*this, inputs, results, times).all();
   return results;
+}
+
+void Module::watch(std::span<const Tensor> inputs, const Watcher& watcher) const {
+  std::vector<Tensor> results;
+  for (const Port& port : outputs_) results.emplace_back(port.type);
+  Run(*this, inputs, results, nullptr).all(&watcher);
 }
 
 NamedTensors Module::run(const NamedTensors& inputs, std::vector<StepTime>* times) const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include <functional>
 #include "runtime/artifact.h"
 #include "runtime/loaded_kernel.h"
 #include "runtime/operands.h"
@@ -47,6 +48,10 @@ class Module {
   /// The same with tensors in the order of the signatures, whose types they have.
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
                                    std::vector<StepTime>* times = nullptr) const;
+
+  /// Sees a step's arguments and then its result, in this process's memory, after each launch.
+  using Watcher = std::function<void(size_t step, std::span<void* const> operands)>;
+  void watch(std::span<const Tensor> inputs, const Watcher& watcher) const;
 
  private:
   class Run;

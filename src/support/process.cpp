@@ -21,7 +21,7 @@
 
 namespace veritune {
 
-Process::Process(const std::vector<std::string>& command) {
+Process::Process(const std::vector<std::string>& command, Errors errors) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw DeviceError("cannot create a socket: {}", last_system_error());
@@ -39,6 +39,9 @@ Process::Process(const std::vector<std::string>& command) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, childs_end.number(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, childs_end.number(), STDOUT_FILENO);
+  if (errors == Errors::captured) {
+    posix_spawn_file_actions_adddup2(&actions, childs_end.number(), STDERR_FILENO);
+  }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
@@ -56,9 +59,17 @@ Process::~Process() {
   stop();
 }
 
+bool Process::has_ended() const {
+  // It is not reaped, so that no other group can take its number.
+  siginfo_t state{};
+  return id_ == 0 || waitid(P_PID, id_, &state, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         state.si_pid != 0;
+}
+
 Process::Ending Process::stop() {
   if (id_ == 0) return {};
-  kill(id_, SIGKILL);
+  kill(-id_, SIGKILL);
+  kill(id_, SIGKILL);  // it may have left its group
   int status = 0;
   while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
   }
@@ -67,7 +78,7 @@ Process::Ending Process::stop() {
     const int signal = WTERMSIG(status);
     return {signal, fmt::format("signal {} ({})", signal, strsignal(signal))};
   }
-  return {0, fmt::format("exit status {}", WEXITSTATUS(status))};
+  return {0, fmt::format("exit status {}", WEXITSTATUS(status)), WEXITSTATUS(status)};
 }
 
 std::filesystem::path own_folder() {

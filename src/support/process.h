@@ -15,7 +15,10 @@ namespace veritune {
 /// own, so that Ctrl-C reaches only its parent, and it ends with this object.
 class Process {
  public:
-  explicit Process(const std::vector<std::string>& command);
+  /// Whether its standard error is ours, or that socket too.
+  enum class Errors : uint8_t { shared, captured };
+
+  explicit Process(const std::vector<std::string>& command, Errors errors = Errors::shared);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
@@ -25,9 +28,12 @@ class Process {
   struct Ending {
     int signal = 0;  ///< 0 if it exited
     std::string description;
+    int status = 0;
   };
 
-  /// Ends the process if it still runs, and says how it ended.
+  bool has_ended() const;
+
+  /// Ends the process and its group if they still run, and says how it ended.
   Ending stop();
 
  private:

@@ -15,4 +15,8 @@ std::string quote(std::string_view text) {
   return quoted + '"';
 }
 
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 }  // namespace veritune

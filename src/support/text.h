@@ -10,6 +10,9 @@ namespace veritune {
 /// In double quotes, with quotes, backslashes and control characters escaped as \xNN.
 std::string quote(std::string_view text);
 
+/// "3 nodes", or "1 node".
+std::string counted(int64_t count, std::string_view noun);
+
 template <class Range, class Show>
 std::string join(const Range& items, std::string_view separator, Show show) {
   std::string text;

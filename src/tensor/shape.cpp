@@ -47,6 +47,14 @@ bool advance(Shape& position, const Shape& shape) {
   return false;
 }
 
+Shape coordinates_of(int64_t position, const Shape& shape) {
+  Shape coordinates = dense_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    coordinates[axis] = position / coordinates[axis] % shape[axis];
+  }
+  return coordinates;
+}
+
 std::string to_string(const Shape& shape) {
   return "[" + join(shape) + "]";
 }

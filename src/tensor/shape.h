@@ -27,6 +27,9 @@ Shape concatenate(Shape first, const Shape& second);
 /// Steps `position` through `shape` in row-major order. False once it has wrapped round to zero.
 bool advance(Shape& position, const Shape& shape);
 
+/// The element at a row-major position.
+Shape coordinates_of(int64_t position, const Shape& shape);
+
 /// Such as "[1, 3, 224, 224]".
 std::string to_string(const Shape& shape);
 

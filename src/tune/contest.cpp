@@ -77,6 +77,10 @@ double Contest::seconds() const {
   return static_cast<double>(uses_) * seconds_of(teams_[leader_]);
 }
 
+int64_t Contest::calls_of(const Task& task) const {
+  return uses_ * std::ranges::count(teams_[leader_], &task);
+}
+
 double Contest::stake_of(const Task& task) const {
   double stake = 0;
   for (size_t team = 0; team < teams_.size(); ++team) {

@@ -23,6 +23,9 @@ class Contest {
   /// What these regions add to the model's time.
   double seconds() const;
 
+  /// How often the model launches a task's kernel in these regions.
+  int64_t calls_of(const Task& task) const;
+
   /// How much the model gains for each second that `task` gains. An alternative that is behind
   /// counts for as much as it is likely to catch up.
   double stake_of(const Task& task) const;

@@ -25,6 +25,8 @@ class Task {
 
   bool has_incumbent() const { return incumbent_.has_value(); }
   Candidate incumbent() const;
+  const Kernel& kernel() const { return kernel_; }
+  std::string schedule_text() const { return incumbent_ ? to_string(incumbent_->schedule) : ""; }
   double seconds() const { return seconds_; }
 
   /// Trials since the last improvement count double, as a sign that little is left to gain.

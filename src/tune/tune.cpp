@@ -68,7 +68,7 @@ class Tuner {
     }
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
-    if (!start_tasks()) return {progress_, std::nullopt, reporter_.folders()};
+    if (!start_tasks()) return outcome(std::nullopt);
     bench_.answer(model_);  // now, so that its time comes out of the budget
     settle();
     progress_.initial_latency = progress_.latency;
@@ -85,7 +85,7 @@ class Tuner {
       next_settling += settling_interval;
       settle();
     }
-    if (stopped_) return {progress_, std::nullopt, reporter_.folders()};
+    if (stopped_) return outcome(std::nullopt);
     if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
       warn(
           fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
@@ -94,10 +94,25 @@ class Tuner {
     const Compiled compiled = compile(model_, bench_, reporter_);
     count_rejections();
     progress_.seconds = stopwatch_.seconds();
-    return {progress_, compiled, compiled.reproducers};
+    return outcome(compiled);
   }
 
  private:
+  Tuned outcome(const std::optional<Compiled>& compiled) {
+    Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
+    if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
+    for (const Task& task : tasks_) {
+      int64_t calls = 0;
+      for (const Contest& contest : contests_) calls += contest.calls_of(task);
+      if (calls == 0 || task.seconds() == 0) continue;
+      const Kernel& kernel = task.kernel();
+      int64_t bytes = kernel.graph[kernel.result()].type.byte_count();
+      for (const auto& [name, type] : input_signature(kernel.graph)) bytes += type.byte_count();
+      tuned.kernels.push_back({describe(kernel), task.schedule_text(), calls, task.seconds(),
+                               operation_count(kernel), bytes});
+    }
+    return tuned;
+  }
   void make_tasks() {
     const DistinctRegions distinct = merge_duplicates(regions_);
     std::map<std::string, Task*> known;
@@ -145,6 +160,9 @@ class Tuner {
   void update_latency() {
     progress_.latency = 0;
     for (const Contest& contest : contests_) progress_.latency += contest.seconds();
+    if (history_.empty() || history_.back().second != progress_.latency) {
+      history_.emplace_back(stopwatch_.seconds(), progress_.latency);
+    }
   }
 
   /// Over time, each task gets trials in proportion to its share of the model's time.
@@ -227,6 +245,7 @@ class Tuner {
   std::deque<Task> tasks_;
   std::vector<Contest> contests_;
   TuneProgress progress_;
+  std::vector<std::pair<double, double>> history_;
   size_t counted_ = 0;
   double reserve_ = 0;
   bool cold_weights_ = false;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compile/compile.h"
+#include "compile/workbench.h"
 
 namespace veritune {
 
@@ -39,10 +40,24 @@ struct TuneOptions {
   std::function<bool(const TuneProgress&)> on_progress;
 };
 
+/// One kind of kernel in the tuned model.
+struct KernelSpeed {
+  std::string description;
+  std::string schedule;
+  int64_t calls = 0;
+  double seconds = 0;  ///< this and the rest are of one call
+  double operations = 0;
+  int64_t bytes = 0;  ///< of its arguments and its result
+};
+
 struct Tuned {
   TuneProgress progress;
   std::optional<Compiled> compiled;  ///< absent if `on_progress` ended the run
   std::vector<std::filesystem::path> reproducers = {};
+  /// The seconds since the start, and the latency, at each of its changes and at the end.
+  std::vector<std::pair<double, double>> history = {};
+  std::vector<KernelSpeed> kernels = {};
+  std::vector<Rejection> rejections = {};
 };
 
 /// Searches for faster schedules, records them, and compiles the model with the best.

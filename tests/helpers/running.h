@@ -5,8 +5,8 @@
 
 #include "compile/compile.h"
 #include "compile/workbench.h"
-#include "helpers/temporary_folder.h"
 #include "support/files.h"
+#include "support/temporary_folder.h"
 
 namespace veritune::testing {
 

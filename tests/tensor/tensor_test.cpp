@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "helpers/models.h"
-#include "helpers/temporary_folder.h"
 #include "support/files.h"
+#include "support/temporary_folder.h"
 #include "tensor/npy.h"
 #include "tensor/npz.h"
 

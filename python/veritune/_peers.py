@@ -1,0 +1,70 @@
+"""Runs a model in ONNX Runtime or OpenVINO: _peers.py NAME MODEL INPUTS.npz OUTPUTS.npz.
+
+It is a process of its own, so that a crash or a hang is a finding and not the end of a diagnosis.
+"""
+
+import importlib.util
+import sys
+import zipfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+NOT_INSTALLED = 69
+
+
+def run_onnxruntime(model: str, inputs: Arrays) -> Arrays:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def run_openvino(model: str, inputs: Arrays) -> Arrays:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it then reports no usage
+    import openvino
+
+    # Where the processor has bfloat16, that is the default.
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    taken = {name for port in compiled.inputs for name in port.get_names()}
+    results = compiled({name: array for name, array in inputs.items() if name in taken})
+    return {name: array for port, array in results.items() for name in port.get_names()}
+
+
+def save(path: str, outputs: dict[str, Any]) -> None:
+    """`numpy.savez` cannot take an array that is called "file", nor a sequence."""
+    arrays = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            arrays |= {f"{name}[{i}]": item for i, item in enumerate(value)}
+        elif value is not None:
+            arrays[name] = value
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def main(name: str, model: str, inputs: str, outputs: str) -> int:
+    if importlib.util.find_spec(name) is None:
+        print(f"the runner {name} needs its package: pip install {name}", file=sys.stderr)
+        return NOT_INSTALLED
+    run = {"onnxruntime": run_onnxruntime, "openvino": run_openvino}[name]
+    try:
+        results = run(model, dict(np.load(inputs)))
+    except Exception as error:  # the runtimes' errors share no base class
+        print(" ".join(str(error).split())[-380:], file=sys.stderr)
+        return 1
+    save(outputs, results)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,27 @@
+#include "cli/commands.h"
+#include "cli/common.h"
+#include "cli/interruption.h"
+#include "cli/suspects.h"
+#include "report/diagnosis.h"
+
+namespace veritune::cli {
+
+Report diagnose_command(const Arguments& arguments) {
+  if (arguments.results.empty() && arguments.runners.empty()) {
+    throw InputError("there is nothing to judge; give --result LABEL=FILE.npz or --runner");
+  }
+  require_report(arguments);
+  const auto [model, inputs] = read_model_and_inputs(arguments);
+  const std::vector<diagnose::Suspect> suspects = read_suspects(arguments, model);
+  // A runner and its files must not outlive us.
+  if (!arguments.runners.empty()) note_interruptions();
+  const diagnose::Diagnosis diagnosis =
+      diagnose::diagnose(model, inputs, suspects, stop_if_interrupted);
+  Report report{report::json_of(diagnosis), report::text_of(diagnosis),
+                diagnosis.is_all_correct() ? Exit::fine : Exit::finding};
+  write_report(
+      arguments, [&](const std::string& name) { return report::page_of(diagnosis, name); }, report);
+  return report;
+}
+
+}  // namespace veritune::cli

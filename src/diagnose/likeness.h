@@ -1,0 +1,25 @@
+// Size alone cannot tell a narrower mantissa from a fault, but direction can.
+#pragma once
+
+#include "diagnose/band.h"
+
+namespace veritune::diagnose {
+
+/// How a result's error compares with that of a run with a suspected cause.
+struct Likeness {
+  enum class Grade : uint8_t {
+    unlike,
+    possible,  ///< the size fits, and the elements are too few to show a direction
+    alike,
+  };
+
+  Grade grade = Grade::unlike;
+  double cosine = 0;
+  double ratio = 0;  ///< of the result's error to the run's
+  /// Whether they are alike in their NaNs and infinities, which says more than a direction.
+  bool shares_non_finite = false;
+};
+
+Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated);
+
+}  // namespace veritune::diagnose

@@ -1,0 +1,50 @@
+// The runtimes under suspicion, as something that can be given a model.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "compile/options.h"
+#include "diagnose/judgement.h"
+#include "import/import.h"
+
+namespace veritune::diagnose {
+
+/// A run that gave no result.
+struct Failure {
+  Verdict verdict;  ///< a crash or a time-out
+  std::string detail;
+  std::string last_words = {};  ///< what it printed last
+};
+
+using Outcome = std::variant<NamedTensors, Failure>;
+
+struct Runner {
+  std::function<Outcome(const Model&, const NamedTensors& inputs)> run;
+  std::string description = {};
+  bool takes_any_model = true;             ///< else it has its own copy, which cannot be cut
+  std::optional<CompileOptions> own = {};  ///< if it is Veritune
+};
+
+struct RunnerOptions {
+  CompileOptions compile = {};  ///< for Veritune's own targets
+  double time_limit = 300;      ///< for a command, in seconds
+  /// The interpreter that has the package, for ONNX Runtime and OpenVINO.
+  std::string python = "python3";
+  /// Called often while a command runs. It throws to stop the work.
+  std::function<void()> checkpoint = [] {};
+};
+
+/// From "cpu", "opencl", "onnxruntime" or "openvino"; or from a command, which is split into words
+/// as a shell would, but is given to none. In each word, {model}, {inputs} and {outputs} become
+/// paths.
+Runner runner_for(const std::string& text, const RunnerOptions& options);
+
+/// Calls `use` with the model's own file, or else a temporary one.
+Outcome with_model_file(const Model& model,
+                        const std::function<Outcome(const std::filesystem::path&)>& use);
+
+/// Gives arrays that were saved with no names, as arr_0 and so on, those of the outputs.
+NamedTensors named_as_outputs(NamedTensors result, const Signature& outputs);
+
+}  // namespace veritune::diagnose

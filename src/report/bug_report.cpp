@@ -1,0 +1,130 @@
+#include "report/bug_report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "report/diagnosis.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "support/version.h"
+#include "tensor/npz.h"
+
+namespace veritune::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view report_heading = "# A reduced ONNX model";
+
+/// An indented block, in which Markdown gives no character a meaning.
+std::string verbatim(std::string_view text) {
+  std::string block;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    block += fmt::format("    {}\n", line);
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return block;
+}
+
+std::string listing_of(std::string_view role, const NamedTensors& tensors) {
+  constexpr int64_t most_shown = 12;
+  std::string lines;
+  for (const auto& [name, tensor] : tensors) {
+    std::vector<std::string> shown;
+    while (std::ssize(shown) < std::min(tensor.size(), most_shown)) {
+      shown.push_back(to_string(tensor.element(std::ssize(shown))));
+    }
+    lines += fmt::format("{:<8} {} {}: {}{}\n", role, quote(name), to_string(tensor.type()),
+                         join(shown, " "), tensor.size() > most_shown ? " ..." : "");
+  }
+  return lines;
+}
+
+std::string markdown_of(const diagnose::Reduction& reduction) {
+  const auto& [judgement, actual, expected] = reduction.sighting;
+  const diagnose::Excerpt& excerpt = reduction.excerpt;
+  std::string finding = fmt::format("{}: {}\n", name_of(judgement.verdict), judgement.summary);
+  for (const std::string& sentence : judgement.evidence) finding += sentence + "\n";
+  if (!reduction.runner.empty()) finding += "The runner: " + reduction.runner + "\n";
+  std::string nodes;
+  for (const diagnose::Step& step : excerpt.steps) nodes += text_of(step) + "\n";
+  return fmt::format(
+      "{}\n\n{}\n## The model\n\nOpset {}, with {}.\n\n{}\n## The data\n\n{}\n"
+      "## To reproduce it\n\nRun `model.onnx` on `inputs.npz`, and compare the outputs with "
+      "`expected.npz`.{}\n\n"
+      "Veritune {} reduced it from {} in {}{}.\n",
+      report_heading, verbatim(finding), excerpt.opset(), text_of(measure(excerpt)),
+      verbatim(nodes),
+      verbatim(listing_of("input", excerpt.inputs) + listing_of("weight", excerpt.weights) +
+               listing_of("expected", expected) + listing_of("actual", actual)),
+      reduction.runner.empty()
+          ? ""
+          : fmt::format("\nThose come from a float64 reference.{}",
+                        actual.empty() ? "" : " `actual.npz` holds what the runtime gave."),
+      version, text_of(reduction.original), counted(reduction.calls, "run"),
+      reduction.is_complete ? "" : ", and stopped before it was done");
+}
+
+nlohmann::ordered_json json_of(const diagnose::Size& size) {
+  return {{"nodes", size.nodes},
+          {"input_elements", size.input_elements},
+          {"weight_elements", size.weight_elements}};
+}
+
+}  // namespace
+
+void require_reduction_folder(const fs::path& folder, const std::vector<fs::path>& read) {
+  std::error_code ignored;
+  const fs::path report = folder / "report.md";
+  const bool is_ours =
+      fs::is_regular_file(report, ignored) && file_starts_with(report, report_heading);
+  for (const char* name : {"model.onnx", "inputs.npz", "expected.npz", "actual.npz", "report.md"}) {
+    const fs::path file = folder / name;
+    if (!fs::exists(file, ignored)) continue;
+    if (std::ranges::any_of(
+            read, [&](const fs::path& it) { return fs::equivalent(it, file, ignored); })) {
+      throw InputError("the reduction would replace {}, which it reads", quote(file.string()));
+    }
+    if (!is_ours) {
+      throw InputError("{} exists and is from no earlier reduction; name another folder",
+                       quote(file.string()));
+    }
+  }
+  fs::path nearest = fs::absolute(folder);
+  while (!fs::exists(nearest, ignored) && nearest.has_relative_path())
+    nearest = nearest.parent_path();
+  if (!fs::is_directory(nearest, ignored))
+    throw InputError("{} is not a folder", quote(nearest.string()));
+  require_replaceable(nearest / "report.md");
+}
+
+void write_reduction(const fs::path& folder, const diagnose::Reduction& reduction) {
+  create_folder(folder);
+  // First, since it marks the folder as one that may be written again.
+  replace_file(folder / "report.md", as_bytes(markdown_of(reduction)));
+  replace_file(folder / "model.onnx", as_bytes(reduction.excerpt.model().content()));
+  write_npz(folder / "inputs.npz", reduction.excerpt.inputs);
+  write_npz(folder / "expected.npz", reduction.sighting.expected);
+  if (std::error_code ignored; reduction.sighting.actual.empty()) {
+    fs::remove(folder / "actual.npz", ignored);
+  } else {
+    write_npz(folder / "actual.npz", reduction.sighting.actual);
+  }
+}
+
+std::string text_of(const diagnose::Size& size) {
+  return fmt::format("{}, {} and {}", counted(size.nodes, "node"),
+                     counted(size.input_elements, "input element"),
+                     counted(size.weight_elements, "weight"));
+}
+
+nlohmann::ordered_json json_of(const diagnose::Reduction& reduction) {
+  nlohmann::ordered_json json = json_of(measure(reduction.excerpt));
+  json.update({{"original", json_of(reduction.original)},
+               {"calls", reduction.calls},
+               {"complete", reduction.is_complete},
+               {"finding", json_of(reduction.sighting.judgement)}});
+  return json;
+}
+
+}  // namespace veritune::report
