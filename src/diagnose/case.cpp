@@ -129,8 +129,7 @@ void Case::excuse_shapes(Judgement& judgement) const {
   judgement.summary = fmt::format("a near-tie in {} decides its shape", *node);
   judgement.evidence.emplace_back(
       "The evidence is thin: the reference's shapes change within the noise too, but elements "
-      "cannot "
-      "be compared across shapes.");
+      "cannot be compared across shapes.");
   judgement.next_step = fmt::format("Compare the values that go into {}.", *node);
 }
 

@@ -4,15 +4,13 @@
 
 #include "diagnose/blame.h"
 #include "diagnose/case.h"
-#include "diagnose/judge.h"
-#include "diagnose/shrink.h"
+#include "diagnose/locate.h"
+#include "diagnose/pursuit.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace veritune::diagnose {
 namespace {
-
-constexpr int64_t most_locating_calls = 40;
 
 std::string some_of(std::vector<std::string> names) {
   constexpr size_t most = 5;
@@ -38,62 +36,6 @@ void require_outputs(const std::string& label, const NamedTensors& result, const
   if (!unknown.empty()) {
     warn(fmt::format("the result {} holds {}, which the model does not have; it is not judged",
                      quote(label), some_of(unknown)));
-  }
-}
-
-void add_location(const Pursuit& pursuit, const Excerpt& whole, Judgement& judgement) {
-  const Excerpt& part = pursuit.best();
-  const Judgement& local = pursuit.sighting().judgement;
-  for (const Step& step : whole.steps) {
-    const auto found =
-        std::ranges::find_first_of(pursuit.readings(), step.writes, {}, &Reading::tensor);
-    if (found != pursuit.readings().end()) judgement.layers.push_back(*found);
-  }
-  if (part.steps.size() == whole.steps.size() && part.steps.size() > 3) {
-    judgement.evidence.push_back(
-        fmt::format("None of {} parts of the model shows it.", pursuit.calls()));
-    return;
-  }
-  std::vector<std::string> nodes;
-  for (const Step& step : part.steps) nodes.push_back(step.label);
-  const Reading* bad = local.first_bad_output();
-  judgement.tensor = bad != nullptr ? bad->tensor : part.outputs.front();
-  judgement.faulty_nodes = nodes;
-  judgement.evidence.push_back(fmt::format(
-      "Cutting the model, in {} of the runner, leaves {}{}.", counted(pursuit.calls(), "more run"),
-      join(nodes.size() <= 8 ? nodes : std::vector{span_of(nodes)}, " + "),
-      nodes.size() == 1 || pursuit.is_spent()
-          ? ""
-          : "; it needs them together, as a fault in a fusion does"));
-  if (bad == nullptr) return;
-  judgement.summary = fmt::format("{} computes {} wrongly", span_of(nodes), quote(bad->tensor));
-  judgement.evidence.push_back(statement_of(*bad, true));
-  judgement.next_step = "`veritune reduce` with this runner shrinks the model to a bug report.";
-  judgement.mapped_tensor = local.mapped_tensor;
-  judgement.maps = local.maps;
-}
-
-void locate(const Model& model, const NamedTensors& inputs, const Runner& runner,
-            const std::function<void()>& checkpoint, Judgement& judgement) {
-  try {
-    const Excerpt whole = whole_of(model, inputs);
-    Pursuit pursuit(whole, {judgement}, observer_of(runner), most_locating_calls);
-    pursuit.before_call = checkpoint;
-    shrink_nodes(pursuit);
-    // A runner that cannot start fails on any model.
-    const Excerpt& part = pursuit.best();
-    if (judgement.verdict == Verdict::crash && pursuit.calls() > 0 &&
-        !pursuit.has_seen_a_result()) {
-      judgement.evidence.push_back(
-          fmt::format("It fails on each of {} of the model too, down to {}.",
-                      counted(pursuit.calls(), "part"), part.steps.back().label));
-    } else {
-      add_location(pursuit, whole, judgement);
-    }
-  } catch (const InputError& error) {
-    judgement.evidence.push_back(fmt::format("It is not located: {}.", error.what()));
-  } catch (const UnsupportedError& error) {
-    judgement.evidence.push_back(fmt::format("It is not located: {}.", error.what()));
   }
 }
 

@@ -122,18 +122,14 @@ class Judge {
     take(by_other_inputs(oracle_, strays_, outputs));
   }
 
-  /// The cheapest and the likeliest causes come first.
+  /// The causes that must match closely come before the one that is told by statistics.
   void explain() {
     take(by_inputs_held());
     if (!strays_.empty()) take(by_undefined_behavior(oracle_, strays_));
     for (const auto& [output, actual] : strays_) departing_[output] = actual;
-    const bool is_gross = std::ranges::any_of(
-        strays_, [&](const auto& stray) { return readings_[stray.first].error > 0.1; });
     if (!strays_.empty()) take(by_near_ties(oracle_, strays_));
-    if (is_gross) try_other_inputs();
-    const Explanation precision = strays_.empty() ? Explanation() : by_precision(oracle_, strays_);
-    if (!is_gross && precision.finding.verdict != Verdict::reduced_precision) try_other_inputs();
-    if (!strays_.empty()) take(precision);
+    try_other_inputs();
+    if (!strays_.empty()) take(by_precision(oracle_, strays_));
   }
 
   void accuse() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/cosines.h"
 #include "reference/elementwise.h"
 
 namespace veritune::diagnose {
@@ -11,15 +12,16 @@ namespace {
 using Grade = Likeness::Grade;
 
 /// The true precision gives 0.7 or more, since the roundings of activations drift apart with depth.
-/// Another precision, or a fault, gives under 0.3.
 constexpr double least_cosine = 0.55;
 constexpr double usual_cosine = 0.7;
 constexpr double widest_ratio = 4;
 /// With fewer elements than this, the true precision may miss that cosine by chance.
 constexpr double ample_elements = 64;
 
+using Errors = std::vector<double>;
+
 /// Makes the errors of a Softmax relative, lest its few large elements be all that counts.
-void weigh(const Band& band, std::vector<double>& first, std::vector<double>& second) {
+void weigh(const Band& band, std::vector<Errors>& all) {
   const Tensor values = reference::cast(band.right(), DType::float64);
   const std::span<double> right = values.elements<double>();
   std::vector<double> sizes;
@@ -32,9 +34,43 @@ void weigh(const Band& band, std::vector<double>& first, std::vector<double>& se
   for (size_t i = 0; i < right.size(); ++i) {
     const double size = std::max(std::isfinite(right[i]) ? std::abs(right[i]) : 0,
                                  std::max(*middle, band.tolerance(right[i])));
-    first[i] /= size;
-    second[i] /= size;
+    for (Errors& errors : all) errors[i] = std::isinf(errors[i]) ? 0 : errors[i] / size;
   }
+}
+
+/// How well two errors agree, and among how many independent directions.
+struct Agreement {
+  double cosine;
+  double directions;
+
+  /// That an unrelated error points as well.
+  double chance() const {
+    return std::pow(std::max(1 - cosine * cosine, 1e-4), std::max(directions - 1, 0.0) / 2);
+  }
+};
+
+/// Of the first two, once the others are projected out. The first one's agreements with those are
+/// pure chance, and so tell the number of directions. If they are few, the others' own count too.
+Agreement agreement_beyond_controls(const std::vector<Errors>& all, double elements) {
+  const Cosines cosines(all);
+  const auto beyond_the_rest = [&](size_t first, size_t second) {
+    std::vector<size_t> rest;
+    for (size_t i = 1; i < all.size(); ++i) {
+      if (i != first && i != second) rest.push_back(i);
+    }
+    return cosines.between(first, second, rest);
+  };
+  constexpr double enough_pairs = 12;
+  double squares = 0;
+  double pairs = 0;
+  for (size_t first = 0; first < all.size() && pairs < enough_pairs; ++first) {
+    for (size_t second = std::max<size_t>(first + 1, 2); second < all.size(); ++second) {
+      squares += std::pow(beyond_the_rest(first, second), 2);
+      ++pairs;
+    }
+  }
+  return {beyond_the_rest(0, 1),
+          std::min(elements - static_cast<double>(all.size() - 2), pairs / squares)};
 }
 
 /// Elements that only one of them has lost count for nothing afterwards.
@@ -78,9 +114,10 @@ Likeness likeness_of_integers(const std::vector<double>& own, const std::vector<
 
 }  // namespace
 
-Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated) {
-  std::vector<double> own = band.errors(actual);
-  std::vector<double> other = band.errors(simulated);
+Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated,
+                     std::span<const Tensor> controls) {
+  Errors own = band.errors(actual);
+  Errors other = band.errors(simulated);
   if (!is_float(band.dtype())) return likeness_of_integers(own, other);
   const Grade non_finite = compare_non_finite(own, other);
   if (non_finite == Grade::unlike) return {};
@@ -90,32 +127,41 @@ Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simul
     return {rest_fits ? Grade::alike : Grade::unlike, 1, 1, true};
   }
   if (norm_of(other) == 0) return {};
-  std::vector<double> rests(own.size());
+  Errors rests(own.size());
   std::ranges::transform(own, other, rests.begin(), std::minus());
   const double closeness = (norm_of(rests) + allowance) / norm_of(other);
+  const Distance simulated_distance = band.distance(other);
+  const double excess = band.distance(own).severity / simulated_distance.severity;
 
-  weigh(band, own, other);
-  const double own_norm = norm_of(own);
-  const double other_norm = norm_of(other);
-  Likeness likeness{.ratio = own_norm / other_norm};
-  for (size_t i = 0; i < own.size(); ++i) {
-    likeness.cosine += (own[i] / own_norm) * (other[i] / other_norm);
-  }
+  std::vector all{std::move(own), std::move(other)};
+  for (const Tensor& control : controls) all.push_back(band.errors(control));
+  weigh(band, all);
+  Likeness likeness{.cosine = Cosines(std::span(all).first(2)).between(0, 1),
+                    .ratio = norm_of(all[0]) / norm_of(all[1])};
   // Normal errors share their energy as a third as many equal ones do.
-  const auto moved = std::ranges::count_if(other, [](double error) { return error != 0; });
-  const double elements = std::min(3 * participation_of(other), static_cast<double>(moved));
+  const auto moved = std::ranges::count_if(all[1], [](double error) { return error != 0; });
+  const double elements = std::min(3 * participation_of(all[1]), static_cast<double>(moved));
   const double widest = widest_ratio * (1 + 1 / elements);
   // A fault in a few elements hides in the norm, but not in the peak.
-  if (likeness.ratio > widest || peak_of(own) > 2 * widest * peak_of(other)) return likeness;
+  if (likeness.ratio > widest ||
+      std::max(peak_of(all[0]) / peak_of(all[1]), excess / 2) > 2 * widest) {
+    return likeness;
+  }
+  // All that lose the whole result point the same way, back to zero.
+  if (simulated_distance.error > 0.5 && closeness > 0.25) return likeness;
 
-  // The chances that an unrelated error of this size points that well, and lies that near.
-  const double points =
-      std::pow(std::max(1 - likeness.cosine * likeness.cosine, 1e-4), (elements - 1) / 2);
-  const bool is_significant = points < 1e-3 || std::pow(closeness, elements) < 1e-4;
-  if (likeness.cosine >= least_cosine && likeness.ratio * widest >= 1 && is_significant) {
+  all.resize(std::min(all.size(), 2 + static_cast<size_t>(elements / 3)));
+  const bool has_controls = all.size() > 3;
+  const Agreement agreement = has_controls ? agreement_beyond_controls(all, elements)
+                                           : Agreement{likeness.cosine, elements};
+  // A few elements have no direction to speak of, but can still lie too near for chance.
+  const bool is_significant =
+      agreement.chance() < 1e-5 || (!has_controls && std::pow(closeness, elements) < 1e-5);
+  if (std::min(likeness.cosine, agreement.cosine) >= least_cosine && likeness.ratio * widest >= 1 &&
+      is_significant) {
     likeness.grade = Grade::alike;
-  } else if (elements < ample_elements &&
-             likeness.cosine >= usual_cosine * (1 - 2.5 / std::sqrt(elements))) {
+  } else if (agreement.directions < ample_elements &&
+             agreement.cosine >= usual_cosine * (1 - 2.5 / std::sqrt(agreement.directions))) {
     likeness.grade = Grade::possible;
   }
   return likeness;

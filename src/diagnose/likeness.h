@@ -20,6 +20,10 @@ struct Likeness {
   bool shares_non_finite = false;
 };
 
-Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated);
+/// A model can funnel any disturbance into a few directions, where a fault then points as a
+/// precision does. `controls` are runs like the simulated one but independent of it. With them,
+/// only what they leave of both errors counts.
+Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated,
+                     std::span<const Tensor> controls = {});
 
 }  // namespace veritune::diagnose

@@ -181,7 +181,11 @@ Explanation by_other_inputs(Oracle& oracle, const Strays& strays, const Run& res
   const Mistakes mistakes(oracle);
   const std::span<const Mistake> all = mistakes.list();
   const size_t at_once = available_processors();
-  for (size_t first = 0; first < all.size(); first += at_once) {
+  const Mistake* best = nullptr;
+  double least = 1;
+  // A faint input gives nearly the answer to zeros, so only a match within rounding ends the
+  // search.
+  for (size_t first = 0; first < all.size() && least > 1e-4; first += at_once) {
     std::vector<Experiment> experiments;
     for (const Mistake& mistake : all.subspan(first, std::min(at_once, all.size() - first))) {
       experiments.push_back(
@@ -190,14 +194,16 @@ Explanation by_other_inputs(Oracle& oracle, const Strays& strays, const Run& res
     const std::vector<std::optional<Run>> answers = oracle.results_of(experiments);
     for (size_t i = 0; i < answers.size(); ++i) {
       const std::optional<Run>& answer = answers[i];
-      const auto share = answer ? unexplained_share(oracle, result, *answer) : std::nullopt;
-      if (!share) continue;
-      Explanation explanation{finding_of(all[first + i], *share, result)};
-      for (const auto& [output, actual] : strays) explanation.explained.insert(output);
-      return explanation;
+      const double share = answer ? unexplained_share(oracle, result, *answer).value_or(1) : 1;
+      if (share >= least) continue;
+      least = share;
+      best = &all[first + i];
     }
   }
-  return {};
+  if (best == nullptr) return {};
+  Explanation explanation{finding_of(*best, least, result)};
+  for (const auto& [output, actual] : strays) explanation.explained.insert(output);
+  return explanation;
 }
 
 }  // namespace veritune::diagnose

@@ -51,7 +51,8 @@ Graph copy_operands(const Graph& graph) {
 bool is_in_scope(const Node& node, Scope scope) {
   const bool is_operand = node.origin.starts_with("operand of ");
   switch (scope) {
-    case Scope::convolutions: return node.origin == into_convolution;
+    case Scope::dense_convolutions: return node.origin == into_convolution;
+    case Scope::convolutions: return is_operand && node.origin != into_product;
     case Scope::products: return node.origin == into_product;
     case Scope::tensors: return is_operand || !node.name.empty();
     case Scope::subnormals: return true;
@@ -65,15 +66,17 @@ Tensor lowered(const reference::Evaluated& it, const Precision& precision) {
                                                              : std::numeric_limits<double>::min();
     return mapped(it.result, [=](double x) { return std::abs(x) < least ? 0 : x; });
   }
+  const double grid = precision.grid;
   if (precision.cause == "fp16") {
     // Converters clamp the constants, among which are the masks.
     const double most =
         it.graph.is_constant(it.value) ? largest_float16 : std::numeric_limits<double>::infinity();
-    return mapped(it.result,
-                  [=](double x) { return stored_as(DType::float16, std::clamp(x, -most, most)); });
+    return mapped(it.result, [=](double x) {
+      return stored_as(DType::float16, grid * std::clamp(x, -most, most)) / grid;
+    });
   }
-  return mapped(it.result, [bits = precision.bits, truncates = precision.truncates](double x) {
-    return with_mantissa(x, bits, truncates);
+  return mapped(it.result, [=, bits = precision.bits, truncates = precision.truncates](double x) {
+    return with_mantissa(grid * x, bits, truncates) / grid;
   });
 }
 
@@ -81,7 +84,9 @@ Tensor lowered(const reference::Evaluated& it, const Precision& precision) {
 
 std::string Precision::description() const {
   if (scope == Scope::subnormals) return "subnormals flushed to zero";
-  constexpr std::array subjects{"the operands of its products", "the operands of its convolutions",
+  constexpr std::array subjects{"the operands of its products",
+                                "the operands of its dense convolutions",
+                                "the operands of its convolutions",
                                 "the operands of its matrix products",
                                 "BatchNorm folded, and the operands of its products",
                                 "every tensor"};
@@ -111,7 +116,8 @@ std::vector<Precision> precisions_for(const Oracle& oracle) {
   add(true, Scope::tensors);
   add(!kinds.empty(), Scope::operands, true);
   add(!kinds.empty() && has_batch_norm, Scope::folded);
-  add(kinds.size() > 1 && kinds.contains(into_convolution), Scope::convolutions);
+  add(kinds.size() > 1 && kinds.contains(into_convolution), Scope::dense_convolutions);
+  add(kinds.contains(into_depthwise) && kinds.contains(into_product), Scope::convolutions);
   add(kinds.size() > 1 && kinds.contains(into_product), Scope::products);
   if (has_float64) all.push_back({"float32", 23, Scope::tensors});
   all.push_back({"flushed-subnormals", 0, Scope::subnormals});
@@ -119,7 +125,7 @@ std::vector<Precision> precisions_for(const Oracle& oracle) {
 }
 
 Experiment experiment_with(const Precision& precision, const Oracle& oracle) {
-  return {precision.description(), [precision, &oracle] {
+  return {fmt::format("{} {}", precision.description(), precision.grid), [precision, &oracle] {
             Graph graph = oracle.widened().graph();
             if (precision.scope == Scope::folded) {
               for (const auto pass : {fold_constants, simplify, fold_scales, fold_constants}) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "diagnose/causes.h"
 #include "diagnose/likeness.h"
@@ -31,11 +32,41 @@ struct Fit {
   }
 };
 
-Fit fit_of(const Precision& precision, const Run& run, const Oracle& oracle, const Strays& strays) {
+std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
+  std::vector<Experiment> experiments;
+  for (int i = 1; i <= (oracle.is_cheap() ? 20 : 4); ++i) {
+    Precision control = precision;
+    control.grid = std::exp2(-i / 21.0);
+    experiments.push_back(experiment_with(control, oracle));
+  }
+  std::vector<Run> runs;
+  for (const std::optional<Run>& run : oracle.results_of(experiments)) {
+    if (run) runs.push_back(*run);
+  }
+  return runs;
+}
+
+Fit fit_of(const Precision& precision, const Run& run, Oracle& oracle, const Strays& strays) {
   Fit fit{precision};
   for (const auto& [output, actual] : strays) {
     fit.strays[output] = likeness_of(oracle.band(output), actual, run[output]);
     fit.errors[output] = oracle.band(output).distance(run[output]).error;
+  }
+  const Likeness best = fit.best();
+  if (best.grade != Likeness::Grade::alike || best.cosine > 0.9999) return fit;
+  if (precision.scope == Precision::Scope::subnormals) {
+    // Nothing about it is left to chance, so it has to match.
+    for (auto& [output, likeness] : fit.strays) {
+      if (likeness.cosine < 0.95) likeness.grade = Likeness::Grade::unlike;
+    }
+    return fit;
+  }
+  const std::vector<Run> controls = controls_for(precision, oracle);
+  for (auto& [output, likeness] : fit.strays) {
+    if (likeness.grade != Likeness::Grade::alike) continue;
+    Run others;
+    for (const Run& control : controls) others.push_back(control[output]);
+    likeness = likeness_of(oracle.band(output), strays.at(output), run[output], others);
   }
   return fit;
 }
@@ -47,6 +78,7 @@ bool is_worth_a_run(const Precision& precision, const std::vector<Fit>& fits) {
       std::ranges::find(fits, precision.bits, [](const Fit& fit) { return fit.precision.bits; });
   if (first == fits.end() || precision.cause == "fp16") return true;
   const bool is_partial = precision.scope == Precision::Scope::convolutions ||
+                          precision.scope == Precision::Scope::dense_convolutions ||
                           precision.scope == Precision::Scope::products;
   return std::ranges::any_of(first->strays, [&](const auto& it) {
     const double ratio = it.second.ratio;
@@ -80,9 +112,8 @@ std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
 
 std::string advice_on(std::string_view cause) {
   if (cause == "tf32") {
-    return "The runtime is not broken: NVIDIA GPUs since Ampere use TF32 by default, and float16 "
-           "has "
-           "the same mantissa. In PyTorch, set torch.backends.cudnn.allow_tf32 and "
+    return "The runtime is not broken: NVIDIA GPUs since Ampere use TF32 by default. In PyTorch, "
+           "set torch.backends.cudnn.allow_tf32 and "
            "torch.backends.cuda.matmul.allow_tf32 to False. In ONNX Runtime, give "
            "CUDAExecutionProvider the option use_tf32=0. NVIDIA_TF32_OVERRIDE=0 in the environment "
            "turns it off for cuBLAS and cuDNN everywhere.";
@@ -93,8 +124,7 @@ std::string advice_on(std::string_view cause) {
   }
   if (cause == "float32") return "Use a device or a setting that computes float64 as float64.";
   return "Ask the runtime for float32: leave torch.autocast, set INFERENCE_PRECISION_HINT to f32 "
-         "in "
-         "OpenVINO, or build without the FP16 and BF16 flags in TensorRT.";
+         "in OpenVINO, or build without the FP16 and BF16 flags in TensorRT.";
 }
 
 std::string comparison_with(const Fit& fit, const Oracle& oracle) {
@@ -169,6 +199,10 @@ Explanation by_precision(Oracle& oracle, const Strays& strays) {
                                  best->precision.description(),
                                  distance_text(best->errors.at(best->witness())))},
         .next_step = "Add a larger intermediate tensor to the result, or use a larger batch."};
+  } else if (best->best().cosine >= 0.5) {
+    explanation.finding.evidence = {
+        "No narrower arithmetic explains it: none points its way and has its size, beyond what "
+        "unrelated rounding errors do in this model."};
   } else if (best->best().ratio > 0 && best->best().ratio < 100) {
     explanation.finding.evidence = {"No narrower arithmetic explains it. The closest: " +
                                     comparison_with(*best, oracle).replace(0, 1, "w")};

@@ -105,8 +105,7 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
   if (!mentions(words, "{outputs}")) {
     throw InputError(
         "the runner {} is none of cpu, opencl, onnxruntime and openvino, and as a command it has "
-        "no "
-        "{{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
+        "no {{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
         quote(text));
   }
   return command_runner(words, text, options, false);

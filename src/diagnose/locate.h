@@ -1,0 +1,12 @@
+#pragma once
+
+#include "diagnose/runner.h"
+
+namespace veritune::diagnose {
+
+/// Runs parts of the model on which a runner is wrong or crashes, and adds to its judgement the
+/// nodes that it takes. `checkpoint` is called before each run.
+void locate(const Model& model, const NamedTensors& inputs, const Runner& runner,
+            const std::function<void()>& checkpoint, Judgement& judgement);
+
+}  // namespace veritune::diagnose
