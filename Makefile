@@ -2,7 +2,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 30
-FUZZ_TARGETS ?= arguments artifact image labels npy npz onnx pb request schedule text
+FUZZ_TARGETS ?= arguments artifact image labels npy npz onnx pb request runner schedule text
 BIN := $(CURDIR)/.venv/bin
 CXX_FILES = $(shell find src python tests benchmarks fuzz -name '*.cpp' -o -name '*.h')
 

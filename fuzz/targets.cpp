@@ -15,6 +15,7 @@
 #include "reference/reference.h"
 #include "runtime/artifact.h"
 #include "schedule/schedule.h"
+#include "support/command.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -177,6 +178,15 @@ void parse_command_line(std::string_view content) {
   ensure(!cli::parse_numbers("--mean", arguments->mean).empty(), "a list has numbers");
 }
 
+void parse_runner(std::string_view content) {
+  const std::vector<std::string> words = split_words(content);
+  const auto escaped = [](const std::string& word) {
+    return "''" + join(word, "", [](char it) { return it == 0 ? "\0"s : "\\"s + it; });
+  };
+  ensure(read_back([&] { return split_words(join(words, " ", escaped)); }) == words,
+         "a command's words read back");
+}
+
 void parse_labels(std::string_view content) {
   ensure(!cli::parse_labels(content).empty(), "there are labels");
 }
@@ -234,6 +244,10 @@ std::string sample_command_line() {
          "--inputs\nx=a.png\n--resize\n256\n--mean\n0.5, 0.25";
 }
 
+std::string sample_runner() {
+  return R"(python3 'my runner.py' --in={inputs} "a \"b\"" c\ d {outputs})";
+}
+
 std::string sample_labels() {
   return "\xef\xbb\xbfone\r\n deux \xc3\xa9\n\n";
 }
@@ -248,6 +262,7 @@ constexpr auto all = std::to_array<Target>({
     {"onnx", parse_onnx, sample_model},
     {"pb", parse_pb, sample_pb},
     {"request", parse_request, sample_request},
+    {"runner", parse_runner, sample_runner},
     {"schedule", parse_schedule_text, sample_schedule},
     {"text", parse_text, sample_text},
 });

@@ -20,6 +20,8 @@ struct Explanation {
 /// ONNX leaves the elements open. Those are also put right in the strays that this does not
 /// explain.
 Explanation by_undefined_behavior(const Oracle& oracle, Strays& strays);
+/// For a result that agrees with the reference where it need not.
+std::optional<std::string> remark_on_undefined(const Oracle& oracle);
 
 /// A near-tie has flipped.
 Explanation by_near_ties(const Oracle& oracle, const Strays& strays);

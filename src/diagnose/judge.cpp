@@ -182,6 +182,9 @@ class Judge {
     if (judgement_.verdict == Verdict::correct && !readings_.empty()) {
       judgement_.summary = "it is within the model's own rounding noise";
       evidence.push_back(statement_of(std::ranges::max(readings_, {}, &Reading::severity)));
+      const auto remark =
+          standpoint_ == Standpoint::inputs ? remark_on_undefined(oracle_) : std::nullopt;
+      if (remark) evidence.push_back(*remark);
     }
     std::ranges::copy(evidence_, std::back_inserter(evidence));
     std::ranges::copy(

@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "diagnose/disturbances.h"
 #include "diagnose/rounding.h"
 #include "optimize/passes.h"
 #include "optimize/rewrite.h"
@@ -125,20 +126,23 @@ std::vector<Precision> precisions_for(const Oracle& oracle) {
 }
 
 Experiment experiment_with(const Precision& precision, const Oracle& oracle) {
-  return {fmt::format("{} {}", precision.description(), precision.grid), [precision, &oracle] {
-            Graph graph = oracle.widened().graph();
-            if (precision.scope == Scope::folded) {
-              for (const auto pass : {fold_constants, simplify, fold_scales, fold_constants}) {
-                graph = run_everywhere(pass, graph);
-              }
-            }
-            return oracle.attempt(run_everywhere(copy_operands, graph), oracle.inputs(),
-                                  reference::Mode::drifting, [&](const reference::Evaluated& it) {
-                                    return is_in_scope(it.node(), precision.scope)
-                                               ? lowered(it, precision)
-                                               : it.result;
-                                  });
-          }};
+  const auto run = [precision, &oracle] {
+    Graph graph = oracle.model();
+    if (precision.scope == Scope::folded) {
+      for (const auto pass : {fold_constants, simplify, fold_scales, fold_constants}) {
+        graph = run_everywhere(pass, graph);
+      }
+    }
+    const Widened copied(run_everywhere(copy_operands, graph));
+    const auto round = [&](const reference::Evaluated& it) {
+      // A runtime may leave out the model's other roundings, but never a Cast.
+      const Role& role = copied.role(it);
+      if (role.is_explicit) return rounded_as_declared(it.result, role);
+      return is_in_scope(it.node(), precision.scope) ? lowered(it, precision) : it.result;
+    };
+    return oracle.attempt(copied.graph(), oracle.inputs(), reference::Mode::drifting, round);
+  };
+  return {fmt::format("{} {}", precision.description(), precision.grid), run};
 }
 
 std::optional<std::pair<std::string, double>> first_overflow(const Oracle& oracle) {

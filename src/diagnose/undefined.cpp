@@ -33,6 +33,17 @@ uint64_t marks_of_errors(const Band& band, const Tensor& actual, const Tensor& m
 
 }  // namespace
 
+std::optional<std::string> remark_on_undefined(const Oracle& oracle) {
+  if (!can_be_undefined(oracle.model())) return std::nullopt;
+  for (const reference::Hazard& hazard :
+       reference::trace_undefined(oracle.model(), oracle.inputs()).hazards) {
+    if (hazard.outputs.empty()) continue;
+    return fmt::format("Another runtime may differ, since ONNX leaves part of {} open: in {}, {}.",
+                       quote(hazard.outputs[0]), hazard.node, hazard.what);
+  }
+  return std::nullopt;
+}
+
 Explanation by_undefined_behavior(const Oracle& oracle, Strays& strays) {
   if (!can_be_undefined(oracle.model())) return {};
   const auto [hazards, marks] = reference::trace_undefined(oracle.model(), oracle.inputs());

@@ -13,7 +13,7 @@ using Scale = Axis::Scale;
 
 constexpr double chart_width = 850;
 constexpr double chart_height = 320;
-constexpr double left_margin = 66;
+constexpr double left_margin = 74;
 constexpr double bottom_margin = 42;
 constexpr double thin_margin = 14;
 
@@ -150,7 +150,7 @@ Html Chart::figure(const std::string& description, const Html& caption) const {
 }
 
 Html heat_map_figure(const diagnose::HeatMap& map) {
-  constexpr double key_width = 150;
+  constexpr double key_width = 175;
   const int64_t rows = std::ssize(map.cells) / map.width;
   const double across = std::min((chart_width - key_width - 30) / real(map.width), 28.0);
   const Point cell{across, std::min(rows == 1 ? 28 : across, 280 / real(rows))};

@@ -21,6 +21,15 @@ Html badge_of(diagnose::Verdict verdict) {
   return classed("span", "verdict " + tone_of(verdict), std::string(name_of(verdict)));
 }
 
+/// Sets what stands between backticks as code.
+Html with_code(const std::string& text) {
+  const size_t open = text.find("`veritune ");
+  const size_t close = open == std::string::npos ? open : text.find('`', open + 1);
+  if (close == std::string::npos) return text;
+  return Html(text.substr(0, open)) + tagged("code", text.substr(open + 1, close - open - 1)) +
+         with_code(text.substr(close + 1));
+}
+
 Html error_chart(const std::vector<Reading>& readings, const std::string& order) {
   double low = 1e-7;
   double high = 1e-4;
@@ -74,7 +83,7 @@ Html section_of(const std::string& label, const Judgement& judgement) {
   Html section =
       tagged("h2", Html(label + ": ") + badge_of(judgement.verdict)) + tagged("ul", evidence);
   if (!judgement.next_step.empty()) {
-    section += classed("p", "next", tagged("b", "Next step. ") + judgement.next_step);
+    section += classed("p", "next", tagged("b", "Next step. ") + with_code(judgement.next_step));
   }
   if (judgement.verdict == diagnose::Verdict::correct && judgement.layers.empty()) return section;
   const bool has_layers = !judgement.layers.empty();
