@@ -59,6 +59,9 @@ def main(name: str, model: str, inputs: str, outputs: str) -> int:
     run = {"onnxruntime": run_onnxruntime, "openvino": run_openvino}[name]
     try:
         results = run(model, dict(np.load(inputs)))
+    except ImportError as error:
+        print(f"{name} cannot be imported: {' '.join(str(error).split())}", file=sys.stderr)
+        return NOT_INSTALLED
     except Exception as error:  # the runtimes' errors share no base class
         print(" ".join(str(error).split())[-380:], file=sys.stderr)
         return 1

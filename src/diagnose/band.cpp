@@ -4,6 +4,7 @@
 
 #include "diagnose/rounding.h"
 #include "reference/elementwise.h"
+#include "support/statistics.h"
 
 namespace veritune::diagnose {
 namespace {
@@ -162,6 +163,7 @@ void Band::measure_noise(const Samples& samples, const std::vector<Tensor>& nois
   unjudged_ = std::ranges::count(is_unjudged, true);
   if (unjudged_ > 0) is_unjudged_ = std::move(is_unjudged);
   noise_ = norm_of(noise);
+  limit_rows(noise);
 
   // Approximations of exp, tanh and their kin promise an absolute error only.
   std::vector<double> most(binades, roundoff * std::min(largest_finite(right), 1.0));
@@ -181,6 +183,25 @@ void Band::measure_noise(const Samples& samples, const std::vector<Tensor>& nois
   for (size_t binade = 0; binade < binades; ++binade) {
     const size_t reach = std::clamp(binade + binades_of_cancellation, least, binades - 1);
     tolerances_.push_back(allowed_noises_ * std::max(most[reach], quantum));
+  }
+}
+
+/// A few rows of great noise, as where a mask covers all of one, must not excuse the others.
+void Band::limit_rows(std::span<const double> noise) {
+  constexpr size_t shortest_row = 8;
+  constexpr double spread_of_rows = 8;
+  const auto length = static_cast<size_t>(right_.shape().empty() ? 1 : right_.shape().back());
+  if (length < shortest_row) return;
+  const std::span<double> right = right_.elements<double>();
+  std::vector<double> live;
+  for (size_t first = 0; first < noise.size(); first += length) {
+    row_limits_.push_back(largest_finite(noise.subspan(first, length)));
+    if (largest_finite(right.subspan(first, length)) > 0) live.push_back(row_limits_.back());
+  }
+  const double typical = live.empty() ? endless : median(live);
+  const double floor = std::ldexp(std::min(largest_finite(right), 1.0), -mantissa_of(dtype_) - 1);
+  for (double& limit : row_limits_) {
+    limit = allowed_noises_ * std::max({2 * limit, spread_of_rows * typical, floor});
   }
 }
 
@@ -210,7 +231,9 @@ Distance Band::distance(const std::vector<double>& errors) const {
   const double length = std::ranges::count(errors, endless) > 0 ? endless : norm_of(errors);
   double severity = noise_ > 0 ? length / (allowed_noises_ * noise_) : 0;
   for (size_t i = 0; i < errors.size(); ++i) {
-    severity = std::max(severity, std::abs(errors[i]) / tolerance(right[i]));
+    const double limit =
+        row_limits_.empty() ? endless : row_limits_[i / (errors.size() / row_limits_.size())];
+    severity = std::max(severity, std::abs(errors[i]) / std::min(tolerance(right[i]), limit));
   }
   return {length / scale(), severity};
 }

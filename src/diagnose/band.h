@@ -57,6 +57,7 @@ class Band {
  private:
   void accept_typed(const Samples& samples, const std::vector<Tensor>& noisy);
   void measure_noise(const Samples& samples, const std::vector<Tensor>& noisy);
+  void limit_rows(std::span<const double> noise);
 
   Tensor right_;
   DType dtype_;
@@ -67,6 +68,7 @@ class Band {
   std::vector<bool> is_unjudged_;
   int64_t unjudged_ = 0;
   std::vector<double> tolerances_;  ///< by the exponent of the right value
+  std::vector<double> row_limits_;  ///< on those, unless rows are short
 };
 
 /// The L2 norm of the finite elements. It does not overflow before its result does.

@@ -18,7 +18,23 @@ double ulp_of(DType dtype) {
 bool has_absolute_error(const Node& node) {
   const std::string_view type = operator_of(node);
   return node.applies(Function::expm1) ||
-         (!node.name.empty() && (type == "Sigmoid" || type == "Softplus"));
+         (!node.name.empty() && (type == "Sigmoid" || type == "Softplus" || type == "Gelu"));
+}
+
+/// Where a Resize samples its input. Runtimes work that out in float32, each by its own formula,
+/// which only a scale such as 2 makes exact.
+bool holds_rounded_coordinates(const Node& node) {
+  const std::string_view type = operator_of(node);
+  return (type == "Resize" || type == "Upsample") && node.is<Constant>() && node.name.empty() &&
+         node.type.dtype == DType::float64 && node.shape().size() == 2 &&
+         std::ranges::any_of(node.as<Constant>()->value.elements<double>(),
+                             [](double x) { return std::fmod(x, 0x1p-8) != 0; });
+}
+
+Tensor moved_coordinates(const Tensor& coordinates, const std::function<double(double)>& ulps) {
+  return mapped(coordinates, [&](double x) {
+    return x + (std::abs(x) + 0.5) * ulp_of(DType::float32) * ulps(x);
+  });
 }
 
 /// From -1 to 1, and always the same for one key.
@@ -62,6 +78,9 @@ Tensor rounded_if_due(const reference::Evaluated& it, const Role& role) {
 Tensor jittered(const reference::Evaluated& it, const Role& role, bool is_input,
                 std::mt19937_64& random) {
   const Node& node = it.node();
+  if (holds_rounded_coordinates(node)) {
+    return moved_coordinates(it.result, [&](double) { return draw_for(random()) / 2; });
+  }
   const bool is_absolute = has_absolute_error(node);
   if (!is_input && !is_absolute && !is_inexact(node)) return rounded_as_declared(it.result, role);
   const double step = role.narrows_to ? ulp_of(*role.narrows_to) / 2 : ulp_of(node.type.dtype);
@@ -80,6 +99,13 @@ Tensor jittered(const reference::Evaluated& it, const Role& role, bool is_input,
 
 Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
   const Node& node = it.node();
+  const uint64_t salt = (it.value + 1) * 0x2545f4914f6cdd1d + (seed / 2) * 0xd6e8feb86659fd93;
+  const double direction = seed % 2 == 0 ? 1 : -1;
+  if (holds_rounded_coordinates(node)) {
+    return moved_coordinates(it.result, [&](double x) {
+      return 4 * direction * draw_for(std::bit_cast<uint64_t>(x) + salt);
+    });
+  }
   const bool computes = is_inexact(node) || role.narrows_to || node.applies(Function::add) ||
                         node.applies(Function::sub) || node.applies(Function::mul);
   if (!computes || node.is<Input>() || it.graph.is_constant(it.value)) {
@@ -88,10 +114,9 @@ Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
   const bool is_coarse = role.narrows_to && !role.is_explicit;
   if (role.is_explicit) return rounded_if_due(it, role);
   const DType dtype = is_coarse ? role.narrows_to.value_or(DType::float16) : node.type.dtype;
-  const double step = (seed % 2 == 0 ? 1 : -1) * (is_coarse ? 2 : shake_ulps) * ulp_of(dtype);
+  const double step = direction * (is_coarse ? 2 : shake_ulps) * ulp_of(dtype);
   const double floor = size_of_partial_sums(it);
   const int bits = dtype == DType::float64 ? 44 : mantissa_of(dtype);
-  const uint64_t salt = (it.value + 1) * 0x2545f4914f6cdd1d + (seed / 2) * 0xd6e8feb86659fd93;
   return mapped(it.result, [&, sums = accumulates(node), position = uint64_t{0}](double x) mutable {
     // One function gives equal operands equal results, whereas each sum may have its own order.
     const uint64_t key = sums ? ++position : std::bit_cast<uint64_t>(x);

@@ -180,6 +180,22 @@ Model Excerpt::model() const {
   return Model::parse(file.SerializeAsString());
 }
 
+Model least_model(const NamedTensors& input) {
+  const auto& [name, tensor] = *input.begin();
+  proto::ModelProto file;
+  file.set_ir_version(7);
+  file.add_opset_import()->set_version(13);
+  proto::GraphProto& graph = *file.mutable_graph();
+  graph.set_name("least");
+  proto::NodeProto& node = *graph.add_node();
+  node.set_op_type("Relu");
+  node.add_input(graph.add_input()->mutable_name()->assign(name));
+  node.add_output(graph.add_output()->mutable_name()->assign("y"));
+  declare(*graph.mutable_input(0), tensor.type());
+  declare(*graph.mutable_output(0), tensor.type());
+  return Model::parse(file.SerializeAsString());
+}
+
 Step with_sizes(const Step& step, const std::function<int64_t(int64_t)>& change) {
   constexpr std::array sizes{"group",        "hidden_size", "kernel_shape",
                              "kv_num_heads", "num_groups",  "num_heads",

@@ -43,6 +43,9 @@ struct Excerpt {
 /// sequence.
 Excerpt whole_of(const Model& model, const NamedTensors& inputs);
 
+/// A Relu of its one input.
+Model least_model(const NamedTensors& input);
+
 /// With each number in an attribute that counts channels, heads or taps after `change`.
 Step with_sizes(const Step& step, const std::function<int64_t(int64_t)>& change);
 

@@ -78,6 +78,7 @@ struct Judgement {
   std::vector<std::string> faulty_nodes = {};
   std::string mapped_tensor = {};  ///< the first bad one
   std::vector<HeatMap> maps = {};
+  std::string signature = {};  ///< by which two failures of a runner are the same
 
   /// The first output that has earned the verdict, unless that is `correct`.
   const Reading* first_bad_output() const;

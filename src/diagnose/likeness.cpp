@@ -150,6 +150,8 @@ Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simul
   // All that lose the whole result point the same way, back to zero.
   if (simulated_distance.error > 0.5 && closeness > 0.25) return likeness;
 
+  likeness.is_no_larger = true;
+
   all.resize(std::min(all.size(), 2 + static_cast<size_t>(elements / 3)));
   const bool has_controls = all.size() > 3;
   const Agreement agreement = has_controls ? agreement_beyond_controls(all, elements)

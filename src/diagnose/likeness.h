@@ -18,6 +18,7 @@ struct Likeness {
   double ratio = 0;  ///< of the result's error to the run's
   /// Whether they are alike in their NaNs and infinities, which says more than a direction.
   bool shares_non_finite = false;
+  bool is_no_larger = false;  ///< than the run's error allows, whatever its direction
 };
 
 /// A model can funnel any disturbance into a few directions, where a fault then points as a

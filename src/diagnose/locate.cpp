@@ -45,13 +45,7 @@ class Search {
   /// Says what it has found in the judgement.
   void run(const Excerpt& whole, Judgement& judgement) {
     Pursuit first = pursue(whole, {judgement});
-    const Excerpt& part = first.best();
-    // A runner that cannot start fails on any model.
-    if (judgement.verdict == Verdict::crash && calls_ > 0 && !first.has_seen_a_result()) {
-      judgement.evidence.push_back(
-          fmt::format("It fails on each of {} of the model too, down to {}.",
-                      counted(calls_, "part"), part.steps.back().label));
-    } else if (faults_.empty()) {
+    if (faults_.empty()) {
       judgement.evidence.push_back(fmt::format("None of {} parts of the model shows it.", calls_));
     } else {
       if (judgement.verdict == Verdict::wrong) find_others(whole);
@@ -114,6 +108,7 @@ class Search {
       judgement.mapped_tensor = local.mapped_tensor;
       judgement.maps = local.maps;
     }
+    if (calls_ == 0) return;
     judgement.evidence.push_back(
         fmt::format("That took {} of the runner{}.", counted(calls_, "more run"),
                     is_rest_correct_ ? ", and the rest of the model is correct" : ""));
@@ -130,6 +125,11 @@ class Search {
 
 void locate(const Model& model, const NamedTensors& inputs, const Runner& runner,
             const std::function<void()>& checkpoint, Judgement& judgement) {
+  if (judgement.verdict == Verdict::crash && failure_on_any_model(runner)) {
+    judgement.evidence.emplace_back("It fails on a lone Relu too, so the model is not the cause.");
+    judgement.next_step = "Check the runner by hand.";
+    return;
+  }
   try {
     Search(runner, checkpoint).run(whole_of(model, inputs), judgement);
   } catch (const InputError& error) {

@@ -47,8 +47,8 @@ bool looks_alike(const Pattern& known, const Pattern& other) {
 }  // namespace
 
 Judgement judgement_of(const Failure& failure) {
-  Judgement judgement{
-      .verdict = failure.verdict, .cause = skeleton_of(failure), .summary = failure.detail};
+  Judgement judgement{.verdict = failure.verdict, .summary = failure.detail};
+  judgement.signature = skeleton_of(failure);
   if (!failure.last_words.empty()) {
     judgement.evidence = {"Its last words were " + quote(failure.last_words) + "."};
   }
@@ -58,6 +58,13 @@ Judgement judgement_of(const Failure& failure) {
             "hangs it."
           : "Check the runner by hand. If the model is the cause, `veritune reduce` shrinks it.";
   return judgement;
+}
+
+std::optional<Failure> failure_on_any_model(const Runner& runner) {
+  const NamedTensors inputs{{"x", Tensor::filled({DType::float32, {1, 4}}, 1)}};
+  const Outcome outcome = runner.run(least_model(inputs), inputs);
+  const auto* failure = std::get_if<Failure>(&outcome);
+  return failure != nullptr ? std::optional(*failure) : std::nullopt;
 }
 
 Observer observer_of(const Runner& runner) {
@@ -85,11 +92,14 @@ bool Pursuit::is_same_fault(const Judgement& other) const {
   if (other.verdict != original_.verdict || other.mantissa_bits != original_.mantissa_bits)
     return false;
   if (!other.mantissa_bits && other.cause != original_.cause) return false;
+  if (other.signature != original_.signature) return false;
   if ((other.cause == "fp16-overflow") != (original_.cause == "fp16-overflow")) return false;
   if (other.verdict == Verdict::undefined_behavior) return other.tensor == original_.tensor;
-  const Reading* known = original_.first_bad_output();
+  const Reading* known = anchor_ ? &*anchor_ : original_.first_bad_output();
   const Reading* seen = other.first_bad_output();
   if (known == nullptr || seen == nullptr) return known == seen;
+  // Later nodes may turn a wrong shape into wrong values.
+  if (!anchor_ && seen->is_misshapen && !seen->is_missing && !known->is_missing) return true;
   if (seen->is_misshapen != known->is_misshapen || seen->is_missing != known->is_missing ||
       seen->pattern.has_non_finite != known->pattern.has_non_finite) {
     return false;

@@ -17,6 +17,9 @@ using Observer = std::function<Sighting(const Model&, const NamedTensors& inputs
 
 Observer observer_of(const Runner& runner);
 
+/// How a runner fails on a model of one Relu, if it does. Its failures then say nothing of a model.
+std::optional<Failure> failure_on_any_model(const Runner& runner);
+
 /// The verdict on a run that gave no result.
 Judgement judgement_of(const Failure& failure);
 
@@ -35,8 +38,6 @@ class Pursuit {
   const Sighting& sighting() const { return sighting_; }
   int64_t calls() const { return calls_; }
   bool is_spent() const { return calls_ >= most_calls_; }
-  /// Whether the runner has got through any excerpt at all.
-  bool has_seen_a_result() const { return !readings_.empty(); }
   /// Of every excerpt that was run before `anchor`.
   const std::vector<Reading>& readings() const { return readings_; }
 

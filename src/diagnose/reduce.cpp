@@ -80,12 +80,19 @@ Reduction reduce(const Model& model, const NamedTensors& given, const ReduceOpti
                            "to follow a runtime's fault, give a runner");
   }
 
-  Pursuit pursuit(whole, first, observe, options.most_calls - 1);
-  pursuit.before_call = [&] { options.on_progress(pursuit.calls() + 1, pursuit.best()); };
+  const bool has_failed = options.runner && first.judgement.verdict >= Verdict::timeout;
+  if (const auto failure = has_failed ? failure_on_any_model(*options.runner) : std::nullopt) {
+    throw InputError("the runner fails on a lone Relu too: {}{}", failure->detail,
+                     failure->last_words.empty() ? "" : ", saying " + quote(failure->last_words));
+  }
+
+  const int64_t spent = has_failed ? 2 : 1;
+  Pursuit pursuit(whole, first, observe, options.most_calls - spent);
+  pursuit.before_call = [&] { options.on_progress(pursuit.calls() + spent, pursuit.best()); };
   const auto state = [&](bool is_complete) {
-    return Reduction{pursuit.best(),      pursuit.sighting(),
-                     measure(whole),      options.runner ? options.runner->description : "",
-                     pursuit.calls() + 1, is_complete};
+    return Reduction{pursuit.best(),          pursuit.sighting(),
+                     measure(whole),          options.runner ? options.runner->description : "",
+                     pursuit.calls() + spent, is_complete};
   };
   try {
     for (const auto shrink : {shrink_nodes, shrink_shapes, shrink_values}) shrink(pursuit);

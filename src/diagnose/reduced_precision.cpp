@@ -4,6 +4,8 @@
 #include "diagnose/causes.h"
 #include "diagnose/likeness.h"
 #include "diagnose/precisions.h"
+#include "diagnose/rounding.h"
+#include "reference/elementwise.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -15,6 +17,7 @@ struct Fit {
   Precision precision;
   std::map<size_t, Likeness> strays = {};
   std::map<size_t, double> errors = {};  ///< of its run
+  bool is_stored_so = false;             ///< the result's values are all of that precision
 
   size_t count(Likeness::Grade least) const {
     return std::ranges::count_if(strays, [&](const auto& it) { return it.second.grade >= least; });
@@ -28,9 +31,29 @@ struct Fit {
   }
   const Likeness& best() const { return strays.at(witness()); }
   auto rank() const {
-    return std::tuple(best().grade, count(Likeness::Grade::possible), best().cosine);
+    return std::tuple(best().grade, count(Likeness::Grade::possible), is_stored_so, best().cosine);
   }
 };
+
+/// The mantissa of the 16-bit float that holds every value of the strays, and not the right ones.
+std::optional<int> stored_bits(const Oracle& oracle, const Strays& strays) {
+  constexpr int64_t beyond_chance = 8;
+  for (const int bits : {7, 10}) {
+    const auto count_longer = [&](const Tensor& tensor) {
+      const Tensor wide = reference::cast(tensor, DType::float64);
+      return std::ranges::count_if(wide.elements<double>(), [&](double x) {
+        return std::isfinite(x) && with_mantissa(x, bits) != x;
+      });
+    };
+    const auto is_short = [&](const auto& stray) {
+      const Band& band = oracle.band(stray.first);
+      return mantissa_of(band.dtype()) > bits && count_longer(stray.second) == 0 &&
+             count_longer(band.right()) >= beyond_chance;
+    };
+    if (std::ranges::all_of(strays, is_short)) return bits;
+  }
+  return std::nullopt;
+}
 
 std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
   std::vector<Experiment> experiments;
@@ -46,11 +69,19 @@ std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
   return runs;
 }
 
-Fit fit_of(const Precision& precision, const Run& run, Oracle& oracle, const Strays& strays) {
-  Fit fit{precision};
+Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle& oracle,
+           const Strays& strays) {
+  Fit fit{.precision = precision, .is_stored_so = is_stored_so};
   for (const auto& [output, actual] : strays) {
     fit.strays[output] = likeness_of(oracle.band(output), actual, run[output]);
     fit.errors[output] = oracle.band(output).distance(run[output]).error;
+  }
+  if (is_stored_so) {
+    // The cause is beyond doubt. Which tensors a runtime rounds, and so the direction, is its own.
+    for (auto& [output, likeness] : fit.strays) {
+      if (likeness.is_no_larger) likeness.grade = Likeness::Grade::alike;
+    }
+    return fit;
   }
   const Likeness best = fit.best();
   if (best.grade != Likeness::Grade::alike || best.cosine > 0.9999) return fit;
@@ -87,7 +118,11 @@ bool is_worth_a_run(const Precision& precision, const std::vector<Fit>& fits) {
 }
 
 std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
-  const std::vector<Precision> all = precisions_for(oracle);
+  const auto is_stored_so = [stored = stored_bits(oracle, strays)](const Precision& it) {
+    return it.scope == Precision::Scope::tensors && it.bits == stored;
+  };
+  std::vector<Precision> all = precisions_for(oracle);
+  std::ranges::stable_partition(all, is_stored_so);
   const size_t at_once = oracle.is_cheap() ? all.size() : std::max(available_processors(), 2);
   const auto settles = [&](const Fit& fit) {
     return fit.best().grade == Likeness::Grade::alike &&
@@ -104,7 +139,8 @@ std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
     }
     const std::vector<std::optional<Run>> runs = oracle.results_of(experiments);
     for (size_t i = 0; i < runs.size(); ++i) {
-      if (const auto& run = runs[i]) fits.push_back(fit_of(batch[i], *run, oracle, strays));
+      const std::optional<Run>& run = runs[i];
+      if (run) fits.push_back(fit_of(batch[i], is_stored_so(batch[i]), *run, oracle, strays));
     }
   }
   return fits;
@@ -155,6 +191,10 @@ Judgement finding_of(const Fit& fit, const Oracle& oracle) {
       .summary = std::string(summaries.at(precision.cause)),
       .evidence = {comparison_with(fit, oracle)},
       .next_step = advice_on(precision.cause)};
+  if (fit.is_stored_so) {
+    finding.evidence.push_back(
+        fmt::format("None of its values has more than {} bits of mantissa.", precision.bits));
+  }
   const auto is_gross = [](const auto& entry) { return entry.second > 0.02; };
   if (precision.cause != "fp16" || std::ranges::none_of(fit.errors, is_gross)) return finding;
   if (const auto overflow = first_overflow(oracle)) {
@@ -179,7 +219,7 @@ Explanation by_precision(Oracle& oracle, const Strays& strays) {
   const Fit* best = &fits.front();
   for (const Fit& fit : fits) {
     auto bar = best->rank();
-    std::get<2>(bar) += 0.01;
+    std::get<3>(bar) += 0.01;
     if (fit.rank() > bar) best = &fit;
   }
 

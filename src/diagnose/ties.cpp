@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "diagnose/causes.h"
+#include "diagnose/pattern.h"
+#include "reference/elementwise.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
@@ -35,10 +37,40 @@ double largest_error(const std::vector<double>& errors) {
   return largest;
 }
 
-bool flips_explain(const Band& band, size_t output, const Tensor& actual, const Flips& flips) {
+/// How many standard deviations the errors lie from having no sign, and from having nothing to do
+/// with the right values: in the whole tensor, and in each slice along each axis.
+double bias_of(const Band& band, const std::vector<double>& errors) {
+  const Tensor values = reference::cast(band.right(), DType::float64);
+  const std::span<double> right = values.elements<double>();
+  const Shape& shape = values.shape();
+  const Shape strides = dense_strides(shape);
+  double most = 0;
+  for (size_t axis = 0; axis <= shape.size(); ++axis) {
+    const int64_t extent = axis < shape.size() ? shape[axis] : 1;
+    std::vector<std::array<double, 3>> slices(extent);  // the two sums, and that of the squares
+    for (int64_t i = 0; i < std::ssize(errors); ++i) {
+      if (std::isinf(errors[i])) continue;
+      auto& [plain, aligned, squares] = slices[extent > 1 ? i / strides[axis] % extent : 0];
+      plain += errors[i];
+      aligned += right[i] < 0 ? -errors[i] : errors[i];
+      squares += errors[i] * errors[i];
+    }
+    for (const auto& [plain, aligned, squares] : slices) {
+      if (squares == 0) continue;
+      most = std::max(most, std::max(std::abs(plain), std::abs(aligned)) / std::sqrt(squares));
+    }
+  }
+  return most;
+}
+
+enum class Match : uint8_t { none, in_size, exact };
+
+Match match_of(const Band& band, size_t output, const Tensor& actual, const Flips& flips) {
   const std::vector<double> errors = band.errors(actual);
   std::vector<double> rests = errors;
   std::vector<double> spans(errors.size());  // between which several flips may add up
+  bool has_cascade = false;
+  double bias = 0;
   for (const Oracle::Flip& flip : flips) {
     const std::vector<double> moves = band.errors(flip.outputs[output]);
     int64_t moved = 0;
@@ -49,15 +81,19 @@ bool flips_explain(const Band& band, size_t output, const Tensor& actual, const 
       if (std::abs(rest) < std::abs(rests[i])) rests[i] = rest;
       if (moves[i] * errors[i] > 0) spans[i] = std::max(spans[i], std::abs(moves[i]));
     }
-    if (moved >= cascade && norm_of(errors) <= 2 * norm_of(moves) &&
-        largest_error(errors) <= 2 * largest_error(moves)) {
-      return true;
-    }
+    has_cascade = has_cascade || (moved >= cascade && norm_of(errors) <= 2 * norm_of(moves) &&
+                                  largest_error(errors) <= 2 * largest_error(moves));
+    bias = std::max(bias, bias_of(band, moves));
   }
+  if (!band.distance(rests).departs()) return Match::exact;
   for (size_t i = 0; is_float(band.dtype()) && i < rests.size(); ++i) {
     if (std::abs(errors[i]) < spans[i]) rests[i] = 0;
   }
-  return !band.distance(rests).departs();
+  if (!has_cascade && band.distance(rests).departs()) return Match::none;
+  // Size alone would excuse any small fault, but those have a regularity that flips lack.
+  const Pattern pattern = pattern_of(band, actual);
+  const bool is_regular = pattern.count >= 16 && (pattern.factor || pattern.offset);
+  return is_regular || bias_of(band, errors) > 1.5 * bias + 3 ? Match::none : Match::in_size;
 }
 
 /// The last decision that flipped on the way to an output.
@@ -90,12 +126,13 @@ std::optional<std::string> tensor_after(const Graph& model, const Node* node) {
 
 Explanation by_near_ties(const Oracle& oracle, const Strays& strays) {
   Explanation explanation;
+  bool is_exact = true;
   const Flips flips = gather_flips(oracle, [&](const Flips& so_far) {
     for (const auto& [output, actual] : strays) {
       if (explanation.explained.contains(output)) continue;
-      if (flips_explain(oracle.band(output), output, actual, so_far)) {
-        explanation.explained.insert(output);
-      }
+      const Match match = match_of(oracle.band(output), output, actual, so_far);
+      if (match != Match::none) explanation.explained.insert(output);
+      is_exact = is_exact && match != Match::in_size;
     }
     return explanation.explained.size() == strays.size();
   });
@@ -107,8 +144,10 @@ Explanation by_near_ties(const Oracle& oracle, const Strays& strays) {
       .tensor = tensor_after(oracle.model(), node),
       .summary =
           fmt::format("a near-tie in {} flips within the rounding noise", place_of_flip(node)),
-      .evidence = {"The reference differs in the same way when its sums are rounded otherwise, and "
-                   "nothing but the decisions is changed."},
+      .evidence = {is_exact ? "The reference differs in the same way when it rounds otherwise, and "
+                              "nothing but the decisions is changed."
+                            : "The reference moves as far when it rounds otherwise. No two runs "
+                              "flip alike, so a fault of that size could hide among the flips."},
       .next_step = fmt::format("Either answer is right. Compare the values that go into {}, or use "
                                "inputs with a clear margin.",
                                place_of_flip(node))};

@@ -11,7 +11,7 @@ from onnx import TensorProto, numpy_helper
 
 import veritune
 from mobilenet import mobilenet
-from models import model, node, normal, parsed, run_onnxruntime, single, typed_model
+from models import ints, model, node, normal, parsed, run_onnxruntime, single, typed_model
 from planted import distorted, narrowed, run
 from veritune.testing import assert_correct
 
@@ -276,6 +276,57 @@ def test_a_large_element_hides_no_fault_in_a_small_one():
     assert judged(source, feeds, result).verdict == "correct"
     result["y"][40] += 0.1
     assert judged(source, feeds, result).verdict == "wrong"
+
+
+def test_a_fully_masked_row_excuses_no_other():
+    mask = np.zeros((16, 16), np.float32)
+    mask[:, 12:] = mask[15] = -1e4
+    source = model(
+        [node("Add", "x,m", "sum"), node("Softmax", "sum")], {"x": [16, 16]}, {"m": mask}
+    )
+    feeds = {"x": normal(16, 16)}
+    result = run_onnxruntime(source, feeds)
+    assert judged(source, feeds, result).verdict == "correct"
+    result["y"][:8] *= 1.002
+    assert judged(source, feeds, result).verdict == "wrong"
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic", "nearest"])
+def test_a_resize_may_round_its_coordinates(mode):
+    source = single("Resize", [1, 1, 300, 500], None, None, ints(1, 1, 224, 224), mode=mode)
+    feeds = {"x": normal(1, 1, 300, 500)}
+    result = run_onnxruntime(source, feeds)["y"]
+    assert judged(source, feeds, result).verdict in ("correct", "unstable")
+    assert judged(source, feeds, result * np.float32(1.01)).verdict == "wrong"
+
+
+def test_a_gelu_may_cancel_far_below_zero():
+    source, feeds = single("Gelu", [2000], approximate="tanh"), {"x": normal(2000) - 7}
+    assert judged(source, feeds, run_onnxruntime(source, feeds)).verdict == "correct"
+
+
+def test_many_near_ties_excuse_no_regular_fault():
+    nodes = [
+        node("Mul", "x,k", "scaled"),
+        node("Cast", "scaled", "bytes", to=TensorProto.UINT8),
+        node("Cast", "bytes", "pixels", to=TensorProto.FLOAT),
+        node("Conv", "pixels,w"),
+    ]
+    source = model(nodes, {"x": [1, 3, 32, 32]}, {"k": np.float32(255), "w": normal(8, 3, 3, 3)})
+    feeds = {"x": (np.random.default_rng(0).integers(0, 256, (1, 3, 32, 32)) / 255).astype("f4")}
+    right = run_onnxruntime(source, feeds)["y"]
+    row = right.copy()
+    row[0, 3, -1] += 8
+    found = veritune.diagnose(source, feeds, {"right": right, "row": row, "all": right + 2})
+    assert [it.verdict for it in found.values()] == ["correct", "wrong", "wrong"]
+
+
+def test_values_that_all_fit_16_bits_name_their_precision():
+    source, feeds = single("MatMul", [8, 300], normal(300, 20)), {"x": normal(8, 300)}
+    half = run_onnxruntime(source, feeds)["y"].astype(np.float16)
+    found = judged(source, feeds, half.astype(np.float32))
+    assert (found.verdict, found.cause) == ("reduced-precision", "fp16")
+    assert judged(source, feeds, half * np.float16(1.05)).verdict == "wrong"
 
 
 def test_integers_are_exact_beyond_float64():

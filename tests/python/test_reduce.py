@@ -81,6 +81,29 @@ def test_a_crash_on_a_part_is_not_the_wrong_result():
     assert len(reduced("bug")[0].graph.node) == 2
 
 
+def test_a_wrong_inner_shape_is_followed_to_its_node():
+    def runtime(path, inputs):
+        source = onnx.load(path)
+        for attribute in (it for step in source.graph.node for it in step.attribute):
+            attribute.ints[:] = [0] * 4  # the pads
+        for output in source.graph.output:
+            output.type.tensor_type.ClearField("shape")
+        return run(source, inputs)
+
+    nodes = [node("Conv", "x,w", "c", pads=[1] * 4), node("Relu", "c", "r")]
+    nodes.append(node("GlobalAveragePool", "r"))
+    source = model(nodes, {"x": [1, 2, 8, 8]}, {"w": normal(40, 2, 3, 3)})
+    veritune.reduce(source, {"x": normal(1, 2, 8, 8)}, "bug", runner=runtime)
+    assert kinds_in(reduced("bug")[0]) == ["Conv"]
+
+
+def test_a_runner_that_fails_on_anything_is_bad_usage():
+    runner = shlex.quote(sys.executable) + " mistyped.py {model} {inputs} {outputs}"
+    with pytest.raises(veritune.InputError, match=r"lone Relu too.*mistyped\.py"):
+        veritune.reduce(NET, FEEDS, "bug", runner=runner)
+    assert not Path("bug").exists()
+
+
 def test_a_precision_stays_that_precision():
     reduction = veritune.reduce(
         NET, FEEDS, "bug", runner=lambda path, inputs: run(narrowed(onnx.load(path), 10), inputs)
