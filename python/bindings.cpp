@@ -213,15 +213,17 @@ void bind(nb::module_& core) {
           "__init__",
           [](CompileOptions* self, const std::string& target, int64_t threads,
              const std::optional<Path>& db, bool strict, const std::optional<std::string>& device,
-             const std::optional<Path>& reproducers) {
+             const std::optional<Path>& reproducers, bool winograd) {
             new (self) CompileOptions{.target = target,
                                       .threads = resolve_threads(threads),
                                       .db = db,
                                       .strict = strict,
+                                      .winograd = winograd,
                                       .device = device.value_or(std::string(default_device)),
                                       .reproducers = reproducers};
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(),
+          nb::arg());
 
   // A session may be busy compiling, and whoever waits for it must not hold the GIL.
   const auto asked = [](auto question) {

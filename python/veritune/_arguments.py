@@ -53,11 +53,14 @@ def to_options(
     strict: bool,
     device: str | None,
     reproducers: PathLike | None,
+    winograd: bool = True,
 ) -> _core.Options:
     store = None if db is None else to_path("db", db)
     folder = None if reproducers is None else to_path("reproducers", reproducers)
     name = None if device is None else to_text(device)
-    return _core.Options(to_text(target), to_threads(threads), store, bool(strict), name, folder)
+    return _core.Options(
+        to_text(target), to_threads(threads), store, bool(strict), name, folder, bool(winograd)
+    )
 
 
 def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list[int]]]:

@@ -53,6 +53,7 @@ def compile(
     shapes: Shapes | Sequence[Shapes] | None = None,
     device: str | None = None,
     reproducers: PathLike | None = None,
+    winograd: bool = True,
 ) -> Module:
     """Compile a model, and check each kernel and then the whole.
 
@@ -66,8 +67,9 @@ def compile(
             takes are compiled when a run meets them.
         device: An OpenCL device, by a part of its name or its platform's; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
+        winograd: Allow Winograd's convolution, which spreads a NaN or an infinity over its tile.
     """
-    options = to_options(target, threads, db, strict, device, reproducers)
+    options = to_options(target, threads, db, strict, device, reproducers, winograd)
     return Module(_core.compile(to_model(model), to_variants(shapes), options))
 
 
@@ -111,6 +113,7 @@ def tune(
     shapes: Shapes | Sequence[Shapes] | None = None,
     device: str | None = None,
     reproducers: PathLike | None = None,
+    winograd: bool = True,
     inputs: Inputs | None = None,
     seed: int | None = None,
     progress: Callable[[TuneProgress], object] | None = None,
@@ -132,7 +135,7 @@ def tune(
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
     if not (progress is None or callable(progress)):
         raise InputError(f"progress must be a function, not {progress!r:.60}")
-    options = to_options(target, threads, db, strict, device, reproducers)
+    options = to_options(target, threads, db, strict, device, reproducers, winograd)
     source = to_model(model)
     page_path = None if report is None else to_path("report", report)
     if page_path is not None:

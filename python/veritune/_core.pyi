@@ -28,6 +28,7 @@ class Options:
         strict: bool,
         device: str | None,
         reproducers: Path | None,
+        winograd: bool,
         /,
     ) -> None: ...
 

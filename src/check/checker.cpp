@@ -31,7 +31,9 @@ std::string_view outcome_of(const protocol::ReplyT& reply) {
 }
 
 Race race_of(const protocol::ReplyT& reply, size_t candidates) {
-  Race race{{std::string(outcome_of(reply)), reply.detail, reply.probe, reply.element}, {}};
+  Race race{{std::string(outcome_of(reply)), reply.detail, reply.probe, reply.element},
+            {},
+            reply.check_seconds};
   if (!race.verdict.passed()) return race;
   race.seconds.resize(candidates);
   for (size_t i = 0; i < reply.seconds.size(); ++i) {

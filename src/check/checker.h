@@ -20,6 +20,7 @@ struct Candidate {
 struct Race {
   Verdict verdict;
   std::vector<std::vector<double>> seconds;  ///< by candidate, then by round; empty if rejected
+  double check_seconds = 0;                  ///< for poisoning and comparing
 };
 
 /// Runs candidates in the agent and passes verdicts on them.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <set>
 
+#include "check/attention.h"
+#include "graph/kernel.h"
 #include "graph/traits.h"
 
 namespace veritune {
@@ -71,6 +73,35 @@ void add_covering(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
   }
 }
 
+/// Three sums in a row leave no room for every term to be wide. Each takes its turn at being dense,
+/// while sparse weights let the others pass their operands through. Tables are never sparse, but
+/// their product runs on so many points that chance reaches each of its terms.
+void add_focused(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
+  const auto has_table = [&](const Node& node) { return table_of(graph, node) != nullptr; };
+  const bool has_tables = std::ranges::any_of(graph.nodes(), has_table);
+  const ValueId first = graph.inputs().front();
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    if (!node.is<Contraction>() || has_table(node)) continue;
+    for (const ValueId subject : {first, node.operands[1]}) {
+      plans.insert(
+          plans.end(), 2,
+          {.style = wide, .subject = subject, .gain = gain, .focus = has_tables ? 0 : value});
+    }
+  }
+}
+
+std::vector<ProbePlan> plan_for_attention(const Attention& attention, double effort) {
+  std::vector<ProbePlan> plans{{dense}, {swinging}, {zeros}};
+  // Far from zero on both sides, and then all far below it.
+  plans.push_back({attentive, attention.values, 8});
+  plans.push_back({attentive, attention.values, 8, 1});
+  const auto wanted = static_cast<size_t>(std::clamp(ample_effort / effort, 11.0, ample_probes));
+  const std::array subjects{attention.queries, attention.keys, attention.values};
+  while (plans.size() < wanted) plans.push_back({attentive, subjects.at(plans.size() % 3)});
+  return plans;
+}
+
 /// A term of a maximum shows only when it wins, and random inputs make one winner per result. With
 /// few results, each term gets a probe of its own. In a long row that means those at the ends:
 /// they pass through every instruction of the loop's body and of its remainder.
@@ -104,24 +135,30 @@ void add_needles(const Graph& graph, const Node& node, double effort,
 
 std::string name_of(const ProbePlan& plan) {
   // In the order of the enumeration.
-  constexpr std::array names{"dense", "swinging", "wide",   "covering", "full-width",
-                             "flat",  "flat",     "needle", "negative", "large-mean",
-                             "huge",  "masked",   "NaN",    "wild"};
+  constexpr std::array names{"dense", "swinging", "wide",   "covering",  "full-width",
+                             "flat",  "flat",     "needle", "negative",  "large-mean",
+                             "huge",  "masked",   "NaN",    "attentive", "wild"};
   return names[static_cast<size_t>(plan.style)];
 }
 
+double growth_of(const Graph& graph, const Node& contraction) {
+  const Tensor* table = table_of(graph, contraction);
+  if (table == nullptr) return static_cast<double>(element_count(reduced_extents(contraction)));
+  std::vector<double> rows(table->shape()[0]);
+  for (int64_t i = 0; i < table->size(); ++i) rows[i / table->shape()[1]] += std::abs(table->at(i));
+  return std::ranges::max(rows);
+}
+
 Covering covering_of(const Graph& graph) {
-  // One bit more than TF32 and float16 keep. Such numbers average 3/4 of their range, so 5,461 of
-  // them fit in an exact sum; the rest of the room is for chance.
-  constexpr double least_bits = 12;
+  // The narrowest numbers average 3/4 of their range, so 5,461 of them fit in an exact sum; the
+  // rest of the room is for chance.
+  constexpr double least_bits = least_wide_bits;
   constexpr double most_in_one = 4900;
   constexpr double most_per_part = 4000;
   constexpr double most_parts = 16;
   double terms = 1;
   for (const Node& node : graph.nodes()) {
-    if (node.is<Contraction>()) {
-      terms *= static_cast<double>(element_count(reduced_extents(node)) + 1);
-    }
+    if (node.is<Contraction>()) terms *= growth_of(graph, node) + 1;
   }
   const double bits = std::max(std::floor(std::log2(0x1p24 / (terms + 1))), least_bits);
   const double parts =
@@ -130,6 +167,9 @@ Covering covering_of(const Graph& graph) {
 }
 
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
+  if (const std::optional<Attention> attention = as_attention(graph)) {
+    return plan_for_attention(*attention, effort);
+  }
   const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
   const bool multiplies =
       has([](const Node& node) { return node.is<Contraction>() && accumulates(node); });
@@ -143,16 +183,20 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const auto add = [](std::vector<ProbePlan>& list, const std::vector<ProbeStyle>& styles) {
     for (const ProbeStyle style : styles) list.push_back({style});
   };
-  for (const ValueId factor : factor_arguments(graph)) {
+  const bool is_deep = std::ranges::count_if(graph.nodes(), &Node::is<Contraction>) > 2;
+  for (const ValueId factor : is_deep ? std::set<ValueId>() : factor_arguments(graph)) {
     (covering_of(graph).bits < ample_bits ? plans : optional).push_back({wide, factor});
   }
-  add_covering(graph, 0, plans);
+  const auto add_narrowing = is_deep ? add_focused : add_covering;
+  add_narrowing(graph, 0, plans);
   if (multiplies && has(rounds)) {
     plans.push_back({.style = dense, .gain = linear_gain});
-    add_covering(graph, linear_gain, plans);
+    add_narrowing(graph, linear_gain, plans);
   }
   // Filling a large table takes long, and the few rows that a gather reads add little each time.
   add(multiplies || has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {full, nan});
+  // The reference would multiply a NaN by a table's zeros, which the code leaves out.
+  if (has([&](const Node& node) { return table_of(graph, node) != nullptr; })) optional.pop_back();
   if (has(has_narrow_domain) && !multiplies) {
     plans.insert(plans.end(), {{dense, 0, -2}, {swinging, 0, -5}});
   }

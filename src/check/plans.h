@@ -23,6 +23,7 @@ enum class ProbeStyle : uint8_t {
   huge,        ///< both
   masked,      ///< half of the elements are -1e9
   nan,         ///< a few of the elements are NaN
+  attentive,   ///< for attention: exact scores a few units apart, and one wide argument
   wild,        ///< numbers of every size, the dtypes' limits, ties, and indices out of range
 };
 
@@ -32,6 +33,7 @@ struct ProbePlan {
   int gain = 0;         ///< scales the values by a power of two
   int part = 0;         ///< of a covering probe
   probe::Needles needles = {};
+  ValueId focus = 0;  ///< of a wide probe: the one contraction whose other factor is not sparse
 };
 
 std::string name_of(const ProbePlan& plan);
@@ -44,6 +46,12 @@ struct Covering {
 };
 
 Covering covering_of(const Graph& graph);
+
+/// One bit more than TF32 and float16 keep.
+inline constexpr int least_wide_bits = 12;
+
+/// The most by which a contraction can enlarge its first factor, if the second is at most 1.
+double growth_of(const Graph& graph, const Node& contraction);
 
 /// The first is dense. `effort` is about how many elements making one probe handles: a small kernel
 /// gets more probes than a large one, because a fault in it touches fewer elements.

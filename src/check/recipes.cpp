@@ -8,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "check/attention.h"
 #include "graph/traits.h"
 
 namespace veritune {
@@ -71,8 +72,10 @@ class Planner {
     int quantum = want.top;
     if (node.is<Input>()) {
       quantum = plan_argument(value, want);
+    } else if (const Tensor* table = table_of(graph_, node)) {
+      quantum = plan_transform(node, *table, want);
     } else if (node.is<Contraction>()) {
-      quantum = plan_product(node, want);
+      quantum = plan_product(node, want, value == plan_.focus);
     } else if (node.is<Elementwise>()) {
       quantum = plan_elementwise(node, want);
     } else if (const auto* reduce = node.as<Reduce>();
@@ -111,7 +114,10 @@ class Planner {
   int plan_argument(ValueId value, const Want& want) {
     if (plan_.style == ProbeStyle::covering) return plan_covering_argument(value, want);
     const int room = is_narrow(graph_[value].type.dtype) ? 8 : mantissa_bits - 1;
-    const int bits = want.is_sparse() ? 0 : std::clamp(want.bits, 1, room);
+    const int bits =
+        want.is_sparse()
+            ? 0
+            : std::clamp(want.bits, is_wide_[value] ? std::min(least_wide_bits, room) : 1, room);
     const int32_t most = int32_t{1} << bits;
     probe::Recipe& recipe = recipes_[value];
     recipe.low = swings() || want.negative ? -most : 1;
@@ -128,7 +134,15 @@ class Planner {
     return depths_[second] > depths_[first] ? std::array{second, first} : std::array{first, second};
   }
 
-  int plan_product(const Node& node, const Want& want) {
+  /// Rows of both signs seldom reach the most that they could.
+  int plan_transform(const Node& node, const Tensor& table, const Want& want) {
+    const int growth = ceil_log2(growth_of(graph_, node));
+    const double terms = density_of(table) * static_cast<double>(table.shape()[1]);
+    return plan(node.operands[0], {want.top - (swings() ? growth / 2 : growth), want.bits - growth,
+                                   want.negative, want.density / terms});
+  }
+
+  int plan_product(const Node& node, const Want& want, bool is_focus) {
     const auto [deep, shallow] = deeper_first(node);
     const auto terms = static_cast<double>(element_count(reduced_extents(node)));
     Want first{open_top_, 0};
@@ -138,9 +152,9 @@ class Planner {
       first = {open_top_ - 2, 0, false, want.density / terms};
       second.density = 1;
     } else if (is_wide_[deep] != is_wide_[shallow]) {
-      growth = sparse_headroom_bits;
+      growth = is_focus ? ceil_log2(terms) : sparse_headroom_bits;
       (is_wide_[deep] ? first : second).bits = want.bits - growth;
-      (is_wide_[deep] ? second : first).density = sparse_terms / terms;
+      (is_wide_[deep] ? second : first).density = is_focus ? 1 : sparse_terms / terms;
       if (first.is_sparse()) first.top -= 2;
     } else {
       const int bits = want.bits - ceil_log2(terms);
@@ -215,6 +229,8 @@ class Planner {
     };
     const int quantum = plan(deep, want_of(deep));
     Want other = want_of(shallow);
+    // A sparse sum stays far below its top, where a large addend would round its last bits away.
+    if (adds && is_wide_[deep]) other.top = std::min(other.top, quantum + least_wide_bits);
     if (adds) other.bits = std::min(other.bits, other.top - quantum);
     if (adds && plan_.style == ProbeStyle::covering) other.top = quantum;
     return constant ? quantum : std::min(quantum, plan(shallow, other));
@@ -309,7 +325,11 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
 
 std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& plan,
                                         uint64_t seed) {
-  std::map<ValueId, probe::Recipe> planned = Planner(kernel.graph, plan).run(kernel.result());
+  const std::optional<Attention> attention =
+      plan.style == ProbeStyle::attentive ? as_attention(kernel.graph) : std::nullopt;
+  std::map<ValueId, probe::Recipe> planned = attention
+                                                 ? attentive_recipes(kernel.graph, *attention, plan)
+                                                 : Planner(kernel.graph, plan).run(kernel.result());
   std::mt19937_64 seeds(seed);
   std::vector<probe::Recipe> recipes;
   for (const ValueId input : kernel.graph.inputs()) {

@@ -47,6 +47,7 @@ CLI::App* add_compiling(CLI::App* command, Arguments& to) {
       ->type_name("TARGET");
   add_device(command, to);
   command->add_flag("--strict", to.strict, "Make a fallback an error");
+  command->add_flag("--no-winograd", to.no_winograd, "Compute every convolution directly");
   command
       ->add_option("--reproducers", to.reproducers,
                    "Where each miscompile gets a folder (default: beside the store)")

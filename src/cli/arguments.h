@@ -22,6 +22,7 @@ struct Arguments {
   std::string db;
   bool json = false;
   bool strict = false;
+  bool no_winograd = false;
   std::string dump_ir;
   std::string reproducers;
   std::string shrink;

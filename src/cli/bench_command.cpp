@@ -2,6 +2,7 @@
 
 #include "cli/common.h"
 #include "cli/subject.h"
+#include "compile/devices.h"
 #include "support/clock.h"
 #include "support/statistics.h"
 
@@ -82,15 +83,23 @@ Report bench_command(const Arguments& arguments) {
   const double latency = median(measurement.latencies);
   const double fastest = std::ranges::min(measurement.latencies);
 
+  const std::string& accelerator = principal_of(session->artifacts()).accelerator;
+  CompileOptions device = compile_options(arguments);
+  device.threads = session->threads();
+  device.target = accelerator.empty() ? "cpu" : "opencl";
+  device.device = accelerator;
+  const double peak = measure_peak(device) / 1e9;
+
   Report report;
   add_provenance(session->compiled(), report);
   report.json.update({{"latency_ms", latency * 1e3},
                       {"fastest_ms", fastest * 1e3},
                       {"runs", measurement.latencies.size()},
                       {"threads", session->threads()},
+                      {"peak_gflops", peak},
                       {"kernels", Json::array()}});
   std::vector<std::vector<std::string>> rows{
-      {"kernel", ">calls", ">ms", ">share", ">GFLOPS", "schedule"}};
+      {"kernel", ">calls", ">ms", ">share", ">GFLOPS", ">of peak", "schedule"}};
   for (const auto& [model, kernel, calls, seconds] : times) {
     const double gflops = kernel->operations * static_cast<double>(calls) / seconds / 1e9;
     report.json["kernels"].push_back({{"kernel", kernel->description},
@@ -101,9 +110,9 @@ Report bench_command(const Arguments& arguments) {
     rows.push_back({kernel->description, std::to_string(calls),
                     fmt::format("{:.3f}", seconds * 1e3),
                     fmt::format("{:.1f}%", 100 * seconds / total), fmt::format("{:.1f}", gflops),
+                    peak > 0 ? fmt::format("{:.0f}%", 100 * gflops / peak) : "?",
                     schedule_of(*model, *kernel)});
   }
-  const std::string& accelerator = principal_of(session->artifacts()).accelerator;
   report.text +=
       table(rows) +
       fmt::format("\nlatency {:.3f} ms (median of {} runs on {}; fastest {:.3f} ms)\n",

@@ -70,8 +70,10 @@ void add_dumps(CompileOptions& options, const fs::path& folder) {
 }  // namespace
 
 CompileOptions compile_options(const Arguments& arguments) {
-  CompileOptions options{
-      .threads = arguments.threads, .strict = arguments.strict, .device = arguments.device};
+  CompileOptions options{.threads = arguments.threads,
+                         .strict = arguments.strict,
+                         .winograd = !arguments.no_winograd,
+                         .device = arguments.device};
   if (!arguments.target.empty()) options.target = arguments.target;
   if (!arguments.reproducers.empty()) options.reproducers = arguments.reproducers;
   if (!arguments.time_limit.empty()) options.time_limit = parse_seconds(arguments.time_limit);

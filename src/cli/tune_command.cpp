@@ -84,6 +84,7 @@ Report tune_command(const Arguments& arguments) {
                  {"earlier_trials", progress.earlier_trials},
                  {"tasks", progress.tasks},
                  {"seconds", progress.seconds},
+                 {"check_seconds", tuned.check_seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3},
                  {"interrupted", !finished}};

@@ -13,17 +13,24 @@ namespace veritune {
 namespace {
 
 /// What is tried, in turn, until the whole model passes its check.
-enum class Attempt : uint8_t { as_recorded, checked_afresh, without_rewrites, on_host };
+enum class Attempt : uint8_t {
+  as_recorded,
+  checked_afresh,
+  without_winograd,
+  without_rewrites,
+  on_host
+};
 
 std::vector<Attempt> attempts_for(const Machine& machine) {
-  if (!machine.accelerator) return {Attempt::as_recorded, Attempt::without_rewrites};
+  if (!machine.accelerator)
+    return {Attempt::as_recorded, Attempt::without_winograd, Attempt::without_rewrites};
   // A driver can change without saying so, and leave its old verdicts standing.
   return {Attempt::as_recorded, Attempt::checked_afresh, Attempt::without_rewrites,
           Attempt::on_host};
 }
 
 std::string_view name_of(Attempt attempt) {
-  constexpr std::array names{"", "kernels that were checked afresh",
+  constexpr std::array names{"", "kernels that were checked afresh", "direct convolutions",
                              "the model without graph rewrites", "the CPU for the whole model"};
   return names.at(static_cast<size_t>(attempt));
 }
@@ -60,6 +67,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
     // Layouts leave transposed constants and chains of reshapes behind.
     run("fold_transposed_constants", fold_constants);
     run("simplify_layouts", simplify);
+    run("absorb_views", absorb_views);
   }
   // Last, because simplifying would remove the copies again.
   run("insert_copies", insert_copies);
@@ -71,7 +79,9 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
   std::shared_ptr<format::AnswerT> answer;
   Background reference([&] { answer = bench.answer(model); });
   Fallbacks fallbacks;
+  bool had_winograd = false;
   for (const Attempt attempt : attempts_for(bench.machine())) {
+    if (attempt == Attempt::without_winograd && !had_winograd) continue;
     Workbench& own = attempt == Attempt::on_host ? bench.host() : bench;
     if (attempt == Attempt::checked_afresh) bench.distrust_verdicts();
     if (attempt != Attempt::as_recorded) fallbacks.back()->replacement = name_of(attempt);
@@ -80,14 +90,21 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
         optimize(model, own.options(),
                  attempt >= Attempt::without_rewrites ? Rewrites::none : Rewrites::all);
     const size_t known_faults = bench.rejections().size();
-    Selection selection = select_and_report(own, cut_regions(graph), reporter);
+    Selection selection =
+        select_and_report(own,
+                          attempt == Attempt::as_recorded ? regions_for(graph, own)
+                                                          : cut_regions(graph, Winograd::never),
+                          reporter);
+    had_winograd = std::ranges::any_of(selection.calls,
+                                       [](const Call& call) { return call.rewrite != nullptr; });
     // The very kernels that have just failed together get no second chance to be lucky.
     if (attempt == Attempt::checked_afresh && bench.rejections().size() == known_faults) continue;
     selection.is_stand_in = attempt == Attempt::on_host;
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
 
+    const Graph spliced = splice_rewrites(graph, selection.calls);
     reference.wait();
-    const auto artifact = assemble(graph, selection, own.machine(), answer, bench.weights());
+    const auto artifact = assemble(spliced, selection, own.machine(), answer, bench.weights());
     const ModelVerdict verdict = own.check_model(
         artifact, generated_inputs(input_signature(model), answer->ranges), *answer);
     if (verdict.status != ModelVerdict::Status::failed) {

@@ -13,7 +13,18 @@ double measure_peak(Agent& agent) {
   return PeakMeter(agent.machine()).measure(checker);
 }
 
+void use_device(Agent& agent, const CompileOptions& options) {
+  if (options.target == "cpu") return;
+  agent.use(pick_accelerator(agent.list_accelerators(), options.device));
+}
+
 }  // namespace
+
+double measure_peak(const CompileOptions& options) {
+  Agent agent(options.threads);
+  use_device(agent, options);
+  return measure_peak(agent);
+}
 
 std::vector<DeviceSurvey> survey_devices(int threads) {
   Agent agent(threads);
@@ -36,8 +47,7 @@ std::vector<DeviceSurvey> survey_devices(int threads) {
 
 Roofs measure_roofs(const CompileOptions& options) {
   Agent agent(options.threads);
-  if (options.target != "cpu")
-    agent.use(pick_accelerator(agent.list_accelerators(), options.device));
+  use_device(agent, options);
   const Machine& machine = agent.machine();
   Checker checker(agent, nullptr, options.time_limit);
   return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(agent),

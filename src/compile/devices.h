@@ -22,6 +22,9 @@ struct DeviceSurvey {
 /// The processor, and then every OpenCL device.
 std::vector<DeviceSurvey> survey_devices(int threads = 0);
 
+/// Of the device that the options name, as in DeviceSurvey.
+double measure_peak(const CompileOptions& options);
+
 /// What bounds a kernel's speed, as measured. A figure is 0 if that failed.
 struct Roofs {
   std::string device;

@@ -27,15 +27,16 @@ class Owners {
                              static_cast<int64_t>(size_of(graph[value].type.dtype));
       int64_t offset = 0;
       for (const ValueId operand : graph[value].operands) {
-        slices_[operand] = {value, offset};
+        slices_[storage_of(graph, operand)] = {value, offset};
         offset += stride * graph[operand].shape()[concat->axis];
       }
     }
   }
 
   Share operator()(ValueId value) const {
-    const auto slice = slices_.find(value);
-    return slice != slices_.end() ? slice->second : Share{storage_of(graph_, value)};
+    const ValueId storage = storage_of(graph_, value);
+    const auto slice = slices_.find(storage);
+    return slice != slices_.end() ? slice->second : Share{storage};
   }
 
   /// A loop writes its Results too.

@@ -19,6 +19,8 @@ struct CompileOptions {
   std::optional<std::filesystem::path> db;  ///< by default, in the user's cache folder
   bool strict = false;                      ///< a fallback is an error
   bool recheck = false;                     ///< stored verdicts and answers are not trusted
+  /// Convolutions on the CPU may be Winograd's, which spreads a NaN or an infinity over its tile.
+  bool winograd = true;
 
   /// The seconds that building or launching a small kernel may take; larger kernels get more.
   double time_limit = 5;

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "compile/record_keys.h"
+#include "compile/select.h"
 #include "graph/text.h"
 #include "records/store.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/parallel.h"
 
 namespace veritune {
 namespace {
@@ -22,6 +24,7 @@ fs::path file_for(const Graph& model, Workbench& bench) {
   Digest digest;
   digest.add(digest_of(model)).add(scope.device).add(scope.threads).add(scope.compiler);
   digest.add(int64_t{Artifact::format_version}).add(bench.records().revision());
+  digest.add(int64_t{bench.options().winograd ? 1 : 0});
   return folder_beside(bench.options().db, "plans") / (digest.hex() + ".plan");
 }
 
@@ -37,10 +40,23 @@ std::shared_ptr<format::PlanT> read_plan(const fs::path& file) {
   return format::decode<format::PlanT>(plan);
 }
 
+Graph with_preferred_rewrites(const Graph& optimized, Workbench& bench) {
+  const auto is_rewritten = [](const Alternative& calls) { return calls[0].rewrite != nullptr; };
+  std::vector<Region> regions = regions_for(optimized, bench);
+  std::erase_if(regions, [&](const Region& it) {
+    return std::ranges::none_of(it.alternatives, is_rewritten);
+  });
+  std::vector<Call> calls(regions.size());
+  parallel_for(calls.size(), [&](size_t i) {
+    calls[i] = regions[i].alternatives[preferred_alternative(bench, regions[i])][0];
+  });
+  return splice_rewrites(optimized, calls);
+}
+
 /// Null if the passes have not made the very constants that the plan was checked with.
 std::shared_ptr<const Artifact> restore(const format::PlanT& plan, const Graph& model,
                                         Workbench& bench) {
-  const Graph optimized = optimize(model, bench.options());
+  const Graph optimized = with_preferred_rewrites(optimize(model, bench.options()), bench);
   Constants constants;
   for (const Graph* graph : graphs_in(optimized)) {
     for (const Node& node : graph->nodes()) {

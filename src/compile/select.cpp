@@ -139,10 +139,13 @@ std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kerne
   return std::nullopt;
 }
 
-size_t preferred_alternative(Workbench& bench, const Region& region) {
-  if (region.alternatives.size() == 1) return 0;
-  const std::optional<size_t> measured = bench.records().choice(digest_of(region));
-  if (measured && *measured < region.alternatives.size()) return *measured;
+std::vector<Region> regions_for(const Graph& optimized, const Workbench& bench) {
+  // No model of an accelerator knows what the transforms cost there.
+  const bool offers = bench.options().winograd && !bench.machine().accelerator;
+  return cut_regions(optimized, offers ? Winograd::offered : Winograd::never);
+}
+
+std::vector<double> estimate_alternatives(Workbench& bench, const Region& region) {
   std::vector<double> estimates;
   for (const Alternative& calls : region.alternatives) {
     double& cycles = estimates.emplace_back();
@@ -150,6 +153,14 @@ size_t preferred_alternative(Workbench& bench, const Region& region) {
       cycles += Space(call.kernel, bench.machine()).estimate(bench.best_guess(call.kernel));
     }
   }
+  return estimates;
+}
+
+size_t preferred_alternative(Workbench& bench, const Region& region) {
+  if (region.alternatives.size() == 1) return 0;
+  const std::optional<size_t> measured = bench.records().choice(digest_of(region));
+  if (measured && *measured < region.alternatives.size()) return *measured;
+  const std::vector<double> estimates = estimate_alternatives(bench, region);
   return std::ranges::min_element(estimates) - estimates.begin();
 }
 

@@ -22,6 +22,12 @@ struct CheckedKernel {
 std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kernel,
                                            Fallbacks& fallbacks);
 
+/// With the alternatives that the device and the options allow.
+std::vector<Region> regions_for(const Graph& optimized, const Workbench& bench);
+
+/// The analytic model's cycles for each alternative.
+std::vector<double> estimate_alternatives(Workbench& bench, const Region& region);
+
 /// The alternative that was measured to be fastest, or else is estimated to be.
 size_t preferred_alternative(Workbench& bench, const Region& region);
 

@@ -75,6 +75,7 @@ Code Workbench::build(const Kernel& kernel, const Schedule& schedule) const {
 
 std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
+    const TimeSheet::Entry entry(checking_);
     std::shared_ptr<const ProbeSet> set =
         make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
     if (set->hidden > 0) {
@@ -122,6 +123,7 @@ void Workbench::distrust_verdicts() {
 
 Verdict Workbench::examine(const Candidate& candidate) {
   const std::scoped_lock lock(device_mutex_);
+  const TimeSheet::Entry entry(checking_);
   return checker_.check(candidate);
 }
 
@@ -151,7 +153,9 @@ void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& v
 
 Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
   const std::scoped_lock lock(device_mutex_);
-  return checker_.race(candidates, rounds, cold_weights);
+  Race race = checker_.race(candidates, rounds, cold_weights);
+  checking_.add(race.check_seconds);
+  return race;
 }
 
 std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
@@ -160,6 +164,7 @@ std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
     if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
+    const TimeSheet::Entry entry(checking_);
     auto computed = reference_answer(model);
     records_.set_answer(key, format::bytes_of(format::encode(*computed)));
     return computed;
@@ -170,6 +175,7 @@ ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artif
                                     const std::vector<Tensor>& inputs,
                                     const format::AnswerT& answer) {
   const std::scoped_lock lock(device_mutex_);
+  const TimeSheet::Entry entry(checking_);
   if (options_.runs_at_once && !machine_.accelerator && !answer.may_not_end) {
     return veritune::check_model(Module(artifact, machine_.threads), inputs, answer);
   }

@@ -14,6 +14,7 @@
 #include "compile/weight_pool.h"
 #include "records/records.h"
 #include "schedule/space.h"
+#include "support/time_sheet.h"
 
 namespace veritune {
 
@@ -70,6 +71,10 @@ class Workbench {
   ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact,
                            const std::vector<Tensor>& inputs, const format::AnswerT& answer);
 
+  /// During which some thread made probes, ran the reference or checked code, and what poisoning
+  /// and comparing have added to races.
+  double check_seconds() { return checking_.seconds(); }
+
  private:
   template <class Result, class Make>
   Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
@@ -80,6 +85,7 @@ class Workbench {
   Records records_;
   Checker checker_;
   std::shared_ptr<WeightPool> weights_;
+  TimeSheet checking_;
   std::mutex device_mutex_;
   std::mutex memory_mutex_;
   std::unique_ptr<Workbench> host_;

@@ -3,8 +3,8 @@
 // Evaluation (docs/semantics.md has the details)
 //  - Every primitive has one defined result for every input, and rounds to its dtype.
 //  - The terms of a sum or a product may be combined in any order, and a product may be fused into
-//    the addition that follows it. Besides `fold_scales`, nothing else reassociates. The sign of a
-//    zero is not defined, nor which NaN a NaN is.
+//    the addition that follows it. Besides `fold_scales` and Winograd's rewrite, nothing else
+//    reassociates. The sign of a zero is not defined, nor which NaN a NaN is.
 //  - `max` and `min` propagate NaN.
 //  - Integers wrap. Division truncates; by zero it gives 0, as does the remainder, and MIN / -1
 //    gives MIN. A shift by the width or more gives 0, or -1 for a negative value shifted right.

@@ -47,6 +47,7 @@ std::string window_of(const Graph& graph, const Node& node) {
 }
 
 std::string describe_reduction(const Graph& graph, const Node& node) {
+  if (const Tensor* table = table_of(graph, node)) return "winograd " + join(table->shape(), "x");
   const std::string window = window_of(graph, node);
   const int64_t terms = element_count(reduced_extents(node));
   if (const auto* reduce = node.as<Reduce>()) {
@@ -67,6 +68,16 @@ std::string describe_reduction(const Graph& graph, const Node& node) {
 bool Kernel::is_weight(ValueId value) const {
   const auto found = std::ranges::find(graph.inputs(), value);
   return found != graph.inputs().end() && weights[found - graph.inputs().begin()];
+}
+
+const Tensor* table_of(const Graph& graph, const Node& node) {
+  const auto* constant = node.is<Contraction>() ? graph[node.operands[1]].as<Constant>() : nullptr;
+  return constant != nullptr && constant->value.shape().size() == 2 ? &constant->value : nullptr;
+}
+
+double density_of(const Tensor& table) {
+  const auto zeros = std::ranges::count(table.elements<float>(), 0.0F);
+  return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());
 }
 
 std::vector<ValueId> assign_stages(const Graph& graph) {
@@ -108,7 +119,12 @@ std::string describe(const Kernel& kernel) {
   std::vector<std::string> parts;
   bool computes = false;
   for (const Node& node : kernel.graph.nodes()) {
-    if (node.reduces()) parts.push_back(describe_reduction(kernel.graph, node));
+    if (node.reduces()) {
+      const std::string part = describe_reduction(kernel.graph, node);
+      // A transform has a stage for each axis.
+      const bool repeats = !parts.empty() && parts.back() == part;
+      if (!repeats || table_of(kernel.graph, node) == nullptr) parts.push_back(part);
+    }
     if (node.is<Gather>()) parts.emplace_back("gather");
     if (swept_axis(node)) {
       parts.emplace_back(node.is<Sort>() ? "sort" : node.is<Prefix>() ? "prefix" : "scatter");
@@ -139,7 +155,8 @@ double operation_count(const Kernel& kernel) {
         count *= share_inside(access[dimension], shape[dimension], axes);
       }
     }
-    total += count;
+    const Tensor* table = table_of(kernel.graph, node);
+    total += count * (table != nullptr ? density_of(*table) : 1);
   }
   return total;
 }

@@ -9,7 +9,7 @@
 namespace veritune {
 
 /// What one launch computes: a small graph with one output. Its inputs are the launch's
-/// arguments, and its only constants are scalars, which are baked into the code.
+/// arguments. Its only constants are scalars and tables, which are baked into the code.
 struct Kernel {
   Graph graph;
 
@@ -24,6 +24,13 @@ struct Kernel {
   const Shape& shape() const { return graph[result()].shape(); }
   bool is_weight(ValueId value) const;
 };
+
+/// A small matrix that is the second factor of a kernel's contraction, or null. Its rows run along
+/// an axis of the result, and its columns along the one reduced axis. The terms of its zeros are
+/// left out, whatever the other factor is.
+const Tensor* table_of(const Graph& graph, const Node& node);
+/// The share of a table's entries that are not zero.
+double density_of(const Tensor& table);
 
 /// For each value, the value that ends its stage; `no_stage` for what is never computed.
 ///

@@ -48,13 +48,6 @@ bool absorbs(const Tensor& addend) {
                              [](double x) { return std::abs(x) >= 0x1p16; });
 }
 
-/// Weights as short as a box filter's give exact sums of small integers, which a rounding or a cast
-/// may rely on. Scaling them would end that.
-bool may_sum_exactly(const Node& weights) {
-  return std::ranges::all_of(weights.as<Constant>()->value.elements<float>(),
-                             [](float x) { return std::bit_cast<uint32_t>(x) % (1 << 12) == 0; });
-}
-
 /// Extends `before` by a node whose other operand is `constant`.
 std::optional<Scaled> extend(const Graph& graph, Scaled before, Function function,
                              const Tensor& constant) {
@@ -78,7 +71,7 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph) {
     const Node& node = graph[value];
     if (node.type.dtype != DType::float32) continue;
     if (node.is<Contraction>() && graph[node.operands[1]].is<Constant>() &&
-        !may_sum_exactly(graph[node.operands[1]])) {
+        !may_sum_exactly(graph[node.operands[1]].as<Constant>()->value)) {
       chains[value] = {value};
     }
     if (!node.is<Elementwise>() || node.operands.size() != 2) continue;
@@ -126,7 +119,31 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
   return is_everywhere(chain.shift, 0) ? sums : sums + builder.constant(bias);
 }
 
+/// Attention scales its queries and its keys, which costs a pass over each. One scale after their
+/// product joins its kernel.
+std::optional<Value> with_scales_last(const Node& node, Values factors) {
+  if (!node.is<Contraction>() || node.type.dtype != DType::float32) return std::nullopt;
+  double scale = 1;
+  for (Value& factor : factors) {
+    const Node& own = factor.node();
+    if (own.is<Constant>()) return std::nullopt;
+    const std::optional<double> by = own.applies(Function::mul)
+                                         ? scalar_of(factor.builder->graph[own.operands[1]])
+                                         : std::nullopt;
+    if (!by || !(*by >= 0x1p-5 && *by <= 1)) continue;
+    scale *= *by;
+    factor.id = own.operands[0];
+  }
+  if (scale == 1) return std::nullopt;
+  return factors[0].builder->add(node.operation, factors, node.type) * scale;
+}
+
 }  // namespace
+
+bool may_sum_exactly(const Tensor& weights) {
+  return std::ranges::all_of(weights.elements<float>(),
+                             [](float x) { return std::bit_cast<uint32_t>(x) % (1 << 12) == 0; });
+}
 
 Graph fold_scales(const Graph& graph) {
   const std::map<ValueId, Scaled> chains = find_chains(graph);
@@ -137,7 +154,8 @@ Graph fold_scales(const Graph& graph) {
         (chain->second.steps > 1 || !is_everywhere(chain->second.scale, 1))) {
       if (const std::optional<Value> folded = fold(graph, rewriter, chain->second)) return *folded;
     }
-    return rewriter.copy(old);
+    const std::optional<Value> moved = with_scales_last(graph[old], rewriter.operands(old));
+    return moved ? *moved : rewriter.copy(old);
   });
 }
 

@@ -16,11 +16,19 @@ Graph fold_constants(const Graph& graph);
 Graph simplify(const Graph& graph);
 
 /// Folds constant scales and shifts after a contraction, such as a BatchNorm, into its weights
-/// and one bias. The only pass that changes rounding.
+/// and one bias, and moves scalar factors behind a product of two activations. The only pass that
+/// changes rounding.
 Graph fold_scales(const Graph& graph);
+
+/// Float32 weights as short as a box filter's give exact sums of small integers, which a rounding
+/// or a cast may rely on. Scaling or transforming them would end that.
+bool may_sum_exactly(const Tensor& weights);
 
 /// Reorders the axes of intermediate tensors so that the channels of a convolution come last.
 Graph choose_layouts(const Graph& graph);
+
+/// Makes reductions read through slices, and write through transpositions, which then need no copy.
+Graph absorb_views(const Graph& graph);
 
 /// Inserts the copies that give every output and every operand of a Concat a kernel of its own,
 /// which can then write it straight into place.

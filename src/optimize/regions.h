@@ -3,20 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/kernel.h"
+#include "optimize/call.h"
 
 namespace veritune {
-
-/// A kernel, applied to values of the graph that it was cut from.
-struct Call {
-  Kernel kernel;
-  std::vector<ValueId> arguments;
-  ValueId result;
-  size_t body = 0;  ///< the graph, by its position in `graphs_in`
-};
-
-/// One way to compute a region: calls in order.
-using Alternative = std::vector<Call>;
 
 /// A part of a graph whose edges have fixed layouts, so that it can be tuned on its own. All of
 /// its alternatives compute the same last value. The last alternative is the plainest.
@@ -24,9 +13,11 @@ struct Region {
   std::vector<Alternative> alternatives;
 };
 
+enum class Winograd : uint8_t { offered, never };
+
 /// Covers a graph that `insert_copies` has prepared, and then each body in it, each in an order in
 /// which it can run.
-std::vector<Region> cut_regions(const Graph& graph);
+std::vector<Region> cut_regions(const Graph& graph, Winograd winograd = Winograd::offered);
 
 std::string digest_of(const Region& region);
 

@@ -118,6 +118,13 @@ void Records::add(const TrialRecord& trial) {
        trial.seconds ? Field(*trial.seconds) : Field(), int64_t{trial.champion ? 1 : 0}});
 }
 
+void Records::dethrone(const std::string& kernel, double seconds) {
+  write(
+      "UPDATE trials SET champion = 0 WHERE device = ?1 AND threads = ?2 AND compiler = ?3 AND "
+      "kernel = ?4 AND seconds < ?5",
+      {kernel, seconds});
+}
+
 std::optional<size_t> Records::choice(const std::string& region) {
   const std::vector<Row> rows = read(select("alternative", "choices", "region"), region);
   return rows.empty() ? std::nullopt : std::optional<size_t>(rows[0].integer(0));

@@ -56,6 +56,9 @@ class Records {
   /// A schedule keeps its first record, unless it becomes a champion or is rejected.
   void add(const TrialRecord& trial);
 
+  /// The kernel's champions that took less than this are champions no more.
+  void dethrone(const std::string& kernel, double seconds);
+
   std::optional<size_t> choice(const std::string& region);
   void set_choice(const std::string& region, size_t alternative);
 

@@ -14,8 +14,10 @@
 namespace veritune {
 namespace {
 
-/// Longer than the gaps within an inference, and too short to notice after one.
-constexpr double spin_seconds = 2e-3;
+/// Within a series, beyond this a wake-up costs nothing to speak of. After one, it is just enough
+/// for a caller that starts the next at once.
+constexpr double spin_seconds_in_series = 5e-3;
+constexpr double spin_seconds = 1e-4;
 
 constexpr uint64_t one_at_end = uint64_t{1} << 32;
 
@@ -113,7 +115,7 @@ void ThreadPool::serve(int thread) {
   for (uint32_t seen = 0;;) {
     const Stopwatch idle;
     while (!spin([&] { return generation_ != seen; })) {
-      if (idle.seconds() < spin_seconds) continue;
+      if (idle.seconds() < (is_in_series_ ? spin_seconds_in_series : spin_seconds)) continue;
       ++sleepers_;
       futex(generation_, FUTEX_WAIT_PRIVATE, seen);
       --sleepers_;

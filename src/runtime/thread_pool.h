@@ -7,8 +7,8 @@
 
 namespace veritune {
 
-/// Persistent workers for short parallel loops. They spin between loops that follow each other
-/// closely, so an inference wakes them once, and they sleep when none comes.
+/// Persistent workers for short parallel loops. They spin between the loops of a Series, so an
+/// inference wakes them once, and sleep soon after it.
 ///
 /// Each thread starts on its own contiguous share of the tasks, which keeps it on the data it
 /// wrote in the loop before, and then steals from the far end of the others'. A loop waits for
@@ -20,6 +20,18 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
+
+  /// While one exists, the next loop is worth waiting for.
+  class Series {
+   public:
+    explicit Series(ThreadPool& pool) : pool_(pool) { pool_.is_in_series_ = true; }
+    Series(const Series&) = delete;
+    Series& operator=(const Series&) = delete;
+    ~Series() { pool_.is_in_series_ = false; }
+
+   private:
+    ThreadPool& pool_;
+  };
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
@@ -50,6 +62,7 @@ class ThreadPool {
   const void* work_ = nullptr;
   Call call_ = nullptr;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> is_in_series_ = false;
   std::vector<std::thread> workers_;
   alignas(64) std::atomic<uint32_t> generation_ = 0;
   std::atomic<int> sleepers_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "support/arithmetic.h"
 
@@ -23,6 +24,8 @@ constexpr double wake_cycles = 1200;
 constexpr double l2_cycles_per_byte = 1.0 / 200;
 constexpr double l3_cycles_per_byte = 1.0 / 32;
 constexpr double cold_weight_cycles_per_byte = 1.0 / 10;
+/// What no overlap hides.
+constexpr double memory_cycles_per_byte = 1.0 / 8;
 
 double bytes_in(DType dtype) {
   return static_cast<double>(size_of(dtype));
@@ -93,7 +96,8 @@ class StageCost {
       }
     }
     const int64_t spilled = registers_needed(stage_, nest_) - traits_of(machine_.isa).registers;
-    return cycles * outer_ * (spilled > 0 ? 1.3 + 0.1 * real(spilled) : 1);
+    return cycles * outer_ * (rows_collide() ? 1.2 : 1) *
+           (spilled > 0 ? 1.3 + 0.1 * real(spilled) : 1);
   }
 
   /// What the tiles read again because it did not stay in the nearer cache.
@@ -135,6 +139,18 @@ class StageCost {
   double exposed_share() const { return schedule_.prefetch ? 0.4 : 1; }
 
  private:
+  /// Whether more of a tile's rows fall into one set of the first cache than it has ways.
+  bool rows_collide() const {
+    constexpr int64_t bytes_of_way = 4096;
+    if (stage_.terms.empty() || !kernel_.graph[stage_.terms[0].value].is<Input>()) return false;
+    const Read& read = stage_.terms[0];
+    const int64_t pitch =
+        flatten(read.access, dense_strides(read.shape)).coefficient(nest_.row_axis) *
+        static_cast<int64_t>(size_of(read.dtype));
+    const int64_t sets = bytes_of_way / std::gcd(pitch, bytes_of_way);
+    return pitch != 0 && ceil_div(schedule_.rows, sets) > machine_.l1 / bytes_of_way;
+  }
+
   double loads_of(const Read& read, bool packed, double rows, double vectors) const {
     double count =
         uses(read.access, nest_.row_axis) || uses(read.access, nest_.merged_axis) ? rows : 1;
@@ -160,6 +176,10 @@ class StageCost {
   }
 
   double reduction(double rows, double vectors) const {
+    if (stage_.table) {
+      const double terms = real(stage_.table->size()) * density_of(*stage_.table);
+      return vectors * (terms / arithmetic_per_cycle + loads_of(stage_.terms[0], false, 1, 1));
+    }
     double loads = schedule_.prefetch ? 1.0 / schedule_.unroll : 0;
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       loads += loads_of(stage_.terms[term], nest_.packed[term], rows, vectors);
@@ -233,6 +253,7 @@ int64_t registers_needed(const Stage& stage, const Nest& nest) {
   const StageSchedule& schedule = nest.schedule;
   const int64_t accumulators = int64_t{schedule.rows} * schedule.vectors;
   if (stage.terms.size() < 2) return accumulators + 2;
+  if (stage.table) return accumulators + 4;
   if (slide_per_row(stage, nest, stage.terms[0]) > 0) return accumulators + schedule.unroll + 1;
   return accumulators + std::min(schedule.rows, schedule.vectors) + 1;
 }
@@ -245,6 +266,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
 
   double task = task_cycles;
   double scratch = 0;
+  double weights = 0;
   for (size_t position = 0; position < stages.size(); ++position) {
     const Stage& stage = stages[position];
     const Nest& nest = tiling.nests[position];
@@ -262,6 +284,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
       }
       task += (whole <= cache ? std::min(own, whole * threads / tasks) : own) * l3_cycles_per_byte;
       if (kernel.is_weight(read.value)) {
+        weights += whole / tasks;
         task += whole / tasks * cold_weight_cycles_per_byte * cost.exposed_share();
       }
     }
@@ -276,6 +299,8 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
       tiling.block.empty() ? 1 : scatter_factor(tiling.block.back(), kernel.shape().back());
   task += real(element_count(tiling.block)) * bytes_in(stages.back().dtype) * l3_cycles_per_byte *
           scatter;
+
+  task = std::max(task, weights * memory_cycles_per_byte);
 
   // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.
   const double whole_tasks =

@@ -26,6 +26,10 @@ Span settle(const Span& span, int64_t limit) {
   return span.begin.terms().size() == 1 && span.extent < limit ? span : Span{0, limit};
 }
 
+bool is_cut(const Stage& stage, size_t axis) {
+  return axis < stage.rank && std::ranges::count(stage.uncut, axis) == 0;
+}
+
 void add_needs(const Read& read, const Box& spans, std::map<ValueId, Box>& needs) {
   Box box;
   for (const Affine& index : read.access) box.push_back(reach_of(index, spans));
@@ -51,6 +55,18 @@ bool loads_terms(const Stage& stage) {
                               [](const Read& read) { return read.constant.has_value(); });
 }
 
+/// With all of its rows and columns unrolled, each entry of a table is a literal.
+void assign_table_axes(const Stage& stage, Nest& nest) {
+  StageSchedule& schedule = nest.schedule;
+  schedule.along_terms = schedule.merge_rows = false;
+  schedule.rows = static_cast<int>(stage.axes[stage.table_axis]);
+  schedule.unroll = static_cast<int>(stage.axes[stage.reduced.back()]);
+  std::erase(nest.outer_axes, stage.table_axis);
+  nest.row_axis = stage.table_axis;
+  nest.merged_axis = stage.spare_axis();
+  nest.vector_axis = take_last(nest.outer_axes, stage.spare_axis(), [](size_t) { return true; });
+}
+
 void assign_axes(const Stage& stage, Nest& nest) {
   StageSchedule& schedule = nest.schedule;
   const size_t spare = stage.spare_axis();
@@ -58,6 +74,7 @@ void assign_axes(const Stage& stage, Nest& nest) {
   for (size_t axis = 0; axis < stage.rank; ++axis) {
     if (stage.axes[axis] > 1 && axis != stage.swept) free.push_back(axis);
   }
+  if (stage.table) return assign_table_axes(stage, nest);
   if (stage.swept) schedule.rows = 1;
   if (!stage.has_vectors) schedule.lanes = schedule.vectors = 1;
   schedule.along_terms =
@@ -169,6 +186,10 @@ StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& rea
 Shape box_of(const Stage& stage, const Nest& nest) {
   Shape box;
   for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
+  // Rows that lie a multiple of this apart would share a few of the cache's sets.
+  constexpr int64_t colliding_pitch = 256;
+  if (!nest.is_shared && !box.empty() && box.back() % colliding_pitch == 0)
+    box.back() += cache_line;
   return box;
 }
 
@@ -204,7 +225,7 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
   std::map<ValueId, Box> needs{{last.result, {}}};
   for (size_t axis = 0; axis < last.rank; ++axis) {
     const int64_t extent =
-        axis == last.swept ? last.axes[axis] : std::min(schedule.block[axis], last.axes[axis]);
+        is_cut(last, axis) ? std::min(schedule.block[axis], last.axes[axis]) : last.axes[axis];
     tiling.block.push_back(extent);
     tiling.block_counts.push_back(ceil_div(last.axes[axis], extent));
     needs[last.result].push_back({Affine::variable(axis) * extent, extent});
@@ -218,8 +239,8 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
     nest.schedule = schedule.stages[position];
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
       const int64_t limit = stage.axes[axis];
-      nest.spans.push_back(axis < stage.rank ? settle(needs.at(stage.result)[axis], limit)
-                                             : Span{0, limit});
+      nest.spans.push_back(is_cut(stage, axis) ? settle(needs.at(stage.result)[axis], limit)
+                                               : Span{0, limit});
     }
     assign_axes(stage, nest);
     cut_down(stage, nest);

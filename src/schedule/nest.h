@@ -59,7 +59,7 @@ struct StagedLayout {
 
 StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read);
 
-/// What an earlier stage keeps for the later ones.
+/// What an earlier stage keeps for the later ones, with any padding of its rows.
 Shape box_of(const Stage& stage, const Nest& nest);
 
 struct Tiling {

@@ -32,9 +32,10 @@ std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& sch
   std::vector<Schedule> found;
   for (const auto& [along_terms, merge_rows] :
        {std::pair(false, false), std::pair(false, true), std::pair(true, false)}) {
+    if (own.table && (along_terms || merge_rows)) continue;
     if ((merge_rows && is_padded) || (along_terms && inner < std::min(lanes, 8))) continue;
     for (const int vectors : {1, 2, 3, 4, 6, 8}) {
-      for (int rows = 1; rows <= most_rows && rows * vectors <= largest; ++rows) {
+      for (int rows = 1; rows <= (own.table ? 1 : most_rows) && rows * vectors <= largest; ++rows) {
         Schedule& changed = found.emplace_back(schedule);
         StageSchedule& tile = changed.stages[stage];
         tile.lanes = lanes;
@@ -79,14 +80,21 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
   whole.block = shape;
   const Nest nest = resolve(context.stages, whole).nests.back();
   const bool has_columns = nest.vector_axis < shape.size();
-  std::vector<Shape> blocks{shape};
+  std::set<Shape> blocks{shape};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis == nest.vector_axis) continue;
     const bool is_row = axis == nest.row_axis;
     for (const int64_t size : block_sizes(shape[axis], is_row ? nest.schedule.rows : 1)) {
-      Shape& block = blocks.emplace_back(shape);
+      Shape block = shape;
       std::fill_n(block.begin(), axis, 1);
       block[axis] = size;
+      blocks.insert(block);
+      // Or those are cut too, if they lie between the rows and the vectors, as attention's heads
+      // do.
+      for (size_t inner = axis + 1; is_row && has_columns && inner < nest.vector_axis; ++inner) {
+        block[inner] = 1;
+      }
+      blocks.insert(block);
     }
   }
   std::vector<Schedule> found;

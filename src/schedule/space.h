@@ -29,6 +29,7 @@ class Space {
   /// Where no schedule does, those above are not admitted either.
   bool admits(const Schedule& schedule) const;
   Schedule effective(const Schedule& schedule) const;
+  const std::vector<Stage>& stages() const { return stages_; }
   double error_factor() const { return tactics_.error_factor; }
 
  private:

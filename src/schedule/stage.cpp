@@ -40,10 +40,15 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
   stage.reduction = value;
   stage.axes = concatenate(concatenate(node.shape(), reduced_extents(node)), {1});
   if (const auto* reduce = node.as<Reduce>()) stage.combiner = reduce->combiner;
+  if (const Tensor* table = table_of(graph, node)) {
+    stage.table = *table;
+    stage.table_axis = access_of(graph, node, 1)[0].terms().at(0).variable;
+  }
   const std::vector<std::vector<ValueId>> users = users_of(graph);
   for (size_t operand = 0; operand < node.operands.size(); ++operand) {
     Read& read = stage.terms.emplace_back(read_of(graph, node, operand, stage.axes));
-    read.skippable = node.is<Reduce>() || kernel.is_weight(node.operands[1 - operand]);
+    read.skippable =
+        node.is<Reduce>() || stage.table || kernel.is_weight(node.operands[1 - operand]);
     int64_t reached = 1;
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
       if (uses(read.access, axis)) reached *= stage.axes[axis];
@@ -66,6 +71,18 @@ void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, Valu
     const bool walks_updates = node.is<Scatter>() && operand > 0;
     stage.others.push_back(read_of(graph, node, operand,
                                    walks_updates ? graph[node.operands[2]].shape() : stage.axes));
+  }
+}
+
+void find_uncut_axes(Stage& stage, std::span<const Stage> earlier) {
+  if (stage.swept) stage.uncut.push_back(*stage.swept);
+  if (!stage.table) return;
+  stage.uncut.push_back(stage.table_axis);
+  const auto source = std::ranges::find(earlier, stage.terms[0].value, &Stage::result);
+  if (source == earlier.end() || !source->table) return;
+  const Affine& index = stage.terms[0].access[source->table_axis];
+  for (size_t axis = 0; axis < stage.rank; ++axis) {
+    if (index.uses(axis)) stage.uncut.push_back(axis);
   }
 }
 
@@ -97,6 +114,7 @@ std::vector<Stage> stages_of(const Kernel& kernel) {
         add_epilogue(graph, stage_of, value, stage);
       }
     }
+    find_uncut_axes(stage, stages);
   }
   return stages;
 }

@@ -41,6 +41,12 @@ struct Stage {
 
   /// The axis of a Scatter, a Prefix or a Sort, which is then the whole epilogue. No task cuts it.
   std::optional<size_t> swept;
+  /// If the second factor is a table, that, and the axis of its rows. A tile spans all of them.
+  std::optional<Tensor> table;
+  size_t table_axis = 0;
+  /// The axes that a task gains nothing by cutting, or cannot cut.
+  std::vector<size_t> uncut;
+
   /// Whether its lines can share a vector, which they do only where they lie side by side.
   bool has_vectors = true;
 

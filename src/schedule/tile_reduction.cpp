@@ -33,7 +33,9 @@ class Reduction {
         nest_(context.nest),
         tile_(tile),
         rows_(tile.rows),
-        identity_(Scalar::of(stage_.terms[0].dtype, identity_of(stage_.combiner))),
+        // Adding to -0 changes nothing, so that a table's first term costs no addition.
+        identity_(
+            Scalar::of(stage_.terms[0].dtype, stage_.table ? -0.0 : identity_of(stage_.combiner))),
         combine_(loop::combining_op(stage_.combiner, identity_.dtype)) {
     const int lanes = nest_.schedule.lanes;
     vectors_ =
@@ -186,6 +188,14 @@ class Reduction {
     std::vector<Fetch> factors;
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       const Read& read = stage_.terms[term];
+      if (term == 1 && stage_.table) {
+        const Affine entry =
+            flatten(substitute(read.access, slot.point.at), dense_strides(read.shape));
+        ensure(entry.is_constant(), "a table is unrolled");
+        if (stage_.table->at(entry.constant()) == 0) return std::nullopt;
+        factors.push_back({.constant = stage_.table->element(entry.constant())});
+        continue;
+      }
       factors.push_back(nest_.packed[term] ? locate_packed(read, slot)
                                            : locate(context_, read, slot, tested_[term]));
       if (factors.back().outside && read.skippable) return std::nullopt;

@@ -16,6 +16,7 @@
 #include <cstring>
 #include <thread>
 
+#include "support/cgroup.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -99,8 +100,12 @@ uint64_t fork_count() {
 
 int available_processors() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const double count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : std::thread::hardware_concurrency();
+  // Threads beyond the quota would all be stopped for a part of each period.
+  static const std::optional<double> quota = processor_quota();
+  return std::max(1, static_cast<int>(std::min(count, quota.value_or(count))));
 }
 
 }  // namespace veritune

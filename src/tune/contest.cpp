@@ -11,7 +11,7 @@ namespace veritune {
 namespace {
 
 bool is_complete(const Contest::Team& team) {
-  return std::ranges::all_of(team, &Task::has_incumbent);
+  return !team.empty() && std::ranges::all_of(team, &Task::has_incumbent);
 }
 
 double seconds_of(const Contest::Team& team) {
@@ -27,12 +27,46 @@ double catch_up_chance(double closeness) {
 
 }  // namespace
 
+std::vector<bool> contenders_of(Workbench& bench, const Region& region) {
+  constexpr size_t most_contenders = 3;
+  constexpr double widest_gap = 1.4;
+  std::vector<bool> contends(region.alternatives.size(), true);
+  if (contends.size() <= 2) return contends;
+  const std::vector<double> estimates = estimate_alternatives(bench, region);
+  std::vector<double> sorted = estimates;
+  std::ranges::sort(sorted);
+  const double limit = std::min(sorted[most_contenders - 1], widest_gap * sorted[0]);
+  for (size_t i = 0; i < contends.size(); ++i) contends[i] = estimates[i] <= limit;
+  contends[preferred_alternative(bench, region)] = true;
+  return contends;
+}
+
 Contest::Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses)
     : bench_(bench),
       digest_(digest_of(region)),
       teams_(std::move(teams)),
       uses_(uses),
-      leader_(preferred_alternative(bench, region)) {}
+      leader_(preferred_alternative(bench, region)),
+      first_leader_(leader_) {}
+
+bool Contest::has_changed() const {
+  return leader_ != first_leader_ || std::ranges::any_of(teams_[leader_], &Task::has_improved);
+}
+
+void Contest::revert() {
+  leader_ = first_leader_;
+  std::ranges::for_each(teams_[leader_], &Task::revert);
+  if (teams_.size() > 1) bench_.records().set_choice(digest_, leader_);
+}
+
+double Contest::seconds_in(size_t team, const KernelTimes& times) const {
+  double total = 0;
+  for (const Task* task : teams_[team]) {
+    const auto found = times.find(digest_of(task->kernel()));
+    total += found != times.end() ? found->second : 0;
+  }
+  return total * static_cast<double>(uses_);
+}
 
 void Contest::settle(bool cold_weights) {
   if (teams_.size() == 1) return;

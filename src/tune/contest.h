@@ -3,20 +3,33 @@
 #include <string>
 #include <vector>
 
+#include "tune/rehearsal.h"
 #include "tune/task.h"
 
 namespace veritune {
+
+/// For each of a region's alternatives, whether it is worth checking and timing.
+std::vector<bool> contenders_of(Workbench& bench, const Region& region);
 
 /// One kind of region, and which of its alternatives is ahead.
 class Contest {
  public:
   using Team = std::vector<Task*>;
 
-  /// One team for each alternative; the model has `uses` such regions.
+  /// One team for each alternative, which is empty if that has no chance. The model has `uses` such
+  /// regions.
   Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses);
 
   /// Races the alternatives' incumbents, if any has changed, and records the winner.
   void settle(bool cold_weights);
+
+  /// Whether its kernels are no longer those that it began with.
+  bool has_changed() const;
+  /// Goes back to those, also in the records.
+  void revert();
+  /// What these regions add to a whole model, as it began or as it is now.
+  double seconds_before(const KernelTimes& times) const { return seconds_in(first_leader_, times); }
+  double seconds_now(const KernelTimes& times) const { return seconds_in(leader_, times); }
 
   /// Whether some alternative has an incumbent for each of its kernels.
   bool has_runner() const;
@@ -31,11 +44,14 @@ class Contest {
   double stake_of(const Task& task) const;
 
  private:
+  double seconds_in(size_t team, const KernelTimes& times) const;
+
   Workbench& bench_;
   std::string digest_;
   std::vector<Team> teams_;
   int64_t uses_;
   size_t leader_;
+  size_t first_leader_;
   int64_t changes_seen_ = -1;
 };
 

@@ -16,9 +16,16 @@ std::vector<Search::Neighbour> Search::plausible(const std::vector<Schedule>& sc
   std::vector<Neighbour> neighbours;
   for (const Schedule& schedule : schedules) {
     const double cycles = space_.estimate(schedule);
-    if (cycles <= limit) neighbours.push_back({cycles, to_string(schedule), schedule});
+    if (cycles > limit) continue;
+    neighbours.push_back(
+        {Intuition::features_of(schedule, cycles, space_), to_string(schedule), schedule});
   }
   return neighbours;
+}
+
+void Search::learn(const Schedule& first, const Schedule& second, double ratio) {
+  intuition_.learn(Intuition::features_of(first, space_.estimate(first), space_),
+                   Intuition::features_of(second, space_.estimate(second), space_), ratio);
 }
 
 void Search::remember(const Schedule& favourite) {
@@ -55,7 +62,9 @@ std::optional<Schedule> Search::propose(std::mt19937_64& random) {
   // One rejection is enough to send what shares a new decision with it behind all the rest.
   std::vector<std::pair<double, size_t>> ranked;
   for (const Neighbour& one : next->untried) {
-    ranked.emplace_back(one.cycles / std::pow(1 - lessons_.risk(one.schedule), 2), ranked.size());
+    ranked.emplace_back(
+        intuition_.predict(one.features) / std::pow(1 - lessons_.risk(one.schedule), 2),
+        ranked.size());
   }
   std::ranges::sort(ranked);
   // The top of a ranking is full of near twins, so the reach widens as the group is explored.

@@ -7,29 +7,36 @@
 #include <vector>
 
 #include "schedule/space.h"
+#include "tune/intuition.h"
 #include "tune/lessons.h"
 
 namespace veritune {
 
 /// Coordinate descent on measured times: proposes an untried schedule that differs from the
-/// incumbent in one decision, favouring what the analytic model ranks high, and putting off what
-/// resembles a rejected one.
+/// incumbent in one decision, favouring what the corrected analytic model ranks high, and putting
+/// off what resembles a rejected one.
 class Search {
  public:
-  Search(Space space, const Lessons& lessons) : space_(std::move(space)), lessons_(lessons) {}
+  Search(Space space, const Lessons& lessons, Intuition& intuition)
+      : space_(std::move(space)), lessons_(lessons), intuition_(intuition) {}
+
+  const Space& space() const { return space_; }
+  /// The second schedule took `ratio` times as long as the first.
+  void learn(const Schedule& first, const Schedule& second, double ratio);
 
   /// Makes `incumbent` the centre of later proposals.
   void move_to(const Schedule& incumbent);
   /// Proposes this schedule's neighbours too. It is for a favourite that failed: the plain schedule
   /// that replaced it is many steps from anything fast.
   void remember(const Schedule& favourite);
-  void mark_tried(const std::string& schedule) { tried_.insert(schedule); }
+  /// False if it was tried before.
+  bool mark_tried(const std::string& schedule) { return tried_.insert(schedule).second; }
   /// Nothing once every neighbour that could plausibly win has been tried.
   std::optional<Schedule> propose(std::mt19937_64& random);
 
  private:
   struct Neighbour {
-    double cycles;
+    Intuition::Features features;
     std::string text;
     Schedule schedule;
   };
@@ -44,6 +51,7 @@ class Search {
 
   Space space_;
   const Lessons& lessons_;
+  Intuition& intuition_;
   std::optional<Schedule> new_centre_;
   std::vector<Group> groups_;  ///< one for each decision
   Group around_favourite_;

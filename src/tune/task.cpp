@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/borrowing.h"
 #include "support/log.h"
 #include "support/statistics.h"
 
@@ -13,13 +14,20 @@ namespace {
 constexpr double winning_ratio = 0.99;
 constexpr int confirmation_factor = 3;
 
+/// A kernel whose launches take longer than its build first gets a glance, of two rounds, and a
+/// challenger that is this much slower in both is dropped.
+constexpr double glance_seconds = 3e-4;
+constexpr double hopeless_ratio = 1.05;
+
+constexpr int64_t borrowing_interval = 8;
+
 /// Launches that ran next to each other met the same disturbances.
-double paired_ratio(const Race& race) {
+std::vector<double> paired_ratios(const Race& race) {
   std::vector<double> ratios;
   for (size_t round = 0; round < race.seconds[0].size(); ++round) {
     ratios.push_back(race.seconds[1][round] / race.seconds[0][round]);
   }
-  return median(ratios);
+  return ratios;
 }
 
 }  // namespace
@@ -29,13 +37,14 @@ int rounds_for(double seconds) {
   return static_cast<int>(std::clamp(6e-3 / (seconds + overhead), 5.0, 15.0));
 }
 
-Task::Task(Workbench& bench, Lessons& lessons, const Kernel& kernel, bool cold_weights)
+Task::Task(Workbench& bench, Lessons& lessons, Intuition& intuition, const Kernel& kernel,
+           bool cold_weights)
     : bench_(bench),
       lessons_(lessons),
       kernel_(kernel),
       digest_(digest_of(kernel)),
       cold_weights_(cold_weights),
-      search_(Space(kernel, bench.machine()), lessons) {}
+      search_(Space(kernel, bench.machine()), lessons, intuition) {}
 
 void Task::prepare() {
   Fallbacks failures;
@@ -87,7 +96,30 @@ int64_t Task::start() {
   }
   // If another tuner recorded a time first, all later times must be scaled from that one.
   seconds_ = recorded_seconds(schedule).value_or(seconds_);
+  first_ = incumbent_;
+  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
+    const std::optional<Schedule> tried = parse_schedule(trial.schedule);
+    if (trial.seconds && tried && search_.space().admits(*tried)) {
+      search_.learn(schedule, *tried, *trial.seconds / seconds_);
+    }
+  }
   return trials_;
+}
+
+void Task::revert() {
+  if (!first_ || !has_improved()) return;
+  incumbent_ = first_;
+  seconds_ = recorded_seconds(first_->schedule).value_or(seconds_);
+  bench_.records().dethrone(digest_, seconds_);
+}
+
+/// What has won for the most similar kernel, in this run or an earlier one.
+std::optional<Schedule> Task::borrowed() {
+  std::vector<TrialRecord> champions = bench_.records().champions();
+  std::erase_if(champions, [&](const TrialRecord& it) { return it.kernel == digest_; });
+  const std::optional<Schedule> found = borrow_schedule(kernel_, search_.space(), champions);
+  const bool is_new = found && lessons_.risk(*found) < 0.5 && search_.mark_tried(to_string(*found));
+  return is_new ? found : std::nullopt;
 }
 
 void Task::depose(const Verdict& verdict) {
@@ -106,7 +138,8 @@ void Task::retest() {
 std::optional<Schedule> Task::propose(std::mt19937_64& random) {
   // Another tuner may have been at work on the same store.
   for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
-  std::optional<Schedule> proposal = search_.propose(random);
+  std::optional<Schedule> proposal = trials_ % borrowing_interval == 0 ? borrowed() : std::nullopt;
+  if (!proposal) proposal = search_.propose(random);
   exhausted_ = !proposal;
   if (proposal) {
     ++trials_;
@@ -119,17 +152,22 @@ void Task::challenge(const Schedule& schedule, const Code& code) {
   const std::vector<Candidate> pair{incumbent(), {bench_.probes(kernel_), code}};
   Verdict verdict;
   double ratio = 0;
-  for (const int factor : {1, confirmation_factor}) {
-    const Race race = bench_.race(pair, factor * rounds_for(seconds_), cold_weights_);
+  const int rounds = rounds_for(seconds_);
+  for (const int count : {2, rounds, confirmation_factor * rounds}) {
+    const bool is_glance = count == 2;
+    if (is_glance && seconds_ < glance_seconds) continue;
+    const Race race = bench_.race(pair, count, cold_weights_);
     verdict = race.verdict;
     if (!verdict.passed()) {
       // A race cannot say who failed. The challenger is out either way.
       retest();
       break;
     }
-    ratio = paired_ratio(race);
-    if (ratio > winning_ratio) break;
+    const std::vector<double> ratios = paired_ratios(race);
+    ratio = median(ratios);
+    if (is_glance ? std::ranges::min(ratios) > hopeless_ratio : ratio > winning_ratio) break;
   }
+  if (verdict.passed() && incumbent_) search_.learn(incumbent_->schedule, schedule, ratio);
   const bool is_faster = verdict.passed() && ratio <= winning_ratio;
   if (is_faster) verdict = bench_.check(kernel_, code);
 

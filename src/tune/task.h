@@ -15,7 +15,8 @@ int rounds_for(double seconds);
 /// The tuning of one kernel: its incumbent, and the challenges to it.
 class Task {
  public:
-  Task(Workbench& bench, Lessons& lessons, const Kernel& kernel, bool cold_weights);
+  Task(Workbench& bench, Lessons& lessons, Intuition& intuition, const Kernel& kernel,
+       bool cold_weights);
 
   /// Finds a checked incumbent. Different tasks may do this at once, as they may `build`.
   void prepare();
@@ -40,11 +41,19 @@ class Task {
   /// One trial, which is in the records when this returns.
   void challenge(const Schedule& schedule, const Code& code);
 
+  /// Whether it has another incumbent than the one that `start` found.
+  bool has_improved() const {
+    return first_ && incumbent_ && first_->schedule != incumbent_->schedule;
+  }
+  /// Goes back to that one, also in the records.
+  void revert();
+
   /// Replaces an incumbent that passed its check but fails now and then.
   void retest();
 
  private:
   std::optional<double> recorded_seconds(const Schedule& schedule) const;
+  std::optional<Schedule> borrowed();
   void learn(const TrialRecord& trial);
   void depose(const Verdict& verdict);
   void record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion);
@@ -57,6 +66,7 @@ class Task {
   Search search_;
   std::set<std::string> learnt_;
   std::optional<CheckedKernel> incumbent_;
+  std::optional<CheckedKernel> first_;
   double seconds_ = 0;
   int64_t trials_ = 0;
   int64_t stale_trials_ = 0;

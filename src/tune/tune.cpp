@@ -19,9 +19,8 @@ namespace {
 constexpr double settling_interval = 0.25;
 
 /// Kept back from the budget, for the last races and the final compile.
-constexpr double closing_seconds_per_task = 0.03;
+constexpr double closing_seconds_per_task = 0.015;
 constexpr double closing_seconds_per_driver_build = 0.1;
-constexpr double closing_seconds_per_weight_byte = 1e-8;
 
 TuneOptions validated(TuneOptions options) {
   if (options.budget && (*options.budget <= 0 || !std::isfinite(*options.budget))) {
@@ -61,22 +60,27 @@ class Tuner {
 
   Tuned run() {
     const Graph graph = optimize(model_, bench_.options());
-    regions_ = cut_regions(graph);
+    regions_ = regions_for(graph, bench_);
     for (const Graph& other : variants_.subspan(1)) {
-      std::ranges::move(cut_regions(optimize(other, bench_.options())),
+      std::ranges::move(regions_for(optimize(other, bench_.options()), bench_),
                         std::back_inserter(regions_));
     }
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
     if (!start_tasks()) return outcome(std::nullopt);
     bench_.answer(model_);  // now, so that its time comes out of the budget
-    settle();
+    const Stopwatch compiling;
+    compile_untuned();
+    const double compile_seconds = compiling.seconds();
+    update_latency();
     progress_.initial_latency = progress_.latency;
+    settle();
+    if (progress_.initial_latency == 0) progress_.initial_latency = progress_.latency;
 
     const double per_task = closing_seconds_per_task +
                             (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
-    reserve_ = per_task * static_cast<double>(tasks_.size()) +
-               closing_seconds_per_weight_byte * static_cast<double>(weight_bytes(graph));
+    reserve_ = per_task * static_cast<double>(tasks_.size()) + 2 * compile_seconds +
+               (untuned_ ? 2 * rehearsal_seconds() : 0);
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
       if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {
@@ -91,15 +95,54 @@ class Tuner {
           fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
     }
     settle();
-    const Compiled compiled = compile(model_, bench_, reporter_);
+    const Compiled compiled = compile_confirmed();
     count_rejections();
     progress_.seconds = stopwatch_.seconds();
     return outcome(compiled);
   }
 
  private:
+  /// Its warnings are left to the last compile.
+  void compile_untuned() {
+    if (bench_.machine().accelerator || tuning_.trials == 0) return;
+    const WarningScope quiet([](const std::string&) {});
+    untuned_ = compile(model_, bench_, reporter_).artifact;
+  }
+
+  double rehearsal_seconds() const {
+    const double wanted = tuning_.budget ? std::min(*tuning_.budget / 60, 3.0) : 0.1;
+    return std::max(wanted, 20 * progress_.latency);
+  }
+
+  /// Takes back the changes that lose in the whole model; or all, if what is left is no faster.
+  Compiled compile_confirmed() {
+    Compiled compiled = compile(model_, bench_, reporter_);
+    for (const bool is_last : {false, true}) {
+      if (!untuned_ || std::ranges::none_of(contests_, &Contest::has_changed)) break;
+      const std::optional<Rehearsal> times =
+          rehearse(untuned_, compiled.artifact, bench_.machine().threads, rehearsal_seconds());
+      if (!times) break;
+      std::vector<Contest*> losers;
+      for (Contest& contest : contests_) {
+        const bool loses =
+            contest.seconds_now(times->after) > contest.seconds_before(times->before);
+        if (contest.has_changed() && (is_last ? times->ratio > 1 : loses))
+          losers.push_back(&contest);
+      }
+      if (losers.empty() && times->ratio <= 1) break;
+      std::ranges::for_each(losers, &Contest::revert);
+      update_latency();
+      const WarningScope said_before([](const std::string&) {});
+      compiled = compile(model_, bench_, reporter_);
+      // Without its losers, a model that was faster is faster still.
+      if (times->ratio <= 1) break;
+    }
+    return compiled;
+  }
+
   Tuned outcome(const std::optional<Compiled>& compiled) {
     Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
+    tuned.check_seconds = bench_.check_seconds();
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
     for (const Task& task : tasks_) {
       int64_t calls = 0;
@@ -113,18 +156,24 @@ class Tuner {
     }
     return tuned;
   }
+
   void make_tasks() {
     const DistinctRegions distinct = merge_duplicates(regions_);
+    std::vector<std::vector<bool>> contends(distinct.examples.size());
+    parallel_for(contends.size(), [&](size_t kind) {
+      contends[kind] = contenders_of(bench_, regions_[distinct.examples[kind]]);
+    });
     std::map<std::string, Task*> known;
     for (size_t kind = 0; kind < distinct.examples.size(); ++kind) {
       const Region& region = regions_[distinct.examples[kind]];
       std::vector<Contest::Team> teams;
       for (const Alternative& calls : region.alternatives) {
         Contest::Team& team = teams.emplace_back();
+        if (!contends[kind][teams.size() - 1]) continue;
         for (const Call& call : calls) {
           Task*& task = known[digest_of(call.kernel)];
           if (task == nullptr) {
-            task = &tasks_.emplace_back(bench_, lessons_, call.kernel, cold_weights_);
+            task = &tasks_.emplace_back(bench_, lessons_, intuition_, call.kernel, cold_weights_);
           }
           team.push_back(task);
         }
@@ -240,6 +289,8 @@ class Tuner {
   Workbench bench_;
   MiscompileReporter reporter_;
   Lessons lessons_;
+  Intuition intuition_;
+  std::shared_ptr<const Artifact> untuned_;
   std::mt19937_64 random_;
   std::vector<Region> regions_;
   std::deque<Task> tasks_;

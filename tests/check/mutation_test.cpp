@@ -16,7 +16,36 @@ struct Subject {
   std::string name;
   Value (*build)(Net&, Value);
   std::string schedule;
+  /// The kernel is the first in the last region whose description starts so.
+  std::string description = {};
 };
+
+Value winograd_layer(Net& net, Value /*x*/) {
+  const Value x = transpose(net.input({1, 8, 12, 19}), {0, 3, 1, 2});
+  return max(net.conv(x, 19, 3) + x, 0);
+}
+
+Value attention(Net& net, Value /*x*/) {
+  const auto heads = [&] { return transpose(net.input({1, 21, 3, 19}), {0, 2, 1, 3}); };
+  const Value queries = heads();
+  const Value scores = net.op("MatMul", {queries, transpose(heads(), {0, 1, 3, 2})});
+  const Value weights = net.op("Softmax", {scores * 0.23 + net.input({1, 1, 21, 21})});
+  return transpose(net.op("MatMul", {weights, heads()}), {0, 3, 2, 1});
+}
+
+Kernel kernel_of(const Subject& subject) {
+  Net net;
+  const Value x = transpose(net.input({1, 11, 11, 19}), {0, 3, 1, 2});
+  const Graph model = net.finish({transpose(subject.build(net, x), {0, 2, 3, 1})});
+  const Region region = cut_regions(optimize(model, {})).back();
+  if (subject.description.empty()) return last_kernel(model);
+  for (const Alternative& calls : region.alternatives) {
+    for (const Call& call : calls) {
+      if (describe(call.kernel).starts_with(subject.description)) return call.kernel;
+    }
+  }
+  throw InternalError("there is no kernel {}", subject.description);
+}
 
 /// The schedules have tails, borders and several tasks, and are the same on every machine.
 const std::vector<Subject>& subjects() {
@@ -51,6 +80,37 @@ const std::vector<Subject>& subjects() {
          return net.conv(net.op("HardSwish", {net.conv(x, 960, 3, 1, 960)}), 19, 1);
        },
        "block 1x3x5x19; tile 3x2x8 unroll 3; tile 4x2x8 unroll 2 merge"},
+      {"WinogradInput", winograd_layer,
+       "block 6x6x1x1x1x3x1x19; tile 6x2x8 unroll 6; tile 6x1x8 unroll 6", "winograd 6x6 ->"},
+      {"WinogradOutput", winograd_layer,
+       "block 1x1x1x1x4x2x4x19; tile 4x2x8 unroll 6; tile 4x1x8 unroll 6", "winograd 4x6 ->"},
+      {"Winograd43Fused", winograd_layer,
+       "block 1x1x1x1x4x3x4x19; tile 6x2x8 unroll 6; tile 6x1x8 unroll 6; tile 2x2x8 unroll 4; "
+       "tile 4x2x8 unroll 6; tile 4x1x8 unroll 6",
+       "winograd 6x6 + matmul"},
+      {"Winograd23Fused", winograd_layer,
+       "block 1x1x1x3x2x6x2x19; tile 4x2x8 unroll 4; tile 4x1x8 unroll 4; tile 5x2x8 unroll 2 "
+       "merge; "
+       "tile 2x2x8 unroll 4; tile 2x1x8 unroll 4",
+       "winograd 4x4 + matmul"},
+      {"ExpandDepthwiseProject",
+       [](Net& net, Value x) {
+         const Value wide = net.relu6(net.conv(x, 115, 1));
+         return net.conv(net.relu6(net.conv(wide, 115, 3, 1, 115)), 19, 1) + x;
+       },
+       "block 1x4x11x19; tile 4x2x8 unroll 4 merge; tile 4x1x8 unroll 3; tile 6x2x8 unroll 2",
+       "conv 1x1 k=19 + depthwise 3x3 + conv"},
+      {"ConvReluMaxPool",
+       [](Net& net, Value x) {
+         return net.op(
+             "MaxPool", {max(net.conv(x, 13, 3), 0)},
+             {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}, {"strides", Shape{2, 2}}});
+       },
+       "block 1x4x6x13; tile 4x2x8 unroll 2; tile 2x2x8 unroll 3", "conv 3x3 k=171 + max pool"},
+      {"Attention", attention,
+       "block 1x12x1x19; tile 2x1x8 unroll 1; tile 4x2x8 unroll 4; tile 2x1x8 unroll 1 terms; "
+       "tile 2x2x8 unroll 1; tile 3x2x4 unroll 1 terms; tile 1x1x8 unroll 1; tile 5x2x8 unroll 2",
+       "matmul k=19 + max"},
   };
   return all;
 }
@@ -59,9 +119,7 @@ class Mutants : public ::testing::TestWithParam<size_t> {};
 
 TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   const Subject& subject = subjects()[GetParam()];
-  Net net;
-  const Value x = transpose(net.input({1, 11, 11, 19}), {0, 3, 1, 2});
-  const Kernel kernel = last_kernel(net.finish({transpose(subject.build(net, x), {0, 2, 3, 1})}));
+  const Kernel kernel = kernel_of(subject);
   const Schedule schedule = parse_schedule(subject.schedule).value_or(Schedule());
   const loop::Function healthy = lower(kernel, schedule).function;
 

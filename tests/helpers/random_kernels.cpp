@@ -80,6 +80,32 @@ Value random_pool(Net& net) {
   return net.op("AveragePool", {x}, attributes);
 }
 
+/// Each of these regions has several alternatives.
+Value random_block(Net& net, uint64_t kind) {
+  Random& random = net.random;
+  const auto image = [&](int64_t channels) {
+    const Shape shape{between(random, 1, 2), random_extent(random), random_extent(random),
+                      channels};
+    return transpose(net.input(shape), {0, 3, 1, 2});
+  };
+  const int64_t stride = between(random, 1, 2);
+  if (kind % 4 == 0) return random_epilogue(net, net.conv(image(17), between(random, 16, 40), 3));
+  if (kind % 4 == 1) {
+    const Value wide = net.relu6(net.conv(image(5), 19, 1));
+    return net.conv(random_epilogue(net, net.conv(wide, 19, 3, stride, 19)), 7, 1);
+  }
+  if (kind % 4 == 2) {
+    return net.op("MaxPool", {max(net.conv(image(3), random_extent(random), 3, stride), 0)},
+                  {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}, {"strides", Shape{2, 2}}});
+  }
+  const Shape shape{between(random, 1, 2), random_extent(random), 3, random_extent(random)};
+  const auto heads = [&] { return transpose(net.input(shape), {0, 2, 1, 3}); };
+  const Value queries = heads();
+  const Value scores = net.op("MatMul", {queries, transpose(heads(), {0, 1, 3, 2})}) * 0.25;
+  const Value weights = net.op("Softmax", {scores});
+  return transpose(net.op("MatMul", {weights, heads()}), {0, 2, 1, 3});
+}
+
 Value random_movement(Net& net, const Shape& shape) {
   Access access;
   for (const int64_t extent : shape) {
@@ -99,8 +125,8 @@ Graph random_model(uint64_t seed) {
                     random_extent(random) * between(random, 1, 4)};
   const Value result = [&] {
     switch (seed % 8) {
-      case 0:
-      case 1: return random_conv(net, 1, random_extent(random), shape[2]);
+      case 0: return random_conv(net, 1, random_extent(random), shape[2]);
+      case 1: return random_block(net, seed / 8);
       case 2:
         return random_conv(net, between(random, 2, 5), between(random, 1, 5),
                            random_extent(random));

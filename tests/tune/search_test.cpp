@@ -18,7 +18,8 @@ int rejections(bool learns, uint64_t seed) {
                                                         .largest_allocation = 1 << 28,
                                                         .argument_bytes = 1024}});
   Lessons lessons;
-  Search search(space, lessons);
+  Intuition intuition;
+  Search search(space, lessons, intuition);
   const Schedule incumbent{{32, 32}, {{.lanes = 2, .rows = 4, .unroll = 4}}, 128};
   search.move_to(incumbent);
   lessons.learn(incumbent, true);
@@ -43,6 +44,36 @@ TEST(Search, RejectionsSteerItAwayFromTheirNeighbours) {
   EXPECT_GT(blind, 20);
   EXPECT_LT(taught, blind / 2);
   fmt::print("{} rejections without lessons, {} with\n", blind, taught);
+}
+
+TEST(Intuition, WhatOneKernelTeachesGuidesAnother) {
+  const auto space_for = [](int64_t size) {
+    Net net;
+    const Value product = net.op("MatMul", {net.input({size, 96}), net.weight({96, size})});
+    return Space(last_kernel(net.finish({product})), {.isa = Isa::avx512});
+  };
+  // On this device, tiles of three vectors are a fifth faster than the analytic model thinks.
+  const auto seconds = [](const Space& space, const Schedule& schedule) {
+    return space.estimate(schedule) * (schedule.stages[0].vectors == 3 ? 0.8 : 1);
+  };
+  const Lessons lessons;
+  Intuition intuition;
+  const auto count_threes = [&](const Space& space, bool teaches) {
+    Search search(space, lessons, intuition);
+    const Schedule first = space.best_guess();
+    search.move_to(first);
+    Random random(1);
+    int threes = 0;
+    for (int trial = 0; trial < (teaches ? 60 : 15); ++trial) {
+      const Schedule schedule = search.propose(random).value_or(first);
+      threes += schedule.stages[0].vectors == 3 ? 1 : 0;
+      if (teaches) search.learn(first, schedule, seconds(space, schedule) / seconds(space, first));
+    }
+    return threes;
+  };
+  const int untaught = count_threes(space_for(256), false);
+  count_threes(space_for(320), true);
+  EXPECT_GE(count_threes(space_for(256), false), untaught + 2);
 }
 
 TEST(Lessons, ADecisionIsClearedByTheSchedulesThatPassWithIt) {

@@ -11,6 +11,7 @@ class Processor {
   explicit Processor(const Machine& machine) : pool_(machine.threads), caches_(pool_, machine) {}
 
   Launcher load(const format::CodeT& code);
+  ThreadPool& pool() { return pool_; }
 
  private:
   void prepare(const Launch& launch, const std::vector<Guarded>& scratch);

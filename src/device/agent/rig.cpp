@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "support/clock.h"
 #include "support/hash.h"
 
 namespace veritune::agent {
@@ -45,11 +46,15 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
     launch.arguments.push_back(
         &argument(probe, launch.arguments.size(), format::to_packing(*packing)));
   }
+  Stopwatch checking;
   probe::poison(result_.inside(), result_.width(), Poison::result);
   result_.send();
+  check_seconds_ += checking.seconds();
   const double seconds = launcher(launch);
+  checking = {};
   result_.fetch();
   compare(probe, shift);
+  check_seconds_ += checking.seconds();
   return seconds;
 }
 
@@ -96,7 +101,8 @@ void Rig::compare(size_t number, size_t shift) const {
   }
 }
 
-void Rig::finish_trial() {
+double Rig::finish_trial() {
+  const Stopwatch checking;
   if (!result_.guards_are_intact()) throw Faulty(Fault::stray_write, "it wrote outside its result");
   for (const auto& [key, argument] : arguments_) {
     if (!argument.was_used) continue;
@@ -111,6 +117,7 @@ void Rig::finish_trial() {
     return std::get<0>(entry.first) != 0 || !entry.second.was_used;
   });
   for (auto& [key, argument] : arguments_) argument.was_used = false;
+  return std::exchange(check_seconds_, 0) + checking.seconds();
 }
 
 }  // namespace veritune::agent

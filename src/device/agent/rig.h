@@ -21,7 +21,8 @@ class Rig {
   double launch(const format::CodeT& code, const Launcher& launcher, int round,
                 protocol::Purpose purpose);
   /// Throws Faulty if a launch since the last call wrote where it should not have.
-  void finish_trial();
+  /// Returns the seconds that checking the trial has taken.
+  double finish_trial();
 
  private:
   struct Argument {
@@ -38,6 +39,7 @@ class Rig {
   opencl::Queue* queue_;
   Mirrored result_;
   std::map<std::tuple<size_t, size_t, probe::Packing>, Argument> arguments_;
+  double check_seconds_ = 0;
 };
 
 }  // namespace veritune::agent

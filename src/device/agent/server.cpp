@@ -86,6 +86,8 @@ class Server {
       show_progress();
     }
 
+    std::optional<ThreadPool::Series> series;
+    if (processor_) series.emplace(processor_->pool());
     ReplyT reply;
     const size_t count = kernels.size();
     reply.seconds.resize(trial.rounds * count);
@@ -98,7 +100,7 @@ class Server {
         show_progress();
       }
     }
-    for (const uint64_t id : used) rigs_.at(id).finish_trial();
+    for (const uint64_t id : used) reply.check_seconds += rigs_.at(id).finish_trial();
     return reply;
   }
 

@@ -1,0 +1,168 @@
+#include "optimize/fusion.h"
+
+#include <algorithm>
+
+#include "graph/traits.h"
+
+namespace veritune {
+namespace {
+
+/// Enough for Softmax or a normalisation with a stage before and after it.
+constexpr size_t most_row_stages = 6;
+constexpr size_t most_fused_nodes = 48;
+
+/// How a stage reads its operands, which decides what it is worth fusing with.
+enum class Pattern : uint8_t { rowwise, pool, convolution, depthwise, pointwise, product, other };
+
+Pattern pattern_of(const Graph& graph, const Node& node) {
+  // A probe could not tell what a comparison of two inexact results should give.
+  if (node.is<Elementwise>()) {
+    return is_discontinuous(graph, node) ? Pattern::other : Pattern::rowwise;
+  }
+  if (!node.reduces() || node.shape().empty()) return Pattern::other;
+  const Shape axes = concatenate(node.shape(), reduced_extents(node));
+  const Access access = access_of(graph, node, 0);
+  const bool slides = std::ranges::any_of(access, [&](const Affine& index) {
+    const auto moves = [&](const Affine::Term& term) { return axes[term.variable] > 1; };
+    return std::ranges::count_if(index.terms(), moves) > 1;
+  });
+  if (node.is<Reduce>()) return slides ? Pattern::pool : Pattern::rowwise;
+  if (!graph[node.operands[1]].is<Constant>()) return Pattern::product;
+  const size_t last = node.shape().size() - 1;
+  if (!uses(access_of(graph, node, 1), last)) return Pattern::other;
+  if (slides) return uses(access, last) ? Pattern::depthwise : Pattern::convolution;
+  return uses(access, last) ? Pattern::other : Pattern::pointwise;
+}
+
+Stages joined(const Partition& parts) {
+  Stages all;
+  for (const Stages& part : parts) all.insert(part.begin(), part.end());
+  return all;
+}
+
+class Fuser {
+ public:
+  explicit Fuser(const StageMap& map) : map_(map), graph_(map.graph()) {}
+
+  /// Without the plainest.
+  std::vector<Partition> ending_at(ValueId last) const {
+    switch (pattern(last)) {
+      case Pattern::rowwise: return {{rows_ending_at(last)}};
+      case Pattern::pointwise: return separable(last);
+      case Pattern::product: return attention(last);
+      case Pattern::pool:
+        if (const auto convolution = feeder({last}, Pattern::convolution)) {
+          return {{{*convolution, last}}};
+        }
+        return {};
+      default: return {};
+    }
+  }
+
+ private:
+  Pattern pattern(ValueId stage) const {
+    const std::vector<ValueId>& members = map_.members(stage);
+    if (std::ranges::any_of(members, [&](ValueId it) { return graph_[it].is<Gather>(); })) {
+      return Pattern::other;
+    }
+    for (const ValueId member : members) {
+      const Pattern own = pattern_of(graph_, graph_[member]);
+      if (own != Pattern::rowwise) return own;
+    }
+    return Pattern::rowwise;
+  }
+
+  /// Whether `group` has room for a stage that it reads, and nothing else needs that.
+  bool can_take(const Stages& group, ValueId producer) const {
+    if (map_.stage_of(producer) != producer || group.contains(producer)) return false;
+    size_t nodes = map_.members(producer).size();
+    for (const ValueId stage : group) nodes += map_.members(stage).size();
+    const auto in_group = [&](ValueId user) { return group.contains(map_.stage_of(user)); };
+    return nodes <= most_fused_nodes && !map_.is_output(producer) &&
+           std::ranges::all_of(map_.users(producer), in_group);
+  }
+
+  std::optional<ValueId> producer(const Stages& group, Pattern wanted) const {
+    Stages found;
+    for (const ValueId stage : group) {
+      for (const ValueId member : map_.members(stage)) {
+        for (const ValueId operand : graph_[member].operands) {
+          if (can_take(group, operand) && pattern(operand) == wanted) found.insert(operand);
+        }
+      }
+    }
+    return found.empty() ? std::nullopt : std::optional(*found.begin());
+  }
+
+  /// The stage that only the reduction of the group's first stage reads.
+  std::optional<ValueId> feeder(const Stages& group, Pattern wanted, size_t operand = 0) const {
+    const ValueId source = map_.reduction(*group.begin())->operands[operand];
+    const bool fits =
+        can_take(group, source) && map_.users(source).size() == 1 && pattern(source) == wanted;
+    return fits ? std::optional(source) : std::nullopt;
+  }
+
+  Stages rows_ending_at(ValueId last) const {
+    Stages group{last};
+    while (group.size() < most_row_stages) {
+      const std::optional<ValueId> next = producer(group, Pattern::rowwise);
+      if (!next) break;
+      group.insert(*next);
+    }
+    return group;
+  }
+
+  /// A depthwise convolution before a pointwise one, and before that one that expands its input.
+  std::vector<Partition> separable(ValueId project) const {
+    const std::optional<ValueId> depthwise = feeder({project}, Pattern::depthwise);
+    if (!depthwise) return {};
+    const Stages pair{*depthwise, project};
+    std::optional<ValueId> expand = feeder(pair, Pattern::pointwise);
+    if (!expand) expand = feeder(pair, Pattern::convolution);
+    const auto size_of = [&](ValueId value) { return element_count(graph_[value].shape()); };
+    if (!expand || size_of(*expand) <= 2 * size_of(map_.reduction(*expand)->operands[0])) {
+      return {{pair}};
+    }
+    return {
+        {{*expand, *depthwise, project}}, {{*expand}, pair}, {{*expand, *depthwise}, {project}}};
+  }
+
+  /// Two products with a Softmax between them, and the transposition of the keys.
+  std::vector<Partition> attention(ValueId values) const {
+    const std::optional<ValueId> weights = feeder({values}, Pattern::rowwise);
+    if (!weights || graph_[values].type.dtype != DType::float32) return {};
+    const Stages softmax = rows_ending_at(*weights);
+    const std::optional<ValueId> scores = producer(softmax, Pattern::product);
+    const auto exponentiates = [&](ValueId stage) {
+      return std::ranges::any_of(map_.members(stage),
+                                 [&](ValueId it) { return graph_[it].applies(Function::exp); });
+    };
+    if (!scores || *scores > *softmax.begin() || std::ranges::none_of(softmax, exponentiates)) {
+      return {};
+    }
+    Partition parts{{*scores}, softmax, {values}};
+    const Stages fused = joined(parts);
+    const std::optional<ValueId> keys = feeder({*scores}, Pattern::other, 1);
+    if (!keys || !graph_[*keys].is<View>()) return {{fused}, parts};
+    parts.insert(parts.begin(), Stages{*keys});
+    return {{joined(parts)}, {{*keys}, fused}, parts};
+  }
+
+  const StageMap& map_;
+  const Graph& graph_;
+};
+
+}  // namespace
+
+std::vector<Partition> fusions_ending_at(const StageMap& map, ValueId last) {
+  std::vector<Partition> partitions = Fuser(map).ending_at(last);
+  Partition plainest;
+  for (const ValueId stage : partitions.empty() ? Stages{last} : joined(partitions[0])) {
+    plainest.push_back({stage});
+  }
+  std::erase(partitions, plainest);
+  partitions.push_back(plainest);
+  return partitions;
+}
+
+}  // namespace veritune
