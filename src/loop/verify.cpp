@@ -86,7 +86,7 @@ class Scope {
   }
 
   void operator()(const Prefetch& prefetch) const {
-    ensure(prefetch.buffer < function_.result(), "only an argument is prefetched");
+    ensure(prefetch.buffer <= function_.result(), "the scratch is not prefetched");
     use(prefetch.index);
   }
 

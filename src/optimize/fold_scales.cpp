@@ -119,20 +119,31 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
   return is_everywhere(chain.shift, 0) ? sums : sums + builder.constant(bias);
 }
 
+/// The same without a scalar factor of moderate size, by which `scale` is then multiplied.
+Value unscaled(Value value, double& scale) {
+  const Node node = value.node();
+  if (node.operands.empty()) return value;
+  const Value operand{value.builder, node.operands[0]};
+  if (node.is<Reshape>() || (node.is<View>() && node.as<View>()->fill == 0)) {
+    const Value plain = unscaled(operand, scale);
+    return plain.id == operand.id ? value : value.builder->add(node.operation, {plain}, node.type);
+  }
+  const std::optional<double> by = node.applies(Function::mul)
+                                       ? scalar_of(value.builder->graph[node.operands[1]])
+                                       : std::nullopt;
+  if (!by || !(*by >= 0x1p-5 && *by < 1)) return value;
+  scale *= *by;
+  return operand;
+}
+
 /// Attention scales its queries and its keys, which costs a pass over each. One scale after their
 /// product joins its kernel.
 std::optional<Value> with_scales_last(const Node& node, Values factors) {
   if (!node.is<Contraction>() || node.type.dtype != DType::float32) return std::nullopt;
   double scale = 1;
   for (Value& factor : factors) {
-    const Node& own = factor.node();
-    if (own.is<Constant>()) return std::nullopt;
-    const std::optional<double> by = own.applies(Function::mul)
-                                         ? scalar_of(factor.builder->graph[own.operands[1]])
-                                         : std::nullopt;
-    if (!by || !(*by >= 0x1p-5 && *by <= 1)) continue;
-    scale *= *by;
-    factor.id = own.operands[0];
+    if (factor.node().is<Constant>()) return std::nullopt;
+    factor = unscaled(factor, scale);
   }
   if (scale == 1) return std::nullopt;
   return factors[0].builder->add(node.operation, factors, node.type) * scale;

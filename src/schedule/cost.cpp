@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "schedule/streams.h"
 #include "support/arithmetic.h"
 
 namespace veritune {
@@ -23,9 +24,10 @@ constexpr double wake_cycles = 1200;
 // What a byte adds to the time after most of its transfer has overlapped with arithmetic.
 constexpr double l2_cycles_per_byte = 1.0 / 200;
 constexpr double l3_cycles_per_byte = 1.0 / 32;
+constexpr double far_cycles_per_byte = 1.0 / 12;
 constexpr double cold_weight_cycles_per_byte = 1.0 / 10;
 /// What no overlap hides.
-constexpr double memory_cycles_per_byte = 1.0 / 8;
+constexpr double memory_cycles_per_byte = 1.0 / 6;
 
 double bytes_in(DType dtype) {
   return static_cast<double>(size_of(dtype));
@@ -180,7 +182,8 @@ class StageCost {
       const double terms = real(stage_.table->size()) * density_of(*stage_.table);
       return vectors * (terms / arithmetic_per_cycle + loads_of(stage_.terms[0], false, 1, 1));
     }
-    double loads = schedule_.prefetch ? 1.0 / schedule_.unroll : 0;
+    double loads =
+        real((schedule_.prefetch ? 1 : 0) + (schedule_.stream ? 2 : 0)) / schedule_.unroll;
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       loads += loads_of(stage_.terms[term], nest_.packed[term], rows, vectors);
     }
@@ -211,6 +214,33 @@ class StageCost {
   int64_t columns_;
   double outer_ = 1;
 };
+
+/// The cycles for activations and results that outgrow the cores' own caches.
+double far_traffic(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
+                   const Machine& machine, double scratch) {
+  const auto bytes_of_value = [&](ValueId value) {
+    return real(kernel.graph[value].type.byte_count());
+  };
+  double bytes = bytes_of_value(kernel.result());
+  for (const ValueId input : kernel.graph.inputs()) {
+    bytes += kernel.is_weight(input) ? 0 : bytes_of_value(input);
+  }
+  const double far_share = std::max(1 - real(machine.threads * machine.l2) / 2 / bytes, 0.0);
+  const auto streams = [](const Nest& nest) { return nest.schedule.stream; };
+  if (far_share > 0 && std::ranges::any_of(tiling.nests, streams)) {
+    double streamed = 0;
+    double held = scratch;
+    for (const Stream& stream : streams_of(kernel, stages, tiling)) {
+      streamed += bytes_of_value(stream.value);
+      held += 2 * real(stream.length) * bytes_in(kernel.graph[stream.value].type.dtype);
+    }
+    // Nothing fetches for a thread's first task.
+    const double tasks = real(element_count(tiling.block_counts));
+    const double hidden = 0.8 * std::max(1 - machine.threads / tasks, 0.0);
+    if (held <= real(machine.l2) * 0.6) bytes -= streamed * hidden;
+  }
+  return bytes * far_share * far_cycles_per_byte;
+}
 
 }  // namespace
 
@@ -300,6 +330,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
   task += real(element_count(tiling.block)) * bytes_in(stages.back().dtype) * l3_cycles_per_byte *
           scatter;
 
+  task += far_traffic(kernel, stages, tiling, machine, scratch) / tasks;
   task = std::max(task, weights * memory_cycles_per_byte);
 
   // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.

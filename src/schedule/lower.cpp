@@ -101,6 +101,7 @@ class NestLowering {
     tiled_loop(axis, begins_[axis], ends_[axis], nest_.width(),
                [&](const Affine& origin, const TileClass& kind) {
                  tile_.column = origin;
+                 tile_.first_column = begins_[axis];
                  tile_.columns = kind;
                  if (!nest_.is_shared) {
                    tile_.panel = emitter_.let(IndexOp::div, origin, nest_.width());
@@ -119,7 +120,7 @@ class NestLowering {
                [&](const Affine& origin, const TileClass& kind) {
                  tile_.rows.clear();
                  for (int64_t row = 0; row < kind.size; ++row) add_row(origin, kind.origins, row);
-                 if (nest_.schedule.prefetch) {
+                 if (nest_.schedule.prefetch || nest_.schedule.stream) {
                    number_pass(origin - begin, nest_.spans[outer].extent * scale);
                  }
                  inside();
@@ -214,22 +215,26 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
   const Access block_numbers =
       emitter.unflatten(Affine::variable(loop::task_variable), tiling.block_counts);
 
-  std::map<ValueId, Storage> storage;
+  std::vector<Stream> streams = streams_of(kernel, stages, tiling);
+  for (Stream& stream : streams) stream.begin = stream.begin.substitute(block_numbers);
+
+  std::map<ValueId, Storage> storage{
+      {kernel.result(), {function.result(), dense_strides(kernel.enclosing), 0}}};
   for (loop::Buffer buffer = 0; buffer < inputs.size(); ++buffer) {
     storage[inputs[buffer]] = {buffer, dense_strides(kernel.graph[inputs[buffer]].shape()), 0};
   }
   for (size_t position = 0; position < stages.size(); ++position) {
     const Stage& stage = stages[position];
     const Nest& nest = tiling.nests[position];
-    storage[stage.result] = stage.result == kernel.result()
-                                ? Storage{function.result(), dense_strides(kernel.enclosing), 0}
-                                : allocate_box(emitter, stage, nest, block_numbers);
+    if (stage.result != kernel.result()) {
+      storage[stage.result] = allocate_box(emitter, stage, nest, block_numbers);
+    }
     for (size_t term = 0; term < stage.terms.size(); ++term) {
       if (!nest.packed[term]) continue;
       const Read& read = stage.terms[term];
       lowered.packings[storage[read.value].buffer] = packing_of(stage, nest, read);
     }
-    const StageContext context{emitter, kernel, stage, nest, storage, lowered.packings};
+    const StageContext context{emitter, kernel, stage, nest, storage, lowered.packings, streams};
     if (position > 0) emitter.barrier();
     NestLowering(context, tiling.block_counts, block_numbers).run();
   }

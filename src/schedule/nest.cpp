@@ -117,6 +117,7 @@ void cut_down(const Stage& stage, Nest& nest) {
     has_panels = has_panels || (in_panels && nest.packed.back());
   }
   schedule.prefetch = schedule.prefetch && has_panels && schedule.vectors_outer;
+  schedule.stream = schedule.stream && stage.reduction && !stage.table && !schedule.along_terms;
 }
 
 void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tiling& tiling) {
@@ -128,7 +129,7 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
   if (tiling.group == 1) return;
   for (Nest& nest : tiling.nests) {
     nest.is_shared = true;
-    nest.schedule.prefetch = false;
+    nest.schedule.prefetch = nest.schedule.stream = false;
   }
   const Stage& stage = stages.back();
   Nest& nest = tiling.nests.back();
@@ -233,10 +234,12 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
 
   // From the last stage back, each one tells those it reads how much of them it needs.
   tiling.nests.resize(stages.size());
+  const bool has_next_task = element_count(tiling.block_counts) > 1;
   for (size_t position = stages.size(); position-- > 0;) {
     const Stage& stage = stages[position];
     Nest& nest = tiling.nests[position];
     nest.schedule = schedule.stages[position];
+    nest.schedule.stream = nest.schedule.stream && has_next_task;
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
       const int64_t limit = stage.axes[axis];
       nest.spans.push_back(is_cut(stage, axis) ? settle(needs.at(stage.result)[axis], limit)

@@ -20,6 +20,18 @@ std::set<int64_t> block_sizes(int64_t extent, int64_t quantum) {
   return sizes;
 }
 
+/// The stage whose arithmetic can hide the most of the next task's traffic.
+std::optional<size_t> longest_product(const MoveContext& context) {
+  const auto work = [](const Stage& stage) {
+    return stage.terms.size() == 2 && !stage.table ? element_count(stage.axes) : 0;
+  };
+  const auto longest = std::ranges::max_element(context.stages, {}, work);
+  if (context.machine.accelerator || work(*longest) == 0 || context.kernel.shape().empty()) {
+    return std::nullopt;
+  }
+  return longest - context.stages.begin();
+}
+
 std::vector<Schedule> tile_moves(const MoveContext& context, const Schedule& schedule,
                                  size_t stage) {
   const IsaTraits& isa = traits_of(context.machine.isa);
@@ -67,6 +79,10 @@ std::vector<Schedule> loop_moves(const MoveContext& context, const Schedule& sch
       loops.unroll = unroll;
       loops.vectors_outer = vectors_outer;
       loops.prefetch = prefetch && !context.machine.accelerator;
+      if (longest_product(context) != stage) continue;
+      Schedule other = found.back();
+      other.stages[stage].stream = !other.stages[stage].stream;
+      found.push_back(std::move(other));
     }
   }
   return found;
@@ -97,6 +113,7 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
       blocks.insert(block);
     }
   }
+  const std::optional<size_t> streamer = longest_product(context);
   std::vector<Schedule> found;
   for (const int64_t columns :
        block_sizes(has_columns ? shape[nest.vector_axis] : 1, nest.width())) {
@@ -104,6 +121,11 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
       Schedule& changed = found.emplace_back(schedule);
       changed.block = block;
       if (has_columns) changed.block[nest.vector_axis] = columns;
+      // Streaming pays only with small blocks, and those only with it.
+      if (!streamer || changed.stages[*streamer].stream) continue;
+      Schedule streaming = changed;
+      streaming.stages[*streamer].stream = true;
+      if (columns == shape.back()) found.push_back(std::move(streaming));
     }
   }
   return found;

@@ -11,11 +11,12 @@
 namespace veritune {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, bool StageSchedule::*>, 4> switches{{
+constexpr std::array<std::pair<std::string_view, bool StageSchedule::*>, 5> switches{{
     {"terms", &StageSchedule::along_terms},
     {"merge", &StageSchedule::merge_rows},
     {"outer", &StageSchedule::vectors_outer},
     {"prefetch", &StageSchedule::prefetch},
+    {"stream", &StageSchedule::stream},
 }};
 
 std::optional<StageSchedule> parse_stage(const std::string& text) {

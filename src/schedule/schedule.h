@@ -20,6 +20,7 @@ struct StageSchedule {
   bool merge_rows = false;     ///< rows continue across the next axis out, which leaves one tail
   bool vectors_outer = false;  ///< the loop over vectors is outermost, not innermost
   bool prefetch = false;       ///< each pass over a panel of weights fetches part of the next one
+  bool stream = false;         ///< its sums fetch the next task's activations and result
   auto operator<=>(const StageSchedule&) const = default;
 };
 

@@ -8,6 +8,7 @@
 #include <tuple>
 #include "loop/emitter.h"
 #include "schedule/nest.h"
+#include "schedule/streams.h"
 #include "schedule/tile_classes.h"
 
 namespace veritune {
@@ -26,6 +27,7 @@ struct StageContext {
   const Nest& nest;
   const std::map<ValueId, Storage>& storage;
   const std::vector<std::optional<Packing>>& packings;
+  const std::vector<Stream>& streams;  ///< with this task's block numbers put in
 };
 
 /// A coordinate on each of a stage's axes, with the range that it is known to lie in.
@@ -46,6 +48,7 @@ struct Tile {
   Affine panel;  ///< the number of the panel of packed weights that starts at `column`
   Affine pass;   ///< how many of the task's tiles have used that panel before this one
   int64_t pass_count = 1;
+  Affine first_column;  ///< the task's
 };
 
 /// One register of a tile: a row, from some offset along the vector axis.

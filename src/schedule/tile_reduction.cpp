@@ -16,6 +16,8 @@ using loop::Register;
 
 /// The longest axis that is unrolled to resolve its padding.
 constexpr int64_t most_unrolled = 11;
+/// The elements of a stream that one term fetches at most.
+constexpr int64_t most_streamed = 64;
 
 struct Term {
   Register accumulator;
@@ -42,6 +44,9 @@ class Reduction {
         nest_.schedule.along_terms ? nest_.schedule.vectors : ceil_div(tile.columns.size, lanes);
     for (size_t i = 0; i < rows_.size() * vectors_; ++i) {
       accumulators_.push_back(emitter_.literal(identity_, lanes));
+    }
+    if (nest_.schedule.stream) {
+      own_panel_ = emitter_.let(loop::IndexOp::div, tile.column - tile.first_column, nest_.width());
     }
     for (const Read& read : stage_.terms) tested_.emplace_back(read.shape.size());
     if (!nest_.schedule.along_terms) {
@@ -182,6 +187,7 @@ class Reduction {
                       operands);
     }
     if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], std::ssize(steps));
+    if (nest_.schedule.stream) prefetch_streams(steps[0][0], std::ssize(steps));
   }
 
   std::optional<std::vector<Fetch>> factors_of(const Slot& slot) const {
@@ -239,14 +245,36 @@ class Reduction {
     }
   }
 
-  /// The passes over this panel share the next one between them.
-  void prefetch_next_panel(const Point& point, int64_t steps) {
+  /// How many of a tile's terms come before a point, and how many there are.
+  std::pair<Affine, int64_t> progress_at(const Point& point) const {
     Affine done;
     int64_t total = 1;
     for (const size_t axis : stage_.reduced) {
       done = done * stage_.axes[axis] + point.at[axis];
       total *= stage_.axes[axis];
     }
+    return {done, total};
+  }
+
+  /// All the terms of all the task's tiles share each stream between them.
+  void prefetch_streams(const Point& point, int64_t steps) {
+    const auto [done, total] = progress_at(point);
+    const int64_t panels = ceil_div(nest_.spans[nest_.vector_axis].extent, nest_.width());
+    const Affine tile = nest_.schedule.vectors_outer ? own_panel_ * tile_.pass_count + tile_.pass
+                                                     : tile_.pass * panels + own_panel_;
+    for (const Stream& stream : context_.streams) {
+      const int64_t per_tile = ceil_div(stream.length, panels * tile_.pass_count);
+      const int64_t share = std::min(ceil_div(per_tile, total), most_streamed);
+      const Affine next = stream.begin + tile * per_tile + done * share;
+      for (int64_t offset = 0; offset < share * steps; offset += cache_line) {
+        emitter_.prefetch(context_.storage.at(stream.value).buffer, next + offset);
+      }
+    }
+  }
+
+  /// The passes over this panel share the next one between them.
+  void prefetch_next_panel(const Point& point, int64_t steps) {
+    const auto [done, total] = progress_at(point);
     const int64_t share = ceil_div(nest_.width(), tile_.pass_count);
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       const Read& read = stage_.terms[term];
@@ -282,6 +310,7 @@ class Reduction {
   Scalar identity_;
   loop::Op combine_;
   size_t vectors_ = 1;
+  Affine own_panel_;  ///< among the task's
   std::vector<Register> accumulators_;
   std::vector<std::vector<bool>> tested_;  ///< by term and dimension, in an enclosing branch
 };

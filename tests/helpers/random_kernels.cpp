@@ -156,7 +156,7 @@ Schedule random_schedule(Random& random, const Kernel& kernel) {
     schedule.stages.push_back(
         {one_of<int>(random, {1, 2, 4, 8, 8, 16}), one_of<int>(random, {1, 1, 2, 3}),
          one_of<int>(random, {1, 2, 3, 4, 6}), one_of<int>(random, {1, 2, 3, 4}), coin(5), coin(3),
-         coin(2), coin(2)});
+         coin(2), coin(2), coin(3)});
   }
   return schedule;
 }
