@@ -8,7 +8,7 @@ import timeit
 from contextlib import suppress
 from pathlib import Path
 
-from speed import open_onnxruntime, open_veritune
+from engines import open_onnxruntime, open_veritune
 
 THREADS = 2
 

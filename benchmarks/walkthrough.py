@@ -28,9 +28,10 @@ def main(folder: Path, path: Path) -> None:
     model = onnx.load(path)
     inputs = inputs_for(path, model)
     onnx.save(model, folder / "net.onnx")
-    np.save(folder / "in.npy", *inputs.values())
-    np.save(folder / "torch.npy", *run(narrowed(model, 10), inputs).values())
-    np.save(folder / "compiled.npy", *veritune.compile(model).run(inputs).values())
+    files = {"in": inputs, "torch": run(narrowed(model, 10), inputs)}
+    files["compiled"] = dict(veritune.compile(model).run(inputs))
+    for name, arrays in files.items():
+        np.save(folder / f"{name}.npy", next(iter(arrays.values())))
 
     x = np.arange(200, dtype=np.uint32).reshape(10, 20)
     masked = (x + 1) << ((x + 1) % 32)

@@ -40,7 +40,7 @@ def run_openvino(model: str, inputs: Arrays) -> Arrays:
 
 def save(path: str, outputs: dict[str, Any]) -> None:
     """`numpy.savez` cannot take an array that is called "file", nor a sequence."""
-    arrays = {}
+    arrays: Arrays = {}
     for name, value in outputs.items():
         if isinstance(value, list):
             arrays |= {f"{name}[{i}]": item for i, item in enumerate(value)}

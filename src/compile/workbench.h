@@ -71,9 +71,9 @@ class Workbench {
   ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact,
                            const std::vector<Tensor>& inputs, const format::AnswerT& answer);
 
-  /// During which some thread made probes, ran the reference or checked code, and what poisoning
-  /// and comparing have added to races.
-  double check_seconds() { return checking_.seconds(); }
+  /// That all threads have spent on making probes, running the reference and checking code, and
+  /// that poisoning and comparing have added to races.
+  double check_seconds() const { return checking_.seconds(); }
 
  private:
   template <class Result, class Make>

@@ -5,6 +5,7 @@
 
 #include "graph/builder.h"
 #include "optimize/passes.h"
+#include "optimize/sensitivity.h"
 #include "optimize/toom_cook.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
@@ -280,7 +281,8 @@ std::vector<Alternative> winograd_alternatives(const StageMap& map, ValueId stag
   const auto* weights = graph[node->operands[1]].as<Constant>();
   if (taps == 1 || std::min(input.shape()[3], node->shape()[3]) < least_channels ||
       input.is<Constant>() || weights == nullptr || !map.is_finite(node->operands[1]) ||
-      may_sum_exactly(weights->value)) {
+      may_sum_exactly(weights->value) ||
+      needs_exact_zeros(map, static_cast<ValueId>(node - graph.nodes().data()))) {
     return {};
   }
   std::vector<Alternative> all;

@@ -55,7 +55,6 @@ bool Contest::has_changed() const {
 
 void Contest::revert() {
   leader_ = first_leader_;
-  std::ranges::for_each(teams_[leader_], &Task::revert);
   if (teams_.size() > 1) bench_.records().set_choice(digest_, leader_);
 }
 

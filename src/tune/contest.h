@@ -25,7 +25,7 @@ class Contest {
 
   /// Whether its kernels are no longer those that it began with.
   bool has_changed() const;
-  /// Goes back to those, also in the records.
+  /// Goes back to the alternative that it began with, also in the records.
   void revert();
   /// What these regions add to a whole model, as it began or as it is now.
   double seconds_before(const KernelTimes& times) const { return seconds_in(first_leader_, times); }

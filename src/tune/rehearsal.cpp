@@ -57,6 +57,7 @@ std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
       totals.at(side) = one.seconds();
     }
     ratios.push_back(totals[1] / totals[0]);
+    if (ratios.size() < least_rounds && all.seconds() > 2 * seconds) return std::nullopt;
   }
   return Rehearsal{kernel_times_of(before->model(), runs[0]),
                    kernel_times_of(after->model(), runs[1]), median(ratios)};

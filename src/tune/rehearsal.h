@@ -19,7 +19,8 @@ struct Rehearsal {
 };
 
 /// Runs the two in turns for about `seconds`, in this process. Nothing if they are not all on the
-/// CPU, or if the generated inputs are refused or may keep a loop from ending.
+/// CPU, if a few runs take far longer, or if the generated inputs are refused or may keep a loop
+/// from ending.
 std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
                                   const std::shared_ptr<const Artifact>& after, int threads,
                                   double seconds);

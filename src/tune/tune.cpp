@@ -33,7 +33,8 @@ TuneOptions validated(TuneOptions options) {
   return options;
 }
 
-CompileOptions within_budget(CompileOptions options, const TuneOptions& tuning) {
+CompileOptions for_tuning(CompileOptions options, const TuneOptions& tuning) {
+  options.runs_at_once = true;  // to rehearse
   if (tuning.budget) options.shrink_seconds = std::min(options.shrink_seconds, *tuning.budget / 10);
   return options;
 }
@@ -54,7 +55,7 @@ class Tuner {
       : variants_(variants),
         model_(variants.front()),
         tuning_(validated(tuning)),
-        bench_(within_budget(options, tuning_)),
+        bench_(for_tuning(options, tuning_)),
         reporter_(bench_, [this] { return report(); }),
         random_(tuning.seed.value_or(std::random_device()())) {}
 
@@ -79,7 +80,7 @@ class Tuner {
 
     const double per_task = closing_seconds_per_task +
                             (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
-    reserve_ = per_task * static_cast<double>(tasks_.size()) + 2 * compile_seconds +
+    reserve_ = per_task * static_cast<double>(tasks_.size()) + 3 * compile_seconds +
                (untuned_ ? 2 * rehearsal_seconds() : 0);
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
@@ -104,7 +105,7 @@ class Tuner {
  private:
   /// Its warnings are left to the last compile.
   void compile_untuned() {
-    if (bench_.machine().accelerator || tuning_.trials == 0) return;
+    if (bench_.machine().accelerator) return;
     const WarningScope quiet([](const std::string&) {});
     untuned_ = compile(model_, bench_, reporter_).artifact;
   }
@@ -112,6 +113,19 @@ class Tuner {
   double rehearsal_seconds() const {
     const double wanted = tuning_.budget ? std::min(*tuning_.budget / 60, 3.0) : 0.1;
     return std::max(wanted, 20 * progress_.latency);
+  }
+
+  /// A kernel that a winner uses too keeps its schedule. False if there is no loser.
+  bool take_back(const std::function<bool(const Contest&)>& loses) {
+    std::vector<Contest*> losers;
+    std::vector<Contest*> others;
+    for (Contest& contest : contests_) (loses(contest) ? losers : others).push_back(&contest);
+    std::ranges::for_each(losers, &Contest::revert);
+    for (Task& task : tasks_) {
+      const auto uses = [&](const Contest* contest) { return contest->calls_of(task) > 0; };
+      if (std::ranges::any_of(losers, uses) && std::ranges::none_of(others, uses)) task.revert();
+    }
+    return !losers.empty();
   }
 
   /// Takes back the changes that lose in the whole model; or all, if what is left is no faster.
@@ -122,15 +136,13 @@ class Tuner {
       const std::optional<Rehearsal> times =
           rehearse(untuned_, compiled.artifact, bench_.machine().threads, rehearsal_seconds());
       if (!times) break;
-      std::vector<Contest*> losers;
-      for (Contest& contest : contests_) {
-        const bool loses =
-            contest.seconds_now(times->after) > contest.seconds_before(times->before);
-        if (contest.has_changed() && (is_last ? times->ratio > 1 : loses))
-          losers.push_back(&contest);
-      }
-      if (losers.empty() && times->ratio <= 1) break;
-      std::ranges::for_each(losers, &Contest::revert);
+      const auto loses = [&](const Contest& contest) {
+        // Those of other variants take no time here, and so cannot be judged.
+        const double before = contest.seconds_before(times->before);
+        return contest.has_changed() && before > 0 &&
+               (is_last ? times->ratio > 1 : contest.seconds_now(times->after) > before);
+      };
+      if (!take_back(loses) && times->ratio <= 1) break;
       update_latency();
       const WarningScope said_before([](const std::string&) {});
       compiled = compile(model_, bench_, reporter_);
@@ -142,7 +154,7 @@ class Tuner {
 
   Tuned outcome(const std::optional<Compiled>& compiled) {
     Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
-    tuned.check_seconds = bench_.check_seconds();
+    tuned.check_seconds = bench_.check_seconds() - overlapped_checks_;
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
     for (const Task& task : tasks_) {
       int64_t calls = 0;
@@ -189,7 +201,10 @@ class Tuner {
     const size_t group = 4 * batch_size();
     for (size_t first = 0; first < tasks_.size() && report(); first += group) {
       const size_t count = std::min(group, tasks_.size() - first);
+      const double checked = bench_.check_seconds();
       parallel_for(count, [&](size_t i) { tasks_[first + i].prepare(); });
+      const auto threads = static_cast<double>(std::min<size_t>(count, available_processors()));
+      overlapped_checks_ += (bench_.check_seconds() - checked) * (1 - 1 / threads);
       for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks_[first + i].start();
       reporter_.catch_up();
     }
@@ -299,6 +314,7 @@ class Tuner {
   std::vector<std::pair<double, double>> history_;
   size_t counted_ = 0;
   double reserve_ = 0;
+  double overlapped_checks_ = 0;  ///< what threads that work at once have counted twice
   bool cold_weights_ = false;
   bool stopped_ = false;
 };

@@ -58,7 +58,7 @@ struct Tuned {
   std::vector<std::pair<double, double>> history = {};
   std::vector<KernelSpeed> kernels = {};
   std::vector<Rejection> rejections = {};
-  double check_seconds = 0;  ///< as Workbench counts them
+  double check_seconds = 0;  ///< the part of `progress.seconds` that checking took
 };
 
 /// Searches for faster schedules, records them, and compiles the model with the best.

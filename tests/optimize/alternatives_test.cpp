@@ -42,7 +42,8 @@ std::vector<std::string> compile_each_alternative(const Graph& model) {
 
 bool offers_winograd(const Graph& model) {
   const std::vector<Region> regions = cut_regions(optimize(model, {}));
-  return std::ranges::any_of(regions, [](const Region& it) { return it.alternatives.size() > 1; });
+  return std::ranges::any_of(
+      regions, [](const Region& it) { return it.alternatives[0][0].rewrite != nullptr; });
 }
 
 TEST(Winograd, TheMatricesComputeEachProductOfATapAndAnElement) {
@@ -99,6 +100,23 @@ TEST(Winograd, IsNotOfferedWhereItWouldBeWrongOrEndExactSums) {
   EXPECT_FALSE(offers({{"group", int64_t{2}}}, 16));
   EXPECT_FALSE(offers({}, 32, 3));
   EXPECT_FALSE(offers({}, 32, std::numeric_limits<double>::infinity()));
+}
+
+TEST(Winograd, IsNotOfferedWhereItsNoiseInAZeroWouldBeMagnified) {
+  const auto offers = [](const std::function<Value(Net&, Value)>& after) {
+    Net net;
+    return offers_winograd(
+        net.finish({after(net, net.conv(channels_first(net, {1, 12, 12, 32}), 32, 3))}));
+  };
+  EXPECT_FALSE(offers([](Net&, Value y) { return sqrt(y + 1e-6); }));
+  EXPECT_FALSE(
+      offers([](Net&, Value y) { return y / max(reduce(Function::add, abs(y), {1}), 1e-12); }));
+  EXPECT_FALSE(offers([](Net& net, Value y) { return net.op("Sign", {y}); }));
+  EXPECT_TRUE(offers([](Net& net, Value y) { return net.op("LeakyRelu", {y}); }));
+  EXPECT_TRUE(offers([](Net& net, Value y) { return y * net.op("Sigmoid", {y}); }));
+  EXPECT_TRUE(offers([](Net& net, Value y) {
+    return net.op("InstanceNormalization", {y, net.weight({32}), net.weight({32})});
+  }));
 }
 
 TEST(Fusion, AnInvertedBlockHasFourForms) {
