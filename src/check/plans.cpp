@@ -66,9 +66,13 @@ std::set<ValueId> factor_arguments(const Graph& graph) {
 }
 
 void add_covering(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
+  // A pooled sum shows only when it wins, which at a border a sum of positive terms never does.
+  const bool is_pooled = std::ranges::any_of(graph.nodes(), picks_extreme);
   for (const ValueId factor : factor_arguments(graph)) {
-    for (int part = 0; part < covering_of(graph).parts; ++part) {
-      plans.push_back({covering, factor, gain, part});
+    for (int turn = 0; turn < (is_pooled ? 5 : 1); ++turn) {
+      for (int part = 0; part < covering_of(graph).parts; ++part) {
+        plans.push_back({covering, factor, gain, part, {}, 0, is_pooled});
+      }
     }
   }
 }
@@ -187,6 +191,8 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   for (const ValueId factor : is_deep ? std::set<ValueId>() : factor_arguments(graph)) {
     (covering_of(graph).bits < ample_bits ? plans : optional).push_back({wide, factor});
   }
+  // Each inner clamp has to act, and to show through the next.
+  if (is_deep) add(plans, {swinging, swinging, swinging});
   const auto add_narrowing = is_deep ? add_focused : add_covering;
   add_narrowing(graph, 0, plans);
   if (multiplies && has(rounds)) {

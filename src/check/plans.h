@@ -33,7 +33,8 @@ struct ProbePlan {
   int gain = 0;         ///< scales the values by a power of two
   int part = 0;         ///< of a covering probe
   probe::Needles needles = {};
-  ValueId focus = 0;  ///< of a wide probe: the one contraction whose other factor is not sparse
+  ValueId focus = 0;  ///< of a wide probe: the contraction with the most terms that are not zero
+  bool has_signs = false;  ///< of a covering probe: the other factor is 1 or -1
 };
 
 std::string name_of(const ProbePlan& plan);

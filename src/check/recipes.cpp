@@ -15,6 +15,8 @@ namespace veritune {
 namespace {
 
 constexpr int mantissa_bits = 24;
+/// By how much a swinging probe overshoots the clamps.
+constexpr int swing_bits = 3;
 
 /// A sparse partner has this many non-zero terms in a sum on average, and so hardly ever enough to
 /// exceed the headroom.
@@ -55,7 +57,7 @@ class Planner {
       depths_.push_back(depth);
       is_wide_.push_back(is_wide);
     }
-    open_top_ += plan.gain + (swings() ? 3 : 0);
+    open_top_ += plan.gain + (swings() ? swing_bits : 0);
   }
 
   std::map<ValueId, probe::Recipe> run(ValueId result) {
@@ -75,7 +77,7 @@ class Planner {
     } else if (const Tensor* table = table_of(graph_, node)) {
       quantum = plan_transform(node, *table, want);
     } else if (node.is<Contraction>()) {
-      quantum = plan_product(node, want, value == plan_.focus);
+      quantum = plan_product(value, want);
     } else if (node.is<Elementwise>()) {
       quantum = plan_elementwise(node, want);
     } else if (const auto* reduce = node.as<Reduce>();
@@ -103,6 +105,7 @@ class Planner {
                 .phase = share * static_cast<float>(plan_.part),
                 .odd = true};
     }
+    if (bits == 0 && plan_.has_signs) recipe.low = -1;
     if (want.negative) recipe.low = -std::exchange(recipe.high, -recipe.low);
     return recipe.exponent = exponent_for(want, bits);
   }
@@ -122,6 +125,10 @@ class Planner {
     probe::Recipe& recipe = recipes_[value];
     recipe.low = swings() || want.negative ? -most : 1;
     recipe.high = want.negative && !swings() ? -1 : most;
+    if (is_wide_[value] && bits == least_wide_bits && !want.negative) {
+      // With no bit to spare, each number has to use them all.
+      recipe = {.low = most / 2, .high = most - 1, .odd = true};
+    }
     recipe.exponent = exponent_for(want, bits);
     if (want.is_sparse()) recipe.density = static_cast<float>(std::min(want.density, 1.0));
     return recipe.exponent;
@@ -142,7 +149,23 @@ class Planner {
                                    want.negative, want.density / terms});
   }
 
-  int plan_product(const Node& node, const Want& want, bool is_focus) {
+  /// In a probe with a focus, how many of a sum's terms are not zero. Each channel that the focus
+  /// writes has to reach the result, and together they have to leave room for a wide factor.
+  double active_terms(ValueId value, double terms) const {
+    constexpr double enough = 3;
+    const Node& node = graph_[value];
+    const auto later = std::span(graph_.nodes()).subspan(value + 1);
+    if (value == plan_.focus) {
+      return std::min(terms, std::ranges::any_of(later, &Node::is<Contraction>) ? 32.0 : 128.0);
+    }
+    const bool is_depthwise = uses(node.as<Contraction>()->left, node.shape().size() - 1);
+    const double merged = terms / static_cast<double>(node.shape().back());
+    return std::min(terms,
+                    value < plan_.focus || is_depthwise ? enough : enough * std::max(merged, 1.0));
+  }
+
+  int plan_product(ValueId value, const Want& want) {
+    const Node& node = graph_[value];
     const auto [deep, shallow] = deeper_first(node);
     const auto terms = static_cast<double>(element_count(reduced_extents(node)));
     Want first{open_top_, 0};
@@ -152,9 +175,10 @@ class Planner {
       first = {open_top_ - 2, 0, false, want.density / terms};
       second.density = 1;
     } else if (is_wide_[deep] != is_wide_[shallow]) {
-      growth = is_focus ? ceil_log2(terms) : sparse_headroom_bits;
+      const double active = plan_.focus > 0 ? active_terms(value, terms) : sparse_terms;
+      growth = plan_.focus > 0 ? ceil_log2(active) + 1 : sparse_headroom_bits;
       (is_wide_[deep] ? first : second).bits = want.bits - growth;
-      (is_wide_[deep] ? second : first).density = is_focus ? 1 : sparse_terms / terms;
+      (is_wide_[deep] ? second : first).density = active / terms;
       if (first.is_sparse()) first.top -= 2;
     } else {
       const int bits = want.bits - ceil_log2(terms);
@@ -162,6 +186,8 @@ class Planner {
       first.bits = bits - second.bits;
       // A sum of random signs grows with the root of its length, from a third of the tops.
       growth = swings() ? ceil_log2(std::sqrt(terms) / 3) : ceil_log2(terms);
+      // An upper clamp has taken back the swing of what it passes on.
+      if (swings() && graph_[deep].applies(Function::min)) growth -= swing_bits - 1;
     }
     second.top = want.top - growth - first.top;
     const int quantum = plan(deep, first);

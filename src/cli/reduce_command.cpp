@@ -14,14 +14,16 @@ Report reduce_command(const Arguments& arguments) {
   report::require_reduction_folder(arguments.output, files_read(arguments));
   const auto [model, inputs] = read_model_and_inputs(arguments);
   diagnose::ReduceOptions options;
-  if (!arguments.runners.empty())
+  if (!arguments.runners.empty()) {
     options.runner = open_runner(arguments, arguments.runners[0]).second;
+  }
   if (arguments.calls) options.most_calls = *arguments.calls;
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
   options.on_progress = [&](int64_t calls, const diagnose::Excerpt& best) {
     stop_if_interrupted();
-    if (on_terminal)
+    if (on_terminal) {
       print_diagnostic(fmt::format("\r\033[Krun {}: {}", calls, report::text_of(measure(best))));
+    }
   };
 
   Report report;

@@ -22,8 +22,9 @@ enum class Attempt : uint8_t {
 };
 
 std::vector<Attempt> attempts_for(const Machine& machine) {
-  if (!machine.accelerator)
+  if (!machine.accelerator) {
     return {Attempt::as_recorded, Attempt::without_winograd, Attempt::without_rewrites};
+  }
   // A driver can change without saying so, and leave its old verdicts standing.
   return {Attempt::as_recorded, Attempt::checked_afresh, Attempt::without_rewrites,
           Attempt::on_host};

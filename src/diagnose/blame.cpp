@@ -23,8 +23,9 @@ Tensor unpacked(const TensorType& type, const probe::Packing& packing, const std
   Tensor tensor = Tensor::filled(type, 0);
   const size_t width = size_of(type.dtype);
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i] > 0)
+    if (sources[i] > 0) {
       std::memcpy(&tensor.bytes()[(sources[i] - 1) * width], memory + i * width, width);
+    }
   }
   return tensor;
 }

@@ -32,8 +32,9 @@ OwnOperands on_own_operands(const Graph& model, const Run& inputs,
     for (auto [entry, end] = names.equal_range(value); entry != end; ++entry) {
       cut.graph.add_output(entry->second, computed);
       const Tensor& own = result.at(entry->second);
-      if (renumbered[value] != computed || own.shape() != node.shape() || node.is<Repeat>())
+      if (renumbered[value] != computed || own.shape() != node.shape() || node.is<Repeat>()) {
         continue;
+      }
       renumbered[value] = cut.graph.add({Input{}, {}, node.type, fmt::format("own {}", value)});
       cut.inputs.push_back(reference::cast(own, node.type.dtype));
     }

@@ -126,7 +126,7 @@ Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
 }
 
 Tensor decided_as(const reference::Evaluated& it, const Tensor& taken) {
-  const Tensor same = reference::cast(taken, it.result.dtype());
+  Tensor same = reference::cast(taken, it.result.dtype());
   if (!it.node().applies(Function::rem)) return same;
   // A remainder decides only how many divisors go, and keeps the noise of its dividend.
   const Tensor divisors = reference::broadcast(it.operands[1], same.shape());

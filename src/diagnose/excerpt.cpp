@@ -99,8 +99,9 @@ proto::ModelProto untyped_file(const Excerpt& excerpt) {
 
 Excerpt whole_of(const Model& model, const NamedTensors& inputs) {
   const onnx::Document* document = model.document();
-  if (document == nullptr)
+  if (document == nullptr) {
     throw InputError("only an ONNX model can be cut, and not a graph's text form");
+  }
   for (const Declarations* ports : {&model.inputs(), &model.outputs()}) {
     if (const auto found = std::ranges::find(*ports, true, &Declaration::is_sequence);
         found != ports->end()) {
@@ -108,11 +109,13 @@ Excerpt whole_of(const Model& model, const NamedTensors& inputs) {
     }
   }
   Excerpt whole{model, {}, inputs};
-  for (const proto::NodeProto& node : document->graph().node())
+  for (const proto::NodeProto& node : document->graph().node()) {
     whole.steps.push_back(step_of(node));
+  }
   for (const proto::TensorProto& weight : document->graph().initializer()) {
-    if (!inputs.contains(weight.name()))
+    if (!inputs.contains(weight.name())) {
       whole.weights.emplace(weight.name(), document->tensor(weight));
+    }
   }
   for (const Declaration& output : model.outputs()) whole.outputs.push_back(output.name);
   return whole.cut(whole.outputs, [](size_t) { return true; }, {model});

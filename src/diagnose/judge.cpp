@@ -170,8 +170,9 @@ class Judge {
       Reading& reading = readings_[output];
       const bool is_culprit = reading.verdict == judgement_.verdict;
       if (reading.verdict == Verdict::correct ||
-          (!is_culprit && standpoint_ == Standpoint::own_operands))
+          (!is_culprit && standpoint_ == Standpoint::own_operands)) {
         continue;
+      }
       // A precision touches every layer alike, whereas each fault deserves its own words.
       const bool is_wrong = reading.verdict == Verdict::wrong;
       if (described++ >= (is_wrong ? most_described : 1) && !is_wrong) continue;

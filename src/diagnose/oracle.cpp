@@ -106,8 +106,9 @@ std::vector<Samples> Oracle::sample() {
   };
   if (widened_.has_decisions()) add_exact();
   add_noisy(0, is_cheap_ ? 8 : 1, !widened_.has_decisions());
-  if (!is_cheap_ && std::ranges::any_of(samples, &Samples::wants_more_noise))
+  if (!is_cheap_ && std::ranges::any_of(samples, &Samples::wants_more_noise)) {
     add_noisy(1, 4, false);
+  }
   if (std::ranges::any_of(samples, &Samples::wants_typed)) {
     const std::optional<Run> typed = replaying(Mode::typed, in_own_dtypes, decisions_, false);
     for (size_t i = 0; typed && i < samples.size(); ++i) samples[i].typed = (*typed)[i];

@@ -89,8 +89,9 @@ class Mistakes {
     const Tensor& given = inputs_[input];
     if (!is_float(given.dtype())) {
       const Tensor ones = Tensor::filled(given.type(), 1);
-      if (inputs_.size() > 1)
+      if (inputs_.size() > 1) {
         add(input, "ones", "all ones", "One side leaves this mask out.", ones);
+      }
       return;
     }
     const std::string advice = "One side has pixels from 0 to 255, and the other from 0 to 1.";

@@ -89,8 +89,9 @@ Pursuit::Pursuit(Excerpt whole, Sighting first, Observer observe, int64_t most_c
       most_calls_(most_calls) {}
 
 bool Pursuit::is_same_fault(const Judgement& other) const {
-  if (other.verdict != original_.verdict || other.mantissa_bits != original_.mantissa_bits)
+  if (other.verdict != original_.verdict || other.mantissa_bits != original_.mantissa_bits) {
     return false;
+  }
   if (!other.mantissa_bits && other.cause != original_.cause) return false;
   if (other.signature != original_.signature) return false;
   if ((other.cause == "fp16-overflow") != (original_.cause == "fp16-overflow")) return false;

@@ -45,8 +45,9 @@ Outcome run_command(const Words& command, const fs::path& model, const NamedTens
   Words words;
   for (const std::string& word : command) words.push_back(with_paths(word, paths));
   const CommandEnding ending = run_to_end(words, options.time_limit, options.checkpoint);
-  if (is_built_in && ending.status == status_not_installed)
+  if (is_built_in && ending.status == status_not_installed) {
     throw InputError("{}", ending.last_line);
+  }
   if (ending.timed_out) {
     return Failure{Verdict::timeout, fmt::format("it did not end within {} s", options.time_limit),
                    ending.last_line};

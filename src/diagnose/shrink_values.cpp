@@ -33,8 +33,9 @@ bool simplify_tensors(Pursuit& pursuit, const std::set<std::string>& names,
   bool has_changed = false;
   for (NamedTensors* tensors : {&candidate.inputs, &candidate.weights}) {
     for (auto& [name, tensor] : *tensors) {
-      if (!names.contains(name) || (tensors == &candidate.weights && !is_float(tensor.dtype())))
+      if (!names.contains(name) || (tensors == &candidate.weights && !is_float(tensor.dtype()))) {
         continue;
+      }
       const Tensor before = std::exchange(tensor, simplify(tensor));
       has_changed = has_changed || !std::ranges::equal(before.bytes(), tensor.bytes());
     }

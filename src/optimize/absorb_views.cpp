@@ -52,7 +52,7 @@ class Absorber {
 
   /// A Reshape or a View, and the node before it, as one.
   static std::optional<Value> merge(const Node& node, Value operand) {
-    const Node before = operand.node();
+    const Node& before = operand.node();
     const std::optional<Access> access =
         node.is<View>() ? node.as<View>()->access : splitting(before.shape(), node.shape());
     if (!access || !stays_inside(*access, before.shape(), ranges_of(node.shape()))) {

@@ -44,8 +44,9 @@ bool needs_exact_zeros(const StageMap& map, ValueId image) {
     pending.pop_back();
     for (const ValueId user : map.users(value)) {
       if (magnifies(map, user, value)) return true;
-      if (!mixes(graph[user], graph[image].shape()) && seen.insert(user).second)
+      if (!mixes(graph[user], graph[image].shape()) && seen.insert(user).second) {
         pending.push_back(user);
+      }
     }
   }
   return false;

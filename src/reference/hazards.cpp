@@ -91,8 +91,9 @@ class Tracker {
   NamedTensors output_marks() const {
     NamedTensors marks;
     for (const auto& [name, value] : model_.outputs()) {
-      if (const auto found = marks_.find({&model_, value}); found != marks_.end())
+      if (const auto found = marks_.find({&model_, value}); found != marks_.end()) {
         marks.emplace(name, found->second);
+      }
     }
     return marks;
   }

@@ -91,10 +91,12 @@ void require_reduction_folder(const fs::path& folder, const std::vector<fs::path
     }
   }
   fs::path nearest = fs::absolute(folder);
-  while (!fs::exists(nearest, ignored) && nearest.has_relative_path())
+  while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) {
     nearest = nearest.parent_path();
-  if (!fs::is_directory(nearest, ignored))
+  }
+  if (!fs::is_directory(nearest, ignored)) {
     throw InputError("{} is not a folder", quote(nearest.string()));
+  }
   require_replaceable(nearest / "report.md");
 }
 

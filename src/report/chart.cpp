@@ -23,8 +23,9 @@ std::string pixels(double length) {
 
 /// Between ticks: in decades, on a logarithmic axis.
 double step_of(const Axis& axis) {
-  if (axis.scale == Scale::logarithmic)
+  if (axis.scale == Scale::logarithmic) {
     return std::ceil(std::log10(axis.high / axis.low) / 10 - 1e-9);
+  }
   const double rough = (axis.high - axis.low) / 6;
   const double decade = std::pow(10, std::floor(std::log10(rough)));
   return decade * (rough > 5 * decade ? 10 : rough > 2 * decade ? 5 : rough > decade ? 2 : 1);
@@ -57,8 +58,9 @@ std::vector<double> ticks_of(const Axis& axis) {
 
 double fraction_along(const Axis& axis, double value) {
   value = std::clamp(value, axis.low, axis.high);
-  if (axis.scale == Scale::logarithmic)
+  if (axis.scale == Scale::logarithmic) {
     return std::log(value / axis.low) / std::log(axis.high / axis.low);
+  }
   return (value - axis.low) / (axis.high - axis.low);
 }
 
@@ -157,8 +159,9 @@ Html heat_map_figure(const diagnose::HeatMap& map) {
   const Point size{cell.x * real(map.width), cell.y * real(rows)};
   const Point corner{26, std::max((110 - size.y) / 2, 0.0)};
   double most = 2;
-  for (const double excess : map.cells)
+  for (const double excess : map.cells) {
     most = std::isfinite(excess) ? std::max(most, excess) : most;
+  }
 
   Html cells = rectangle(corner, size, "class", "ground");
   for (int64_t i = 0; i < std::ssize(map.cells); ++i) {

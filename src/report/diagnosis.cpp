@@ -56,8 +56,9 @@ std::string text_of(const diagnose::Diagnosis& diagnosis) {
     std::string text = fmt::format("{}: {}\n", quoted.size() == label.size() + 2 ? label : quoted,
                                    name_of(judgement.verdict));
     text += wrapped("  why:  ", judgement.summary + ".");
-    if (judgement.faulty_nodes.size() > 1)
+    if (judgement.faulty_nodes.size() > 1) {
       text += wrapped("  in:   ", join(judgement.faulty_nodes));
+    }
     for (const std::string& sentence : judgement.evidence) text += wrapped("  - ", sentence);
     return text + (judgement.next_step.empty() ? "" : wrapped("  next: ", judgement.next_step));
   });

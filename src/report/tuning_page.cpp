@@ -34,8 +34,9 @@ Html outcome_of(const Tuned& tuned, const Roofs& roofs) {
                    counted(progress.tasks, "task"), progress.seconds, tuned.rejections.size())});
   rows.push_back({"device", roofs.device});
   Html list;
-  for (const std::vector<Html>& row : rows)
+  for (const std::vector<Html>& row : rows) {
     list += tagged("tr", tagged("th", row[0]) + tagged("td", row[1]));
+  }
   return tagged("table", list);
 }
 
@@ -111,16 +112,18 @@ Html table_of_kernels(std::vector<KernelSpeed> kernels, const Roofs& roofs) {
 }
 
 Html table_of_rejections(const Tuned& tuned) {
-  if (tuned.rejections.empty())
+  if (tuned.rejections.empty()) {
     return tagged("p", "None: every schedule that was tried gave the right result.");
+  }
   std::vector<std::vector<Html>> rows;
   for (const auto& [kernel, schedule, verdict] : tuned.rejections) {
     rows.push_back({describe(kernel), classed("span", "soft", to_string(schedule)),
                     classed("span", "verdict bad", verdict.outcome), verdict.detail});
   }
   Html folders;
-  for (const std::filesystem::path& folder : tuned.reproducers)
+  for (const std::filesystem::path& folder : tuned.reproducers) {
     folders += tagged("li", folder.string());
+  }
   return table({"kernel", "schedule", "verdict", "detail"}, rows) +
          (tuned.reproducers.empty() ? Html() : tagged("h3", "Reproducers") + tagged("ul", folders));
 }

@@ -189,8 +189,9 @@ Shape box_of(const Stage& stage, const Nest& nest) {
   for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
   // Rows that lie a multiple of this apart would share a few of the cache's sets.
   constexpr int64_t colliding_pitch = 256;
-  if (!nest.is_shared && !box.empty() && box.back() % colliding_pitch == 0)
+  if (!nest.is_shared && !box.empty() && box.back() % colliding_pitch == 0) {
     box.back() += cache_line;
+  }
   return box;
 }
 

@@ -25,8 +25,9 @@ std::optional<double> processor_quota(const std::filesystem::path& root) {
   for (std::string number, controllers, name; std::getline(memberships, number, ':') &&
                                               std::getline(memberships, controllers, ':') &&
                                               std::getline(memberships, name);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
       continue;
+    }
     // A group is bound by all above it. A container sees its own as the topmost.
     const std::filesystem::path top = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
     for (std::filesystem::path group = name;; group = group.parent_path()) {

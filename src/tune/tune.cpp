@@ -80,7 +80,7 @@ class Tuner {
 
     const double per_task = closing_seconds_per_task +
                             (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
-    reserve_ = per_task * static_cast<double>(tasks_.size()) + 3 * compile_seconds +
+    reserve_ = per_task * static_cast<double>(tasks_.size()) + 2.5 * compile_seconds +
                (untuned_ ? 2 * rehearsal_seconds() : 0);
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
