@@ -33,7 +33,7 @@ build: .venv/build.installed
 test: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -n $(JOBS)
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -n $(JOBS) --dist worksteal
 
 lint: .venv/test.installed
 	scripts/install-packages clang-format-19 clang-tidy-19

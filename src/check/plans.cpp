@@ -79,7 +79,7 @@ void add_covering(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
 
 /// Three sums in a row leave no room for every term to be wide. Each takes its turn at being dense,
 /// while sparse weights let the others pass their operands through. Tables are never sparse, but
-/// their product runs on so many points that chance reaches each of its terms.
+/// each instruction of their product runs on all the points, so one point can test it.
 void add_focused(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
   const auto has_table = [&](const Node& node) { return table_of(graph, node) != nullptr; };
   const bool has_tables = std::ranges::any_of(graph.nodes(), has_table);
@@ -87,6 +87,9 @@ void add_focused(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (!node.is<Contraction>() || has_table(node)) continue;
+    for (int part = 0; has_tables && part < covering_of(graph).parts; ++part) {
+      plans.push_back({covering, node.operands[1], gain, part});
+    }
     for (const ValueId subject : {first, node.operands[1]}) {
       plans.insert(
           plans.end(), 2,
@@ -160,9 +163,16 @@ Covering covering_of(const Graph& graph) {
   constexpr double most_in_one = 4900;
   constexpr double most_per_part = 4000;
   constexpr double most_parts = 16;
+  // Around a product, only the weights are covered, and tables turn a constant into little else.
+  constexpr double growth_of_a_constant = 3;
+  const bool has_product = std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return node.is<Contraction>() && table_of(graph, node) == nullptr;
+  });
   double terms = 1;
   for (const Node& node : graph.nodes()) {
-    if (node.is<Contraction>()) terms *= growth_of(graph, node) + 1;
+    if (!node.is<Contraction>()) continue;
+    terms *= has_product && table_of(graph, node) != nullptr ? growth_of_a_constant
+                                                             : growth_of(graph, node) + 1;
   }
   const double bits = std::max(std::floor(std::log2(0x1p24 / (terms + 1))), least_bits);
   const double parts =

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <latch>
 #include <numeric>
+#include <optional>
 
 namespace veritune {
 namespace {
@@ -30,9 +31,11 @@ TEST(ThreadPool, RunsEachTaskOnceAndPublishesItsWrites) {
   }
 }
 
-TEST(ThreadPool, WakesEveryWorkerThatHasGoneToSleep) {
+TEST(ThreadPool, WakesEveryWorkerThatHasGoneToSleepInASeriesOrOutside) {
   ThreadPool pool(3);
   for (int round = 0; round < 10; ++round) {
+    std::optional<ThreadPool::Series> series;
+    if (round % 2 == 1) series.emplace(pool);
     std::this_thread::sleep_for(std::chrono::milliseconds(round));
     std::latch everyone(3);
     std::vector<int> seen(3);

@@ -9,6 +9,7 @@
 #include "helpers/running.h"
 #include "support/hash.h"
 #include "support/log.h"
+#include "tune/rehearsal.h"
 
 namespace veritune::testing {
 namespace {
@@ -103,6 +104,27 @@ TEST(Tune, TheRecordedAlternativeIsTheOneCompiled) {
     steps.push_back(compiled.artifact->model().steps.size());
   }
   EXPECT_EQ(steps[0] + 1, steps[1]);
+}
+
+TEST(Tune, ARehearsalTimesEveryKernelOfBothSides) {
+  const Graph model = small_mobilenet();
+  const Sandbox sandbox;
+  Workbench bench(sandbox.options);
+  const std::string separable = digest_of(cut_regions(optimize(model, {}))[1]);
+  const auto compiled_with = [&](size_t alternative) {
+    bench.records().set_choice(separable, alternative);
+    return compile(model, bench).artifact;
+  };
+  const auto fused = compiled_with(0);
+  const auto split = compiled_with(1);
+  const Rehearsal times = rehearse(fused, split, 2, 30).value_or(Rehearsal());
+  for (const auto& [artifact, side] : {std::pair(fused, times.before), {split, times.after}}) {
+    EXPECT_EQ(side.size(), artifact->model().kernels.size());
+    for (const auto& stored : artifact->model().kernels) {
+      EXPECT_GT(side.at(digest_of(kernel_of(*stored))), 0);
+    }
+  }
+  EXPECT_NE(times.before.size(), times.after.size());
 }
 
 TEST(Tune, MergesDuplicatesAndSpendsTrialsWhereTheTimeIs) {
