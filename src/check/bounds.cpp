@@ -7,6 +7,7 @@
 
 #include "check/bounded.h"
 #include "graph/traits.h"
+#include "reference/contraction.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
 #include "support/vectors.h"
@@ -50,10 +51,18 @@ Bounded with_error(const Tensor& value, const Tensor& error) {
 
 namespace {
 
+Tensor value_of(const Node& node, std::span<const Bounded> operands) {
+  const auto values = each(operands, [](const Bounded& x) { return x.value; });
+  return reference::held_in(reference::Mode::wide, evaluate(node, values));
+}
+
+Tensor absolute(const Tensor& tensor) {
+  return reference::apply(Function::abs, std::array{tensor}, tensor.shape());
+}
+
 /// A scatter's indices stay as they are, here and in `at_most`.
 Tensor magnitude_of(const Bounded& operand) {
-  if (!is_continuous(operand.value)) return operand.value;
-  return reference::apply(Function::abs, std::array{operand.value}, operand.value.shape());
+  return is_continuous(operand.value) ? absolute(operand.value) : operand.value;
 }
 
 Tensor at_most(const Bounded& operand) {
@@ -112,15 +121,41 @@ Range range_of_terms(const Node& node, std::span<const Bounded> operands) {
           has_negative};
 }
 
+/// What cannot round is computed in float32, which takes half the time. That also holds for the sum
+/// of magnitudes that shows it: once such a sum has rounded, it stays at or above `exact_up_to`.
+std::optional<Tensor> exact_contraction(const Node& node, std::span<const Bounded> operands,
+                                        const Range& term, bool is_exact, double exact_up_to) {
+  const auto contract = [&](const Tensor& left, const Tensor& right) {
+    return reference::contract(*node.as<Contraction>(), left, right, node.shape());
+  };
+  const Tensor left = reference::cast(operands[0].value, DType::float32);
+  const Tensor right = reference::cast(operands[1].value, DType::float32);
+  std::optional<Tensor> value;
+  if (!is_exact) {
+    const Tensor mass = term.has_negative ? contract(absolute(left), absolute(right))
+                                          : value.emplace(contract(left, right));
+    const auto is_small = [&](float sum) { return sum < exact_up_to; };
+    if (!std::ranges::all_of(mass.elements<float>(), is_small)) return std::nullopt;
+  }
+  return reference::cast(value ? *value : contract(left, right), DType::float64);
+}
+
 /// A sum cannot round if its terms are multiples of one quantum and their magnitudes add up to at
 /// most 2^24 of those: every partial sum, in any order, is then a float32.
-Bounded bound_sum(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
+Bounded bound_sum(const Node& node, std::span<const Bounded> operands) {
   const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
   const double terms = term_count(node, operands);
   const Range term = range_of_terms(node, operands);
   const bool can_be_exact = all_exact(operands) && term.quantum >= smallest_normal;
   const double exact_up_to = can_be_exact ? std::min(term.quantum / roundoff, largest) : -1;
-  if (terms * term.magnitude <= exact_up_to) return {value, std::nullopt};
+  const bool is_exact = terms * term.magnitude <= exact_up_to;
+  if (node.is<Contraction>() && node.type.dtype == DType::float32 && term.magnitude < exact_up_to) {
+    if (const auto value = exact_contraction(node, operands, term, is_exact, exact_up_to)) {
+      return {*value, std::nullopt};
+    }
+  }
+  const Tensor value = value_of(node, operands);
+  if (is_exact) return {value, std::nullopt};
 
   const Tensor mass = term.has_negative ? evaluate(node, each(operands, magnitude_of)) : value;
   const Tensor most = all_exact(operands) ? mass : evaluate(node, each(operands, at_most));
@@ -199,14 +234,10 @@ Bounded allow_flushing(const Bounded& exact) {
 }
 
 Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
-  const Tensor value =
-      reference::held_in(reference::Mode::wide,
-                         evaluate(node, each(operands, [](const Bounded& x) { return x.value; })));
+  if (accumulates(node) && combiner_of(node) == Function::add) return bound_sum(node, operands);
+  const Tensor value = value_of(node, operands);
   if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, accuracy);
-  if (accumulates(node)) {
-    return combiner_of(node) == Function::add ? bound_sum(node, operands, value)
-                                              : bound_product(node, operands, value);
-  }
+  if (accumulates(node)) return bound_product(node, operands, value);
   if (all_exact(operands)) return {value, std::nullopt};
   return {value, picked_error(node, operands, value)};
 }

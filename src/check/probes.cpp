@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cmath>
 #include <map>
-
 #include <set>
+
 #include "check/bounds.h"
 #include "check/recipes.h"
 #include "reference/elementwise.h"

@@ -67,10 +67,21 @@ Schedule Workbench::best_guess(const Kernel& kernel) {
   });
 }
 
-Code Workbench::build(const Kernel& kernel, const Schedule& schedule) const {
+Code Workbench::build(const Kernel& kernel, const Schedule& schedule) {
+  if (const std::scoped_lock lock(memory_mutex_); !kept_.empty()) {
+    const auto codes = kept_.find(digest_of(kernel));
+    if (codes != kept_.end() && codes->second.contains(to_string(schedule))) {
+      return codes->second.at(to_string(schedule));
+    }
+  }
   Lowered lowered = lower(kernel, schedule);
   if (options_.after_lowering) options_.after_lowering(kernel, schedule, lowered.function);
   return generate(kernel, lowered, machine_);
+}
+
+void Workbench::keep(const Kernel& kernel, const Schedule& schedule, const Code& code) {
+  const std::scoped_lock lock(memory_mutex_);
+  kept_[digest_of(kernel)][to_string(schedule)] = code;
 }
 
 std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
@@ -92,9 +103,9 @@ std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
 
 void Workbench::release_probes(const Kernel& kernel) {
   const std::scoped_lock lock(memory_mutex_, device_mutex_);
-  if (const auto entry = probes_.extract(digest_of(kernel))) {
-    agent_.drop(entry.mapped()->contents.id);
-  }
+  const std::string digest = digest_of(kernel);
+  if (kept_.contains(digest)) return;
+  if (const auto entry = probes_.extract(digest)) agent_.drop(entry.mapped()->contents.id);
 }
 
 Verdict Workbench::check(const Kernel& kernel, const Code& code) {

@@ -43,7 +43,10 @@ class Workbench {
   Schedule best_guess(const Kernel& kernel);
 
   /// Unchecked code.
-  Code build(const Kernel& kernel, const Schedule& schedule) const;
+  Code build(const Kernel& kernel, const Schedule& schedule);
+  /// For a kernel that will be needed again: its probes are never released, and `build` returns
+  /// this code for this schedule.
+  void keep(const Kernel& kernel, const Schedule& schedule, const Code& code);
 
   /// Made on first use, and kept here and on the device until released.
   std::shared_ptr<const ProbeSet> probes(const Kernel& kernel);
@@ -92,6 +95,7 @@ class Workbench {
   std::vector<Rejection> rejections_;
   std::set<std::string> rejected_;
   std::map<std::string, Schedule> guesses_;
+  std::map<std::string, std::map<std::string, Code>> kept_;  ///< by kernel, then by schedule
   std::map<std::string, Verdict> verdicts_;
   std::map<std::string, std::shared_ptr<format::AnswerT>> answers_;
   std::map<std::string, std::shared_ptr<const ProbeSet>> probes_;

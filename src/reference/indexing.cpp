@@ -63,10 +63,14 @@ void walk(Shape axes, const Tensor& source, const Access& access, const Tensor& 
     }
     const int64_t from_start = from.evaluate(position);
     const int64_t to_start = to.evaluate(position);
-    for (int64_t step = steps.low; step <= steps.high; ++step) {
-      Number& element = output[to_start + step * to_step];
-      element = combine(element, input[from_start + step * from_step]);
-    }
+    const auto walk_line = [&](int64_t from_stride, int64_t to_stride) {
+      for (int64_t step = steps.low, last = steps.high; step <= last; ++step) {
+        Number& element = output[to_start + step * to_stride];
+        element = combine(element, input[from_start + step * from_stride]);
+      }
+    };
+    // Strides that the compiler knows let it use vectors.
+    from_step == 1 && to_step == 1 ? walk_line(1, 1) : walk_line(from_step, to_step);
   } while (advance(position, axes));
 }
 

@@ -27,18 +27,23 @@ double catch_up_chance(double closeness) {
 
 }  // namespace
 
-std::vector<bool> contenders_of(Workbench& bench, const Region& region) {
+std::vector<double> chances_of(Workbench& bench, const Region& region) {
   constexpr size_t most_contenders = 3;
   constexpr double widest_gap = 1.4;
-  std::vector<bool> contends(region.alternatives.size(), true);
-  if (contends.size() <= 2) return contends;
+  if (region.alternatives.size() == 1) return {1};
   const std::vector<double> estimates = estimate_alternatives(bench, region);
   std::vector<double> sorted = estimates;
   std::ranges::sort(sorted);
-  const double limit = std::min(sorted[most_contenders - 1], widest_gap * sorted[0]);
-  for (size_t i = 0; i < contends.size(); ++i) contends[i] = estimates[i] <= limit;
-  contends[preferred_alternative(bench, region)] = true;
-  return contends;
+  const double limit = sorted.size() < most_contenders
+                           ? sorted.back()
+                           : std::min(sorted[most_contenders - 1], widest_gap * sorted[0]);
+  std::vector<double> chances;
+  for (const double estimate : estimates) {
+    const double closeness = estimate > sorted[0] ? sorted[0] / estimate : 1;
+    chances.push_back(estimate <= limit ? catch_up_chance(closeness) : 0);
+  }
+  chances[preferred_alternative(bench, region)] = 1;
+  return chances;
 }
 
 Contest::Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses)
@@ -69,6 +74,7 @@ double Contest::seconds_in(size_t team, const KernelTimes& times) const {
 
 void Contest::settle(bool cold_weights) {
   if (teams_.size() == 1) return;
+  if (is_complete(leader()) && std::ranges::count_if(teams_, is_complete) == 1) return;
   int64_t changes = 0;
   Team runners;
   std::vector<Candidate> candidates;

@@ -8,8 +8,9 @@
 
 namespace veritune {
 
-/// For each of a region's alternatives, whether it is worth checking and timing.
-std::vector<bool> contenders_of(Workbench& bench, const Region& region);
+/// For each of a region's alternatives, about how likely it is to turn out the fastest: 1 for the
+/// preferred one, and 0 if it is not worth checking and timing.
+std::vector<double> chances_of(Workbench& bench, const Region& region);
 
 /// One kind of region, and which of its alternatives is ahead.
 class Contest {
@@ -19,6 +20,9 @@ class Contest {
   /// One team for each alternative, which is empty if that has no chance. The model has `uses` such
   /// regions.
   Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses);
+
+  const std::vector<Team>& teams() const { return teams_; }
+  const Team& leader() const { return teams_[leader_]; }
 
   /// Races the alternatives' incumbents, if any has changed, and records the winner.
   void settle(bool cold_weights);

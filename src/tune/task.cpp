@@ -54,6 +54,7 @@ void Task::prepare() {
     warn(fmt::format("{} failed its check ({})", failure->kernel, failure->reason));
   }
   if (!incumbent_) return;
+  bench_.keep(kernel_, incumbent_->schedule, incumbent_->code);
   search_.move_to(incumbent_->schedule);
   if (!failures.empty()) search_.remember(bench_.best_guess(kernel_));
   bench_.probes(kernel_);
@@ -175,6 +176,7 @@ void Task::challenge(const Schedule& schedule, const Code& code) {
   record(schedule, verdict, seconds_ * ratio, wins);
   if (wins) {
     incumbent_ = {schedule, code};
+    bench_.keep(kernel_, schedule, code);
     seconds_ = recorded_seconds(schedule).value_or(seconds_ * ratio);
     search_.move_to(schedule);
     stale_trials_ = 0;

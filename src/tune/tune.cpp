@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <limits>
+#include <map>
+#include <set>
 
 #include "compile/miscompiles.h"
 #include "support/clock.h"
@@ -17,6 +20,11 @@ namespace {
 
 /// Alternatives are raced again each time this share of the budget has gone.
 constexpr double settling_interval = 0.25;
+
+/// Rivals of the preferred alternatives are checked, the most promising first, until all checks
+/// have taken the first share of the budget and theirs the second.
+constexpr double checking_share = 0.14;
+constexpr double least_rivals_share = 0.03;
 
 /// Kept back from the budget, for the last races and the final compile.
 constexpr double closing_seconds_per_task = 0.015;
@@ -68,19 +76,20 @@ class Tuner {
     }
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
-    if (!start_tasks()) return outcome(std::nullopt);
+    if (!start_leaders()) return outcome(std::nullopt);
     bench_.answer(model_);  // now, so that its time comes out of the budget
     const Stopwatch compiling;
     compile_untuned();
     const double compile_seconds = compiling.seconds();
     update_latency();
     progress_.initial_latency = progress_.latency;
+    if (!start_rivals()) return outcome(std::nullopt);
     settle();
     if (progress_.initial_latency == 0) progress_.initial_latency = progress_.latency;
 
     const double per_task = closing_seconds_per_task +
                             (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
-    reserve_ = per_task * static_cast<double>(tasks_.size()) + 2.5 * compile_seconds +
+    reserve_ = per_task * static_cast<double>(started_.size()) + 2.5 * compile_seconds +
                (untuned_ ? 2 * rehearsal_seconds() : 0);
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && run_batch();) {
@@ -154,7 +163,7 @@ class Tuner {
 
   Tuned outcome(const std::optional<Compiled>& compiled) {
     Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
-    tuned.check_seconds = bench_.check_seconds() - overlapped_checks_;
+    tuned.check_seconds = check_seconds();
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
     for (const Task& task : tasks_) {
       int64_t calls = 0;
@@ -171,9 +180,9 @@ class Tuner {
 
   void make_tasks() {
     const DistinctRegions distinct = merge_duplicates(regions_);
-    std::vector<std::vector<bool>> contends(distinct.examples.size());
-    parallel_for(contends.size(), [&](size_t kind) {
-      contends[kind] = contenders_of(bench_, regions_[distinct.examples[kind]]);
+    chances_.resize(distinct.examples.size());
+    parallel_for(chances_.size(), [&](size_t kind) {
+      chances_[kind] = chances_of(bench_, regions_[distinct.examples[kind]]);
     });
     std::map<std::string, Task*> known;
     for (size_t kind = 0; kind < distinct.examples.size(); ++kind) {
@@ -181,7 +190,7 @@ class Tuner {
       std::vector<Contest::Team> teams;
       for (const Alternative& calls : region.alternatives) {
         Contest::Team& team = teams.emplace_back();
-        if (!contends[kind][teams.size() - 1]) continue;
+        if (chances_[kind][teams.size() - 1] == 0) continue;
         for (const Call& call : calls) {
           Task*& task = known[digest_of(call.kernel)];
           if (task == nullptr) {
@@ -193,25 +202,64 @@ class Tuner {
       contests_.emplace_back(bench_, region, std::move(teams),
                              std::ranges::count(distinct.kinds, kind));
     }
-    progress_.tasks = std::ssize(tasks_);
   }
 
-  bool start_tasks() {
+  double check_seconds() const { return bench_.check_seconds() - overlapped_checks_; }
+
+  /// Finds and times a first incumbent for those that have not had their turn.
+  void start_tasks(Contest::Team tasks) {
+    std::erase_if(tasks, [&](const Task* task) { return !started_.insert(task).second; });
+    progress_.tasks = std::ssize(started_);
     // In groups, so that the caller hears from us and can stop.
     const size_t group = 4 * batch_size();
-    for (size_t first = 0; first < tasks_.size() && report(); first += group) {
-      const size_t count = std::min(group, tasks_.size() - first);
+    for (size_t first = 0; first < tasks.size() && report(); first += group) {
+      const size_t count = std::min(group, tasks.size() - first);
       const double checked = bench_.check_seconds();
-      parallel_for(count, [&](size_t i) { tasks_[first + i].prepare(); });
+      parallel_for(count, [&](size_t i) { tasks[first + i]->prepare(); });
       const auto threads = static_cast<double>(std::min<size_t>(count, available_processors()));
       overlapped_checks_ += (bench_.check_seconds() - checked) * (1 - 1 / threads);
-      for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks_[first + i].start();
+      for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks[first + i]->start();
       reporter_.catch_up();
+    }
+  }
+
+  bool start_leaders() {
+    Contest::Team leaders;
+    for (const Contest& contest : contests_) {
+      std::ranges::copy(contest.leader(), std::back_inserter(leaders));
+    }
+    start_tasks(leaders);
+    for (const Contest& contest : contests_) {
+      for (const Contest::Team& team : contest.teams()) {
+        if (!contest.has_runner()) start_tasks(team);
+      }
     }
     if (!stopped_ && bench_.machine().accelerator &&
         std::ranges::any_of(contests_,
                             [](const Contest& contest) { return !contest.has_runner(); })) {
       warn("kernels that fall back to the CPU are neither tuned nor counted in the kernel time");
+    }
+    return !stopped_;
+  }
+
+  bool start_rivals() {
+    std::multimap<double, const Contest::Team*, std::greater<>> rivals;
+    for (size_t kind = 0; kind < contests_.size(); ++kind) {
+      const Contest& contest = contests_[kind];
+      for (size_t team = 0; team < contest.teams().size(); ++team) {
+        rivals.emplace(chances_[kind][team] * contest.seconds(), &contest.teams()[team]);
+      }
+    }
+    const double budget = tuning_.budget.value_or(std::numeric_limits<double>::infinity());
+    const double limit =
+        std::max(checking_share * budget, check_seconds() + least_rivals_share * budget);
+    for (auto next = rivals.begin(); next != rivals.end() && check_seconds() < limit;) {
+      Contest::Team tasks;
+      for (; next != rivals.end() && tasks.size() < batch_size(); ++next) {
+        std::ranges::copy_if(*next->second, std::back_inserter(tasks),
+                             [&](const Task* task) { return !started_.contains(task); });
+      }
+      start_tasks(tasks);
     }
     return !stopped_;
   }
@@ -309,7 +357,9 @@ class Tuner {
   std::mt19937_64 random_;
   std::vector<Region> regions_;
   std::deque<Task> tasks_;
+  std::set<const Task*> started_;
   std::vector<Contest> contests_;
+  std::vector<std::vector<double>> chances_;  ///< of each contest's teams
   TuneProgress progress_;
   std::vector<std::pair<double, double>> history_;
   size_t counted_ = 0;

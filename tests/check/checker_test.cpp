@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "check/bounds.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "support/log.h"
@@ -39,6 +40,25 @@ TEST(Probes, OfFusedConvolutionsAreExactAndOpenEveryClamp) {
     }
     EXPECT_EQ(set->hidden, 0) << describe(kernel);
   }
+}
+
+TEST(Bounds, AProductIsExactJustWhileItsMagnitudesFitInAFloat) {
+  Net net;
+  const Graph model = net.finish({net.op("MatMul", {net.input({1, 4}), net.input({4, 1})})});
+  const Node& product = *std::ranges::find_if(model.nodes(), &Node::is<Contraction>);
+  const auto sum = [&](const std::vector<double>& terms) {
+    const Shape& left = model[product.operands[0]].shape();
+    const Shape& right = model[product.operands[1]].shape();
+    const std::array operands{Bounded{Tensor::of<double>(left, terms), std::nullopt},
+                              Bounded{Tensor::filled({DType::float64, right}, 1), std::nullopt}};
+    const Bounded bounded = evaluate_bounded(product, operands);
+    return std::pair(bounded.value.at(0), !bounded.error.has_value());
+  };
+  EXPECT_EQ(sum({0x1p23, 0x1p22, 1, 2}), std::pair(0x1p23 + 0x1p22 + 3, true));
+  EXPECT_EQ(sum({0x1p23, -0x1p22, 1, 2}), std::pair(0x1p22 + 3, true));
+  // Added in float32, each 1 would be lost.
+  EXPECT_EQ(sum({0x1p23, 0x1p23, 1, 1}), std::pair(0x1p24 + 2, false));
+  EXPECT_EQ(sum({0x1p23, 0x1p23, 1, -0x1p23}), std::pair(0x1p23 + 1, false));
 }
 
 TEST(Probes, MakeRelu6ActOnBothSidesAndLeaveItOpenInTheDenseOne) {

@@ -52,7 +52,7 @@ TEST(Tune, NoMutantThatChangesTheResultIsEverRecordedAsBest) {
   EXPECT_GT(tuned.progress.rejected.at("wrong-output"), tuned.progress.trials / 10);
 
   Workbench healthy_bench(sandbox.options);
-  const Workbench faulty_bench(faulty);
+  Workbench faulty_bench(faulty);
   int champions = 0;
   for (const auto& [digest, kernel] : kernels_of(model)) {
     for (const TrialRecord& trial : healthy_bench.records().trials(digest)) {
@@ -125,6 +125,20 @@ TEST(Tune, ARehearsalTimesEveryKernelOfBothSides) {
     }
   }
   EXPECT_NE(times.before.size(), times.after.size());
+}
+
+TEST(Tune, BuildsNoScheduleTwice) {
+  Sandbox sandbox;
+  std::mutex mutex;
+  std::map<std::string, int> builds;
+  sandbox.options.after_lowering = [&](const Kernel& kernel, const Schedule& schedule,
+                                       loop::Function&) {
+    const std::scoped_lock lock(mutex);
+    ++builds[digest_of(kernel) + to_string(schedule)];
+  };
+  const Tuned tuned = tune(small_mobilenet(), {.trials = 12}, sandbox.options);
+  EXPECT_EQ(std::ssize(builds), tuned.progress.tasks + tuned.progress.trials);
+  for (const auto& [key, count] : builds) EXPECT_EQ(count, 1) << key;
 }
 
 TEST(Tune, MergesDuplicatesAndSpendsTrialsWhereTheTimeIs) {

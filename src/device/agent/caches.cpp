@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace veritune::agent {
 namespace {
 
@@ -10,6 +14,25 @@ constexpr size_t line = 64;
 void touch(std::span<const std::byte> memory) {
   const volatile std::byte* elements = memory.data();
   for (size_t i = 0; i < memory.size(); i += line) static_cast<void>(std::byte{elements[i]});
+}
+
+void evict(const std::byte& address) {
+#ifdef __x86_64__
+  // Intel's processors wait for each plain flush to end before they begin the next.
+  static const bool can_overlap = [] {
+    unsigned int unused = 0;
+    unsigned int features = 0;
+    __get_cpuid_count(7, 0, &unused, &features, &unused, &unused);
+    return (features & bit_CLFLUSHOPT) != 0;
+  }();
+  if (can_overlap) {
+    asm volatile("clflushopt %0" : : "m"(address) : "memory");
+  } else {
+    __builtin_ia32_clflush(&address);
+  }
+#else
+  asm volatile("dc civac, %0" : : "r"(&address) : "memory");
+#endif
 }
 
 }  // namespace
@@ -30,13 +53,7 @@ void Caches::warm(std::span<const std::byte> memory) {
 }
 
 void Caches::flush(std::span<const std::byte> memory) {
-  for (size_t i = 0; i < memory.size(); i += line) {
-#if defined(__x86_64__)
-    __builtin_ia32_clflush(&memory[i]);
-#else
-    asm volatile("dc civac, %0" : : "r"(&memory[i]) : "memory");
-#endif
-  }
+  for (size_t i = 0; i < memory.size(); i += line) evict(memory[i]);
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
