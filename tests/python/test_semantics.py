@@ -231,9 +231,11 @@ def test_the_operators_page_is_current(cli):
 
 
 def test_without_winograd_a_nan_stays_in_its_windows(cli):
-    layer = node("Conv", "x,w", pads=[1] * 4)
-    onnx.save(model([layer], {"x": [1, 64, "n", "n"]}, {"w": normal(64, 64, 3, 3)}), "net.onnx")
-    x = normal(1, 64, 28, 28)
+    # The first layer puts the channels last, which Winograd needs.
+    layers = [node("Conv", "x,v", "a"), node("Conv", "a,w", pads=[1] * 4)]
+    weights = {"v": normal(64, 64, 1, 1), "w": normal(64, 64, 3, 3)}
+    onnx.save(model(layers, {"x": [1, 64, "n", "n"]}, weights), "net.onnx")
+    x = normal(1, 64, 64, 64)
     x[0, 5, 13, 13] = np.nan
     np.savez("in.npz", x=x)
     expected = np.zeros(x.shape, bool)
