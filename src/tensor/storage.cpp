@@ -1,16 +1,34 @@
 #include "tensor/storage.h"
 
-#include <algorithm>
 #include <atomic>
-#include <list>
 #include <mutex>
 #include <new>
+
+#include "support/pages.h"
+#include "support/stock.h"
 
 namespace veritune {
 namespace {
 
 constexpr size_t least_recycled = size_t{128} << 10;
-constexpr size_t most_kept = size_t{48} << 20;
+constexpr size_t least_in_huge_pages = size_t{2} << 20;
+constexpr size_t most_kept = size_t{64} << 20;
+
+using Block = std::shared_ptr<void>;
+
+Block from_the_heap(size_t size) {
+  // Over-allocating costs less than an aligned allocation, which fragments glibc's heap.
+  constexpr size_t cache_line = 64;
+  size_t room = size + cache_line;
+  void* start = ::operator new(room);
+  const Block block(start, [](void* memory) { ::operator delete(memory); });
+  return {block, std::align(cache_line, size, start, room)};
+}
+
+Block from_the_system(size_t size) {
+  const auto pages = std::make_shared<Pages>(size);
+  return {pages, pages->data()};
+}
 
 class Bin {
  public:
@@ -18,52 +36,34 @@ class Bin {
 
   void close() {
     const std::scoped_lock lock(mutex_);
-    if (--users_ == 0) keep_at_most(0);
+    if (--users_ == 0) stock_.keep_at_most(0);
   }
 
-  void* take(size_t size) {
-    if (recycles(size)) {
-      const std::scoped_lock lock(mutex_);
-      if (const auto found = std::ranges::find(blocks_, size, &Block::size);
-          found != blocks_.end()) {
-        void* start = found->start;
-        kept_ -= size;
-        blocks_.erase(found);
-        return start;
-      }
-    }
-    return ::operator new(size);
-  }
-
-  void give_back(void* start, size_t size) {
-    if (!recycles(size)) return ::operator delete(start);
-    const std::scoped_lock lock(mutex_);
-    blocks_.push_front({start, size});
-    kept_ += size;
-    keep_at_most(users_ > 0 ? most_kept : 0);
+  Block lend(size_t size) {
+    if (size < least_recycled || users_ == 0) return from_the_heap(size);
+    if (size > most_kept / 2) return from_the_system(size);
+    const bool is_huge = size >= least_in_huge_pages;
+    if (is_huge) size = Pages::rounded(size);
+    Block block = take(size);
+    if (!block) block = is_huge ? from_the_system(size) : from_the_heap(size);
+    return {block.get(), [this, size, block](void*) mutable { give_back(size, std::move(block)); }};
   }
 
  private:
-  struct Block {
-    void* start;
-    size_t size;
-  };
-
-  bool recycles(size_t size) const {
-    return size >= least_recycled && size <= most_kept / 2 && users_ > 0;
+  Block take(size_t size) {
+    const std::scoped_lock lock(mutex_);
+    return stock_.take(size).value_or(nullptr);
   }
 
-  void keep_at_most(size_t bytes) {
-    for (; kept_ > bytes; blocks_.pop_back()) {
-      kept_ -= blocks_.back().size;
-      ::operator delete(blocks_.back().start);
-    }
+  void give_back(size_t size, Block block) {
+    const std::scoped_lock lock(mutex_);
+    stock_.put(size, std::move(block));
+    stock_.keep_at_most(users_ > 0 ? most_kept : 0);
   }
 
   std::atomic<int> users_ = 0;
   std::mutex mutex_;
-  std::list<Block> blocks_;  ///< the most recent first
-  size_t kept_ = 0;
+  Stock<Block> stock_;
 };
 
 /// Never destroyed, since a tensor may outlive the other static objects.
@@ -75,12 +75,7 @@ Bin& bin() {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_storage(size_t size) {
-  // Over-allocating costs less than an aligned allocation, which fragments glibc's heap.
-  constexpr size_t cache_line = 64;
-  size_t room = size + cache_line;
-  void* start = bin().take(room);
-  const std::shared_ptr<void> block(start, [room](void* memory) { bin().give_back(memory, room); });
-  return {block, static_cast<std::byte*>(std::align(cache_line, size, start, room))};
+  return std::static_pointer_cast<std::byte>(bin().lend(size));
 }
 
 Recycling::Recycling() {

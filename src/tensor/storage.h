@@ -9,8 +9,7 @@ namespace veritune {
 /// Undefined bytes that start on a cache line.
 std::shared_ptr<std::byte> allocate_storage(size_t size);
 
-/// While any of these lives, large blocks are kept for the next tensor of their size. The system
-/// would take them back, and clear and map them again page by page.
+/// While any of these lives, large blocks are kept for the next tensor of their size.
 class Recycling {
  public:
   Recycling();

@@ -23,8 +23,8 @@ constexpr double settling_interval = 0.25;
 
 /// Rivals of the preferred alternatives are checked, the most promising first, until all checks
 /// have taken the first share of the budget and theirs the second.
-constexpr double checking_share = 0.14;
-constexpr double least_rivals_share = 0.03;
+constexpr double checking_share = 0.1;
+constexpr double least_rivals_share = 0.02;
 
 /// Kept back from the budget, for the last races and the final compile.
 constexpr double closing_seconds_per_task = 0.015;

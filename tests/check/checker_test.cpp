@@ -122,6 +122,29 @@ TEST(Checker, GuardsTheResultItsGapsTheScratchAndTheArguments) {
   EXPECT_EQ(outcome([](F) { return loop::Address{1, -1}; }), rejection::input_modified);
 }
 
+TEST(Checker, MissesNothingWhereItsThreadsDivideALargeResult) {
+  using F = const loop::Function&;
+  // Two threads part in the middle of a row.
+  constexpr int64_t rows = 1089;
+  Net net;
+  Kernel slice = last_kernel(net.finish({net.input({rows, 64}) * net.input({rows, 64})}));
+  slice.enclosing.back() += 8;
+  const auto stored_at = [&](int64_t row, int64_t column) {
+    return with_extra_store(slice,
+                            [&](F f) { return loop::Address{f.result(), row * 72 + column}; });
+  };
+  for (const int64_t row : {rows / 2 - 1, rows / 2, rows - 2}) {
+    EXPECT_EQ(stored_at(row, 64).outcome, rejection::stray_write) << row;
+  }
+  for (const int64_t element : {rows * 32 - 1, rows * 32, rows * 64 - 1}) {
+    const Verdict verdict = stored_at(element / 64, element % 64);
+    EXPECT_THAT(verdict.detail, ::testing::StartsWith("1 of 69696 elements are wrong"));
+    EXPECT_EQ(verdict.element, element);
+  }
+  EXPECT_EQ(with_extra_store(slice, [](F) { return loop::Address{1, rows * 64}; }).outcome,
+            rejection::input_modified);
+}
+
 TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
   const Kernel kernel = pointwise();
   const auto outcome = [&](int64_t element) {

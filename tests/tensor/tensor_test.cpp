@@ -5,6 +5,7 @@
 #include "support/temporary_folder.h"
 #include "tensor/npy.h"
 #include "tensor/npz.h"
+#include "tensor/storage.h"
 
 namespace veritune::testing {
 namespace {
@@ -64,6 +65,19 @@ TEST(Npy, EveryTruncationIsAnInputError) {
   EXPECT_THAT(values(decode_npy(whole)), ::testing::ElementsAre(1, 2, 3));
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_THROW(decode_npy(whole.substr(0, size)), InputError) << size;
+  }
+}
+
+TEST(Storage, IsRecycledButNeverLentTwice) {
+  const Recycling recycling;
+  for (const size_t size : {size_t{200} << 10, size_t{3} << 20}) {
+    std::shared_ptr<std::byte> first = allocate_storage(size);
+    const std::shared_ptr<std::byte> second = allocate_storage(size);
+    EXPECT_NE(first, second);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(first.get()) % 64, 0);
+    first.get()[size - 1] = std::byte{7};
+    first.reset();
+    EXPECT_EQ(allocate_storage(size).get()[size - 1], std::byte{7});
   }
 }
 

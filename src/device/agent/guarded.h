@@ -13,14 +13,10 @@ class Guarded {
   static constexpr size_t zone = 4096;  ///< in bytes
 
   /// For `size` elements of `width` bytes, which the owner fills or poisons itself.
-  Guarded(size_t size, size_t width, probe::Poison kind)
-      : pages_(Pages::rounded(size * width + 2 * zone)),
-        size_(size * width),
-        width_(width),
-        kind_(kind) {
-    probe::poison(bytes().first(zone), width, kind);
-    probe::poison(bytes().subspan(zone + size_), width, kind);
-  }
+  Guarded(size_t size, size_t width, probe::Poison kind);
+  Guarded(Guarded&&) = default;
+  Guarded& operator=(Guarded&&) = default;
+  ~Guarded();
 
   size_t width() const { return width_; }
   std::span<std::byte> inside() const { return bytes().subspan(zone, size_); }

@@ -1,5 +1,6 @@
 #include "device/agent/rig.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "support/clock.h"
@@ -11,11 +12,32 @@ using probe::Poison;
 using protocol::Fault;
 using protocol::Purpose;
 
-Rig::Rig(protocol::InstallT probes, opencl::Queue* queue)
+namespace {
+
+void fill(const Crew& crew, const Guarded& memory, const probe::Recipe& recipe, DType dtype,
+          int64_t size, const probe::Packing& packing) {
+  const std::span<std::byte> bytes = memory.inside();
+  if (packing.size() <= 1) return probe::generate(recipe, dtype, size, packing, bytes);
+  const size_t axis = std::ranges::find_if(packing.extents, [](int64_t it) { return it > 1; }) -
+                      packing.extents.begin();
+  const size_t rows = packing.extents[axis];
+  const size_t pitch = bytes.size() / rows;
+  crew.divide(rows, bytes.size(), [&](size_t /*share*/, size_t first, size_t count) {
+    probe::Packing part = packing;
+    part.extents[axis] = static_cast<int64_t>(count);
+    part.offset += static_cast<int64_t>(first) * part.strides[axis];
+    probe::generate(recipe, dtype, size, part, bytes.subspan(first * pitch, count * pitch));
+  });
+}
+
+}  // namespace
+
+Rig::Rig(protocol::InstallT probes, opencl::Queue* queue, Crew crew)
     : probes_(std::move(probes)),
       span_((protocol::answer_of(probes_, 0).size() / probes_.run - 1) * probes_.pitch +
             probes_.run),
       queue_(queue),
+      crew_(crew),
       result_(span_ + 1, size_of(protocol::result_dtype(probes_)), Poison::result, queue) {}
 
 const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
@@ -24,14 +46,22 @@ const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packin
   if (found == arguments_.end()) {
     const DType dtype = protocol::dtype_of(probes_, position);
     Mirrored memory(packing.size(), size_of(dtype), Poison::readable, queue_);
-    probe::generate(protocol::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
-                    probes_.sizes.at(position), packing, memory.inside());
+    fill(crew_, memory, protocol::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
+         probes_.sizes.at(position), packing);
     memory.send();
-    const uint64_t sum = checksum(memory.bytes());
+    const uint64_t sum = checksum_of(memory);
     found = arguments_.emplace(key, Argument{std::move(memory), sum}).first;
   }
   found->second.was_used = true;
   return found->second.memory;
+}
+
+uint64_t Rig::checksum_of(const Guarded& memory) const {
+  const std::span<const std::byte> bytes = memory.bytes();
+  const std::vector<uint64_t> sums = crew_.collect(
+      bytes.size(), bytes.size(),
+      [&](size_t first, size_t count) { return checksum(bytes.subspan(first, count)); });
+  return checksum(std::as_bytes(std::span(sums)));
 }
 
 double Rig::launch(const format::CodeT& code, const Launcher& launcher, int round,
@@ -47,7 +77,10 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
         &argument(probe, launch.arguments.size(), format::to_packing(*packing)));
   }
   Stopwatch checking;
-  probe::poison(result_.inside(), result_.width(), Poison::result);
+  const size_t width = result_.width();
+  crew_.divide(span_ + 1, span_ * width, [&](size_t /*share*/, size_t first, size_t count) {
+    probe::poison(result_.inside().subspan(first * width, count * width), width, Poison::result);
+  });
   result_.send();
   check_seconds_ += checking.seconds();
   const double seconds = launcher(launch);
@@ -56,6 +89,30 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
   compare(probe, shift);
   check_seconds_ += checking.seconds();
   return seconds;
+}
+
+Rig::Findings Rig::examine(const Tensor& expected, std::span<const float> tolerances, size_t shift,
+                           size_t first, size_t count) const {
+  const size_t width = result_.width();
+  const std::span<const std::byte> actual = result_.inside().subspan(shift * width);
+  const auto run = static_cast<size_t>(probes_.run);
+  const auto pitch = static_cast<size_t>(probes_.pitch);
+  Findings findings;
+  for (size_t done = first, length = 0; done < first + count; done += length) {
+    length = std::min(run - done % run, first + count - done);
+    const size_t at = done / run * pitch + done % run;
+    const probe::Mismatches found =
+        probe::compare(expected.dtype(), actual.subspan(at * width, length * width),
+                       expected.bytes().subspan(done * width, length * width),
+                       tolerances.empty() ? tolerances : tolerances.subspan(done, length));
+    if (findings.wrong.count == 0) findings.wrong.first = static_cast<int64_t>(done) + found.first;
+    findings.wrong.count += found.count;
+    if ((done + length) % run == 0 && at + length < span_ &&
+        !result_.is_untouched(actual.subspan((at + length) * width, (pitch - run) * width))) {
+      findings.gaps_are_intact = false;
+    }
+  }
+  return findings;
 }
 
 void Rig::compare(size_t number, size_t shift) const {
@@ -67,21 +124,17 @@ void Rig::compare(size_t number, size_t shift) const {
   };
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
+  const std::vector<Findings> shares =
+      crew_.collect(expected.size(), expected.bytes().size(), [&](size_t first, size_t count) {
+        return examine(expected, probe.tolerances, shift, first, count);
+      });
   bool gaps_are_intact = result_.is_untouched(elements(shift == 0 ? span_ : 0, 1));
   int64_t wrong = 0;
   size_t first = 0;
-  for (size_t done = 0, at = 0; at < span_; done += run, at += pitch) {
-    const std::span<const float> tolerances = probe.tolerances;
-    const probe::Mismatches found =
-        probe::compare(expected.dtype(), elements(shift + at, run),
-                       expected.bytes().subspan(done * width, run * width),
-                       tolerances.empty() ? tolerances : tolerances.subspan(done, run));
-    if (wrong == 0) first = done + found.first;
-    wrong += found.count;
-    if (at + run < span_) {
-      gaps_are_intact =
-          gaps_are_intact && result_.is_untouched(elements(shift + at + run, pitch - run));
-    }
+  for (const Findings& share : shares) {
+    if (wrong == 0) first = share.wrong.first;
+    wrong += share.wrong.count;
+    gaps_are_intact = gaps_are_intact && share.gaps_are_intact;
   }
   if (wrong > 0) {
     Scalar actual{expected.dtype()};
@@ -107,7 +160,7 @@ double Rig::finish_trial() {
   for (const auto& [key, argument] : arguments_) {
     if (!argument.was_used) continue;
     argument.memory.fetch();
-    if (checksum(argument.memory.bytes()) != argument.checksum) {
+    if (checksum_of(argument.memory) != argument.checksum) {
       throw Faulty(Fault::input_modified, fmt::format("it changed argument {}", std::get<1>(key)),
                    static_cast<int64_t>(std::get<0>(key)));
     }

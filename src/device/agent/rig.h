@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "device/agent/crew.h"
 #include "device/agent/launcher.h"
 
 namespace veritune::agent {
@@ -14,7 +15,7 @@ namespace veritune::agent {
 class Rig {
  public:
   /// The memory is on the accelerator too, if there is a `queue`.
-  Rig(protocol::InstallT probes, opencl::Queue* queue);
+  Rig(protocol::InstallT probes, opencl::Queue* queue, Crew crew);
 
   /// Launches once into fresh poison, compares the result, and returns the seconds it took.
   /// Throws Faulty.
@@ -31,12 +32,22 @@ class Rig {
     bool was_used = false;
   };
 
+  /// About some consecutive elements of the result, and the gaps between their runs.
+  struct Findings {
+    probe::Mismatches wrong;
+    bool gaps_are_intact = true;
+  };
+
   const Mirrored& argument(size_t probe, size_t position, const probe::Packing& packing);
+  uint64_t checksum_of(const Guarded& memory) const;
+  Findings examine(const Tensor& expected, std::span<const float> tolerances, size_t shift,
+                   size_t first, size_t count) const;
   void compare(size_t number, size_t shift) const;
 
   protocol::InstallT probes_;
   size_t span_;  ///< from the result's first element to its last
   opencl::Queue* queue_;
+  Crew crew_;
   Mirrored result_;
   std::map<std::tuple<size_t, size_t, probe::Packing>, Argument> arguments_;
   double check_seconds_ = 0;

@@ -44,7 +44,8 @@ class Server {
     if (command.AsListAccelerators() != nullptr) return list_accelerators();
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
-      rigs_.insert_or_assign(id, Rig(std::move(*install), driver_ ? &driver_->queue() : nullptr));
+      rigs_.insert_or_assign(id, Rig(std::move(*install), driver_ ? &driver_->queue() : nullptr,
+                                     Crew(processor_ ? &processor_->pool() : nullptr)));
     } else if (const auto* drop = command.AsDrop()) {
       rigs_.erase(drop->id);
     } else {
