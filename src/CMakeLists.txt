@@ -3,7 +3,7 @@
 function(folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/|/codegen/llvm/")
   list(TRANSFORM arg_USES PREPEND veritune_)
   add_library(veritune_${name} STATIC ${sources})
   target_include_directories(veritune_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -18,7 +18,7 @@ folder(import USES reference LIBRARIES veritune_onnx_schema)
 folder(optimize USES reference)
 folder(loop USES tensor)
 folder(schedule USES graph loop)
-folder(codegen USES loop LIBRARIES lldELF lldCommon LLVM)
+folder(codegen USES loop)
 folder(probe USES tensor)
 folder(runtime USES probe LIBRARIES veritune_flatbuffers veritune_opencl_headers)
 folder(device USES runtime)
@@ -33,13 +33,22 @@ folder(cli USES report LIBRARIES CLI11::CLI11)
 
 # CLI11 is slow to compile again whenever a neighbour changes.
 set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(reference/exact_matrices.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -ffp-contract=fast)
 # These are large, and have no hot loops.
 target_compile_options(veritune_import PRIVATE -O1)
 target_compile_options(veritune_report PRIVATE -O1)
 target_compile_options(veritune_cli PRIVATE -O1)
 
-target_include_directories(veritune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_include_directories(veritune_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
+# It is loaded for the first kernel that has to be compiled.
+file(GLOB llvm_sources CONFIGURE_DEPENDS codegen/llvm/*.cpp)
+add_library(veritune-llvm MODULE ${llvm_sources})
+target_include_directories(veritune-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldCommon LLVM)
+target_link_options(veritune-llvm PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
+set_target_properties(veritune-llvm PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(veritune_main OBJECT cli/main.cpp)
 target_link_libraries(veritune_main PUBLIC veritune_cli)
@@ -52,7 +61,9 @@ target_link_libraries(veritune_agent_main PUBLIC veritune_device)
 add_executable(veritune-agent)
 target_link_libraries(veritune-agent PRIVATE veritune_agent_main)
 target_link_options(veritune-agent PRIVATE LINKER:--as-needed)
-add_dependencies(veritune veritune-agent)
+add_dependencies(veritune veritune-agent veritune-llvm)
 
 # In a wheel the programs lie inside the package, where the extension finds its agent.
-install(TARGETS veritune veritune-agent RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>)
+install(TARGETS veritune veritune-agent veritune-llvm
+        RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>
+        LIBRARY DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,lib/veritune>)

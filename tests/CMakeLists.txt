@@ -12,7 +12,7 @@ add_executable(veritune_tests ${sources})
 target_include_directories(veritune_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(veritune_tests PRIVATE veritune_cli veritune_fuzz_targets GTest::gmock_main)
 target_compile_options(veritune_tests PRIVATE -O1) # halves the time to build them
-add_dependencies(veritune_tests veritune-agent thread_pool_tests)
+add_dependencies(veritune_tests veritune-agent veritune-llvm thread_pool_tests)
 gtest_discover_tests(veritune_tests DISCOVERY_MODE PRE_TEST)
 
 # What the tests in python/ need besides the installed package.
@@ -30,3 +30,5 @@ function(blind name source main)
 endfunction()
 blind(veritune host veritune_main)
 blind(veritune-agent agent veritune_agent_main)
+add_custom_command(TARGET blind-veritune POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                   $<TARGET_FILE:veritune-llvm> blind/$<TARGET_FILE_NAME:veritune-llvm>)

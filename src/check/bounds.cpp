@@ -85,28 +85,36 @@ struct Range {
 };
 
 /// Positive floats are ordered as their bits are, and a loop over integers can use vectors.
-Range range_of(const Tensor& tensor) {
-  constexpr int64_t mantissa = (int64_t{1} << 52) - 1;
-  constexpr auto infinite = std::bit_cast<int64_t>(infinity);
-  const auto if_negative = [](int64_t x) { return x >> 63; };
+template <class Number, class Bits>
+Range range_in(std::span<const Number> numbers) {
+  using Limits = std::numeric_limits<Number>;
+  constexpr Bits mantissa = (Bits{1} << (Limits::digits - 1)) - 1;
+  constexpr auto infinite = std::bit_cast<Bits>(Limits::infinity());
+  const auto if_negative = [](Bits x) { return x >> (8 * sizeof x - 1); };
   Range range;
   with_widest_vectors([&](auto) {
-    int64_t most = 0;
-    int64_t signs = 0;
-    auto quantum = std::bit_cast<int64_t>(0x1p128);
-    for (const double element : elements(tensor)) {
-      const auto bits = std::bit_cast<int64_t>(std::abs(element));
-      const int64_t finite = bits & if_negative(bits - infinite);
-      const int64_t without_last_bit = finite & (finite - 1) & if_negative(-(finite & mantissa));
-      const auto last_bit = std::bit_cast<int64_t>(std::bit_cast<double>(finite) -
-                                                   std::bit_cast<double>(without_last_bit));
+    Bits most = 0;
+    Bits signs = 0;
+    Bits quantum = infinite;
+    for (const Number element : numbers) {
+      const auto bits = std::bit_cast<Bits>(std::abs(element));
+      const Bits finite = bits & if_negative(bits - infinite);
+      const Bits without_last_bit = finite & (finite - 1) & if_negative(-(finite & mantissa));
+      const auto last_bit = std::bit_cast<Bits>(std::bit_cast<Number>(finite) -
+                                                std::bit_cast<Number>(without_last_bit));
       most = std::max(most, finite);
-      signs |= std::bit_cast<int64_t>(element) & if_negative(-bits);
+      signs |= std::bit_cast<Bits>(element) & if_negative(-bits);
       quantum = std::min(quantum, last_bit | (infinite & if_negative(finite - 1)));
     }
-    range = {std::bit_cast<double>(most), std::bit_cast<double>(quantum), signs < 0};
+    range = {std::bit_cast<Number>(most), std::min<double>(std::bit_cast<Number>(quantum), 0x1p128),
+             signs < 0};
   });
   return range;
+}
+
+Range range_of(const Tensor& tensor) {
+  return tensor.dtype() == DType::float32 ? range_in<float, int32_t>(tensor.elements<float>())
+                                          : range_in<double, int64_t>(elements(tensor));
 }
 
 Range range_of_terms(const Node& node, std::span<const Bounded> operands) {
@@ -126,7 +134,8 @@ Range range_of_terms(const Node& node, std::span<const Bounded> operands) {
 std::optional<Tensor> exact_contraction(const Node& node, std::span<const Bounded> operands,
                                         const Range& term, bool is_exact, double exact_up_to) {
   const auto contract = [&](const Tensor& left, const Tensor& right) {
-    return reference::contract(*node.as<Contraction>(), left, right, node.shape());
+    return reference::contract(*node.as<Contraction>(), left, right, node.shape(),
+                               reference::Sums::exact);
   };
   const Tensor left = reference::cast(operands[0].value, DType::float32);
   const Tensor right = reference::cast(operands[1].value, DType::float32);
@@ -142,7 +151,7 @@ std::optional<Tensor> exact_contraction(const Node& node, std::span<const Bounde
 
 /// A sum cannot round if its terms are multiples of one quantum and their magnitudes add up to at
 /// most 2^24 of those: every partial sum, in any order, is then a float32.
-Bounded bound_sum(const Node& node, std::span<const Bounded> operands) {
+Bounded bound_sum(const Node& node, std::vector<Bounded> operands) {
   const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
   const double terms = term_count(node, operands);
   const Range term = range_of_terms(node, operands);
@@ -154,6 +163,7 @@ Bounded bound_sum(const Node& node, std::span<const Bounded> operands) {
       return {*value, std::nullopt};
     }
   }
+  for (Bounded& it : operands) it.value = reference::held_in(reference::Mode::wide, it.value);
   const Tensor value = value_of(node, operands);
   if (is_exact) return {value, std::nullopt};
 
@@ -234,7 +244,8 @@ Bounded allow_flushing(const Bounded& exact) {
 }
 
 Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
-  if (accumulates(node) && combiner_of(node) == Function::add) return bound_sum(node, operands);
+  if (accumulates(node) && combiner_of(node) == Function::add)
+    return bound_sum(node, {operands.begin(), operands.end()});
   const Tensor value = value_of(node, operands);
   if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, accuracy);
   if (accumulates(node)) return bound_product(node, operands, value);

@@ -17,7 +17,7 @@ struct Bounded {
   std::optional<Tensor> error;
 };
 
-/// One node of a kernel, other than an Input.
+/// One node of a kernel, other than an Input. An exact factor of a Contraction may stay float32.
 Bounded evaluate_bounded(const Node& node, std::span<const Bounded> operands,
                          const Accuracy& accuracy = {});
 

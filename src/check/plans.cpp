@@ -7,6 +7,7 @@
 #include <set>
 
 #include "check/attention.h"
+#include "check/normalization.h"
 #include "graph/kernel.h"
 #include "graph/traits.h"
 
@@ -62,16 +63,18 @@ std::set<ValueId> factor_arguments(const Graph& graph) {
       }
     }
   }
+  if (const auto normalized = normalized_factor(graph)) factors.insert(normalized->shift);
   return factors;
 }
 
 void add_covering(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
   // A pooled sum shows only when it wins, which at a border a sum of positive terms never does.
   const bool is_pooled = std::ranges::any_of(graph.nodes(), picks_extreme);
+  const bool has_signs = is_pooled || terms_before_normalization(graph);
   for (const ValueId factor : factor_arguments(graph)) {
     for (int turn = 0; turn < (is_pooled ? 5 : 1); ++turn) {
       for (int part = 0; part < covering_of(graph).parts; ++part) {
-        plans.push_back({covering, factor, gain, part, {}, 0, is_pooled});
+        plans.push_back({covering, factor, gain, part, {}, 0, has_signs});
       }
     }
   }
@@ -142,9 +145,9 @@ void add_needles(const Graph& graph, const Node& node, double effort,
 
 std::string name_of(const ProbePlan& plan) {
   // In the order of the enumeration.
-  constexpr std::array names{"dense", "swinging", "wide",   "covering",  "full-width",
-                             "flat",  "flat",     "needle", "negative",  "large-mean",
-                             "huge",  "masked",   "NaN",    "attentive", "wild"};
+  constexpr std::array names{"dense",  "swinging", "wide",      "covering", "full-width", "flat",
+                             "flat",   "level",    "needle",    "negative", "large-mean", "huge",
+                             "masked", "NaN",      "attentive", "wild"};
   return names[static_cast<size_t>(plan.style)];
 }
 
@@ -173,6 +176,10 @@ Covering covering_of(const Graph& graph) {
     if (!node.is<Contraction>()) continue;
     terms *= has_product && table_of(graph, node) != nullptr ? growth_of_a_constant
                                                              : growth_of(graph, node) + 1;
+  }
+  if (const std::optional<double> room = terms_before_normalization(graph)) {
+    const double parts = std::ceil(terms / std::min(*room, most_per_part));
+    return {least_wide_bits, static_cast<int>(std::min(parts, most_parts))};
   }
   const double bits = std::max(std::floor(std::log2(0x1p24 / (terms + 1))), least_bits);
   const double parts =
@@ -220,6 +227,9 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
     add(has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {wild, wild});
   }
   if (sums_results && has(rounds)) add(plans, {zeros, fours});
+  if (sums_results && has([](const Node& it) { return it.applies(Function::sqrt); })) {
+    add(plans, {level});
+  }
   if (has(picks_extreme)) add(plans, {negative});
   if (has(picks_extreme) && exponentiates) add(plans, {large_mean, huge, masked});
 

@@ -17,6 +17,7 @@ enum class ProbeStyle : uint8_t {
   full,        ///< every argument has all 24 bits, so only error bounds apply
   zeros,       ///< activations at which exp is exact, so that a sum of it counts its terms
   fours,       ///< the same for sqrt and HardSwish
+  level,       ///< one odd number of 12 bits, whose mean cancels it exactly
   needle,      ///< one term of each maximum or minimum is far beyond the others
   negative,    ///< far below zero, where a maximum that starts from 0 shows
   large_mean,  ///< far above zero, where an exponential that is not shifted overflows

@@ -96,7 +96,9 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
       }
       probe::generate(recipe, data.dtype(), data.size(), probe::Packing::none(data.size()),
                       data.bytes());
-      known[value].value = reference::held_in(reference::Mode::wide, data);
+      const bool is_factor = std::ranges::all_of(
+          users[value], [&](ValueId it) { return graph[it].is<Contraction>(); });
+      known[value].value = is_factor ? data : reference::held_in(reference::Mode::wide, data);
       continue;
     }
     std::vector<Bounded> operands;

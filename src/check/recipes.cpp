@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "check/attention.h"
+#include "check/normalization.h"
 #include "graph/traits.h"
 
 namespace veritune {
@@ -41,7 +42,8 @@ int ceil_log2(double value) {
 /// the quantum that it got: the largest power of two that divides all of the node's values.
 class Planner {
  public:
-  Planner(const Graph& graph, const ProbePlan& plan) : graph_(graph), plan_(plan) {
+  Planner(const Graph& graph, const ProbePlan& plan)
+      : graph_(graph), plan_(plan), normalized_(normalized_factor(graph)) {
     for (ValueId value = 0; value < graph.size(); ++value) {
       const Node& node = graph[value];
       int depth = node.is<Constant>() ? -1 : 0;
@@ -74,6 +76,8 @@ class Planner {
     int quantum = want.top;
     if (node.is<Input>()) {
       quantum = plan_argument(value, want);
+    } else if (normalized_ && value == normalized_->value) {
+      quantum = plan_normalized(*normalized_, want);
     } else if (const Tensor* table = table_of(graph_, node)) {
       quantum = plan_transform(node, *table, want);
     } else if (node.is<Contraction>()) {
@@ -139,6 +143,19 @@ class Planner {
     const ValueId first = node.operands.front();
     const ValueId second = node.operands.back();
     return depths_[second] > depths_[first] ? std::array{second, first} : std::array{first, second};
+  }
+
+  /// Rows far above the epsilon, so that each term of their statistics counts.
+  int plan_normalized(const NormalizedFactor& factor, const Want& want) {
+    const std::vector<bool> is_read = needed_for(graph_, {factor.value});
+    for (const ValueId input : graph_.inputs()) {
+      if (is_read[input]) recipes_[input] = {.low = -4096, .high = 4096, .exponent = -10};
+    }
+    recipes_[factor.scale] = {.high = 64,
+                              .exponent = exponent_for(want, 8),
+                              .density = plan_.style == ProbeStyle::covering ? 0.0F : 1.0F};
+    recipes_.erase(factor.shift);
+    return plan(factor.shift, want);
   }
 
   /// Rows of both signs seldom reach the most that they could.
@@ -264,6 +281,7 @@ class Planner {
 
   const Graph& graph_;
   ProbePlan plan_;
+  std::optional<NormalizedFactor> normalized_;
   int open_top_ = 2;  ///< below every upper clamp, or far beyond them in a swinging probe
   std::vector<int> depths_;
   std::vector<bool> is_wide_;
@@ -336,6 +354,7 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
   if (is_weight) return;
   if (style == ProbeStyle::zeros) recipe = {.density = 0};
   if (style == ProbeStyle::fours) recipe = {.exponent = 2};
+  if (style == ProbeStyle::level) recipe = {0, 2049, 2049, -9};
   if (style == ProbeStyle::needle) recipe = {0, -spread, spread, -8};
   if (style == ProbeStyle::negative) recipe = {0, -far - spread, -far, -8};
   if (style == ProbeStyle::large_mean) recipe = {0, far, far + spread, -8};

@@ -61,6 +61,8 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   run("fold_constants", fold_constants);
 
   if (rewrites == Rewrites::all) {
+    // Before simplifying moves epilogues into the flattened shapes.
+    run("undo_flattening", undo_flattening);
     // Simplifying first brings a grouped convolution's BatchNorm up against it.
     run("simplify", simplify);
     run("fold_scales", fold_scales);
@@ -69,6 +71,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
     run("fold_transposed_constants", fold_constants);
     run("simplify_layouts", simplify);
     run("absorb_views", absorb_views);
+    run("pad_pitches", pad_pitches);
   }
   // Last, because simplifying would remove the copies again.
   run("insert_copies", insert_copies);

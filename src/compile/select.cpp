@@ -5,6 +5,7 @@
 
 #include "support/parallel.h"
 #include "support/text.h"
+#include "tensor/storage.h"
 
 namespace veritune {
 namespace {
@@ -173,6 +174,7 @@ Selection select_kernels(Workbench& bench, const std::vector<Region>& regions) {
     return element_count(regions[region].alternatives[0].back().kernel.shape());
   };
   std::ranges::stable_sort(queue, std::greater(), size_of_result);
+  const Recycling recycling;
   parallel_for(queue.size(), [&](size_t i) {
     choices[distinct.kinds[queue[i]]] = choose(bench, regions[queue[i]]);
   });

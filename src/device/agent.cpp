@@ -14,7 +14,7 @@ constexpr double routine_seconds = 120;
 
 /// It is installed beside the program or the Python extension.
 std::string agent_program() {
-  const std::filesystem::path beside = own_folder() / "veritune-agent";
+  const std::filesystem::path beside = companion_file("veritune-agent");
   return std::filesystem::exists(beside) ? beside : beside.filename();
 }
 
@@ -22,14 +22,28 @@ void require_success(const protocol::ReplyT& reply) {
   if (reply.fault != protocol::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
 }
 
+/// A set of probes is too large to be copied, or moved whenever the frame has to grow.
+template <class Command>
+flatbuffers::DetachedBuffer frame_of(const Command& command) {
+  size_t size = 4096;
+  if constexpr (std::is_same_v<Command, protocol::InstallT>) {
+    for (const auto& probe : command.probes) {
+      size += 4096 + probe->expected.size() + sizeof(float) * probe->tolerances.size();
+    }
+  }
+  using Table = typename Command::TableType;
+  flatbuffers::FlatBufferBuilder builder = format::new_builder(size);
+  builder.Finish(protocol::CreateRequest(builder, protocol::CommandTraits<Table>::enum_value,
+                                         Table::Pack(builder, &command).Union()));
+  return builder.Release();
+}
+
 }  // namespace
 
 template <class Command>
-protocol::ReplyT Agent::request(Command command, double seconds,
+protocol::ReplyT Agent::request(const Command& command, double seconds,
                                 std::optional<std::span<const std::byte>> attachment) {
-  protocol::RequestT message;
-  message.command.Set(std::move(command));
-  const flatbuffers::DetachedBuffer frame = format::encode(message);
+  const flatbuffers::DetachedBuffer frame = frame_of(command);
   try {
     const Channel channel(process_->socket(), process_->socket(), seconds);
     channel.send(format::bytes_of(frame));
@@ -113,15 +127,15 @@ void Agent::drop(uint64_t id) {
   });
 }
 
-protocol::ReplyT Agent::trial(protocol::TrialT trial, double seconds) {
+protocol::ReplyT Agent::trial(const protocol::TrialT& trial, double seconds) {
   start();
-  return request(std::move(trial), seconds);
+  return request(trial, seconds);
 }
 
-protocol::ReplyT Agent::run_model(protocol::RunModelT runs, std::span<const std::byte> artifact,
-                                  double seconds) {
+protocol::ReplyT Agent::run_model(const protocol::RunModelT& runs,
+                                  std::span<const std::byte> artifact, double seconds) {
   start();
-  return request(std::move(runs), seconds, artifact);
+  return request(runs, seconds, artifact);
 }
 
 }  // namespace veritune

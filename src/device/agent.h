@@ -55,8 +55,8 @@ class Agent {
 
   /// Any request may throw AgentLost or AgentKilled. A trial's `seconds` are for each build and
   /// each launch.
-  protocol::ReplyT trial(protocol::TrialT trial, double seconds);
-  protocol::ReplyT run_model(protocol::RunModelT runs, std::span<const std::byte> artifact,
+  protocol::ReplyT trial(const protocol::TrialT& trial, double seconds);
+  protocol::ReplyT run_model(const protocol::RunModelT& runs, std::span<const std::byte> artifact,
                              double seconds);
 
   void stop();
@@ -66,7 +66,7 @@ class Agent {
   void greet();
 
   template <class Command>
-  protocol::ReplyT request(Command command, double seconds,
+  protocol::ReplyT request(const Command& command, double seconds,
                            std::optional<std::span<const std::byte>> attachment = std::nullopt);
 
   Machine machine_;

@@ -32,6 +32,13 @@ const Tensor* table_of(const Graph& graph, const Node& node);
 /// The share of a table's entries that are not zero.
 double density_of(const Tensor& table);
 
+/// How many terms of a product one probe can cover, if the kernel then normalises rows of that
+/// length. A sum of n terms of 12 bits and either sign is about 2,500 sqrt(n), and a row of such
+/// sums has to add up to less than 2^24.
+inline double terms_in_normalized_row(int64_t length) {
+  return 36e6 / static_cast<double>(length) / static_cast<double>(length);
+}
+
 /// For each value, the value that ends its stage; `no_stage` for what is never computed.
 ///
 /// A stage is one loop nest that stores one value. It holds at most one Reduce or Contraction,

@@ -1,6 +1,7 @@
 // A reduction reads any layout at no cost, since that only permutes its access. So a contraction
 // picks the order that suits its result, and the other nodes follow their operands.
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 
@@ -63,9 +64,29 @@ std::optional<Order> order_after_reshape(const Shape& from, const Shape& to, con
   return result;
 }
 
+/// The order nearest to `stored` in which a reshape moves no element.
+Order order_for_reshape(const Shape& from, const Shape& to, const Order& stored) {
+  std::vector<AxisGroup> groups = reshape_groups(from, to);
+  std::ranges::sort(groups, {}, [&](const auto& it) { return place_of(it.from.back(), stored); });
+  Order order = plain_order(from.size());
+  std::erase_if(order, [&](size_t axis) { return from[axis] != 1; });
+  for (const AxisGroup& it : groups) order.insert(order.end(), it.from.begin(), it.from.end());
+  return order;
+}
+
+/// Whether each dimension follows the axis of its own number, or none.
+bool keeps_axes(const Access& access, size_t rank) {
+  for (size_t dimension = 0; dimension < access.size(); ++dimension) {
+    for (const Affine::Term& term : access[dimension].terms()) {
+      if (term.variable < rank && term.variable != dimension) return false;
+    }
+  }
+  return access.size() == rank;
+}
+
 class Layouts {
  public:
-  explicit Layouts(const Graph& graph) : graph_(graph), rewriter_(graph) {
+  explicit Layouts(const Graph& graph) : graph_(graph), users_(users_of(graph)), rewriter_(graph) {
     for (const Node& node : graph.nodes()) orders_.push_back(plain_order(node.shape().size()));
   }
 
@@ -104,10 +125,32 @@ class Layouts {
   Value place_reshape(ValueId old) {
     const Node& node = graph_[old];
     const ValueId operand = node.operands[0];
-    const auto order = order_after_reshape(graph_[operand].shape(), node.shape(), orders_[operand]);
-    if (!order) return reshape(stored_as(operand, plain_order(rank_of(operand))), node.shape());
-    orders_[old] = *order;
-    return reshape(rewriter_[operand], permuted(node.shape(), *order));
+    const Shape& from = graph_[operand].shape();
+    Order stored = orders_[operand];
+    if (!order_after_reshape(from, node.shape(), stored)) {
+      // Others might want the plain order, at the cost of a second copy.
+      const bool is_factor = std::ranges::all_of(
+          users_[old], [&](ValueId it) { return graph_[it].is<Contraction>(); });
+      stored = is_factor && !users_[old].empty() ? order_for_reshape(from, node.shape(), stored)
+                                                 : plain_order(from.size());
+    }
+    orders_[old] = order_after_reshape(from, node.shape(), stored).value_or(orders_[old]);
+    return reshape(stored_as(operand, stored), permuted(node.shape(), orders_[old]));
+  }
+
+  /// Sorts axes as they lie in the node's first operand, if all do. Those of extent 1 go first.
+  void follow_operand(const Node& node, std::span<size_t> axes) const {
+    const Order& stored = orders_[node.operands[0]];
+    const Affine position =
+        flatten(permuted(access_of(graph_, node, 0), stored),
+                dense_strides(permuted(graph_[node.operands[0]].shape(), stored)));
+    const auto pitch = [&](size_t axis) { return std::abs(position.coefficient(axis)); };
+    if (!std::ranges::all_of(without_unit_axes({axes.begin(), axes.end()}, node.shape()), pitch)) {
+      return;
+    }
+    std::ranges::stable_sort(axes, std::greater(), [&](size_t axis) {
+      return node.shape()[axis] == 1 ? std::numeric_limits<int64_t>::max() : pitch(axis);
+    });
   }
 
   Value place_like_operands(ValueId old) {
@@ -141,7 +184,12 @@ class Layouts {
       const Access second = access_of(graph_, node, 1);
       const bool has_weights = graph_[node.operands[1]].is<Constant>();
       const auto is_outer = [&](size_t axis) { return !uses(second, axis); };
-      if (has_weights) std::ranges::stable_partition(order, is_outer);
+      if (has_weights) {
+        follow_operand(node,
+                       {order.begin(), std::ranges::stable_partition(order, is_outer).begin()});
+      }
+    } else if (node.is<View>() && !keeps_axes(first, order.size())) {
+      follow_operand(node, order);
     } else if (first.size() == order.size()) {
       order = orders_[node.operands[0]];
     }
@@ -204,6 +252,7 @@ class Layouts {
   }
 
   const Graph& graph_;
+  std::vector<std::vector<ValueId>> users_;
   Rewriter rewriter_;
   std::vector<Order> orders_;
 };

@@ -128,11 +128,11 @@ Value unscaled(Value value, double& scale) {
     const Value plain = unscaled(operand, scale);
     return plain.id == operand.id ? value : value.builder->add(node.operation, {plain}, node.type);
   }
-  const std::optional<double> by = node.applies(Function::mul)
-                                       ? scalar_of(value.builder->graph[node.operands[1]])
-                                       : std::nullopt;
-  if (!by || !(*by >= 0x1p-5 && *by < 1)) return value;
-  scale *= *by;
+  if (!node.applies(Function::mul) || operand.shape() != node.shape()) return value;
+  const auto* factor = value.builder->graph[node.operands[1]].as<Constant>();
+  const double by = factor != nullptr && factor->value.size() == 1 ? factor->value.at(0) : 1;
+  if (!(by >= 0x1p-5 && by < 1)) return value;
+  scale *= by;
   return operand;
 }
 

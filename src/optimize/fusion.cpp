@@ -10,6 +10,9 @@ namespace {
 /// Enough for Softmax or a normalisation with a stage before and after it.
 constexpr size_t most_row_stages = 6;
 constexpr size_t most_fused_nodes = 48;
+/// Next to a product, the rounding of a longer row could hide a loss of precision from the check.
+constexpr int64_t longest_normalized_row = 1024;
+constexpr double most_covering_probes = 16;
 
 /// How a stage reads its operands, which decides what it is worth fusing with.
 enum class Pattern : uint8_t { rowwise, pool, convolution, depthwise, pointwise, product, other };
@@ -47,8 +50,9 @@ class Fuser {
   /// Without the plainest.
   std::vector<Partition> ending_at(ValueId last) const {
     switch (pattern(last)) {
-      case Pattern::rowwise: return {{rows_ending_at(last)}};
-      case Pattern::pointwise: return separable(last);
+      case Pattern::rowwise: return rows_after_product(last);
+      case Pattern::pointwise:
+        return feeder({last}, Pattern::rowwise) ? product_after_rows(last) : separable(last);
       case Pattern::product: return attention(last);
       case Pattern::pool:
         if (const auto convolution = feeder({last}, Pattern::convolution)) {
@@ -110,6 +114,55 @@ class Fuser {
       group.insert(*next);
     }
     return group;
+  }
+
+  /// Whether they divide by a root of sums along the last axis, as LayerNorm and RMSNorm do.
+  bool normalizes(const Stages& rows) const {
+    bool has_root = false;
+    for (const ValueId stage : rows) {
+      const Node* sum = map_.reduction(stage);
+      if (sum == nullptr) continue;
+      const Shape& shape = graph_[sum->operands[0]].shape();
+      const bool takes_rows = sum->sums() && sum->type.dtype == DType::float32 &&
+                              reduced_extents(*sum) == Shape{shape.back()} &&
+                              uses({access_of(graph_, *sum, 0).back()}, sum->shape().size());
+      if (!takes_rows || shape.back() > longest_normalized_row) return false;
+      has_root = has_root || std::ranges::any_of(map_.members(stage), [&](ValueId it) {
+                   return graph_[it].applies(Function::sqrt);
+                 });
+    }
+    return has_root;
+  }
+
+  std::vector<Partition> rows_after_product(ValueId last) const {
+    const Stages rows = rows_ending_at(last);
+    const std::optional<ValueId> product = producer(rows, Pattern::pointwise);
+    // One that follows a depthwise convolution has more to gain from that.
+    if (!product || !normalizes(rows) || !separable(*product).empty()) return {{rows}};
+    const int64_t terms = element_count(reduced_extents(*map_.reduction(*product)));
+    const double covered = terms_in_normalized_row(graph_[*product].shape().back());
+    if (static_cast<double>(terms) > most_covering_probes * covered) return {{rows}};
+    const Partition parts{{*product}, rows};
+    return {{joined(parts)}, parts};
+  }
+
+  std::vector<Partition> product_after_rows(ValueId product) const {
+    const ValueId factor = map_.reduction(product)->operands[0];
+    const Stages rows = rows_ending_at(factor);
+    // The check reaches each term of the product through a normalisation's shift.
+    const auto takes_weight = [&](ValueId value, Function function) {
+      const Node& node = graph_[value];
+      if (!node.applies(function)) return false;
+      const Node& weight = graph_[node.operands[1]];
+      return weight.is<Constant>() && !weight.shape().empty() &&
+             weight.shape().back() == node.shape().back();
+    };
+    if (!normalizes(rows) || !takes_weight(factor, Function::add) ||
+        !takes_weight(graph_[factor].operands[0], Function::mul)) {
+      return {};
+    }
+    const Partition parts{rows, {product}};
+    return {{joined(parts)}, parts};
   }
 
   /// A depthwise convolution before a pointwise one, and before that one that expands its input.

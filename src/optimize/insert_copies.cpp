@@ -21,14 +21,21 @@ Graph insert_copies(const Graph& graph) {
   const std::vector<bool> is_output = output_flags(graph);
   Rewriter rewriter(graph);
 
+  const auto is_shared = [&](ValueId old) { return users[old].size() > 1 || is_output[old]; };
   const auto separate_parts = [&](ValueId old) {
     if (!graph[old].is<Concat>()) return rewriter.copy(old);
+    const Shape& shape = graph[old].shape();
+    const auto axis = static_cast<ptrdiff_t>(graph[old].as<Concat>()->axis);
+    const bool has_gaps = element_count({shape.begin(), shape.begin() + axis}) > 1;
     std::vector<Value> parts;
     for (const ValueId part : graph[old].operands) {
-      const Node& node = graph[part];
-      const bool is_shared = users[part].size() > 1 || is_output[part] || node.is<Reshape>() ||
-                             node.is<Concat>() || node.is<Result>() || has_storage_elsewhere(node);
-      parts.push_back(is_shared ? copy_of(rewriter[part]) : rewriter[part]);
+      // A slice with no gaps can be written in any shape.
+      const bool is_reshaped = graph[part].is<Reshape>() && !has_gaps && !is_shared(part);
+      const ValueId written = is_reshaped ? graph[part].operands[0] : part;
+      const Node& node = graph[written];
+      const bool needs_copy = is_shared(written) || node.is<Reshape>() || node.is<Concat>() ||
+                              node.is<Result>() || has_storage_elsewhere(node);
+      parts.push_back(needs_copy ? copy_of(rewriter[part]) : rewriter[part]);
     }
     return concat(parts, graph[old].as<Concat>()->axis);
   };
@@ -37,8 +44,8 @@ Graph insert_copies(const Graph& graph) {
   const auto separate_output = [&](ValueId old) {
     if (element_count(graph[old].shape()) == 0) return rewriter[old];
     const ValueId storage = storage_of(graph, old);
-    const bool is_shared = has_storage_elsewhere(graph[storage]) || !claimed.insert(storage).second;
-    return is_shared ? copy_of(rewriter[old]) : rewriter[old];
+    const bool is_taken = has_storage_elsewhere(graph[storage]) || !claimed.insert(storage).second;
+    return is_taken ? copy_of(rewriter[old]) : rewriter[old];
   };
   return rewriter.run(separate_parts, separate_output);
 }

@@ -11,6 +11,9 @@ Graph run_everywhere(Graph (*pass)(const Graph&), const Graph& graph);
 /// Replaces every node that depends on no input by its value. No kernel then sees an empty tensor.
 Graph fold_constants(const Graph& graph);
 
+/// Keeps apart the axes that a model merges only to split them again.
+Graph undo_flattening(const Graph& graph);
+
 /// Removes copies that change nothing, and moves what keeps kernels from fusing: nested concats,
 /// zero padding before a contraction, and reshapes before an epilogue.
 Graph simplify(const Graph& graph);
@@ -29,6 +32,9 @@ Graph choose_layouts(const Graph& graph);
 
 /// Makes reductions read through slices, and write through transpositions, which then need no copy.
 Graph absorb_views(const Graph& graph);
+
+/// Widens the rows that products pass to each other, where their pitch would collide in the cache.
+Graph pad_pitches(const Graph& graph);
 
 /// Inserts the copies that give every output and every operand of a Concat a kernel of its own,
 /// which can then write it straight into place.

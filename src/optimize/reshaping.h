@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "tensor/shape.h"
+#include "tensor/affine.h"
 
 namespace veritune {
 
@@ -14,5 +15,14 @@ struct AxisGroup {
 
 /// The finest such groups, in order. Axes of extent 1 are in none.
 std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
+
+/// The indices into `from` of what `access` reads from its reshape `to`, while the variables stay
+/// in their ranges. Nothing if that would take a division.
+std::optional<Access> before_reshape(const Access& access, const Shape& from, const Shape& to,
+                                     std::span<const Interval> ranges);
+
+/// The shape that broadcasts to `inner` as `operand` does to `outer`, a reshape of `inner`.
+std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& inner,
+                                          const Shape& outer);
 
 }  // namespace veritune

@@ -21,20 +21,6 @@ bool only_pads_with_zeros(const Node& view, const Shape& operand) {
   return true;
 }
 
-/// The shape that broadcasts to `inner` as `operand` does to `outer`, a reshape of `inner`.
-std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& inner,
-                                          const Shape& outer) {
-  if (operand.empty()) return operand;
-  Shape shape(inner.size(), 1);
-  for (const AxisGroup& group : reshape_groups(inner, outer)) {
-    const auto is_broadcast = [&](size_t axis) { return operand[axis] == 1; };
-    if (std::ranges::all_of(group.to, is_broadcast)) continue;
-    if (std::ranges::any_of(group.to, is_broadcast)) return std::nullopt;
-    for (const size_t axis : group.from) shape[axis] = inner[axis];
-  }
-  return shape;
-}
-
 class Simplifier {
  public:
   explicit Simplifier(const Graph& graph)

@@ -64,7 +64,8 @@ Access matrix_access(const Access& access, const Groups& groups, const Shape& po
 
 template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
-              const Groups& groups, Number* result) {
+              const Groups& groups, Number* result,
+              void (*multiply_one)(const Matrices<Number>&) = multiply_matrices<Number>) {
   const int64_t rows = groups.size_of(groups.rows);
   const int64_t columns = groups.size_of(groups.columns);
   const int64_t terms = groups.size_of(groups.terms);
@@ -88,8 +89,8 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    multiply_matrices(Matrices<Number>{bits_of<Number>(a), bits_of<Number>(b), result, rows,
-                                       columns, terms, is_transposed});
+    multiply_one(
+        {bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms, is_transposed});
     result += rows * columns;
   } while (advance(position, batch));
 }
@@ -97,7 +98,7 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
 }  // namespace
 
 Tensor contract(const Contraction& product, const Tensor& left, const Tensor& right,
-                const Shape& shape) {
+                const Shape& shape, Sums sums) {
   if (element_count(shape) == 0 || element_count(product.extents) == 0) {
     return Tensor::filled({left.dtype(), shape}, 0);
   }
@@ -109,7 +110,8 @@ Tensor contract(const Contraction& product, const Tensor& left, const Tensor& ri
   const Axes order = groups.batch + groups.rows + groups.columns;
   const Tensor grouped({left.dtype(), groups.shape_of(order)});
   if (left.dtype() == DType::float32) {
-    multiply(product, left, right, groups, grouped.elements<float>().data());
+    multiply(product, left, right, groups, grouped.elements<float>().data(),
+             sums == Sums::exact ? multiply_exact_matrices : multiply_matrices<float>);
   } else if (left.dtype() == DType::uint64) {
     multiply(product, left, right, groups, grouped.elements<uint64_t>().data());
   } else {

@@ -20,4 +20,7 @@ struct Matrices {
 template <class Number>
 void multiply_matrices(const Matrices<Number>& product);
 
+/// Twice as fast, for sums that cannot round.
+void multiply_exact_matrices(const Matrices<float>& product);
+
 }  // namespace veritune::reference

@@ -27,14 +27,11 @@ struct Header {
   int64_t file_size() const { return weights_offset() + weight_count * int64_t{sizeof(float)}; }
 };
 
-uint64_t checksum_of(const Pages& file) {
-  return checksum(file.bytes().subspan(offsetof(Header, metadata_size)));
-}
+constexpr size_t first_summed = offsetof(Header, metadata_size);
 
-Header read_header(const Pages& file) {
-  if (!as_text(file.bytes()).starts_with(Artifact::magic)) {
+Header read_header(std::span<const std::byte> file) {
+  if (!as_text(file).starts_with(Artifact::magic))
     throw InputError("it is not a Veritune artifact");
-  }
   Header header{};
   if (file.size() < sizeof header) throw InputError("it is truncated");
   std::memcpy(&header, file.data(), sizeof header);
@@ -47,8 +44,26 @@ Header read_header(const Pages& file) {
   if (static_cast<int64_t>(file.size()) < header.file_size()) {
     throw InputError("it is truncated: {} of {} bytes", file.size(), header.file_size());
   }
-  if (checksum_of(file) != header.checksum) throw InputError("it is damaged: wrong checksum");
   return header;
+}
+
+Artifacts decode_file(const Block& file, const std::function<uint64_t()>& sum) {
+  const std::span bytes(file.data.get(), file.size);
+  const Header header = read_header(bytes);
+  if (sum() != header.checksum) throw InputError("it is damaged: wrong checksum");
+  const auto first =
+      format::decode<format::ModelT>(bytes.subspan(sizeof header, header.metadata_size));
+  if (!first) throw InputError("its metadata is damaged");
+  const Blocks weights{
+      {0,
+       {{file.data, bytes.data() + header.weights_offset()}, 4 * header.weight_count, file.file}}};
+  std::vector models = std::exchange(first->others, {});
+  models.insert(models.begin(), first);
+  Artifacts artifacts;
+  for (const auto& model : models) {
+    artifacts.push_back(std::make_shared<const Artifact>(std::move(*model), weights));
+  }
+  return artifacts;
 }
 
 Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
@@ -113,11 +128,18 @@ const std::byte* Artifact::weights_at(int64_t offset) const {
   return block.data.get() + (offset - start);
 }
 
+void Artifact::require_intact_weights() const {
+  for (const auto& [offset, block] : weights_) {
+    if (block.file != nullptr) block.file->require_unchanged();
+  }
+}
+
 int64_t weight_bytes(const Artifacts& artifacts) {
   return Layout(artifacts).size;
 }
 
 Pages encode_artifacts(const Artifacts& artifacts) {
+  for (const auto& artifact : artifacts) artifact->require_intact_weights();
   const Layout layout(artifacts);
   format::ModelT first = layout.relocated(*artifacts.at(0));
   for (size_t i = 1; i < artifacts.size(); ++i) {
@@ -133,32 +155,22 @@ Pages encode_artifacts(const Artifacts& artifacts) {
   for (const auto& [offset, block] : layout.blocks) {
     std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
   }
-  header.checksum = checksum_of(file);
+  header.checksum = checksum(file.bytes().subspan(first_summed));
   std::memcpy(file.data(), &header, sizeof header);
   return file;
 }
 
 Artifacts decode_artifacts(Pages bytes) {
   const auto file = std::make_shared<const Pages>(std::move(bytes));
-  const Header header = read_header(*file);
-  const auto first =
-      format::decode<format::ModelT>(file->bytes().subspan(sizeof header, header.metadata_size));
-  if (!first) throw InputError("its metadata is damaged");
-  const Blocks weights{
-      {0, {{file, file->data() + header.weights_offset()}, 4 * header.weight_count}}};
-  std::vector models = std::exchange(first->others, {});
-  models.insert(models.begin(), first);
-  Artifacts artifacts;
-  for (const auto& model : models) {
-    artifacts.push_back(std::make_shared<const Artifact>(std::move(*model), weights));
-  }
-  return artifacts;
+  return decode_file({{file, file->data()}, std::ssize(file->bytes())},
+                     [&] { return checksum(file->bytes().subspan(first_summed)); });
 }
 
 Artifacts load_artifacts(const std::filesystem::path& path) {
-  Pages bytes = read_file(path);
+  const auto file = std::make_shared<MappedFile>(path);
   try {
-    return decode_artifacts(std::move(bytes));
+    return decode_file({{file, file->bytes().data()}, std::ssize(file->bytes()), file.get()},
+                       [&] { return file->seal(first_summed); });
   } catch (const InputError& error) {
     throw InputError("cannot load {}: {}", quote(path.string()), error.what());
   }

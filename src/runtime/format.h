@@ -33,10 +33,14 @@ class BoundedAllocator : public flatbuffers::DefaultAllocator {
   }
 };
 
+inline flatbuffers::FlatBufferBuilder new_builder(size_t expected_size = 1024) {
+  static BoundedAllocator allocator;
+  return flatbuffers::FlatBufferBuilder(expected_size, &allocator);
+}
+
 template <class Object>
 flatbuffers::DetachedBuffer encode(const Object& object) {
-  static BoundedAllocator allocator;
-  flatbuffers::FlatBufferBuilder builder(1024, &allocator);
+  flatbuffers::FlatBufferBuilder builder = new_builder();
   builder.Finish(Object::TableType::Pack(builder, &object));
   return builder.Release();
 }

@@ -189,9 +189,10 @@ Shape box_of(const Stage& stage, const Nest& nest) {
   for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
   // Rows that lie a multiple of this apart would share a few of the cache's sets.
   constexpr int64_t colliding_pitch = 256;
-  if (!nest.is_shared && !box.empty() && box.back() % colliding_pitch == 0) {
-    box.back() += cache_line;
-  }
+  if (nest.is_shared || box.empty()) return box;
+  // A vector that straddles two lines takes twice as long to load or store.
+  if (box.back() > 4 * cache_line) box.back() = round_up(box.back(), cache_line);
+  if (box.back() % colliding_pitch == 0) box.back() += cache_line;
   return box;
 }
 

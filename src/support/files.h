@@ -35,6 +35,8 @@ class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
 
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_.number(); }
   uint64_t size() const { return size_; }
   void read(uint64_t offset, std::span<std::byte> destination) const;
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@ namespace veritune {
 
 /// Detects damage. It is no defence against someone who forges data.
 uint64_t checksum(std::span<const std::byte> bytes);
+
+/// The same, of bytes that come in pieces. An empty piece is the last.
+uint64_t checksum(const std::function<std::span<const std::byte>()>& next_piece);
 
 /// A 128-bit name for a sequence of pieces, stable across machines and releases.
 class Digest {

@@ -82,14 +82,17 @@ Process::Ending Process::stop() {
   return {0, fmt::format("exit status {}", WEXITSTATUS(status)), WEXITSTATUS(status)};
 }
 
-std::filesystem::path own_folder() {
+std::filesystem::path companion_file(std::string_view name) {
   Dl_info symbol;
   link_map* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&own_folder), &symbol, reinterpret_cast<void**>(&object),
+  dladdr1(reinterpret_cast<void*>(&companion_file), &symbol, reinterpret_cast<void**>(&object),
           RTLD_DL_LINKMAP);
   const bool in_library = object != nullptr && object->l_name[0] != '\0';
-  return std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe")
-      .parent_path();
+  const std::filesystem::path folder =
+      std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe")
+          .parent_path();
+  const std::filesystem::path apart = folder.parent_path() / "lib" / "veritune" / name;
+  return !exists(folder / name) && exists(apart) ? apart : folder / name;
 }
 
 uint64_t fork_count() {

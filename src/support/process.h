@@ -41,8 +41,9 @@ class Process {
   pid_t id_ = 0;
 };
 
-/// The folder of the program or library that holds this code.
-std::filesystem::path own_folder();
+/// A file that is installed with the program or library that holds this code: beside it, or in
+/// ../lib/veritune.
+std::filesystem::path companion_file(std::string_view name);
 
 /// Changes in the child of a fork, from the first call on. A process id could come round again.
 uint64_t fork_count();

@@ -16,13 +16,13 @@ template <class Work>
 }
 
 template <class Work>
-[[gnu::target("avx2"), gnu::flatten]] void with_avx2(Work work) {
+[[gnu::target("avx2,fma"), gnu::flatten]] void with_avx2(Work work) {
   work(VectorSize<32>());
 }
 #endif
 
 /// Compiles `work` for each instruction set, and calls the best with its VectorSize. The results
-/// are the same in all, since nothing is contracted into an FMA.
+/// are the same in all, as long as nothing is contracted into an FMA.
 template <class Work>
 void with_widest_vectors(Work work) {
 #ifdef __x86_64__
@@ -30,7 +30,7 @@ void with_widest_vectors(Work work) {
       __builtin_cpu_supports("avx512vl")) {
     return with_avx512(work);
   }
-  if (__builtin_cpu_supports("avx2")) return with_avx2(work);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2(work);
 #endif
   work(VectorSize<16>());
 }

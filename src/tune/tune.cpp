@@ -13,6 +13,7 @@
 #include "support/log.h"
 #include "support/parallel.h"
 #include "support/process.h"
+#include "tensor/storage.h"
 #include "tune/contest.h"
 
 namespace veritune {
@@ -210,6 +211,7 @@ class Tuner {
   void start_tasks(Contest::Team tasks) {
     std::erase_if(tasks, [&](const Task* task) { return !started_.insert(task).second; });
     progress_.tasks = std::ssize(started_);
+    const Recycling recycling;
     // In groups, so that the caller hears from us and can stop.
     const size_t group = 4 * batch_size();
     for (size_t first = 0; first < tasks.size() && report(); first += group) {

@@ -33,6 +33,22 @@ Value attention(Net& net, Value /*x*/) {
   return transpose(net.op("MatMul", {weights, heads()}), {0, 3, 2, 1});
 }
 
+Value normalized(Net& net, Value x) {
+  const int64_t width = x.shape().back();
+  return net.op("LayerNormalization", {x, net.weight({width}), net.weight({width})});
+}
+
+Value normalized_product(Net& net, Value /*x*/) {
+  const Value y =
+      net.op("MatMul", {normalized(net, net.input({1, 1, 13, 771})), net.weight({771, 21})});
+  return transpose(y + net.weight({21}), {0, 3, 1, 2});
+}
+
+Value normalized_residual(Net& net, Value /*x*/) {
+  const Value y = net.op("MatMul", {net.input({1, 1, 13, 771}), net.weight({771, 387})});
+  return transpose(normalized(net, y + net.input({1, 1, 13, 387})), {0, 3, 1, 2});
+}
+
 Kernel kernel_of(const Subject& subject) {
   Net net;
   const Value x = transpose(net.input({1, 11, 11, 19}), {0, 3, 1, 2});
@@ -111,6 +127,14 @@ const std::vector<Subject>& subjects() {
        "block 1x12x1x19; tile 2x1x8 unroll 1; tile 4x2x8 unroll 4; tile 2x1x8 unroll 1 terms; "
        "tile 2x2x8 unroll 1; tile 3x2x4 unroll 1 terms; tile 1x1x8 unroll 1; tile 5x2x8 unroll 2",
        "matmul k=19 + max"},
+      {"LayerNormMatMul", normalized_product,
+       "block 1x1x8x21; tile 2x1x8 unroll 1 terms; tile 2x2x8 unroll 1; tile 1x2x8 unroll 1; "
+       "tile 3x2x4 unroll 1 terms; tile 1x1x8 unroll 1; tile 3x2x8 unroll 4",
+       "sum of 771 + sum of 771 + matmul"},
+      {"MatMulResidualLayerNorm", normalized_residual,
+       "block 1x1x8x387; tile 3x2x8 unroll 4; tile 2x1x8 unroll 1 terms; tile 2x2x8 unroll 1; "
+       "tile 1x2x8 unroll 1; tile 3x2x4 unroll 1 terms; tile 1x1x8 unroll 1",
+       "matmul k=771 + sum"},
   };
   return all;
 }
@@ -139,6 +163,10 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   int tried = 0;
   int wrong = 0;
   for (const Mutation& kind : mutations()) {
+    // A narrowed term of a variance moves the result no further than another order of summation
+    // may. Those of a mean have a test of their own.
+    if (kind.name == "narrowed term" && subject.name.find("LayerNorm") != std::string::npos)
+      continue;
     mutation = &kind;
     std::vector<size_t> sites(count_sites(kind, healthy, kernel));
     std::iota(sites.begin(), sites.end(), 0);
@@ -187,6 +215,27 @@ TEST(LongRows, MutantsThatDropOneTermAreRejected) {
     const size_t sites = count_sites(drop, lower(kernel, schedule).function, kernel);
     ASSERT_GE(sites, 3);  // two in the loop, and the one term that remains
     for (; site < sites; ++site) {
+      EXPECT_EQ(bench.check(kernel, bench.build(kernel, schedule)).outcome, rejection::wrong_output)
+          << describe(kernel) << " at site " << site;
+    }
+  }
+}
+
+TEST(LongRows, MutantsThatNarrowOneTermOfAMeanAreRejected) {
+  for (const size_t number : {size_t{0}, size_t{1}}) {
+    Net net;
+    const Value y = normalized(net, net.input({3, 769}));
+    const Kernel kernel =
+        last_kernel(net.finish({number == 0 ? y : net.op("MatMul", {y, net.weight({769, 5})})}));
+    const StageSchedule tile{.lanes = 8, .vectors = 2, .along_terms = true};
+    const Schedule schedule{kernel.shape(), std::vector(stages_of(kernel).size(), tile)};
+    size_t site = 0;
+    Sandbox sandbox;
+    sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
+      mutate(mutation_named("narrowed term"), site, function, kernel);
+    };
+    Workbench bench(sandbox.options);
+    for (; site < 3; ++site) {  // two in the loop, and the one term that remains
       EXPECT_EQ(bench.check(kernel, bench.build(kernel, schedule)).outcome, rejection::wrong_output)
           << describe(kernel) << " at site " << site;
     }

@@ -58,12 +58,12 @@ Block with_second_store(const Store& store, loop::Buffer buffer, int64_t index) 
 }
 
 /// Rounds one factor of a product to an 11-bit significand, as TF32 does, by Veltkamp's splitting.
-Mutation narrow(std::string name, size_t operand) {
-  return {std::move(name),
-          [operand](Statement& statement, loop::Function& function, const Kernel&) {
+/// With one of `factors`, it is a term of a plain sum.
+Mutation narrow(std::string name, size_t operand, size_t factors) {
+  return {std::move(name), [=](Statement& statement, loop::Function& function, const Kernel&) {
             const auto* found = std::get_if<Compute>(&statement.kind);
             if (found == nullptr || found->operands.back() != found->to ||
-                operand + 1 >= found->operands.size() ||
+                found->operands.size() != factors + 1 ||
                 function.registers[found->to].dtype != DType::float32) {
               return false;
             }
@@ -121,8 +121,9 @@ std::vector<Mutation> make_mutations() {
                    load.from.index += 1;
                    return true;
                  }),
-      narrow("narrowed first operand", 0),
-      narrow("narrowed second operand", 1),
+      narrow("narrowed term", 0, 1),
+      narrow("narrowed first operand", 0, 2),
+      narrow("narrowed second operand", 1, 2),
       replace_store("no store", [](auto&&...) { return Block(); }),
       replace_store("write past the end",
                     [](const Store& store, const loop::Function& function, const Kernel& kernel) {

@@ -137,6 +137,37 @@ TEST(Fusion, AConvolutionJoinsItsPoolingOrBecomesWinograds) {
   EXPECT_THAT(kernels, Contains(HasSubstr("winograd")));
 }
 
+TEST(Fusion, LayerNormJoinsTheProductBeforeOrAfterIt) {
+  Net net;
+  const auto normalized = [&](Value x) {
+    return net.op("LayerNormalization", {x, net.weight({24}), net.weight({24})});
+  };
+  const Value x = net.input({2, 9, 24});
+  const Value hidden = net.op("MatMul", {normalized(x), net.weight({24, 40}, 0.3)});
+  const Value y = net.op("MatMul", {tanh(hidden), net.weight({40, 24}, 0.3)});
+  const auto kernels = compile_each_alternative(net.finish({normalized(y + x)}));
+  EXPECT_THAT(kernels, Contains("sum of 24 + sum of 24 + matmul k=24 + tanh -> 2x9x40"));
+  EXPECT_THAT(kernels, Contains("matmul k=40 + sum of 24 + sum of 24 -> 2x9x24"));
+}
+
+TEST(Fusion, PyTorchsMultiheadAttentionKeepsItsBatchOutermost) {
+  Net net;
+  const Value x = net.input({3, 20, 32});
+  const Value all = net.op("MatMul", {transpose(x, {1, 0, 2}), net.weight({32, 96}, 0.3)});
+  const Value parts = transpose(reshape(all, {20, 3, 3, 32}), {2, 0, 1, 3});
+  const auto heads = [&](int64_t part) {
+    return reshape(transpose(reshape(pick(parts, 0, part), {20, 6, 16}), {1, 0, 2}),
+                   {3, 2, 20, 16});
+  };
+  const Value scores = net.op("MatMul", {heads(0) * 0.25, transpose(heads(1), {0, 1, 3, 2})});
+  const Value mixed = net.op("MatMul", {net.op("Softmax", {scores}), heads(2)});
+  const Value rows = reshape(transpose(mixed, {2, 0, 1, 3}), {60, 32});
+  const Value y = net.op("Gemm", {rows, net.weight({32, 32}, 0.3), net.weight({32})});
+  const Graph model = net.finish({transpose(reshape(y, {20, 3, 32}), {1, 0, 2}) + x});
+  EXPECT_EQ(cut_regions(optimize(model, {})).size(), 3);
+  EXPECT_THAT(compile_each_alternative(model), Contains("matmul k=32 -> 3x20x32"));
+}
+
 TEST(Fusion, AttentionOnPartsOfOneTensorIsOneKernelWithNoCopy) {
   Net net;
   const Value all = net.op("MatMul", {net.input({1, 20, 16}), net.weight({16, 96}, 0.3)});

@@ -1,11 +1,15 @@
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include <algorithm>
 #include <cmath>
 
 #include "compile/compile.h"
+#include "graph/indexing.h"
 #include "graph/text.h"
 #include "helpers/models.h"
+#include "helpers/running.h"
 #include "reference/reference.h"
 
 namespace veritune::testing {
@@ -129,6 +133,53 @@ TEST(Optimize, AGateAndAResidualJoinTheProductAcrossAReshape) {
   const Value gated = y * tanh(y);
   EXPECT_THAT(kernels_after_optimizing(net.finish({gated + net.input({2, 3, 16})})),
               ElementsAre("matmul k=8 + tanh -> 6x16"));
+}
+
+TEST(Optimize, RowsThatWouldCollideInTheCacheGetAMargin) {
+  for (const int64_t width : {512, 528}) {
+    Net net;
+    const Value wide = max(net.op("MatMul", {net.input({16, 8}), net.weight({8, width})}), 0);
+    const Value narrow = net.op("MatMul", {wide, net.weight({width, 8}, 0.1)});
+    const Graph model = net.finish({net.op("MatMul", {narrow, net.weight({8, width})}) + wide});
+    EXPECT_EQ(kernels_after_optimizing(model).size(), width == 512 ? 4 : 3);
+    EXPECT_THAT(cut_regions(optimize(model, {}))[0].alternatives[0][0].kernel.enclosing,
+                ElementsAre(16, 528));
+    EXPECT_LT(distance_from_reference(model, compile(model, Sandbox().options)), 1e-5);
+  }
+}
+
+TEST(Optimize, AReshapedResultIsWrittenStraightIntoAConcatWithNoGaps) {
+  for (const int64_t batch : {1, 2}) {
+    Net net;
+    const Value y = net.op("MatMul", {net.input({batch, 2, 3, 8}), net.weight({8, 4})});
+    const Graph model =
+        net.finish({concat({-net.input({batch, 1, 4}), reshape(y, {batch, 6, 4})}, 1)});
+    EXPECT_EQ(kernels_after_optimizing(model).size(), 1 + batch);
+    EXPECT_LT(distance_from_reference(model, compile(model, Sandbox().options)), 1e-6);
+  }
+}
+
+TEST(Optimize, RandomChainsOfMovesKeepEveryElementInItsPlace) {
+  const std::vector<Shape> shapes{{4, 6, 6}, {24, 6}, {2, 12, 6}, {4, 2, 3, 6}, {8, 1, 18}, {144}};
+  for (uint64_t seed = 0; seed < 400; ++seed) {
+    Net net;
+    Random random(seed);
+    Value x = net.input({2, 144});
+    x = pick(x, 0, static_cast<int64_t>(seed % 2));
+    for (int move = 0; move < 3; ++move) {
+      x = reshape(x, shapes[random() % shapes.size()]);
+      std::vector<size_t> order(x.rank());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::shuffle(order, random);
+      x = transpose(x, order);
+      if (random() % 4 == 0) x = slice(x, 0, x.shape()[0] - random() % 2, x.shape()[0], -1, 7);
+    }
+    const Graph model = net.finish({x});
+    const std::vector inputs = normal_inputs(random, model);
+    EXPECT_EQ(values(evaluate(optimize(model, {}), inputs, reference::Mode::typed)[0]),
+              values(evaluate(model, inputs, reference::Mode::typed)[0]))
+        << seed;
+  }
 }
 
 TEST(Optimize, BranchesWriteStraightIntoTheirConcat) {

@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 
+#include <fstream>
+
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "runtime/module.h"
+#include "support/temporary_folder.h"
 
 namespace veritune::testing {
 namespace {
@@ -28,6 +31,36 @@ TEST(Artifact, AnyTruncationOrChangedBitIsRefused) {
     damaged.data()[at] ^= std::byte{1} << (at % 8);
     EXPECT_THROW(decode_artifacts(std::move(damaged)), InputError) << at;
   }
+}
+
+TEST(Module, NoticesWhenItsMappedFileIsWrittenOverButNotWhenItIsReplaced) {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder.path() / "model.vtm";
+  const auto save_adding = [&](float number) {
+    Net net;
+    const Value addend = net.builder.constant(Tensor::of<float>({2}, {number, number}));
+    save_artifacts(path,
+                   {compile(net.finish({net.input({2}) + addend}), Sandbox().options).artifact});
+  };
+  const auto run = [](const Module& module) {
+    return module.run({{"x0", Tensor::of<float>({2}, {10, 20})}}).at("y0").at(1);
+  };
+  save_adding(1);
+  const Module replaced(load_artifacts(path)[0], 1);
+  save_adding(2);
+  const Module overwritten(load_artifacts(path)[0], 1);
+  const auto touch = [&] {
+    last_write_time(path, last_write_time(path) + std::chrono::seconds(1));
+  };
+  touch();
+  EXPECT_EQ(run(overwritten), 22);
+  std::fstream(path).seekp(-64, std::ios::end) << "other weights";
+  touch();  // the clock may not have moved
+  EXPECT_THAT([&] { run(overwritten); },
+              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("overwritten")));
+  resize_file(path, 10);
+  EXPECT_THROW(run(overwritten), InputError);
+  EXPECT_EQ(run(replaced), 21);
 }
 
 TEST(Module, ModulesKeepTheirOwnCodeAndHoldNoDescriptors) {

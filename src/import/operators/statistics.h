@@ -50,7 +50,8 @@ inline Value lp_norm(Value x, const Axes& axes, double p) {
 
 inline Value softmax(Value x, const Axes& axes) {
   const Value powers = exp(x - reduce(Function::max, x, axes));
-  return powers / reduce(Function::add, powers, axes);
+  // The sum lies between 1 and the count, so its reciprocal is safe, and spares slow divisions.
+  return powers * (1 / reduce(Function::add, powers, axes));
 }
 
 inline Value log_softmax(Value x, const Axes& axes) {

@@ -1,4 +1,4 @@
-#include "codegen/llvm_ir.h"
+#include "codegen/llvm/ir.h"
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <map>
-#include "codegen/llvm_operations.h"
+#include "codegen/llvm/operations.h"
 
 namespace veritune::codegen {
 namespace {

@@ -1,4 +1,4 @@
-#include "codegen/llvm_operations.h"
+#include "codegen/llvm/operations.h"
 
 #include <cmath>
 

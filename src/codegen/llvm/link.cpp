@@ -1,4 +1,4 @@
-#include "codegen/link.h"
+#include "codegen/llvm/link.h"
 
 #include <fcntl.h>
 #include <lld/Common/Driver.h>
