@@ -217,7 +217,10 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
     add_narrowing(graph, linear_gain, plans);
   }
   // Filling a large table takes long, and the few rows that a gather reads add little each time.
-  add(multiplies || has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {full, nan});
+  const bool normalizes =
+      sums_results && has([](const Node& it) { return it.applies(Function::sqrt); });
+  const bool is_costly = (multiplies && !normalizes) || has(std::mem_fn(&Node::is<Gather>));
+  add(is_costly ? optional : plans, {full, nan});
   // The reference would multiply a NaN by a table's zeros, which the code leaves out.
   if (has([&](const Node& node) { return table_of(graph, node) != nullptr; })) optional.pop_back();
   if (has(has_narrow_domain) && !multiplies) {
@@ -227,9 +230,8 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
     add(has(std::mem_fn(&Node::is<Gather>)) ? optional : plans, {wild, wild});
   }
   if (sums_results && has(rounds)) add(plans, {zeros, fours});
-  if (sums_results && has([](const Node& it) { return it.applies(Function::sqrt); })) {
-    add(plans, {level});
-  }
+  if (normalizes) add(plans, {level});
+  if (const auto factor = normalized_factor(graph)) plans.push_back({wide, factor->shift, 0, 1});
   if (has(picks_extreme)) add(plans, {negative});
   if (has(picks_extreme) && exponentiates) add(plans, {large_mean, huge, masked});
 

@@ -32,7 +32,7 @@ struct ProbePlan {
   ProbeStyle style;
   ValueId subject = 0;  ///< the argument that is wide, or the value that holds needles
   int gain = 0;         ///< scales the values by a power of two
-  int part = 0;         ///< of a covering probe
+  int part = 0;         ///< of a covering probe; 1 lets a wide one see a normalisation
   probe::Needles needles = {};
   ValueId focus = 0;  ///< of a wide probe: the contraction with the most terms that are not zero
   bool has_signs = false;  ///< of a covering probe: the other factor is 1 or -1

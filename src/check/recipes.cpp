@@ -151,9 +151,10 @@ class Planner {
     for (const ValueId input : graph_.inputs()) {
       if (is_read[input]) recipes_[input] = {.low = -4096, .high = 4096, .exponent = -10};
     }
-    recipes_[factor.scale] = {.high = 64,
-                              .exponent = exponent_for(want, 8),
-                              .density = plan_.style == ProbeStyle::covering ? 0.0F : 1.0F};
+    const bool is_muted =
+        plan_.style == ProbeStyle::covering || (plan_.style == ProbeStyle::wide && plan_.part == 0);
+    recipes_[factor.scale] = {
+        .high = 64, .exponent = exponent_for(want, 8), .density = is_muted ? 0.0F : 1.0F};
     recipes_.erase(factor.shift);
     return plan(factor.shift, want);
   }

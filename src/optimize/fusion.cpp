@@ -123,6 +123,7 @@ class Fuser {
       const Node* sum = map_.reduction(stage);
       if (sum == nullptr) continue;
       const Shape& shape = graph_[sum->operands[0]].shape();
+      if (shape.empty()) return false;
       const bool takes_rows = sum->sums() && sum->type.dtype == DType::float32 &&
                               reduced_extents(*sum) == Shape{shape.back()} &&
                               uses({access_of(graph_, *sum, 0).back()}, sum->shape().size());
@@ -158,7 +159,8 @@ class Fuser {
              weight.shape().back() == node.shape().back();
     };
     if (!normalizes(rows) || !takes_weight(factor, Function::add) ||
-        !takes_weight(graph_[factor].operands[0], Function::mul)) {
+        !takes_weight(graph_[factor].operands[0], Function::mul) ||
+        graph_[factor].operands[1] == graph_[graph_[factor].operands[0]].operands[1]) {
       return {};
     }
     const Partition parts{rows, {product}};

@@ -66,7 +66,8 @@ class Unflattener {
     constexpr int longest_epilogue = 4;
     const Node& node = graph_[old];
     if (!is_private(old) || node.shape().size() != 2 || shape.size() <= 2 ||
-        shape.back() != node.shape().back() || depth > longest_epilogue) {
+        shape.back() != node.shape().back() ||
+        element_count(shape) != element_count(node.shape()) || depth > longest_epilogue) {
       return std::nullopt;
     }
     if (node.is<Contraction>()) return product_in(shape, node);

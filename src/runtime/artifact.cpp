@@ -139,7 +139,10 @@ int64_t weight_bytes(const Artifacts& artifacts) {
 }
 
 Pages encode_artifacts(const Artifacts& artifacts) {
-  for (const auto& artifact : artifacts) artifact->require_intact_weights();
+  const auto require_intact = [&] {
+    for (const auto& artifact : artifacts) artifact->require_intact_weights();
+  };
+  require_intact();
   const Layout layout(artifacts);
   format::ModelT first = layout.relocated(*artifacts.at(0));
   for (size_t i = 1; i < artifacts.size(); ++i) {
@@ -155,6 +158,7 @@ Pages encode_artifacts(const Artifacts& artifacts) {
   for (const auto& [offset, block] : layout.blocks) {
     std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
   }
+  require_intact();
   header.checksum = checksum(file.bytes().subspan(first_summed));
   std::memcpy(file.data(), &header, sizeof header);
   return file;

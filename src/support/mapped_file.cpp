@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <array>
+#include <ctime>
 #include <vector>
 
 #include "support/error.h"
@@ -11,6 +11,11 @@
 #include "support/text.h"
 
 namespace veritune {
+namespace {
+
+constexpr int64_t nanoseconds = 1'000'000'000;
+
+}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) : file_(path) {
   if (file_.size() == 0) return;
@@ -25,11 +30,17 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
-uint64_t MappedFile::stamp() const {
+int64_t MappedFile::stamp() const {
   struct stat status{};
-  fstat(file_.descriptor(), &status);
-  const std::array<int64_t, 3> facts{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  return checksum(std::as_bytes(std::span(facts)));
+  if (fstat(file_.descriptor(), &status) != 0) {
+    throw InputError("cannot read {}: {}", quote(file_.path().string()), last_system_error());
+  }
+#ifdef __APPLE__
+  const timespec changed = status.st_ctimespec;
+#else
+  const timespec changed = status.st_ctim;
+#endif
+  return changed.tv_sec * nanoseconds + changed.tv_nsec;
 }
 
 uint64_t MappedFile::current_checksum() const {
@@ -49,13 +60,14 @@ uint64_t MappedFile::seal(uint64_t offset) {
 }
 
 void MappedFile::require_unchanged() const {
-  const uint64_t now = stamp();
+  const int64_t now = stamp();
   if (now == stamp_) return;
   if (current_checksum() != checksum_) {
     throw InputError("{} was overwritten while it was in use; load it again",
                      quote(file_.path().string()));
   }
-  stamp_ = now;
+  // A write sets the time first, and may not have ended yet.
+  if (std::abs(std::time(nullptr) - now / nanoseconds) > 2) stamp_ = now;
 }
 
 }  // namespace veritune

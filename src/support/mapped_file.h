@@ -25,15 +25,15 @@ class MappedFile {
   void require_unchanged() const;
 
  private:
-  /// Changes with the file's size and its time of modification.
-  uint64_t stamp() const;
+  /// When the file last changed. Unlike the time of modification, no copy can carry that over.
+  int64_t stamp() const;
   uint64_t current_checksum() const;
 
   InputFile file_;
   std::span<const std::byte> bytes_;
   uint64_t sealed_from_ = 0;
   uint64_t checksum_ = 0;
-  mutable std::atomic<uint64_t> stamp_ = 0;
+  mutable std::atomic<int64_t> stamp_ = 0;
 };
 
 }  // namespace veritune

@@ -182,6 +182,21 @@ TEST(Optimize, RandomChainsOfMovesKeepEveryElementInItsPlace) {
   }
 }
 
+TEST(Optimize, AProductThatIsBroadcastKeepsItsOneRow) {
+  Net net;
+  const Value row = net.op("Gemm", {reshape(net.input({1, 1, 2}), {1, 2}), net.weight({2, 3})});
+  EXPECT_EQ(
+      kernels_after_optimizing(net.finish({reshape(row + net.input({6, 3}), {2, 3, 3})})).size(),
+      2);
+}
+
+TEST(Optimize, ASumOfAScalarIsNoNormalization) {
+  Net net;
+  const Value product = net.op("MatMul", {net.input({4, 2}), net.weight({2, 3})});
+  const Value sums = reduce({Function::add, {3}, {}}, net.input({}), {4, 3});
+  EXPECT_EQ(kernels_after_optimizing(net.finish({sums + product})).size(), 2);
+}
+
 TEST(Optimize, BranchesWriteStraightIntoTheirConcat) {
   Net net;
   const Value x = net.input({1, 4, 5, 5});

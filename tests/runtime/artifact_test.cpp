@@ -54,8 +54,9 @@ TEST(Module, NoticesWhenItsMappedFileIsWrittenOverButNotWhenItIsReplaced) {
   };
   touch();
   EXPECT_EQ(run(overwritten), 22);
+  const auto modified = last_write_time(path);
   std::fstream(path).seekp(-64, std::ios::end) << "other weights";
-  touch();  // the clock may not have moved
+  last_write_time(path, modified);  // as `cp -p` may
   EXPECT_THAT([&] { run(overwritten); },
               ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("overwritten")));
   resize_file(path, 10);
