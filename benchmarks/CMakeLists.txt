@@ -3,5 +3,4 @@ find_package(OpenCL REQUIRED)
 
 add_executable(opencl_benchmark opencl.cpp)
 target_link_libraries(opencl_benchmark PRIVATE veritune_tune clblast OpenCL::OpenCL)
-add_dependencies(opencl_benchmark veritune-agent)
-add_dependencies(opencl_benchmark veritune-llvm)
+add_dependencies(opencl_benchmark veritune-agent veritune-llvm)
