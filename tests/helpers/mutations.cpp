@@ -58,12 +58,13 @@ Block with_second_store(const Store& store, loop::Buffer buffer, int64_t index) 
 }
 
 /// Rounds one factor of a product to an 11-bit significand, as TF32 does, by Veltkamp's splitting.
-/// With one of `factors`, it is a term of a plain sum.
+/// With one of `factors`, it is a term of a plain sum. Not of a maximum: any shift gives a right
+/// Softmax.
 Mutation narrow(std::string name, size_t operand, size_t factors) {
   return {std::move(name), [=](Statement& statement, loop::Function& function, const Kernel&) {
             const auto* found = std::get_if<Compute>(&statement.kind);
             if (found == nullptr || found->operands.back() != found->to ||
-                found->operands.size() != factors + 1 ||
+                found->op != (factors == 1 ? Op::add : Op::fma) ||
                 function.registers[found->to].dtype != DType::float32) {
               return false;
             }
