@@ -7,6 +7,7 @@ project(veritune VERSION ${release} LANGUAGES C CXX) # LLVM's package needs C
 option(VERITUNE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(VERITUNE_PYTHON "Build the Python extension" OFF)
 option(VERITUNE_FUZZ "Build the libFuzzer program, which needs Clang" OFF)
+option(VERITUNE_DEVICE_ONLY "Build only the agent and the runtime library, for any platform" OFF)
 option(VERITUNE_WERROR "Make warnings errors" OFF)
 set(VERITUNE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -53,8 +54,13 @@ if(VERITUNE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-include(cmake/Dependencies.cmake)
-include(cmake/Schemas.cmake)
+# Code generated from schemas and templates. It lives in the build folder, and is never committed.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+include(cmake/DeviceDependencies.cmake)
+if(NOT VERITUNE_DEVICE_ONLY)
+  include(cmake/Dependencies.cmake)
+  include(cmake/Schemas.cmake)
+endif()
 add_subdirectory(src)
 if(VERITUNE_PYTHON)
   add_subdirectory(python)

@@ -2,9 +2,13 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 30
-FUZZ_TARGETS ?= arguments artifact image labels npy npz onnx pb request runner schedule text
+FUZZ_TARGETS ?= address arguments artifact image labels npy npz onnx pb pool request runner schedule text
+TRIPLE ?= aarch64-linux-gnu
+VERITUNE_AGENTS ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/veritune
+# The tests emulate the architecture that this machine has not.
+OTHER := $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
 BIN := $(CURDIR)/.venv/bin
-CXX_FILES = $(shell find src python tests benchmarks fuzz -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find src python tests benchmarks examples fuzz -name '*.cpp' -o -name '*.[ch]')
 
 # The pip build shares its folder with the C++ tests, so that everything is compiled once.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
@@ -16,7 +20,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build test lint format docs sanitize fuzz packages test-packages clean
+.PHONY: demo build cross test lint format docs sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -30,10 +34,14 @@ build: .venv/build.installed
 	@echo "Building. The first time, this takes a few minutes."
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=OFF
 
+cross:
+	JOBS=$(JOBS) scripts/cross "$(TRIPLE)" "$(VERITUNE_AGENTS)" "$(TOOLCHAIN)"
+
 test: .venv/test.installed
+	JOBS=$(JOBS) scripts/cross $(OTHER)-linux-gnu build/agents
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -n $(JOBS) --dist worksteal
+	PATH="$(BIN):$$PATH" ORT_DISABLE_TELEMETRY=1 $(BIN)/pytest -n $(JOBS) --dist worksteal
 
 lint: .venv/test.installed
 	scripts/install-packages clang-format-19 clang-tidy-19

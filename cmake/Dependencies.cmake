@@ -7,22 +7,13 @@ endif()
 find_package(LLD CONFIG REQUIRED HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 
 find_package(CLI11 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(SQLite3 REQUIRED)
-find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET stb libexif zlib)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_program(FLATC flatc REQUIRED)
-
-# Only the headers: the loader is opened at run time, so one build runs with or without it.
-find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
-add_library(veritune_opencl_headers INTERFACE)
-target_include_directories(veritune_opencl_headers SYSTEM INTERFACE ${OPENCL_HEADERS})
-target_compile_definitions(veritune_opencl_headers INTERFACE CL_TARGET_OPENCL_VERSION=120)
+find_path(TOML_HEADERS toml++/toml.h REQUIRED)
 
 if(VERITUNE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

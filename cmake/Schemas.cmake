@@ -1,6 +1,3 @@
-# Code generated from schemas and templates. It lives in the build folder, and is never committed.
-set(generated ${PROJECT_BINARY_DIR}/generated)
-
 # ONNX's schema comes from its Python package, which is newer than Debian's library. It moves to a
 # package of our own so that protobuf does not confuse it with another copy in the same process.
 find_python_package(onnx_folder onnx)
@@ -22,17 +19,6 @@ target_include_directories(veritune_onnx_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(veritune_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(veritune_onnx_schema PRIVATE -w -O1)
 set_target_properties(veritune_onnx_schema PROPERTIES UNITY_BUILD OFF)
-
-set(flatbuffers_schemas ${PROJECT_SOURCE_DIR}/src/runtime/artifact.fbs
-                        ${PROJECT_SOURCE_DIR}/src/device/protocol.fbs)
-set(flatbuffers_headers ${generated}/artifact_generated.h ${generated}/protocol_generated.h)
-add_custom_command(
-  OUTPUT ${flatbuffers_headers}
-  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --cpp-ptr-type std::shared_ptr
-          -I ${PROJECT_SOURCE_DIR}/src/runtime -o ${generated} ${flatbuffers_schemas}
-  DEPENDS ${flatbuffers_schemas})
-add_library(veritune_flatbuffers INTERFACE ${flatbuffers_headers})
-target_include_directories(veritune_flatbuffers SYSTEM INTERFACE ${generated})
 
 # The fixed part of a reproducer is a C file, which the library carries as a string.
 set(reproducer_file ${PROJECT_SOURCE_DIR}/src/reproducer/template.c.in)

@@ -1,6 +1,6 @@
 add_library(veritune_fuzz_targets OBJECT mutate_model.cpp targets.cpp)
 target_include_directories(veritune_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(veritune_fuzz_targets PUBLIC veritune_import veritune_runtime CLI11::CLI11
+target_link_libraries(veritune_fuzz_targets PUBLIC veritune_import veritune_device CLI11::CLI11
                                                    nlohmann_json::nlohmann_json)
 target_compile_options(veritune_fuzz_targets PRIVATE -O1)
 

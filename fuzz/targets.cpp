@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "cli/results.h"
+#include "device/pool.h"
 #include "graph/text.h"
 #include "import/import.h"
 #include "import/test_data.h"
@@ -164,6 +165,16 @@ void parse_request(std::string_view content) {
   if (!format::decode<protocol::RequestT>(frame.bytes())) throw InputError("it is not a request");
 }
 
+void parse_device(std::string_view content) {
+  const std::string text = to_string(parse_address(content));
+  ensure(read_back([&] { return to_string(parse_address(text)); }) == text,
+         "an address reads back");
+}
+
+void parse_pools(std::string_view content) {
+  ensure(!parse_pool(content, parse_address("pool:phones")).empty(), "a pool has devices");
+}
+
 /// One word a line.
 void parse_command_line(std::string_view content) {
   std::vector<std::string> words{"veritune"};
@@ -248,11 +259,20 @@ std::string sample_runner() {
   return R"(python3 'my runner.py' --in={inputs} "a \"b\"" c\ d {outputs})";
 }
 
+std::string sample_device() {
+  return "exec:qemu-aarch64 -cpu 'cortex-a76'#Mali #2";
+}
+
+std::string sample_pools() {
+  return "[phones]\nray = \"auto\"\ndevices = [\"adb://R5C\", 'ssh://me@lab:22#Mali', \"local\"]\n";
+}
+
 std::string sample_labels() {
   return "\xef\xbb\xbfone\r\n deux \xc3\xa9\n\n";
 }
 
 constexpr auto all = std::to_array<Target>({
+    {"address", parse_device, sample_device},
     {"arguments", parse_command_line, sample_command_line},
     {"artifact", parse_artifact, sample_artifact},
     {"image", parse_image, sample_image},
@@ -261,6 +281,7 @@ constexpr auto all = std::to_array<Target>({
     {"npz", parse_npz, sample_npz},
     {"onnx", parse_onnx, sample_model},
     {"pb", parse_pb, sample_pb},
+    {"pool", parse_pools, sample_pools},
     {"request", parse_request, sample_request},
     {"runner", parse_runner, sample_runner},
     {"schedule", parse_schedule_text, sample_schedule},

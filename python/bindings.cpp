@@ -177,14 +177,38 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
   return nb::make_tuple(session, to_python(tuned.progress), tuned.reproducers, to_python(page));
 }
 
-nb::list list_devices() {
+nb::list list_devices(const CompileOptions& options) {
   nb::list list;
-  for (const DeviceSurvey& survey : Work().run([] { return survey_devices(); })) {
+  for (const DeviceSurvey& survey : Work().run([&] { return survey_devices(options); })) {
     const Accelerator device = survey.machine.accelerator.value_or(Accelerator());
     list.append(nb::make_tuple(survey.target, to_python(survey.name()), to_python(device.platform),
                                to_python(device.driver), survey.peak / 1e9, survey.is_default));
   }
   return list;
+}
+
+void bind_options(nb::module_& core) {
+  nb::class_<CompileOptions>(core, "Options")
+      .def(
+          "__init__",
+          [](CompileOptions* self, const std::string& target, int64_t threads,
+             const std::optional<Path>& db, bool strict, const std::optional<std::string>& device,
+             const std::optional<Path>& reproducers, bool winograd, bool reproducible,
+             const std::string& triple, const std::string& cpu, const std::string& python) {
+            resolve_threads(threads);  // for its errors; 0 is for the device to resolve
+            new (self) CompileOptions{.target = target,
+                                      .threads = static_cast<int>(threads),
+                                      .db = db,
+                                      .strict = strict,
+                                      .winograd = winograd,
+                                      .reproducible = reproducible,
+                                      .device = device.value_or(std::string(default_device)),
+                                      .python = python,
+                                      .platform = platform_from(triple, cpu),
+                                      .reproducers = reproducers};
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(),
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 }
 
 }  // namespace
@@ -208,22 +232,7 @@ void bind(nb::module_& core) {
       .def_prop_ro("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def_prop_ro("outputs", [](const Model& model) { return to_python(model.outputs()); });
 
-  nb::class_<CompileOptions>(core, "Options")
-      .def(
-          "__init__",
-          [](CompileOptions* self, const std::string& target, int64_t threads,
-             const std::optional<Path>& db, bool strict, const std::optional<std::string>& device,
-             const std::optional<Path>& reproducers, bool winograd) {
-            new (self) CompileOptions{.target = target,
-                                      .threads = resolve_threads(threads),
-                                      .db = db,
-                                      .strict = strict,
-                                      .winograd = winograd,
-                                      .device = device.value_or(std::string(default_device)),
-                                      .reproducers = reproducers};
-          },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(),
-          nb::arg());
+  bind_options(core);
 
   // A session may be busy compiling, and whoever waits for it must not hold the GIL.
   const auto asked = [](auto question) {
@@ -243,7 +252,8 @@ void bind(nb::module_& core) {
                    [](const Session& it) { return to_python(it.declared_inputs()); })
       .def_prop_ro("declared_outputs",
                    [](const Session& it) { return to_python(it.declared_outputs()); })
-      .def_prop_ro("threads", &Session::threads);
+      .def_prop_ro("threads",
+                   [](const Session& it) { return Work().run([&] { return it.threads(); }); });
 
   core.def("compile", [](const Model& model, const std::vector<InputShapes>& variants,
                          const CompileOptions& options) {

@@ -19,7 +19,7 @@ namespace {
 namespace nb = nanobind;
 
 /// How runners are run: Veritune's own options, a command's time limit, and this interpreter.
-using Running = std::tuple<CompileOptions, double, std::string>;
+using Running = std::tuple<CompileOptions, double>;
 
 std::string dumped(const nlohmann::ordered_json& json) {
   return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
@@ -64,9 +64,9 @@ diagnose::Outcome call_runner(Work& work, nb::handle function, const Model& mode
 /// From a name or a command; or from a function, its description, and whether it takes a model.
 diagnose::Runner runner_from(nb::handle source, const Running& running, Work& work) {
   if (nb::isinstance<nb::str>(source)) {
-    const auto& [options, time_limit, interpreter] = running;
+    const auto& [options, time_limit] = running;
     return diagnose::runner_for(nb::cast<std::string>(source),
-                                {options, time_limit, interpreter, checkpoint_in(work)});
+                                {options, time_limit, checkpoint_in(work)});
   }
   const auto [function, description, takes_model] =
       nb::cast<std::tuple<nb::handle, std::string, bool>>(source);

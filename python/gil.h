@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/default_floats.h"
 #include "support/log.h"
 
 namespace veritune::python {
@@ -75,6 +76,7 @@ class Work {
         released_ = &released;
         const std::shared_lock no_fork(gate_);
         const WarningScope scope([&](const std::string& warning) { warnings_.push_back(warning); });
+        const DefaultFloats floats;
         return function();
       }();
       raise_warnings();

@@ -1,9 +1,16 @@
+# The files in the device's folders that only a host needs.
+set(host_files "support/(command|parallel|process)|tensor/(image|np.)|device/(address|agent|pool|route|turn)")
+
 # One library for each folder. A folder includes only what it links, which tests/python/
 # test_architecture.py reads from this file and enforces.
 function(folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/|/codegen/llvm/")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/|/codegen/llvm/|/runtime/c/")
+  if(VERITUNE_DEVICE_ONLY)
+    list(FILTER sources EXCLUDE REGEX "/(${host_files})\\.cpp$")
+    list(FILTER arg_LIBRARIES EXCLUDE REGEX "^PkgConfig::")
+  endif()
   list(TRANSFORM arg_USES PREPEND veritune_)
   add_library(veritune_${name} STATIC ${sources})
   target_include_directories(veritune_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -12,6 +19,14 @@ endfunction()
 
 folder(support LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 folder(tensor USES support LIBRARIES PkgConfig::libzip PkgConfig::images)
+folder(probe USES tensor)
+folder(runtime USES probe LIBRARIES veritune_flatbuffers veritune_opencl_headers)
+folder(device USES runtime)
+include(${PROJECT_SOURCE_DIR}/cmake/Deployables.cmake)
+if(VERITUNE_DEVICE_ONLY)
+  return()
+endif()
+
 folder(graph USES tensor)
 folder(reference USES graph)
 folder(import USES reference LIBRARIES veritune_onnx_schema)
@@ -19,9 +34,6 @@ folder(optimize USES reference)
 folder(loop USES tensor)
 folder(schedule USES graph loop)
 folder(codegen USES loop)
-folder(probe USES tensor)
-folder(runtime USES probe LIBRARIES veritune_flatbuffers veritune_opencl_headers)
-folder(device USES runtime)
 folder(check USES reference device)
 folder(records USES support LIBRARIES SQLite::SQLite3)
 folder(reproducer USES schedule codegen check)
@@ -40,13 +52,13 @@ target_compile_options(veritune_import PRIVATE -O1)
 target_compile_options(veritune_report PRIVATE -O1)
 target_compile_options(veritune_cli PRIVATE -O1)
 
-target_include_directories(veritune_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(veritune_device SYSTEM PRIVATE ${TOML_HEADERS})
 
 # It is loaded for the first kernel that has to be compiled.
 file(GLOB llvm_sources CONFIGURE_DEPENDS codegen/llvm/*.cpp)
 add_library(veritune-llvm MODULE ${llvm_sources})
 target_include_directories(veritune-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldCommon LLVM)
+target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldMachO lldCommon LLVM)
 target_link_options(veritune-llvm PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
 set_target_properties(veritune-llvm PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -55,15 +67,9 @@ target_link_libraries(veritune_main PUBLIC veritune_cli)
 add_executable(veritune)
 target_link_libraries(veritune PRIVATE veritune_main)
 
-file(GLOB agent_sources CONFIGURE_DEPENDS device/agent/*.cpp)
-add_library(veritune_agent_main OBJECT ${agent_sources})
-target_link_libraries(veritune_agent_main PUBLIC veritune_device)
-add_executable(veritune-agent)
-target_link_libraries(veritune-agent PRIVATE veritune_agent_main)
-target_link_options(veritune-agent PRIVATE LINKER:--as-needed)
 add_dependencies(veritune veritune-agent veritune-llvm)
 
 # In a wheel the programs lie inside the package, where the extension finds its agent.
-install(TARGETS veritune veritune-agent veritune-llvm
+install(TARGETS veritune veritune-llvm
         RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>
         LIBRARY DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,lib/veritune>)

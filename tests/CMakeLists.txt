@@ -17,7 +17,6 @@ gtest_discover_tests(veritune_tests DISCOVERY_MODE PRE_TEST)
 
 # What the tests in python/ need besides the installed package.
 add_library(faulty_driver MODULE faulty_driver/faults.cpp faulty_driver/layer.cpp)
-target_include_directories(faulty_driver SYSTEM PRIVATE ${OPENCL_HEADERS})
 target_compile_definitions(faulty_driver PRIVATE CL_TARGET_OPENCL_VERSION=300)
 
 # The program and its agent once more, with the check cut out by the linker.

@@ -12,7 +12,7 @@ from veritune import _core
 def main() -> NoReturn:
     program = Path(_core.__file__).with_name("veritune")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on
-    os.environ.setdefault("VERITUNE_PYTHON", sys.executable)  # for ONNX Runtime and OpenVINO
+    os.environ.setdefault("VERITUNE_PYTHON", sys.executable)  # for Ray and for other runtimes
     os.execv(program, ["veritune", *sys.argv[1:]])
 
 

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -54,12 +55,25 @@ def to_options(
     device: str | None,
     reproducers: PathLike | None,
     winograd: bool = True,
+    reproducible: bool = False,
+    triple: str | None = None,
+    cpu: str | None = None,
 ) -> _core.Options:
     store = None if db is None else to_path("db", db)
     folder = None if reproducers is None else to_path("reproducers", reproducers)
     name = None if device is None else to_text(device)
     return _core.Options(
-        to_text(target), to_threads(threads), store, bool(strict), name, folder, bool(winograd)
+        to_text(target),
+        to_threads(threads),
+        store,
+        bool(strict),
+        name,
+        folder,
+        bool(winograd),
+        bool(reproducible),
+        to_text(triple or ""),
+        to_text(cpu or ""),
+        to_text(sys.executable),
     )
 
 

@@ -54,6 +54,9 @@ def compile(
     device: str | None = None,
     reproducers: PathLike | None = None,
     winograd: bool = True,
+    reproducible: bool = False,
+    triple: str | None = None,
+    cpu: str | None = None,
 ) -> Module:
     """Compile a model, and check each kernel and then the whole.
 
@@ -65,11 +68,18 @@ def compile(
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
         shapes: Shapes by input name, or a list of such, to compile now. Any others that the model
             takes are compiled when a run meets them.
-        device: An OpenCL device, by a part of its name or its platform's; by default the best.
+        device: Another machine, as "ssh://HOST", "adb://SERIAL", "exec:COMMAND" or "pool:KEY".
+            After a "#", or alone, a part of an OpenCL device's name; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
         winograd: Allow Winograd's convolution, which spreads a NaN or an infinity over its tile.
+        reproducible: Give the same bits with any threads, schedules and processor.
+        triple: Make `save` write code for another platform, such as "aarch64-linux-android". The
+            module itself runs the same schedules here.
+        cpu: The processor of that platform; by default any.
     """
-    options = to_options(target, threads, db, strict, device, reproducers, winograd)
+    options = to_options(
+        target, threads, db, strict, device, reproducers, winograd, reproducible, triple, cpu
+    )
     return Module(_core.compile(to_model(model), to_variants(shapes), options))
 
 
@@ -94,8 +104,8 @@ def load(
 ) -> Module:
     """Load a .vtm artifact. It holds native code: load only what you would trust as a library.
 
-    An OpenCL artifact must first give its stored answer, and on another device or driver its
-    kernels are checked again. CheckError says if it fails. The arguments are those of `compile`.
+    On a processor, device or driver that it is new to, it first tests itself, and replaces the
+    kernels that fail. CheckError says if that is not enough. The arguments are those of `compile`.
     """
     options = to_options("cpu", threads, db, strict, device, reproducers)
     return Module(_core.load(to_path("path", path), options))
@@ -114,6 +124,7 @@ def tune(
     device: str | None = None,
     reproducers: PathLike | None = None,
     winograd: bool = True,
+    reproducible: bool = False,
     inputs: Inputs | None = None,
     seed: int | None = None,
     progress: Callable[[TuneProgress], object] | None = None,
@@ -135,7 +146,7 @@ def tune(
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
     if not (progress is None or callable(progress)):
         raise InputError(f"progress must be a function, not {progress!r:.60}")
-    options = to_options(target, threads, db, strict, device, reproducers, winograd)
+    options = to_options(target, threads, db, strict, device, reproducers, winograd, reproducible)
     source = to_model(model)
     page_path = None if report is None else to_path("report", report)
     if page_path is not None:

@@ -29,6 +29,10 @@ class Options:
         device: str | None,
         reproducers: Path | None,
         winograd: bool,
+        reproducible: bool,
+        triple: str,
+        cpu: str,
+        python: str,
         /,
     ) -> None: ...
 
@@ -52,7 +56,7 @@ class Session:
 
 def compile(model: Model, variants: _Variants, options: Options, /) -> Session: ...
 def load(path: Path, options: Options, /) -> Session: ...
-def devices() -> list[tuple[str, str, str, str, float, bool]]: ...
+def devices(options: Options, /) -> list[tuple[str, str, str, str, float, bool]]: ...
 def tune(
     model: Model,
     variants: _Variants,
@@ -68,7 +72,7 @@ def tune(
 def require_replaceable(path: Path, /) -> None: ...
 def write_page(path: Path, page: str, /) -> None: ...
 
-_Running = tuple[Options, float, str]
+_Running = tuple[Options, float]
 
 def diagnose(
     model: Model, inputs: _Bits, sources: dict[str, Any], running: _Running, name: str, /

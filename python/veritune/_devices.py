@@ -1,6 +1,7 @@
 from typing import NamedTuple
 
 from veritune import _core
+from veritune._arguments import to_options
 
 
 class Device(NamedTuple):
@@ -14,6 +15,10 @@ class Device(NamedTuple):
     is_default: bool
 
 
-def devices() -> list[Device]:
-    """The CPU and every OpenCL device, each with its measured peak, or 0 if that failed."""
-    return [Device(*fields) for fields in _core.devices()]
+def devices(device: str | None = None) -> list[Device]:
+    """The CPU and every OpenCL device, each with its measured peak, or 0 if that failed.
+
+    They are this machine's, unless `device` names another, as for `compile`.
+    """
+    options = to_options("cpu", None, None, False, device, None)
+    return [Device(*fields) for fields in _core.devices(options)]

@@ -2,7 +2,6 @@
 
 import contextvars
 import inspect
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
@@ -109,9 +108,7 @@ def runner_source(runner: Runner, outputs: list[Port], time_limit: float | None)
     return run, to_text(getattr(runner, "__qualname__", type(runner).__name__)), takes_model
 
 
-def to_running(
-    options: _core.Options, time_limit: float | None
-) -> tuple[_core.Options, float, str]:
+def to_running(options: _core.Options, time_limit: float | None) -> tuple[_core.Options, float]:
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < 1e9):
         raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r:.60}")
-    return options, float(time_limit or DEFAULT_TIME_LIMIT), sys.executable
+    return options, float(time_limit or DEFAULT_TIME_LIMIT)

@@ -101,42 +101,6 @@ class Runner {
   int64_t most_trips_ = most_open_trips;
 };
 
-Tensor values_of(const format::ExpectedT& expected, const TensorType& type) {
-  const std::span<const std::byte> bytes = type.dtype == DType::float32
-                                               ? std::as_bytes(std::span(expected.values))
-                                               : std::as_bytes(std::span(expected.bytes));
-  ensure(std::ssize(bytes) == type.byte_count(), "an output has the size of its answer");
-  return Tensor::borrow(type, bytes.data());
-}
-
-/// For each element: 0 if they are the same, and infinite if they differ in a NaN or an infinity.
-std::vector<double> gaps_between(const Tensor& first, const Tensor& second) {
-  std::vector<double> gaps(first.size());
-  with_number_type(first.dtype(), [&]<class Number>(Number) {
-    std::ranges::transform(
-        first.elements<Number>(), second.elements<Number>(), gaps.begin(), [](Number x, Number y) {
-          const auto a = convert<double>(x);
-          const auto b = convert<double>(y);
-          if constexpr (std::is_integral_v<Number>) {
-            return x == y ? 0 : std::max(std::abs(a - b), 1.0);
-          }
-          if (a == b || (std::isnan(a) && std::isnan(b))) return 0.0;
-          return std::isnan(a - b) ? std::numeric_limits<double>::infinity() : std::abs(a - b);
-        });
-  });
-  return gaps;
-}
-
-/// It does not overflow before its result does.
-double length_of(std::span<const double> elements) {
-  double scale = 0;
-  for (const double x : elements) scale = std::max(scale, std::abs(x));
-  if (scale == 0 || std::isinf(scale)) return scale;
-  double squares = 0;
-  for (const double x : elements) squares += (x / scale) * (x / scale);
-  return scale * std::sqrt(squares);
-}
-
 bool shares_error_widely(const Tensor& wide, const Tensor& noisy) {
   double squares = 0;
   double fourths = 0;
@@ -243,12 +207,6 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Runner& run
 }
 
 }  // namespace
-
-double distance_from(const format::ExpectedT& expected, const Tensor& actual) {
-  std::vector<double> gaps = gaps_between(values_of(expected, actual.type()), actual);
-  for (const int64_t position : expected.unjudged) gaps.at(position) = 0;
-  return length_of(gaps);
-}
 
 double norm_of(const format::ExpectedT& expected, const TensorType& type) {
   const Tensor values = reference::cast(values_of(expected, type), DType::float64);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "runtime/format.h"
+#include "runtime/stored_answer.h"
 
 namespace veritune {
 
@@ -16,9 +16,6 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
 
 /// The same for the first generated inputs that the model takes, or else a refusal.
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model);
-
-/// The L2 distance over the judged elements; infinite if they differ in a NaN or an infinity.
-double distance_from(const format::ExpectedT& expected, const Tensor& actual);
 
 /// The L2 norm of the finite elements of an output of that type.
 double norm_of(const format::ExpectedT& expected, const TensorType& type);

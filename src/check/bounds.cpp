@@ -244,8 +244,9 @@ Bounded allow_flushing(const Bounded& exact) {
 }
 
 Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
-  if (accumulates(node) && combiner_of(node) == Function::add)
+  if (accumulates(node) && combiner_of(node) == Function::add) {
     return bound_sum(node, {operands.begin(), operands.end()});
+  }
   const Tensor value = value_of(node, operands);
   if (node.is<Elementwise>()) return bound_elementwise(node, operands, value, accuracy);
   if (accumulates(node)) return bound_product(node, operands, value);

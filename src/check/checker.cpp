@@ -7,8 +7,8 @@
 namespace veritune {
 namespace {
 
-using protocol::Fault;
-using protocol::Purpose;
+using format::Fault;
+using format::Purpose;
 
 /// A launch gets the time limit once more for each such amount of work, and of source code, since
 /// drivers put off part of their compiling until the first launch.
@@ -35,6 +35,7 @@ Race race_of(const protocol::ReplyT& reply, size_t candidates) {
             {},
             reply.check_seconds};
   if (!race.verdict.passed()) return race;
+  if (reply.seconds.empty()) throw DeviceError("veritune-agent did not time a trial");
   race.seconds.resize(candidates);
   for (size_t i = 0; i < reply.seconds.size(); ++i) {
     race.seconds[i % candidates].push_back(reply.seconds[i]);

@@ -38,11 +38,11 @@ class Checker {
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
 
   /// Launches and compares, but holds no time against the peak, and so can measure it.
-  Race run(const std::vector<Candidate>& candidates, int rounds, protocol::Purpose purpose);
+  Race run(const std::vector<Candidate>& candidates, int rounds, format::Purpose purpose);
 
  private:
   Race run_within_peak(const std::vector<Candidate>& candidates, int rounds,
-                       protocol::Purpose purpose);
+                       format::Purpose purpose);
 
   Agent& agent_;
   std::function<double(Checker&)> measure_peak_;

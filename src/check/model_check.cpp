@@ -133,6 +133,20 @@ double time_limit_for(const format::ModelT& model) {
   return seconds;
 }
 
+/// A time-out gets a second chance, since it may be the machine or the link that has stalled.
+protocol::ReplyT run_patiently(Agent& agent, const protocol::RunModelT& request,
+                               const std::shared_ptr<const Artifact>& artifact) {
+  const auto run = [&] {
+    return agent.run_model(request, artifact, time_limit_for(artifact->model()));
+  };
+  try {
+    return despite_a_kill(run);
+  } catch (const AgentLost& lost) {
+    if (!lost.timed_out()) throw;
+    return despite_a_kill(run);
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(ModelVerdict::Status status) {
@@ -148,11 +162,9 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
   for (const Run& run : inputs_of_runs(model, inputs, answer)) {
     request.runs.push_back(protocol::to_message(run));
   }
-  const Pages file = encode_artifacts({artifact});
   try {
-    const protocol::ReplyT reply = despite_a_kill(
-        [&] { return agent.run_model(request, file.bytes(), time_limit_for(model)); });
-    if (reply.fault == protocol::Fault::none) {
+    const protocol::ReplyT reply = run_patiently(agent, request, artifact);
+    if (reply.fault == format::Fault::none) {
       const Signature outputs = format::to_signature(model.outputs);
       std::vector<Run> runs;
       for (const auto& run : reply.runs) {
@@ -161,7 +173,7 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
       return judge(model, answer, runs, reply.detail);
     }
     agent.stop();
-    if (reply.fault == protocol::Fault::error) {
+    if (reply.fault == format::Fault::error) {
       throw DeviceError("veritune-agent: {}", reply.detail);
     }
     return failure(reply.detail);
@@ -184,17 +196,6 @@ ModelVerdict check_model(const Module& module, const std::vector<Tensor>& inputs
     }
   }
   return judge(module.model(), answer, runs, refusal);
-}
-
-ModelVerdict check_module(const Module& module) {
-  const format::AnswerT& answer = *module.model().answer;
-  if (!answer.refusal.empty()) return unchecked(answer);
-  try {
-    return compare_runs(module.outputs(), answer,
-                        {module.run_in_order(generated_inputs(module.inputs(), answer.ranges))});
-  } catch (const InputError& refusal) {
-    return failure(fmt::format("it refuses valid inputs: {}", refusal.what()));
-  }
 }
 
 }  // namespace veritune

@@ -37,7 +37,4 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
 ModelVerdict check_model(const Module& module, const std::vector<Tensor>& inputs,
                          const format::AnswerT& answer);
 
-/// One run in this process, on the generated inputs, against the answer that the artifact carries.
-ModelVerdict check_module(const Module& module);
-
 }  // namespace veritune

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <map>
 #include <set>
 
 #include "check/bounds.h"
 #include "check/recipes.h"
+#include "device/agent.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
 #include "tensor/storage.h"
@@ -38,7 +38,7 @@ void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bou
   for (size_t i = 0; i < flags.size(); ++i) flags[i] &= before[i] != after[i] ? 1 : 0;
 }
 
-void set_answer(protocol::ProbeT& probe, const Bounded& result, DType dtype) {
+void set_answer(format::ProbeT& probe, const Bounded& result, DType dtype) {
   const Tensor expected = reference::cast(result.value, dtype);
   probe.expected = format::to_vector(expected.bytes());
   if (!result.error) return;
@@ -74,12 +74,12 @@ void generate_rows(const probe::Recipe& recipe, const Tensor& indices, const Ten
   }
 }
 
-std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
-                                             uint64_t seed, const Accuracy& accuracy,
-                                             Hidden& hidden) {
+std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
+                                           uint64_t seed, const Accuracy& accuracy,
+                                           Hidden& hidden) {
   const Graph& graph = kernel.graph;
   const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
-  auto made = format::make<protocol::ProbeT>(name_of(plan));
+  auto made = format::make_probe(name_of(plan), {});
   const std::vector<std::vector<ValueId>> users = users_of(graph);
   std::vector<Bounded> known(graph.size());
   std::map<ValueId, probe::Recipe> tables;
@@ -87,7 +87,7 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
     const Node& node = graph[value];
     if (node.is<Input>()) {
       const probe::Recipe& recipe = recipes[made->recipes.size()];
-      made->recipes.push_back(protocol::from_recipe(recipe));
+      made->recipes.push_back(format::from_recipe(recipe));
       const Tensor data(node.type);
       if (is_table(graph, value, users[value])) {
         tables.emplace(value, recipe);
@@ -116,7 +116,7 @@ std::shared_ptr<protocol::ProbeT> make_probe(const Kernel& kernel, const ProbePl
   return made;
 }
 
-int64_t count_unjudged(const protocol::InstallT& contents) {
+int64_t count_unjudged(const format::ProbesT& contents) {
   int64_t count = 0;
   for (size_t i = 0; i < contents.probes[0]->tolerances.size(); ++i) {
     const auto judges = [&](const auto& probe) {
@@ -127,10 +127,9 @@ int64_t count_unjudged(const protocol::InstallT& contents) {
   return count;
 }
 
-protocol::InstallT describe_buffers(const Kernel& kernel) {
-  static std::atomic<uint64_t> sets = 0;
-  protocol::InstallT contents;
-  contents.id = ++sets;
+format::ProbesT describe_buffers(const Kernel& kernel) {
+  format::ProbesT contents;
+  contents.id = new_agent_id();
   contents.weights = kernel.weights;
   for (const ValueId input : kernel.graph.inputs()) {
     contents.sizes.push_back(element_count(kernel.graph[input].shape()));
@@ -140,6 +139,7 @@ protocol::InstallT describe_buffers(const Kernel& kernel) {
   const Shape& shape = kernel.shape();
   const auto [own, outer] = std::ranges::mismatch(shape, kernel.enclosing);
   const bool is_slice = own != shape.end();
+  contents.count = element_count(shape);
   contents.run = element_count(is_slice ? Shape(own, shape.end()) : shape);
   contents.pitch = is_slice ? element_count({outer, kernel.enclosing.end()}) : contents.run;
   return contents;
@@ -152,9 +152,10 @@ std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
   auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
   const auto terms =
       static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
-  set->contents.probes.push_back(format::make<protocol::ProbeT>(
-      "counting", std::vector(kernel.graph.inputs().size(), protocol::from_recipe({})),
-      format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes())));
+  const auto probe = format::make_probe(
+      "counting", std::vector(kernel.graph.inputs().size(), format::from_recipe({})));
+  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes());
+  set->contents.probes.push_back(probe);
   return set;
 }
 

@@ -2,19 +2,15 @@
 
 #include <memory>
 
-#include "device/protocol.h"
 #include "graph/kernel.h"
+#include "runtime/probes.h"
 #include "support/accelerator.h"
 
 namespace veritune {
 
-/// A kernel ships after this many launches. A fault that strikes one launch in three survives four
-/// launches a fifth of the time, and this many once in 17,000.
-inline constexpr int shipping_launches = 24;
-
 /// A kernel's probes and their answers. They serve every schedule.
 struct ProbeSet {
-  protocol::InstallT contents;
+  format::ProbesT contents;
   double operations = 0;  ///< that a launch cannot avoid
   double work = 0;        ///< a generous count of what a launch does, for its time limit
 

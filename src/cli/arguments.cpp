@@ -33,8 +33,12 @@ CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
 CLI::App* add_device(CLI::App* command, Arguments& to) {
   command
       ->add_option("--device", to.device,
-                   "An OpenCL device, by a part of its name (default: the best)")
+                   "ssh://HOST, adb://SERIAL, exec:COMMAND or pool:KEY; and after #, or alone, a "
+                   "part of an OpenCL device's name")
       ->type_name("DEVICE");
+  command
+      ->add_option("--reconnect", to.reconnect, "How long to wait for a lost device (default: 2m)")
+      ->type_name("TIME");
   command->add_option("--threads", to.threads, "Threads (default: one per processor)")
       ->type_name("N");
   command->add_option("--db", to.db, "The record store (default: in the cache folder)")
@@ -48,6 +52,8 @@ CLI::App* add_compiling(CLI::App* command, Arguments& to) {
   add_device(command, to);
   command->add_flag("--strict", to.strict, "Make a fallback an error");
   command->add_flag("--no-winograd", to.no_winograd, "Compute every convolution directly");
+  command->add_flag("--reproducible", to.reproducible,
+                    "Give the same bits with any threads, schedules and processor");
   command
       ->add_option("--reproducers", to.reproducers,
                    "Where each miscompile gets a folder (default: beside the store)")
@@ -141,6 +147,10 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_report(tune, to);
   CLI::App* compile = add("compile", "Compile with the best records, else defaults", model);
   add_inputs(compile, to, sample);
+  compile->add_option("--triple", to.triple, "Cross-compile, such as for aarch64-linux-android")
+      ->type_name("TRIPLE");
+  compile->add_option("--cpu", to.cpu, "For this processor (default: any of the triple's)")
+      ->type_name("NAME");
   compile->add_option("-o,--output", to.output, "The artifact to write")
       ->type_name("OUT.vtm")
       ->required();
@@ -167,9 +177,15 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_inputs(inspect, to, sample);
   inspect->add_flag("--graph", to.graph, "Print a model's text form, weights included");
 
-  add_plain_command(app, to, "devices", "List the devices, their drivers and their measured peaks")
-      ->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")
+  CLI::App* devices = add_plain_command(app, to, "devices",
+                                        "List the devices, their drivers and their measured peaks");
+  devices->add_option("--threads", to.threads, "Threads of the CPU (default: one per processor)")
       ->type_name("N");
+  devices->add_option("--device", to.device, "Those of another machine")->type_name("DEVICE");
+  add_plain_command(app, to, "agent",
+                    "Upload a device's agent, and print the command that starts it")
+      ->add_option("--device", to.device, "ssh://HOST, adb://SERIAL or exec:COMMAND")
+      ->type_name("DEVICE");
   add_plain_command(app, to, "operators", "List the ONNX operators that can be compiled");
 }
 

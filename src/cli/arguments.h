@@ -23,6 +23,10 @@ struct Arguments {
   bool json = false;
   bool strict = false;
   bool no_winograd = false;
+  bool reproducible = false;
+  std::string triple;
+  std::string cpu;
+  std::string reconnect;
   std::string dump_ir;
   std::string reproducers;
   std::string shrink;

@@ -20,14 +20,17 @@ Measurement measure(Session& session, const NamedTensors& inputs, double seconds
   for (int warm_up = 0; warm_up < 3; ++warm_up) session.run(inputs);
   Measurement measurement;
   // Waiting for each step would add to an accelerator's latency, so those are timed apart.
-  const bool is_offloaded = !principal_of(session.artifacts()).accelerator.empty();
+  // On another device only the steps count, since the rest is the connection's.
+  const bool is_local = session.options().address().is_local();
+  const bool is_offloaded = is_local && !principal_of(session.artifacts()).accelerator.empty();
   const Stopwatch total;
   for (size_t runs = 0; runs < least_runs || (total.seconds() < seconds && runs < most_runs);
        ++runs) {
     std::vector<Session::Timing>& parts = measurement.runs.emplace_back();
     const Stopwatch one;
     session.run(inputs, is_offloaded ? nullptr : &parts);
-    measurement.latencies.push_back(one.seconds());
+    double& latency = measurement.latencies.emplace_back(is_local ? one.seconds() : 0);
+    for (const Session::Timing& part : parts) latency += is_local ? 0 : total_seconds(part.steps);
     if (is_offloaded) session.run(inputs, &parts);
   }
   return measurement;
@@ -87,7 +90,8 @@ Report bench_command(const Arguments& arguments) {
   CompileOptions device = compile_options(arguments);
   device.threads = session->threads();
   device.target = accelerator.empty() ? "cpu" : "opencl";
-  device.device = accelerator;
+  device.device =
+      to_string(device.address().with(accelerator.empty() ? default_device : accelerator));
   const double peak = measure_peak(device) / 1e9;
 
   Report report;

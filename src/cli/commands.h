@@ -26,6 +26,7 @@ Report check_command(const Arguments& arguments);
 Report diagnose_command(const Arguments& arguments);
 Report reduce_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
+Report agent_command(const Arguments& arguments);
 Report devices_command(const Arguments& arguments);
 Report operators_command(const Arguments& arguments);
 

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "cli/interruption.h"
 #include "codegen/codegen.h"
 #include "codegen/opencl.h"
-
+#include "compile/shipping.h"
+#include "compile/venue.h"
 #include "graph/text.h"
-
 #include "loop/serialize.h"
 #include "records/store.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune::cli {
 namespace {
@@ -53,8 +55,10 @@ void add_dumps(CompileOptions& options, const fs::path& folder) {
                  as_bytes(print_graph(graph, Weights::elided)));
   };
   options.after_lowering =
-      [folder, isa = host_machine(1).isa, is_opencl = options.target == "opencl"](
-          const Kernel& kernel, const Schedule& schedule, const loop::Function& function) {
+      [folder,
+       platform = options.platform ? *options.platform : Venue(options).processor().platform(),
+       is_opencl = options.target == "opencl"](const Kernel& kernel, const Schedule& schedule,
+                                               const loop::Function& function) {
         const std::string name =
             Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
         replace_file(folder / fmt::format("kernel-{}.txt", name),
@@ -62,7 +66,8 @@ void add_dumps(CompileOptions& options, const fs::path& folder) {
                                                print_graph(kernel.graph), loop::print(function),
                                                is_opencl ? codegen::print_opencl(function)
                                                          : codegen::print_assembly(
-                                                               loop::serialize(function), isa)},
+                                                               loop::serialize(function),
+                                                               platform.isa, platform.system)},
                                    "\n")));
       };
 }
@@ -73,7 +78,16 @@ CompileOptions compile_options(const Arguments& arguments) {
   CompileOptions options{.threads = arguments.threads,
                          .strict = arguments.strict,
                          .winograd = !arguments.no_winograd,
-                         .device = arguments.device};
+                         .reproducible = arguments.reproducible,
+                         .device = arguments.device,
+                         .checkpoint = stop_if_interrupted,
+                         .platform = platform_from(arguments.triple, arguments.cpu)};
+  if (const std::string python = environment_variable("VERITUNE_PYTHON"); !python.empty()) {
+    options.python = python;
+  }
+  if (!arguments.reconnect.empty()) {
+    options.reconnect_seconds = parse_seconds(arguments.reconnect, Zero::allowed);
+  }
   if (!arguments.target.empty()) options.target = arguments.target;
   if (!arguments.reproducers.empty()) options.reproducers = arguments.reproducers;
   if (!arguments.time_limit.empty()) options.time_limit = parse_seconds(arguments.time_limit);
@@ -115,8 +129,8 @@ void write_report(const Arguments& arguments,
   report.text += fmt::format("wrote {}\n", arguments.report);
 }
 
-void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,
-                      Report& report) {
+void finish_compiling(const Arguments& arguments, const CompileOptions& options,
+                      const std::vector<Compiled>& parts, Report& report) {
   size_t kernels = 0;
   size_t variants = 0;
   std::vector<ModelVerdict> verdicts;
@@ -135,7 +149,15 @@ void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& p
                   accelerator.empty() ? "" : " for " + accelerator, to_text(worst_of(verdicts)));
   add_provenance(parts, report);
   if (arguments.output.empty()) return;
-  save_artifacts(arguments.output, artifacts_of(parts));
+  save_artifacts(arguments.output, shipped(artifacts_of(parts), options));
+  if (const std::optional<Platform>& platform = options.platform) {
+    report.json["triple"] = triple_of(*platform);
+    report.json["isa"] = traits_of(platform->isa).name;
+    report.text += fmt::format(
+        "that was this machine's code for the same schedules; the {} code for {} tests itself when "
+        "it is first loaded\n",
+        traits_of(platform->isa).name, triple_of(*platform));
+  }
   report.json["output"] = arguments.output;
   report.text += fmt::format("wrote {}\n", arguments.output);
 }

@@ -30,8 +30,8 @@ void write_report(const Arguments& arguments,
                   const std::function<std::string(const std::string&)>& make_page, Report& report);
 
 /// Writes the artifact if --output was given, and adds what was compiled to the report.
-void finish_compiling(const Arguments& arguments, const std::vector<Compiled>& parts,
-                      Report& report);
+void finish_compiling(const Arguments& arguments, const CompileOptions& options,
+                      const std::vector<Compiled>& parts, Report& report);
 
 void add_reproducers(const std::vector<std::filesystem::path>& folders, Report& report);
 

@@ -6,8 +6,9 @@ namespace veritune::cli {
 Report compile_command(const Arguments& arguments) {
   require_output(arguments, ".vtm");
   Report report;
-  finish_compiling(
-      arguments, read_subject(arguments).compiled(compile_options(arguments))->compiled(), report);
+  const ModelSubject subject = read_subject(arguments);
+  const CompileOptions options = compile_options(arguments);
+  finish_compiling(arguments, options, subject.compiled(options)->compiled(), report);
   return report;
 }
 

@@ -7,7 +7,7 @@ Report devices_command(const Arguments& arguments) {
   Report report;
   std::vector<std::vector<std::string>> rows{
       {"target", "device", "family", ">units", ">GFLOPS", "driver"}};
-  for (const DeviceSurvey& survey : survey_devices(arguments.threads)) {
+  for (const DeviceSurvey& survey : survey_devices(compile_options(arguments))) {
     const Machine& machine = survey.machine;
     Json entry{{"target", survey.target},
                {"name", survey.name()},
@@ -29,7 +29,9 @@ Report devices_command(const Arguments& arguments) {
       row[3] = std::to_string(device->units);
       row[5] = device->platform + " " + device->driver.substr(0, device->driver.find(';'));
     } else {
-      entry.update({{"isa", traits_of(machine.isa).name}, {"units", machine.threads}});
+      entry.update({{"isa", traits_of(machine.isa).name},
+                    {"triple", triple_of(machine.platform())},
+                    {"units", machine.threads}});
     }
     report.json["devices"].push_back(entry);
   }

@@ -101,19 +101,27 @@ Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
   const int64_t weights = weight_bytes(artifacts);
   int64_t arena = 0;
   for (const auto& artifact : artifacts) arena = std::max(arena, 4 * artifact->model().arena);
+  const Platform platform = format::platform_of(model);
+  const bool is_reproducible =
+      std::ranges::any_of(model.kernels, [](const auto& it) { return it->is_reproducible; });
   Report report{{{"kind", "artifact"},
                  {"format", version},
-
                  {"compiler", model.compiler},
                  {"target", format::target_of(model)},
                  {"isa", model.isa},
+                 {"triple", triple_of(platform)},
+                 {"reproducible", is_reproducible},
                  {"device", device_of(model)},
                  {"threads", model.threads},
                  {"weight_bytes", weights},
                  {"arena_bytes", arena},
                  {"fallbacks", fallbacks_of(artifacts)}}};
-  report.text = fmt::format("compiled by veritune {} for {}, and checked on {} with {} threads\n",
-                            model.compiler, model.isa, model.device, model.threads);
+  report.text = fmt::format("compiled by veritune {} for {} on {}{}, and {} with {} threads\n",
+                            model.compiler, model.isa, name_of(platform.system),
+                            is_reproducible ? ", reproducibly" : "",
+                            model.device == triple_of(platform) ? "not yet run there; scheduled"
+                                                                : "checked on " + model.device,
+                            model.threads);
   if (!model.accelerator.empty()) {
     report.json["driver"] = model.driver;
     report.text =

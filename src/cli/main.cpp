@@ -20,10 +20,10 @@ Report failure(Exit status, const std::string& message) {
 
 Report execute(int count, const char* const* words) {
   const std::map<std::string, Report (*)(const Arguments&)> commands{
-      {"tune", tune_command},          {"compile", compile_command}, {"run", run_command},
-      {"bench", bench_command},        {"check", check_command},     {"inspect", inspect_command},
-      {"diagnose", diagnose_command},  {"reduce", reduce_command},   {"devices", devices_command},
-      {"operators", operators_command}};
+      {"tune", tune_command},           {"compile", compile_command}, {"run", run_command},
+      {"bench", bench_command},         {"check", check_command},     {"inspect", inspect_command},
+      {"diagnose", diagnose_command},   {"reduce", reduce_command},   {"devices", devices_command},
+      {"operators", operators_command}, {"agent", agent_command}};
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
     if (!arguments) return {nullptr};

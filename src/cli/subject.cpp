@@ -78,6 +78,11 @@ ModelSubject read_subject(const Arguments& arguments) {
 
 Artifacts read_artifacts(const Arguments& arguments) {
   Artifacts artifacts = load_artifacts(arguments.file);
+  for (const auto& kernel : principal_of(artifacts).kernels) {
+    if (arguments.reproducible && !kernel->is_reproducible) {
+      throw InputError("{} was compiled without --reproducible", quote(arguments.file));
+    }
+  }
   const Signature first = format::to_signature(artifacts[0]->model().inputs);
   for (const auto& artifact : artifacts) require_target(arguments, artifact->model());
   const std::vector<InputShapes> wanted = parse_shapes(arguments.shapes);

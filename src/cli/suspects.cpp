@@ -22,7 +22,6 @@ std::pair<std::string, diagnose::Runner> open_runner(const Arguments& arguments,
   diagnose::RunnerOptions options{.compile = compile_options(arguments),
                                   .checkpoint = stop_if_interrupted};
   if (!arguments.runner_limit.empty()) options.time_limit = parse_seconds(arguments.runner_limit);
-  if (const char* python = std::getenv("VERITUNE_PYTHON")) options.python = python;
   const size_t end = text.find_first_of("= \t'\"/\\");
   const bool has_label = end != std::string::npos && end > 0 && text[end] == '=';
   const std::string runner = has_label ? text.substr(end + 1) : text;

@@ -101,7 +101,7 @@ Report tune_command(const Arguments& arguments) {
     const bool is_whole = graphs.size() == 1 && !subject.model.import(subject.variants[0]).question;
     Compiled whole = *compiled;
     whole.artifact = labelled(*whole.artifact, {subject.model.inputs(), subject.model.outputs()});
-    finish_compiling(arguments,
+    finish_compiling(arguments, options,
                      is_whole ? std::vector{whole} : subject.compiled(options)->compiled(), report);
   } else {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";

@@ -12,6 +12,7 @@ struct BackEnd {
   std::string_view release;
   decltype(codegen::build_library)* build_library;
   decltype(codegen::print_assembly)* print_assembly;
+  std::optional<Isa> (*look_up_cpu)(Isa baseline, const std::string& cpu);
 };
 
 }  // namespace veritune::codegen

@@ -29,12 +29,24 @@ const BackEnd& back_end() {
 
 }  // namespace
 
-std::string build_library(const loop::Function& function, Isa isa) {
-  return back_end().build_library(function, isa);
+std::string build_library(const loop::Function& function, Isa isa, System system) {
+  return back_end().build_library(function, isa, system);
 }
 
-std::string print_assembly(const loop::Function& function, Isa isa) {
-  return back_end().print_assembly(function, isa);
+std::string print_assembly(const loop::Function& function, Isa isa, System system) {
+  return back_end().print_assembly(function, isa, system);
+}
+
+Isa isa_of_cpu(Isa baseline, const std::string& cpu) {
+  std::optional<Isa> isa = isa_named(cpu);
+  if (!isa) isa = back_end().look_up_cpu(baseline, cpu);
+  if (!isa || !includes(*isa, baseline)) {
+    throw InputError("there is no {} processor {}; try {}", traits_of(baseline).architecture,
+                     quote(cpu),
+                     baseline == Isa::neon ? "generic, cortex-a76 or apple-m1"
+                                           : "x86-64-v3, znver3 or icelake-server");
+  }
+  return *isa;
 }
 
 }  // namespace veritune::codegen

@@ -9,10 +9,16 @@
 
 namespace veritune::codegen {
 
-/// An ELF shared library that needs no other, and exports the function of runtime/kernel_abi.h.
-std::string build_library(const loop::Function& function, Isa isa);
+/// A shared library that calls into no other, and exports the function of runtime/kernel_abi.h.
+std::string build_library(const loop::Function& function, Isa isa,
+                          System system = System::gnu_linux);
 
 /// The same code, as assembly.
-std::string print_assembly(const loop::Function& function, Isa isa);
+std::string print_assembly(const loop::Function& function, Isa isa,
+                           System system = System::gnu_linux);
+
+/// The best instruction set that a processor has, by LLVM's name for it or by the set's own. It has
+/// the architecture of `baseline`. Throws InputError if there is no such processor.
+Isa isa_of_cpu(Isa baseline, const std::string& cpu);
 
 }  // namespace veritune::codegen

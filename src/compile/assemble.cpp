@@ -26,6 +26,7 @@ std::shared_ptr<format::KernelT> entry_of(const Kernel& kernel, const CheckedKer
   entry->graph = print_graph(kernel.graph);
   entry->weights = kernel.weights;
   entry->enclosing = kernel.enclosing;
+  entry->is_reproducible = kernel.is_reproducible;
   if (machine.accelerator) {
     const Affine position =
         flatten(identity_access(kernel.shape().size()), dense_strides(kernel.enclosing));
@@ -196,13 +197,14 @@ class Assembler {
 }  // namespace
 
 Kernel kernel_of(const format::KernelT& stored) {
-  return {parse_graph(stored.graph), stored.weights, stored.enclosing};
+  return {parse_graph(stored.graph), stored.weights, stored.enclosing, stored.is_reproducible};
 }
 
 format::ModelT empty_model(const Graph& graph, const Machine& machine) {
   format::ModelT model;
   model.compiler = version;
   model.isa = traits_of(machine.isa).name;
+  model.system = name_of(machine.system);
   model.device = machine.name;
   model.threads = machine.threads;
   if (machine.accelerator) {

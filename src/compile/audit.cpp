@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "compile/assemble.h"
+#include "compile/devices.h"
 #include "compile/miscompiles.h"
-#include "compile/relocation.h"
+#include "runtime/self_test.h"
 #include "support/parallel.h"
 
 namespace veritune {
@@ -15,17 +16,8 @@ std::vector<KernelAudit> audit_kernels(Workbench& bench, const format::ModelT& m
   std::vector<KernelAudit> audits(model.kernels.size());
   parallel_for(audits.size(), [&](size_t i) {
     const format::KernelT& stored = *model.kernels[i];
-    const Kernel kernel = kernel_of(stored);
     Workbench& own = format::has_fallen_back(model, stored) ? bench.host() : bench;
-    const std::optional<Schedule> schedule =
-        format::is_offloaded(*stored.code) ? parse_schedule(stored.schedule) : std::nullopt;
-    audits[i] = {stored.description, stored.schedule,
-                 Verdict::rejected(rejection::over_limit,
-                                   "its tensors, groups or local memory do not suit this device")};
-    if (schedule && !Space(kernel, own.machine()).admits(*schedule)) return;
-    audits[i].verdict = own.check(kernel, stored.code);
-    own.release_probes(kernel);
-    if (schedule && !audits[i].verdict.passed()) own.reject({kernel, *schedule, audits[i].verdict});
+    audits[i] = {stored.description, stored.schedule, audit_kernel(stored, own)};
   });
   return audits;
 }
@@ -38,15 +30,49 @@ bool stops_the_model(const KernelAudit& kernel) {
 
 }  // namespace
 
+bool suits(const format::KernelT& stored, const Machine& machine) {
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  return !format::is_offloaded(*stored.code) || !schedule ||
+         Space(kernel_of(stored), machine).admits(*schedule);
+}
+
+Verdict audit_kernel(const format::KernelT& stored, Workbench& bench) {
+  if (!suits(stored, bench.machine())) {
+    return Verdict::rejected(rejection::over_limit,
+                             "its tensors, groups or local memory do not suit this device");
+  }
+  const Kernel kernel = kernel_of(stored);
+  Verdict verdict = bench.check(kernel, stored.code);
+  bench.release_probes(kernel);
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  if (schedule && !verdict.passed() && format::is_offloaded(*stored.code)) {
+    bench.reject({kernel, *schedule, verdict});
+  }
+  return verdict;
+}
+
+CompileOptions options_for(const format::ModelT& model, CompileOptions options,
+                           const std::function<std::vector<Accelerator>()>& list_devices) {
+  if (model.is_stand_in) options = options.for_processor();
+  options.target = format::target_of(model);
+  options.reproducible = false;
+  options.platform.reset();
+  require_valid(options);
+  if (model.accelerator.empty()) return options;
+  const Address address = options.address();
+  options.device = to_string(address.with(
+      accelerator_for(model, list_devices(), address.accelerator, options.strict).name));
+  return options;
+}
+
 bool Audit::has_finding() const {
   return model.status == ModelVerdict::Status::failed || !artifact->model().fallbacks.empty() ||
          !std::ranges::all_of(kernels, &Verdict::passed, &KernelAudit::verdict);
 }
 
 Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
-  if (format::uses_processor(artifact->model())) require_host_support(artifact->model().isa);
-  const std::optional<Accelerator>& device = bench.machine().accelerator;
-  Audit result{device ? labelled_for(artifact, *device) : artifact, {}, {}};
+  format::require_support(artifact->model(), bench.device().platform());
+  Audit result{labelled_for(artifact, bench.device()), {}, {}};
   const format::ModelT& model = result.artifact->model();
   result.kernels = audit_kernels(bench, model);
   MiscompileReporter reporter(bench);
@@ -66,7 +92,7 @@ Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
 Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options) {
   const format::ModelT& model = artifact->model();
   options.recheck = true;
-  Workbench bench(options_for(model, options, [] { return Agent(1).list_accelerators(); }));
+  Workbench bench(options_for(model, options, [&] { return list_accelerators(options); }));
   return audit(artifact, bench);
 }
 

@@ -28,6 +28,16 @@ struct Audit {
   bool has_finding() const;
 };
 
+/// Whether a stored kernel keeps to a machine's limits.
+bool suits(const format::KernelT& stored, const Machine& machine);
+
+/// On all of its probes. A failure on an accelerator becomes one of the workbench's rejections.
+Verdict audit_kernel(const format::KernelT& stored, Workbench& bench);
+
+/// With the artifact's target, and the accelerator that `accelerator_for` picks.
+CompileOptions options_for(const format::ModelT& model, CompileOptions options,
+                           const std::function<std::vector<Accelerator>()>& list_devices);
+
 /// The very code that an artifact holds, and the answer that it carries. The device is as
 /// `options_for` has it.
 Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options);

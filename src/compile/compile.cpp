@@ -21,8 +21,10 @@ enum class Attempt : uint8_t {
   on_host
 };
 
-std::vector<Attempt> attempts_for(const Machine& machine) {
-  if (!machine.accelerator) {
+std::vector<Attempt> attempts_for(const Workbench& bench) {
+  // Without its rewrites, a model rounds differently.
+  if (bench.options().reproducible) return {Attempt::as_recorded};
+  if (!bench.machine().accelerator) {
     return {Attempt::as_recorded, Attempt::without_winograd, Attempt::without_rewrites};
   }
   // A driver can change without saying so, and leave its old verdicts standing.
@@ -84,7 +86,7 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
   Background reference([&] { answer = bench.answer(model); });
   Fallbacks fallbacks;
   bool had_winograd = false;
-  for (const Attempt attempt : attempts_for(bench.machine())) {
+  for (const Attempt attempt : attempts_for(bench)) {
     if (attempt == Attempt::without_winograd && !had_winograd) continue;
     Workbench& own = attempt == Attempt::on_host ? bench.host() : bench;
     if (attempt == Attempt::checked_afresh) bench.distrust_verdicts();
@@ -108,7 +110,7 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
 
     const Graph spliced = splice_rewrites(graph, selection.calls);
     reference.wait();
-    const auto artifact = assemble(spliced, selection, own.machine(), answer, bench.weights());
+    const auto artifact = assemble(spliced, selection, own.device(), answer, bench.weights());
     const ModelVerdict verdict = own.check_model(
         artifact, generated_inputs(input_signature(model), answer->ranges), *answer);
     if (verdict.status != ModelVerdict::Status::failed) {
@@ -120,7 +122,8 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     }
     fallbacks.push_back(format::make<format::FallbackT>("the whole model", verdict.detail));
   }
-  throw CheckError("the compiled model is wrong, even without graph rewrites: {}",
+  throw CheckError("the compiled model is wrong{}: {}",
+                   bench.options().reproducible ? "" : ", even without graph rewrites",
                    fallbacks.back()->reason);
 }
 
@@ -132,15 +135,6 @@ Compiled compile(const Graph& model, Workbench& bench) {
 Compiled compile(const Graph& model, const CompileOptions& options) {
   Workbench bench(options);
   return compile(model, bench);
-}
-
-void report_fallbacks(const Artifact& artifact, bool strict) {
-  for (const auto& fallback : artifact.model().fallbacks) {
-    const std::string failure =
-        fmt::format("{} failed its check ({})", fallback->kernel, fallback->reason);
-    if (strict) throw CheckError("{}, and strict mode allows no fallback", failure);
-    warn(fmt::format("{}; using {} instead", failure, fallback->replacement));
-  }
 }
 
 }  // namespace veritune

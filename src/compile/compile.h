@@ -4,7 +4,7 @@
 
 #include "check/model_check.h"
 #include "compile/options.h"
-#include "runtime/artifact.h"
+#include "runtime/relocation.h"
 
 namespace veritune {
 
@@ -28,8 +28,5 @@ enum class Rewrites : uint8_t { all, none };
 /// The graph that kernels are cut from.
 Graph optimize(const Graph& model, const CompileOptions& options,
                Rewrites rewrites = Rewrites::all);
-
-/// Warns of each fallback that an artifact holds, or with `strict` throws CheckError.
-void report_fallbacks(const Artifact& artifact, bool strict);
 
 }  // namespace veritune

@@ -1,34 +1,20 @@
 #include "compile/devices.h"
 
-#include "compile/options.h"
 #include "compile/peak.h"
+#include "compile/stations.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace veritune {
 namespace {
 
-double measure_peak(Agent& agent) {
-  Checker checker(agent, nullptr, CompileOptions().time_limit);
-  return PeakMeter(agent.machine()).measure(checker);
+double measure_peak(Station& station) {
+  return PeakMeter(station.agent.machine()).measure(station.checker);
 }
 
-void use_device(Agent& agent, const CompileOptions& options) {
-  if (options.target == "cpu") return;
-  agent.use(pick_accelerator(agent.list_accelerators(), options.device));
-}
-
-}  // namespace
-
-double measure_peak(const CompileOptions& options) {
-  Agent agent(options.threads);
-  use_device(agent, options);
-  return measure_peak(agent);
-}
-
-std::vector<DeviceSurvey> survey_devices(int threads) {
-  Agent agent(threads);
-  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(agent), true}};
+std::vector<DeviceSurvey> survey(Station& station) {
+  Agent& agent = station.agent;
+  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(station), true}};
   const std::vector<Accelerator> devices = agent.list_accelerators();
   for (const Accelerator& device : devices) {
     DeviceSurvey& survey = surveys.emplace_back(
@@ -37,7 +23,7 @@ std::vector<DeviceSurvey> survey_devices(int threads) {
     survey.machine.accelerator = device;
     try {
       agent.use(device);
-      survey.peak = measure_peak(agent);
+      survey.peak = measure_peak(station);
     } catch (const DeviceError& error) {
       warn(fmt::format("cannot measure {}: {}", quote(device.name), error.what()));
     }
@@ -45,14 +31,29 @@ std::vector<DeviceSurvey> survey_devices(int threads) {
   return surveys;
 }
 
+}  // namespace
+
+std::vector<DeviceSurvey> survey_devices(const CompileOptions& options) {
+  return Stations(options.for_processor()).use([](Station& it) { return survey(it); });
+}
+
+std::vector<Accelerator> list_accelerators(const CompileOptions& options) {
+  return Stations(options.for_processor()).use([](Station& it) {
+    return it.agent.list_accelerators();
+  });
+}
+
+double measure_peak(const CompileOptions& options) {
+  return Stations(options).use([](Station& it) { return measure_peak(it); });
+}
+
 Roofs measure_roofs(const CompileOptions& options) {
-  Agent agent(options.threads);
-  use_device(agent, options);
-  const Machine& machine = agent.machine();
-  Checker checker(agent, nullptr, options.time_limit);
-  return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(agent),
-          measure_bandwidth(checker, machine, Roofs::cache_bytes),
-          measure_bandwidth(checker, machine, Roofs::memory_bytes)};
+  return Stations(options).use([](Station& station) -> Roofs {
+    const Machine& machine = station.agent.machine();
+    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(station),
+            measure_bandwidth(station.checker, machine, Roofs::cache_bytes),
+            measure_bandwidth(station.checker, machine, Roofs::memory_bytes)};
+  });
 }
 
 }  // namespace veritune

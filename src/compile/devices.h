@@ -19,8 +19,11 @@ struct DeviceSurvey {
   }
 };
 
-/// The processor, and then every OpenCL device.
-std::vector<DeviceSurvey> survey_devices(int threads = 0);
+/// The processor of the machine that the options name, and then each of its OpenCL devices.
+std::vector<DeviceSurvey> survey_devices(const CompileOptions& options = {});
+
+/// As an agent there sees them.
+std::vector<Accelerator> list_accelerators(const CompileOptions& options);
 
 /// Of the device that the options name, as in DeviceSurvey.
 double measure_peak(const CompileOptions& options);

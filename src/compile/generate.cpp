@@ -28,7 +28,7 @@ Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machi
     code->items = lowered.function.item_count;
   } else {
     const loop::Function serial = loop::serialize(lowered.function);
-    code->library = codegen::build_library(serial, machine.isa);
+    code->library = codegen::build_library(serial, machine.isa, machine.system);
     code->scratch = serial.scratch_size;
   }
   for (const ValueId input : kernel.graph.inputs()) {

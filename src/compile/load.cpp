@@ -1,69 +1,103 @@
 #include "compile/load.h"
 
+#include "check/stored_probes.h"
 #include "compile/assemble.h"
 #include "compile/audit.h"
+#include "compile/miscompiles.h"
 #include "compile/record_keys.h"
-#include "compile/relocation.h"
-#include "runtime/opencl/devices.h"
-#include "support/text.h"
+#include "runtime/self_test.h"
+#include "support/this_process.h"
 
 namespace veritune {
 namespace {
 
-[[noreturn]] void refuse(const Accelerator& device, const std::string& what,
-                         const std::string& why) {
-  throw CheckError(
-      "the artifact is wrong on {} with the driver {}: {} fails ({}); compile the model again here",
-      quote(device.name), quote(device.driver), what, why);
-}
-
-void require_no_stored_failure(const format::ModelT& model, const Accelerator& device,
+void require_no_stored_failure(const format::ModelT& model, const Machine& machine,
                                const CompileOptions& options) {
-  Records records(options.db, scope_of({.accelerator = device}));
+  Records records(options.db, scope_of(machine));
   for (const auto& kernel : model.kernels) {
     const std::optional<VerdictRecord> stored =
         records.verdict(verdict_key(kernel_of(*kernel), *kernel->code));
     if (stored && stored->outcome != Verdict::passing) {
-      refuse(device, kernel->description,
-             fmt::format("{}, by a stored verdict that `veritune check` repeats", stored->outcome));
+      refuse_artifact(
+          machine, kernel->description,
+          fmt::format("{}, by a stored verdict that `veritune check` repeats", stored->outcome));
     }
   }
 }
 
-std::shared_ptr<const Artifact> checked_again(const std::shared_ptr<const Artifact>& artifact,
-                                              const Accelerator& device,
-                                              const CompileOptions& options) {
-  Workbench bench(options);
-  const Audit result = audit(artifact, bench);
-  for (const auto& [description, schedule, verdict] : result.kernels) {
-    if (!verdict.passed()) refuse(device, description, verdict.outcome + ": " + verdict.detail);
+/// Runs a self-test's code in an agent, so that it survives a crash or a hang.
+class AgentExaminer {
+ public:
+  explicit AgentExaminer(CompileOptions options) : options_(std::move(options)) {}
+
+  Complaint kernel(const format::KernelT& stored) {
+    const bool is_offloaded = format::is_offloaded(*stored.code);
+    Workbench& own = is_offloaded || options_.target == "cpu" ? bench() : bench().host();
+    Verdict verdict;
+    if (stored.probes && suits(stored, own.machine())) {
+      const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
+      verdict = own.examine({probes, stored.code});
+      own.release_probes(*probes);
+      if (is_offloaded && verdict.is_miscompile()) audit_kernel(stored, own);  // for a reproducer
+    } else {
+      verdict = audit_kernel(stored, own);
+    }
+    if (verdict.passed()) return std::nullopt;
+    is_sure_ = is_sure_ && verdict.is_lasting();
+    if (reporter_) reporter_->catch_up();
+    return verdict.outcome + ": " + verdict.detail;
   }
-  if (result.model.status == ModelVerdict::Status::failed) {
-    refuse(device, "the whole model", result.model.detail);
+
+  Complaint model(const std::shared_ptr<const Artifact>& artifact) {
+    const format::ModelT& stored = artifact->model();
+    const ModelVerdict verdict = bench().check_model(
+        artifact, generated_inputs(format::to_signature(stored.inputs), stored.answer->ranges),
+        *stored.answer);
+    return verdict.status == ModelVerdict::Status::failed ? Complaint(verdict.detail)
+                                                          : std::nullopt;
   }
-  return result.artifact;
-}
+
+  bool is_sure() const { return is_sure_; }
+
+ private:
+  Workbench& bench() {
+    if (!bench_) {
+      bench_ = std::make_unique<Workbench>(options_);
+      reporter_.emplace(*bench_);
+    }
+    return *bench_;
+  }
+
+  CompileOptions options_;
+  bool is_sure_ = true;
+  std::unique_ptr<Workbench> bench_;
+  std::optional<MiscompileReporter> reporter_;
+};
 
 }  // namespace
 
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options,
-                                    const std::shared_ptr<Workspace>& workspace) {
-  report_fallbacks(*artifact, options.strict);
-  if (artifact->model().outputs.empty()) return std::make_shared<Module>(artifact, workspace);
-  const CompileOptions own = options_for(artifact->model(), options, opencl::describe_devices);
-  if (artifact->model().accelerator.empty()) return std::make_shared<Module>(artifact, workspace);
-
-  const Accelerator device = pick_accelerator(opencl::describe_devices(), own.device);
-  if (was_checked_on(artifact->model(), device)) {
-    require_no_stored_failure(artifact->model(), device, own);
-  } else {
-    artifact = checked_again(artifact, device, own);
+                                    const CompileOptions& options, Venue& venue) {
+  if (artifact->model().outputs.empty()) return venue.open(artifact);
+  const CompileOptions own =
+      options_for(artifact->model(), options, [&] { return venue.accelerators(); });
+  Machine machine = venue.processor();
+  if (own.target != "cpu") {
+    machine.accelerator = pick_accelerator(venue.accelerators(), own.address().accelerator);
+    if (was_checked_on(artifact->model(), machine)) {
+      require_no_stored_failure(artifact->model(), machine, own);
+    }
   }
-  auto module = std::make_shared<Module>(artifact, workspace);
-  const ModelVerdict verdict = check_module(*module);
-  if (verdict.status == ModelVerdict::Status::failed) {
-    refuse(device, "the whole model", verdict.detail);
+  AgentExaminer agent(own);
+  artifact = self_tested(artifact, machine,
+                         {std::bind_front(&AgentExaminer::kernel, &agent),
+                          std::bind_front(&AgentExaminer::model, &agent),
+                          std::bind_front(&AgentExaminer::is_sure, &agent)},
+                         cache_folder());
+  report_fallbacks(*artifact, options.strict);
+  std::shared_ptr<Module> module = venue.open(artifact);
+  if (const Complaint complaint = machine.accelerator ? complaint_about(*module) : std::nullopt) {
+    refuse_artifact(machine, "the whole model", *complaint);
   }
   return module;
 }

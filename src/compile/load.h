@@ -3,17 +3,17 @@
 #include <memory>
 
 #include "compile/options.h"
-#include "runtime/module.h"
+#include "compile/venue.h"
 
 namespace veritune {
 
-/// Makes a stored artifact ready to run here, and reports its fallbacks.
+/// Makes a stored artifact ready to run at the venue, and reports its fallbacks. Where it is new,
+/// it tests itself in an agent.
 ///
-/// One for an accelerator holds only source, which the driver compiles anew. So on another device
-/// or driver its kernels are checked again, and on any it must first give its stored answer. Throws
-/// CheckError if it fails, or if the records say that it has.
+/// One for an accelerator holds only source, which the driver compiles anew, so on any device it
+/// must first give its stored answer. Throws CheckError if it fails, or if the records say that it
+/// has.
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options,
-                                    const std::shared_ptr<Workspace>& workspace);
+                                    const CompileOptions& options, Venue& venue);
 
 }  // namespace veritune

@@ -1,5 +1,6 @@
 #include "compile/options.h"
 
+#include "codegen/codegen.h"
 #include "support/machine.h"
 #include "support/text.h"
 
@@ -16,12 +17,31 @@ void require_known_target(const std::string& target) {
 
 void require_valid(const CompileOptions& options) {
   require_known_target(options.target);
-  if (options.target == "cpu" && options.device != default_device &&
+  const std::string accelerator = options.address().accelerator;
+  if (options.target == "cpu" && accelerator != default_device &&
       options.device != host_machine(1).name) {
     throw InputError(
         "the cpu target has no device {}; for an OpenCL device, ask for the opencl target too",
-        quote(options.device));
+        quote(accelerator));
   }
+  if (options.reproducible && options.target != "cpu") {
+    throw UnsupportedError(
+        "only the cpu target is reproducible, since a driver may round as it likes");
+  }
+}
+
+CompileOptions CompileOptions::for_processor() const {
+  CompileOptions options = *this;
+  options.target = "cpu";
+  options.device = to_string(address().with());
+  return options;
+}
+
+std::optional<Platform> platform_from(const std::string& triple, const std::string& cpu) {
+  if (triple.empty() && cpu.empty()) return std::nullopt;
+  Platform platform = parse_triple(triple.empty() ? triple_of(host_platform()) : triple);
+  if (!cpu.empty()) platform.isa = codegen::isa_of_cpu(platform.isa, cpu);
+  return platform;
 }
 
 }  // namespace veritune

@@ -6,10 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "device/address.h"
 #include "graph/kernel.h"
 #include "loop/loop.h"
 #include "schedule/schedule.h"
-#include "support/accelerator.h"
+#include "support/platform.h"
 
 namespace veritune {
 
@@ -21,10 +22,21 @@ struct CompileOptions {
   bool recheck = false;                     ///< stored verdicts and answers are not trusted
   /// Convolutions on the CPU may be Winograd's, which spreads a NaN or an infinity over its tile.
   bool winograd = true;
+  /// The outputs have the same bits with any threads, schedules and instruction set.
+  bool reproducible = false;
 
   /// The seconds that building or launching a small kernel may take; larger kernels get more.
   double time_limit = 5;
-  std::string device = std::string(default_device);  ///< as `pick_accelerator` takes it
+  std::string device = std::string(default_device);  ///< as `parse_address` takes it
+  /// For how long another device is tried again after it was lost.
+  double reconnect_seconds = 120;
+  /// Called often, from any thread, while a device is waited for. It throws to stop the work.
+  std::function<void()> checkpoint = [] {};
+  /// The interpreter that has this package, for Ray and for other runtimes.
+  std::string python = "python3";
+  /// What saved code is for, if not for the device. That then checks the same schedules in its own
+  /// instructions.
+  std::optional<Platform> platform;
   /// Where each miscompile on an accelerator gets a folder; by default, beside the record store.
   std::optional<std::filesystem::path> reproducers;
   /// For shrinking all of those, a half at most for each. Tuning gives it a tenth of its budget at
@@ -42,7 +54,14 @@ struct CompileOptions {
   /// The second is called from several threads.
   std::function<void(std::string_view pass, Graph&)> after_pass;
   std::function<void(const Kernel&, const Schedule&, loop::Function&)> after_lowering;
+
+  Address address() const { return parse_address(device); }
+  /// The same, for the device's processor.
+  CompileOptions for_processor() const;
 };
+
+/// From a triple and a processor's name, either of which may be empty.
+std::optional<Platform> platform_from(const std::string& triple, const std::string& cpu);
 
 void require_known_target(const std::string& target);
 void require_valid(const CompileOptions& options);

@@ -78,8 +78,7 @@ double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes
   builder.graph.add_output("result", sums.id);
   const Kernel kernel{builder.graph, {false}, sums.shape()};
   const Code code = generate(kernel, lower(kernel, Space(kernel, machine).best_guess()), machine);
-  const Race race =
-      checker.run({{make_counting_probe(kernel), code}}, 12, protocol::Purpose::check);
+  const Race race = checker.run({{make_counting_probe(kernel), code}}, 12, format::Purpose::check);
   return race.verdict.passed() ? real(4 * (rows + 1) * columns) / std::ranges::min(race.seconds[0])
                                : 0;
 }
@@ -90,11 +89,11 @@ Verdict PeakMeter::add_yardstick(Checker& checker, const Accelerator& device, in
   const int64_t most_elements = std::min<int64_t>(device.largest_tensor(), 1 << 24);
   for (int64_t tasks = 2 * device.units;; tasks *= 4) {
     const Candidate candidate = device_yardstick(machine_, device, variant, tasks);
-    const protocol::InstallT& buffers = candidate.probes->contents;
+    const format::ProbesT& buffers = candidate.probes->contents;
     if (std::max(buffers.run, std::ranges::max(buffers.sizes)) > most_elements) {
       return Verdict::rejected(rejection::over_limit, "no yardstick fits in its memory");
     }
-    const Race race = checker.run({candidate}, 3, protocol::Purpose::check);
+    const Race race = checker.run({candidate}, 3, format::Purpose::check);
     if (!race.verdict.passed()) return race.verdict;
     const double seconds = std::ranges::min(race.seconds[0]);
     if (seconds > long_enough || 4 * buffers.run > most_elements) {
@@ -124,7 +123,8 @@ void PeakMeter::find_yardsticks(Checker& checker) {
 
 double PeakMeter::operator()(Checker& checker) {
   const Accelerator device = machine_.accelerator.value_or(Accelerator());
-  const std::string key = fmt::format("{} {} {}", device.name, device.driver, machine_.threads);
+  const std::string key =
+      fmt::format("{} {} {} {}", place_, device.name, device.driver, machine_.threads);
   static std::mutex mutex;
   static std::map<std::string, double> known;
   if (const std::scoped_lock lock(mutex); !std::exchange(was_asked_, true) && known[key] > 0) {
@@ -139,7 +139,7 @@ double PeakMeter::measure(Checker& checker) {
   if (yardsticks_.empty()) find_yardsticks(checker);
   double peak = 0;
   std::erase_if(yardsticks_, [&](const auto& entry) {
-    const Race race = checker.run({entry.first}, entry.second, protocol::Purpose::check);
+    const Race race = checker.run({entry.first}, entry.second, format::Purpose::check);
     last_verdict_ = race.verdict;
     if (!race.verdict.passed()) return true;
     peak = std::max(peak, entry.first.probes->operations / std::ranges::min(race.seconds[0]));

@@ -9,7 +9,9 @@ namespace veritune {
 /// Measures a device's peak with yardsticks: kernels that do little but multiply and add.
 class PeakMeter {
  public:
-  explicit PeakMeter(Machine machine) : machine_(std::move(machine)) {}
+  /// Machines at the same `place` are taken to be the same.
+  explicit PeakMeter(Machine machine, std::string place = "")
+      : machine_(std::move(machine)), place_(std::move(place)) {}
 
   /// In floating-point operations per second. 0, with a warning, if the driver gets every yardstick
   /// wrong.
@@ -23,6 +25,7 @@ class PeakMeter {
   void find_yardsticks(Checker& checker);
 
   Machine machine_;
+  std::string place_;
   std::vector<std::pair<Candidate, int>> yardsticks_;  ///< each with its number of launches
   Verdict last_verdict_;
   bool was_asked_ = false;

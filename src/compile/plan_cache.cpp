@@ -17,14 +17,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t most_plans = 512;
 constexpr uintmax_t most_bytes = uintmax_t{256} << 20;
-constexpr size_t checksum_size = sizeof(uint64_t);
 
 fs::path file_for(const Graph& model, Workbench& bench) {
   const RecordScope scope = scope_of(bench.machine());
   Digest digest;
   digest.add(digest_of(model)).add(scope.device).add(scope.threads).add(scope.compiler);
   digest.add(int64_t{Artifact::format_version}).add(bench.records().revision());
-  digest.add(int64_t{bench.options().winograd ? 1 : 0});
+  digest.add(fmt::format("{} {}", bench.options().winograd, bench.options().reproducible));
   return folder_beside(bench.options().db, "plans") / (digest.hex() + ".plan");
 }
 
@@ -33,11 +32,8 @@ std::shared_ptr<format::PlanT> read_plan(const fs::path& file) {
   if (!fs::is_regular_file(file, error)) return nullptr;
   fs::last_write_time(file, fs::file_time_type::clock::now(), error);
   const Pages content = read_file(file);
-  if (content.size() < checksum_size) return nullptr;
-  const std::span<std::byte> plan = content.bytes().subspan(checksum_size);
-  const uint64_t sum = checksum(plan);
-  if (std::memcmp(content.data(), &sum, checksum_size) != 0) return nullptr;
-  return format::decode<format::PlanT>(plan);
+  const auto plan = unsealed(content.bytes());
+  return plan ? format::decode<format::PlanT>(*plan) : nullptr;
 }
 
 Graph with_preferred_rewrites(const Graph& optimized, Workbench& bench) {
@@ -94,11 +90,8 @@ void write_plan(const fs::path& file, const Artifact& artifact, const WeightPool
   format::PlanT plan;
   plan.model = std::make_shared<format::ModelT>(artifact.model());
   plan.weights = pool.list_of(artifact.weights());
-  const flatbuffers::DetachedBuffer encoded = format::encode(plan);
-  const uint64_t sum = checksum(format::bytes_of(encoded));
-  std::string content(as_text(std::as_bytes(std::span(&sum, 1))));
   create_folder(file.parent_path());
-  replace_file(file, as_bytes(content.append(as_text(format::bytes_of(encoded)))));
+  replace_file(file, as_bytes(sealed(format::bytes_of(format::encode(plan)))));
   forget_least_recent(file.parent_path());
 }
 

@@ -44,6 +44,7 @@ void name_replacement(Fallbacks& fallbacks, size_t from, const std::string& repl
 
 std::optional<CheckedKernel> select(Workbench& bench, const Kernel& kernel, Fallbacks& fallbacks) {
   std::optional<CheckedKernel> checked = first_passing(bench, kernel, fallbacks);
+  if (checked) bench.note_probes_to_store(kernel);
   bench.release_probes(kernel);
   return checked;
 }
@@ -141,9 +142,17 @@ std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kerne
 }
 
 std::vector<Region> regions_for(const Graph& optimized, const Workbench& bench) {
+  const CompileOptions& options = bench.options();
   // No model of an accelerator knows what the transforms cost there.
-  const bool offers = bench.options().winograd && !bench.machine().accelerator;
-  return cut_regions(optimized, offers ? Winograd::offered : Winograd::never);
+  const bool offers = options.winograd && !options.reproducible && !bench.machine().accelerator;
+  std::vector<Region> regions =
+      cut_regions(optimized, offers ? Winograd::offered : Winograd::never);
+  for (Region& region : regions) {
+    for (Alternative& calls : region.alternatives) {
+      for (Call& call : calls) call.kernel.is_reproducible = options.reproducible;
+    }
+  }
+  return regions;
 }
 
 std::vector<double> estimate_alternatives(Workbench& bench, const Region& region) {

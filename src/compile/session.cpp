@@ -7,6 +7,7 @@
 #include "compile/load.h"
 #include "compile/parts.h"
 #include "compile/plan_cache.h"
+#include "compile/shipping.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -42,7 +43,7 @@ bool is_open(const Declaration& input) {
 }  // namespace
 
 Session::Session(CompileOptions options)
-    : options_(std::move(options)), workspace_(std::make_shared<Workspace>(options_.threads)) {}
+    : options_(std::move(options)), venue_(std::make_unique<Venue>(options_)) {}
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
   require_valid(options_);
@@ -53,7 +54,7 @@ Session::Session(Model model, CompileOptions options) : Session(std::move(option
 Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(std::move(options)) {
   interface_ = interface_of(artifacts);
   for (const auto& artifact : artifacts) {
-    const std::shared_ptr<const Module> module = load_module(artifact, options_, workspace_);
+    const std::shared_ptr<const Module> module = load_module(artifact, options_, *venue_);
     keep({module->artifact(), {}}, module);
   }
 }
@@ -62,7 +63,7 @@ void Session::adopt(const Compiled& compiled) {
   const std::scoped_lock lock(mutex_);
   Compiled own = compiled;
   own.artifact = labelled(*compiled.artifact, interface_);
-  keep(own, std::make_shared<Module>(own.artifact, workspace_));
+  keep(own, venue_->open(own.artifact));
 }
 
 void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>& module) {
@@ -81,8 +82,8 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
 
   Compiled compiled;
   if (part.graph.outputs().empty()) {
-    compiled.artifact = std::make_shared<const Artifact>(
-        empty_model(part.graph, host_machine(threads())), Blocks());
+    compiled.artifact =
+        std::make_shared<const Artifact>(empty_model(part.graph, venue_->processor()), Blocks());
   } else if (is_first && part.question.empty() &&
              std::ranges::none_of(interface_.inputs, is_open)) {
     Workbench bench(options_, weights_);
@@ -104,8 +105,7 @@ Session::Entry& Session::entry_for(const Progress& progress) {
   if (found == entries_.end() && model_) {
     const Compiled compiled = specialize(*model_, progress, path);
     ++made_;
-    found = entries_.insert(
-        found, {path, compiled, std::make_shared<Module>(compiled.artifact, workspace_)});
+    found = entries_.insert(found, {path, compiled, venue_->open(compiled.artifact)});
   } else if (found == entries_.end() && progress.answers.empty()) {
     std::vector<std::string> variants;
     for (const Entry& entry : entries_) {
@@ -225,7 +225,7 @@ void Session::save(const std::filesystem::path& path) const {
   if (std::ranges::none_of(all, [](const auto& it) { return it->model().question.empty(); })) {
     throw InputError("the model's shapes are still open; run it on sample inputs before saving it");
   }
-  save_artifacts(path, all);
+  save_artifacts(path, shipped(all, options_));
 }
 
 }  // namespace veritune

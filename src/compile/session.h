@@ -7,6 +7,7 @@
 
 #include "compile/compile.h"
 #include "compile/interface.h"
+#include "compile/venue.h"
 #include "compile/weight_pool.h"
 #include "import/import.h"
 #include "runtime/module.h"
@@ -51,13 +52,13 @@ class Session {
   const Declarations& declared_outputs() const { return interface_.outputs; }
 
   const CompileOptions& options() const { return options_; }
-  int threads() const { return workspace_->threads(); }
+  int threads() const { return venue_->threads(); }
 
   /// Every variant and part that is held now, the oldest first.
   std::vector<Compiled> compiled() const;
   Artifacts artifacts() const;
 
-  /// Throws InputError if no run could get through what has been compiled.
+  /// As `shipped` makes them. Throws InputError if no run could get through what has been compiled.
   void save(const std::filesystem::path& path) const;
 
  private:
@@ -88,7 +89,7 @@ class Session {
   CompileOptions options_;
   std::optional<Model> model_;
   Interface interface_;
-  std::shared_ptr<Workspace> workspace_;
+  std::unique_ptr<Venue> venue_;
   std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
   mutable std::mutex mutex_;
   std::list<Entry> entries_;

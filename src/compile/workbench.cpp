@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "compile/borrowing.h"
-#include "compile/peak.h"
 #include "compile/record_keys.h"
+#include "compile/shipping.h"
 #include "graph/text.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -19,31 +19,35 @@ CompileOptions validated(CompileOptions options) {
   return options;
 }
 
-const Machine& open_device(Agent& agent, const CompileOptions& options) {
-  if (options.target != "cpu") {
-    agent.use(pick_accelerator(agent.list_accelerators(), options.device));
+Machine scheduled_for(const Machine& device, const CompileOptions& options) {
+  Machine machine = device;
+  if (const std::optional<Platform>& platform = options.platform) {
+    // Nothing is known of its caches.
+    machine = {.name = fmt::format("{}, checked on {}", triple_of(*platform), device.name),
+               .isa = platform->isa,
+               .threads = device.threads,
+               .accelerator = device.accelerator,
+               .system = platform->system};
   }
-  return agent.machine();
+  if (options.reproducible && machine.isa == Isa::sse2) {
+    throw UnsupportedError(
+        "reproducible code needs fused multiply-adds, which sse2 lacks; use a processor with avx2");
+  }
+  return machine;
 }
 
 }  // namespace
 
 Workbench::Workbench(CompileOptions options, std::shared_ptr<WeightPool> weights)
     : options_(validated(std::move(options))),
-      agent_(options_.threads),
-      machine_(open_device(agent_, options_)),
+      stations_(options_),
+      machine_(scheduled_for(device(), options_)),
       records_(options_.db, scope_of(machine_)),
-      checker_(agent_, PeakMeter(machine_), options_.time_limit),
       weights_(std::move(weights)) {}
 
 Workbench& Workbench::host() {
   const std::scoped_lock lock(memory_mutex_);
-  if (!host_) {
-    CompileOptions options = options_;
-    options.target = "cpu";
-    options.device = default_device;
-    host_ = std::make_unique<Workbench>(std::move(options));
-  }
+  if (!host_) host_ = std::make_unique<Workbench>(options_.for_processor());
   return *host_;
 }
 
@@ -76,7 +80,7 @@ Code Workbench::build(const Kernel& kernel, const Schedule& schedule) {
   }
   Lowered lowered = lower(kernel, schedule);
   if (options_.after_lowering) options_.after_lowering(kernel, schedule, lowered.function);
-  return generate(kernel, lowered, machine_);
+  return generate(kernel, lowered, device());
 }
 
 void Workbench::keep(const Kernel& kernel, const Schedule& schedule, const Code& code) {
@@ -102,10 +106,20 @@ std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
 }
 
 void Workbench::release_probes(const Kernel& kernel) {
-  const std::scoped_lock lock(memory_mutex_, device_mutex_);
+  const std::scoped_lock lock(memory_mutex_);
   const std::string digest = digest_of(kernel);
   if (kept_.contains(digest)) return;
-  if (const auto entry = probes_.extract(digest)) agent_.drop(entry.mapped()->contents.id);
+  if (const auto entry = probes_.extract(digest)) release_probes(*entry.mapped());
+}
+
+void Workbench::note_probes_to_store(const Kernel& kernel) {
+  // Those of an accelerator allow for that very device's accuracy, and stored ones for any.
+  if (machine_.accelerator) return;
+  std::unique_lock lock(memory_mutex_);
+  const auto found = probes_.find(digest_of(kernel));
+  const std::shared_ptr<const ProbeSet> set = found != probes_.end() ? found->second : nullptr;
+  lock.unlock();
+  if (set) probes_for_artifact(records_, kernel, false, set);
 }
 
 Verdict Workbench::check(const Kernel& kernel, const Code& code) {
@@ -133,9 +147,10 @@ void Workbench::distrust_verdicts() {
 }
 
 Verdict Workbench::examine(const Candidate& candidate) {
-  const std::scoped_lock lock(device_mutex_);
-  const TimeSheet::Entry entry(checking_);
-  return checker_.check(candidate);
+  return stations_.use([&](Station& station) {
+    const TimeSheet::Entry entry(checking_);
+    return station.checker.check(candidate);
+  });
 }
 
 void Workbench::reject(const Rejection& rejection) {
@@ -163,8 +178,8 @@ void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& v
 }
 
 Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
-  const std::scoped_lock lock(device_mutex_);
-  Race race = checker_.race(candidates, rounds, cold_weights);
+  Race race =
+      stations_.use([&](Station& it) { return it.checker.race(candidates, rounds, cold_weights); });
   checking_.add(race.check_seconds);
   return race;
 }
@@ -185,12 +200,13 @@ std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
 ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact,
                                     const std::vector<Tensor>& inputs,
                                     const format::AnswerT& answer) {
-  const std::scoped_lock lock(device_mutex_);
-  const TimeSheet::Entry entry(checking_);
-  if (options_.runs_at_once && !machine_.accelerator && !answer.may_not_end) {
-    return veritune::check_model(Module(artifact, machine_.threads), inputs, answer);
-  }
-  return veritune::check_model(agent_, artifact, inputs, answer);
+  const bool runs_here = options_.runs_at_once && options_.address().is_local() &&
+                         !machine_.accelerator && !answer.may_not_end;
+  return stations_.use([&](Station& station) {
+    const TimeSheet::Entry entry(checking_);
+    return runs_here ? veritune::check_model(Module(artifact, machine_.threads), inputs, answer)
+                     : veritune::check_model(station.agent, artifact, inputs, answer);
+  });
 }
 
 }  // namespace veritune

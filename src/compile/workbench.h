@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "check/checker.h"
 #include "check/model_check.h"
 #include "compile/generate.h"
 #include "compile/options.h"
+#include "compile/stations.h"
 #include "compile/weight_pool.h"
 #include "records/records.h"
 #include "schedule/space.h"
@@ -26,14 +26,18 @@ struct Rejection {
 };
 
 /// What compiling and tuning share: a device, its records, and what has been worked out about
-/// each kernel so far. Threads may use it at once; they take turns on the device.
+/// each kernel so far. Threads may use it at once; they take turns on each device.
 class Workbench {
  public:
   explicit Workbench(CompileOptions options,
                      std::shared_ptr<WeightPool> weights = std::make_shared<WeightPool>());
 
   const CompileOptions& options() const { return options_; }
+  /// What schedules are chosen for, and what runs them. These differ when cross-compiling.
   const Machine& machine() const { return machine_; }
+  const Machine& device() const { return stations_.machine(); }
+  /// How many measurements can run at once.
+  size_t device_count() const { return stations_.size(); }
   Records& records() { return records_; }
   WeightPool& weights() { return *weights_; }
   /// The CPU's workbench, for an accelerator to fall back on. It is made on first use.
@@ -51,6 +55,10 @@ class Workbench {
   /// Made on first use, and kept here and on the device until released.
   std::shared_ptr<const ProbeSet> probes(const Kernel& kernel);
   void release_probes(const Kernel& kernel);
+  /// For those that were made elsewhere.
+  void release_probes(const ProbeSet& probes) { stations_.drop(probes.contents.id); }
+  /// If it has them now, it spares `shipped` making them again.
+  void note_probes_to_store(const Kernel& kernel);
 
   /// The shipping check, unless the records hold a verdict on this very code.
   Verdict check(const Kernel& kernel, const Code& code);
@@ -83,13 +91,11 @@ class Workbench {
   Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
 
   CompileOptions options_;
-  Agent agent_;
+  Stations stations_;
   Machine machine_;
   Records records_;
-  Checker checker_;
   std::shared_ptr<WeightPool> weights_;
   TimeSheet checking_;
-  std::mutex device_mutex_;
   std::mutex memory_mutex_;
   std::unique_ptr<Workbench> host_;
   std::vector<Rejection> rejections_;

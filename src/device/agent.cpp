@@ -1,9 +1,15 @@
 #include "device/agent.h"
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
+#include <thread>
 #include <utility>
 
-#include "device/channel.h"
+#include "device/turn.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/text.h"
 #include "support/version.h"
 
 namespace veritune {
@@ -12,21 +18,24 @@ namespace {
 /// For requests that run no kernel.
 constexpr double routine_seconds = 120;
 
-/// It is installed beside the program or the Python extension.
-std::string agent_program() {
-  const std::filesystem::path beside = companion_file("veritune-agent");
-  return std::filesystem::exists(beside) ? beside : beside.filename();
+/// Behind a transport, much can end an agent that is no fault of its code. A shell reports a signal
+/// as a status.
+bool has_crashed(const Process::Ending& ending, bool is_remote, System system) {
+  if (!is_remote) return ending.signal != SIGKILL && ending.signal != SIGTERM;
+  const std::array faults{SIGSEGV, system == System::macos ? 10 : SIGBUS, SIGILL, SIGFPE, SIGABRT,
+                          SIGTRAP};
+  return std::ranges::count(faults, ending.signal != 0 ? ending.signal : ending.status - 128) > 0;
 }
 
 void require_success(const protocol::ReplyT& reply) {
-  if (reply.fault != protocol::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
+  if (reply.fault != format::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
 }
 
 /// A set of probes is too large to be copied, or moved whenever the frame has to grow.
 template <class Command>
 flatbuffers::DetachedBuffer frame_of(const Command& command) {
   size_t size = 4096;
-  if constexpr (std::is_same_v<Command, protocol::InstallT>) {
+  if constexpr (std::is_same_v<Command, format::ProbesT>) {
     for (const auto& probe : command.probes) {
       size += 4096 + probe->expected.size() + sizeof(float) * probe->tolerances.size();
     }
@@ -40,40 +49,92 @@ flatbuffers::DetachedBuffer frame_of(const Command& command) {
 
 }  // namespace
 
+uint64_t new_agent_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+void Agent::give_up(const ChannelError& error, double seconds) {
+  using Cause = ChannelError::Cause;
+  // A transport closes the channel before it learns how the agent has ended.
+  if (error.cause() == Cause::closed && is_remote()) process_->wait(5);
+  const Process::Ending ending = process_->stop();
+  stop();
+  if (error.cause() == Cause::timed_out) {
+    throw AgentLost(true, fmt::format("no answer in {:.3g} s", seconds));
+  }
+  const std::string who = is_remote() ? "the agent on " + to_string(address()) : "veritune-agent";
+  if (error.cause() == Cause::damaged) throw AgentKilled("a frame from {} is damaged", who);
+  const std::string how = who + " ended with " + ending.description;
+  if (has_crashed(ending, is_remote(), machine_.system)) throw AgentLost(false, how);
+  throw AgentKilled("{}", how);
+}
+
 template <class Command>
 protocol::ReplyT Agent::request(const Command& command, double seconds,
                                 std::optional<std::span<const std::byte>> attachment) {
   const flatbuffers::DetachedBuffer frame = frame_of(command);
+  std::optional<Turn> turn;
+  if (route_.is_shared && route_.cluster.empty()) turn.emplace(route_);
   try {
     const Channel channel(process_->socket(), process_->socket(), seconds);
-    channel.send(format::bytes_of(frame));
+    channel.send(format::bytes_of(frame), attachment.has_value());
     if (attachment) channel.send(*attachment);
-    Pages answer = channel.receive();
-    while (answer.size() == 0) {
-      answer = Channel(process_->socket(), process_->socket(), seconds).receive();
-    }
-    const auto reply = format::decode<protocol::ReplyT>(answer.bytes());
-    if (!reply) throw ChannelError(false);
+    Frame answer = channel.receive();
+    while (answer.content.size() == 0) answer = channel.receive();
+    const auto reply = format::decode<protocol::ReplyT>(answer.content.bytes());
+    if (!reply) throw ChannelError(ChannelError::Cause::damaged);
     return std::move(*reply);
   } catch (const ChannelError& error) {
-    const Process::Ending ending = process_->stop();
-    stop();
-    if (error.timed_out()) throw AgentLost(true, fmt::format("no answer in {:.3g} s", seconds));
-    const std::string how = "veritune-agent ended with " + ending.description;
-    if (ending.signal == SIGKILL || ending.signal == SIGTERM) throw AgentKilled("{}", how);
-    throw AgentLost(false, how);
+    give_up(error, seconds);
   }
 }
 
-Agent::Agent(int threads) {
-  machine_.threads = resolve_threads(threads);
-  despite_a_kill([&] { start(); });
+Agent::Agent(Route route, int threads) : route_(std::move(route)) {
+  const int own = resolve_threads(threads);
+  machine_.threads = is_remote() ? threads : own;
+  try {
+    is_remote() ? connect() : despite_a_kill([&] { connect(); });
+  } catch (const AgentKilled& error) {
+    throw Unreachable("{} before it answered", error.what());
+  } catch (const AgentLost& error) {
+    throw Unreachable("cannot start an agent on {}: {}", to_string(address()), error.what());
+  }
+}
+
+void Agent::connect() {
+  if (command_.empty()) command_ = agent_command(route_);
+  process_ = std::make_unique<Process>(command_);
+  try {
+    Channel(process_->socket(), process_->socket(), routine_seconds).await_greeting();
+  } catch (const ChannelError& error) {
+    give_up(error, routine_seconds);
+  }
+  greet();
 }
 
 void Agent::start() {
   if (process_) return;
-  process_ = std::make_unique<Process>(std::vector{agent_program()});
-  greet();
+  if (!is_remote()) return connect();
+  const Stopwatch waiting;
+  for (int attempt = 0;; ++attempt) {
+    try {
+      return connect();
+    } catch (const DeviceError& error) {
+      stop();
+      route_.checkpoint();
+      command_.clear();  // a reboot may have removed the agent
+      if (waiting.seconds() >= route_.reconnect_seconds) {
+        throw Unreachable("{} was lost, and is not back after {:.0f} s: {}", to_string(address()),
+                          waiting.seconds(), error.what());
+      }
+      if (attempt == 1) {
+        warn(fmt::format("{} is lost ({}); trying again for up to {:.0f} s", to_string(address()),
+                         error.what(), route_.reconnect_seconds));
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(100 << std::min(attempt, 4)));
+    }
+  }
 }
 
 void Agent::greet() {
@@ -81,13 +142,23 @@ void Agent::greet() {
   const protocol::ReplyT reply = request(
       protocol::HelloT{{}, std::string(version), machine_.threads, device.name, device.driver},
       routine_seconds);
-  if (reply.fault != protocol::Fault::none) stop();
+  if (reply.fault != format::Fault::none) stop();
   require_success(reply);
-  const std::optional<Isa> isa = reply.machine ? isa_named(reply.machine->isa) : std::nullopt;
-  if (!isa) throw DeviceError("veritune-agent did not describe its machine");
-  const protocol::MachineT& found = *reply.machine;
-  machine_ = {found.name, *isa,     machine_.threads,    found.l1,
-              found.l2,   found.l3, machine_.accelerator};
+  const std::optional<Machine> found =
+      reply.machine ? protocol::to_machine(*reply.machine) : std::nullopt;
+  if (!found) throw DeviceError("veritune-agent did not describe its machine");
+  // A phone may well take some of its cores offline, so their names do not count.
+  if (machine_.name.empty()) {
+    machine_ = *found;
+    // It goes by the name of the processor that runs it, for which its verdicts and times do not
+    // hold.
+    if (const std::string emulator = emulator_of(address()); !emulator.empty()) {
+      machine_.name = emulator + " on " + machine_.name;
+    }
+  } else if (found->isa != machine_.isa || found->system != machine_.system) {
+    stop();
+    throw DeviceError("another kind of device answers there now");
+  }
 }
 
 std::vector<Accelerator> Agent::list_accelerators() {
@@ -112,7 +183,7 @@ void Agent::stop() {
   installed_.clear();
 }
 
-void Agent::install(const protocol::InstallT& probes) {
+void Agent::install(const format::ProbesT& probes) {
   if (installed_.contains(probes.id)) return;
   start();
   require_success(request(probes, routine_seconds));
@@ -133,9 +204,12 @@ protocol::ReplyT Agent::trial(const protocol::TrialT& trial, double seconds) {
 }
 
 protocol::ReplyT Agent::run_model(const protocol::RunModelT& runs,
-                                  std::span<const std::byte> artifact, double seconds) {
+                                  const std::shared_ptr<const Artifact>& artifact, double seconds) {
   start();
-  return request(runs, seconds, artifact);
+  if (installed_.contains(runs.id)) return request(runs, seconds);
+  protocol::ReplyT reply = request(runs, seconds, encode_artifacts({artifact}).bytes());
+  if (runs.id != 0 && reply.fault == format::Fault::none) installed_.insert(runs.id);
+  return reply;
 }
 
 }  // namespace veritune

@@ -5,28 +5,52 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+
+#include "support/clock.h"
+#include "support/files.h"
+#include "support/hash.h"
 
 namespace veritune {
 namespace {
 
-constexpr uint64_t largest_frame = uint64_t{1} << 40;
+using Cause = ChannelError::Cause;
+
+constexpr std::string_view greeting = "\nveritune-agent\n";
+constexpr size_t longest_preamble = size_t{1} << 20;
+
+struct FrameHeader {
+  uint64_t length;
+  uint64_t has_sequel;
+  uint64_t content_checksum;
+  uint64_t own_checksum;  ///< without it, a damaged length would be waited for
+
+  uint64_t sum() const {
+    return checksum(std::as_bytes(std::span(this, 1)).first(offsetof(FrameHeader, own_checksum)));
+  }
+};
 
 /// How many bytes a call moved; 0 if it should be made again.
 size_t progress(ssize_t result) {
   if (result < 0 && (errno == EINTR || errno == EAGAIN)) return 0;
-  if (result <= 0) throw ChannelError(false);
+  if (result <= 0) throw ChannelError(Cause::closed);
   return result;
 }
 
 }  // namespace
 
+ChannelError::ChannelError(Cause cause)
+    : DeviceError("{}", std::array{"the channel closed", "the channel timed out",
+                                   "a frame is damaged"}[static_cast<size_t>(cause)]),
+      cause_(cause) {}
+
 void Channel::await(int descriptor, int16_t event) const {
   pollfd request{descriptor, event, 0};
-  while (true) {
-    const double left = seconds_ - stopwatch_.seconds();
+  for (const Stopwatch waiting;;) {
+    const double left = seconds_ - waiting.seconds();
     if (poll(&request, 1, static_cast<int>(std::clamp(left * 1e3, 0.0, 6e4))) > 0) return;
-    if (left <= 0) throw ChannelError(true);
+    if (left <= 0) throw ChannelError(Cause::timed_out);
   }
 }
 
@@ -47,18 +71,36 @@ void Channel::read_bytes(std::span<std::byte> bytes) const {
   }
 }
 
-void Channel::send(std::span<const std::byte> frame) const {
-  const uint64_t length = frame.size();
-  write_bytes(std::as_bytes(std::span(&length, 1)));
-  write_bytes(frame);
+void Channel::greet() const {
+  write_bytes(as_bytes(greeting));
 }
 
-Pages Channel::receive() const {
-  uint64_t length = 0;
-  read_bytes(std::as_writable_bytes(std::span(&length, 1)));
-  if (length > largest_frame) throw ChannelError(false);
-  Pages frame(length);
-  read_bytes(frame.bytes());
+void Channel::await_greeting() const {
+  for (std::string seen; !seen.ends_with(greeting);) {
+    if (seen.size() == longest_preamble) throw ChannelError(Cause::damaged);
+    seen.push_back(0);
+    read_bytes(std::as_writable_bytes(std::span(&seen.back(), 1)));
+  }
+}
+
+void Channel::send(std::span<const std::byte> content, bool has_sequel) const {
+  FrameHeader header{content.size(), has_sequel ? 1U : 0U, checksum(content), 0};
+  header.own_checksum = header.sum();
+  write_bytes(std::as_bytes(std::span(&header, 1)));
+  write_bytes(content);
+}
+
+Frame Channel::receive() const {
+  FrameHeader header{};
+  read_bytes(std::as_writable_bytes(std::span(&header, 1)));
+  if (header.own_checksum != header.sum() || header.length >> 40 != 0) {
+    throw ChannelError(Cause::damaged);
+  }
+  Frame frame{Pages(header.length), header.has_sequel != 0};
+  read_bytes(frame.content.bytes());
+  if (checksum(frame.content.bytes()) != header.content_checksum) {
+    throw ChannelError(Cause::damaged);
+  }
   return frame;
 }
 

@@ -3,32 +3,40 @@
 #include <limits>
 #include <span>
 
-#include "support/clock.h"
 #include "support/error.h"
 #include "support/pages.h"
 
 namespace veritune {
 
-/// The other end has closed the channel, or has let its time limit pass.
 class ChannelError : public DeviceError {
  public:
-  explicit ChannelError(bool timed_out)
-      : DeviceError("the channel {}", timed_out ? "timed out" : "closed"), timed_out_(timed_out) {}
-  bool timed_out() const { return timed_out_; }
+  enum class Cause : uint8_t { closed, timed_out, damaged };
+
+  explicit ChannelError(Cause cause);
+  Cause cause() const { return cause_; }
 
  private:
-  bool timed_out_;
+  Cause cause_;
 };
 
-/// Frames on a pair of descriptors: a 64-bit little-endian length, then that many bytes.
+struct Frame {
+  Pages content;
+  bool has_sequel = false;  ///< the next frame belongs to the same request
+};
+
+/// Checksummed frames on a pair of descriptors; docs/formats.md has their layout.
 class Channel {
  public:
-  /// The time limit starts now, and covers everything that this object sends and receives.
+  /// It times out after that many seconds in which no byte has moved.
   Channel(int input, int output, double seconds = std::numeric_limits<double>::infinity())
       : input_(input), output_(output), seconds_(seconds) {}
 
-  void send(std::span<const std::byte> frame) const;
-  Pages receive() const;
+  /// An agent greets before its first frame, so that the host can pass over what a login prints.
+  void greet() const;
+  void await_greeting() const;
+
+  void send(std::span<const std::byte> content, bool has_sequel = false) const;
+  Frame receive() const;
 
  private:
   void write_bytes(std::span<const std::byte> bytes) const;
@@ -38,7 +46,6 @@ class Channel {
   int input_;
   int output_;
   double seconds_;
-  Stopwatch stopwatch_;
 };
 
 }  // namespace veritune

@@ -1,39 +1,23 @@
 #pragma once
 
-#include "probe/data.h"
 #include "protocol_generated.h"
-#include "runtime/format.h"
-#include "support/accelerator.h"
+#include "runtime/probes.h"
+#include "support/machine.h"
 #include "tensor/tensor.h"
 
 namespace veritune::protocol {
 
-inline Recipe from_recipe(const probe::Recipe& recipe) {
-  const probe::Needles& needles = recipe.needles;
-  return {recipe.seed,
-          recipe.low,
-          recipe.high,
-          recipe.exponent,
-          recipe.density,
-          recipe.background,
-          recipe.phase,
-          recipe.odd,
-          {needles.stride, needles.period, needles.position, needles.value},
-          recipe.wild};
+/// Without its accelerator.
+inline std::shared_ptr<MachineT> from_machine(const veritune::Machine& it) {
+  return format::make<MachineT>(it.name, std::string(traits_of(it.isa).name), it.l1, it.l2, it.l3,
+                                std::string(name_of(it.system)), it.threads);
 }
 
-inline probe::Recipe to_recipe(const Recipe& recipe) {
-  const Needles& needles = recipe.needles();
-  return {recipe.seed(),
-          recipe.low(),
-          recipe.high(),
-          recipe.exponent(),
-          recipe.density(),
-          recipe.background(),
-          recipe.phase(),
-          recipe.odd(),
-          {needles.stride(), needles.period(), needles.position(), needles.value()},
-          recipe.wild()};
+inline std::optional<veritune::Machine> to_machine(const MachineT& it) {
+  const std::optional<Isa> isa = isa_named(it.isa);
+  const std::optional<System> system = system_named(it.system);
+  if (!isa || !system || it.threads < 1 || it.threads > max_threads) return std::nullopt;
+  return veritune::Machine{it.name, *isa, it.threads, it.l1, it.l2, it.l3, {}, *system};
 }
 
 inline std::shared_ptr<AcceleratorT> from_accelerator(const veritune::Accelerator& it) {
@@ -68,22 +52,6 @@ inline std::vector<Tensor> from_message(const TensorsT& message, const Signature
     tensors.push_back(Tensor::from_bytes(port.type, std::as_bytes(std::span(bytes))));
   }
   return tensors;
-}
-
-inline DType dtype_of(const InstallT& probes, size_t buffer) {
-  return static_cast<DType>(probes.dtypes.at(buffer));
-}
-
-inline DType result_dtype(const InstallT& probes) {
-  return dtype_of(probes, probes.sizes.size());
-}
-
-/// A probe's answer, as a vector that lives as long as the probe.
-inline Tensor answer_of(const InstallT& probes, size_t probe) {
-  const std::vector<uint8_t>& bytes = probes.probes.at(probe)->expected;
-  const DType dtype = result_dtype(probes);
-  return Tensor::borrow({dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))}},
-                        bytes.data());
 }
 
 }  // namespace veritune::protocol

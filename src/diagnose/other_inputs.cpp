@@ -5,8 +5,8 @@
 #include "graph/builder.h"
 #include "graph/indexing.h"
 #include "reference/elementwise.h"
-#include "support/process.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune::diagnose {
 namespace {

@@ -6,8 +6,8 @@
 #include "diagnose/precisions.h"
 #include "diagnose/rounding.h"
 #include "reference/elementwise.h"
-#include "support/process.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune::diagnose {
 namespace {

@@ -85,7 +85,8 @@ Runner own_runner(const CompileOptions& options) {
       return Failure{Verdict::crash, "it refused its own code", error.what()};
     }
   };
-  return {run, "Veritune's " + options.target + " target", true, options};
+  return {run, "Veritune's " + options.target + " target", true,
+          options.address().is_local() ? std::optional(options) : std::nullopt};
 }
 
 }  // namespace
@@ -94,12 +95,12 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
   if (text == "cpu" || text == "opencl" || text == "cuda" || text == "vulkan") {
     CompileOptions compile = options.compile;
     compile.target = text;
-    if (text == "cpu") compile.device = default_device;
+    if (text == "cpu") compile = compile.for_processor();
     return own_runner(compile);
   }
   if (text == "onnxruntime" || text == "openvino") {
     return command_runner(
-        {options.python, "-m", "veritune._peers", text, "{model}", "{inputs}", "{outputs}"},
+        {options.compile.python, "-m", "veritune._peers", text, "{model}", "{inputs}", "{outputs}"},
         text == "openvino" ? "OpenVINO" : "ONNX Runtime", options, true);
   }
   const Words words = split_words(text);

@@ -23,14 +23,12 @@ struct Runner {
   std::function<Outcome(const Model&, const NamedTensors& inputs)> run;
   std::string description = {};
   bool takes_any_model = true;             ///< else it has its own copy, which cannot be cut
-  std::optional<CompileOptions> own = {};  ///< if it is Veritune
+  std::optional<CompileOptions> own = {};  ///< if it is Veritune, on this machine
 };
 
 struct RunnerOptions {
   CompileOptions compile = {};  ///< for Veritune's own targets
   double time_limit = 300;      ///< for a command, in seconds
-  /// The interpreter that has the package, for ONNX Runtime and OpenVINO.
-  std::string python = "python3";
   /// Called often while a command runs. It throws to stop the work.
   std::function<void()> checkpoint = [] {};
 };

@@ -111,7 +111,7 @@ std::string digest_of(const Kernel& kernel) {
   return Digest()
       .add(print_graph(kernel.graph))
       .add(join(kernel.weights, "", flag))
-      .add(to_string(kernel.enclosing))
+      .add(to_string(kernel.enclosing) + (kernel.is_reproducible ? " reproducible" : ""))
       .hex();
 }
 

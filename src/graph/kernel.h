@@ -20,6 +20,9 @@ struct Kernel {
   /// The shape of the tensor that the result is a slice of: a Concat's, or else its own.
   Shape enclosing;
 
+  /// Every schedule then combines its terms in the same order.
+  bool is_reproducible = false;
+
   ValueId result() const { return graph.outputs().front().value; }
   const Shape& shape() const { return graph[result()].shape(); }
   bool is_weight(ValueId value) const;

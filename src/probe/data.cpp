@@ -113,6 +113,20 @@ void pack(DType dtype, std::span<const std::byte> source, const Packing& packing
   });
 }
 
+void unpack(size_t width, std::span<const std::byte> packed, const Packing& packing,
+            std::span<std::byte> source) {
+  for (size_t element = 0; element < packed.size() / width; ++element) {
+    int64_t position = packing.offset;
+    auto rest = static_cast<int64_t>(element);
+    for (size_t axis = packing.extents.size(); axis-- > 0; rest /= packing.extents[axis]) {
+      position += rest % packing.extents[axis] * packing.strides[axis];
+    }
+    if (position >= 0 && static_cast<size_t>(position) < source.size() / width) {
+      std::memcpy(&source[position * width], &packed[element * width], width);
+    }
+  }
+}
+
 void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,
               std::span<std::byte> packed) {
   const Needles& needles = recipe.needles;

@@ -52,7 +52,11 @@ struct Packing {
 void pack(DType dtype, std::span<const std::byte> source, const Packing& packing,
           std::span<std::byte> packed);
 
-/// The same for the `size` elements of a recipe, which are never stored unpacked.
+/// The reverse. What `packed` does not hold is left as it is.
+void unpack(size_t width, std::span<const std::byte> packed, const Packing& packing,
+            std::span<std::byte> source);
+
+/// The same as `pack` for the `size` elements of a recipe, which are never stored unpacked.
 void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,
               std::span<std::byte> packed);
 

@@ -17,6 +17,7 @@ using sqlite::Row;
 /// Larger and older answers are computed again, so that a store stays small.
 constexpr size_t largest_answer = size_t{8} << 20;
 constexpr int64_t most_answers = 32;
+constexpr int64_t most_probes = 2048;
 
 std::string select(std::string_view columns, std::string_view table, std::string_view key) {
   return fmt::format(
@@ -158,6 +159,28 @@ void Records::set_answer(const std::string& model, std::span<const std::byte> an
   write("REPLACE INTO answers VALUES (?3, ?4, ?5, ?6)",
         {model, answer, static_cast<int64_t>(checksum(answer))});
   write("DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?4", {most_answers});
+}
+
+bool Records::has_probes_table() {
+  const std::scoped_lock lock(mutex_);
+  return add_probes_table(database_);
+}
+
+std::optional<std::string> Records::probes(const std::string& kernel) {
+  if (!has_probes_table()) return std::nullopt;
+  for (const Row& row :
+       read("SELECT probes FROM probes WHERE compiler = ?3 AND kernel = ?4", kernel)) {
+    const std::string content = row.text(0);
+    if (const auto probes = unsealed(as_bytes(content))) return std::string(as_text(*probes));
+  }
+  return std::nullopt;
+}
+
+void Records::set_probes(const std::string& kernel, std::span<const std::byte> probes) {
+  if (!has_probes_table()) return;
+  const std::string content = sealed(probes);
+  write("REPLACE INTO probes VALUES (?3, ?4, ?5)", {kernel, as_bytes(content)});
+  write("DELETE FROM probes WHERE rowid <= (SELECT max(rowid) FROM probes) - ?4", {most_probes});
 }
 
 std::vector<KernelSummary> summarize_store(const std::filesystem::path& path) {

@@ -69,7 +69,13 @@ class Records {
   std::optional<std::string> answer(const std::string& model);
   void set_answer(const std::string& model, std::span<const std::byte> answer);
 
+  /// What an artifact stores of a kernel's probes, which holds for every device too.
+  std::optional<std::string> probes(const std::string& kernel);
+  void set_probes(const std::string& kernel, std::span<const std::byte> probes);
+
  private:
+  bool has_probes_table();
+
   /// The scope's three fields are the statement's ?1, ?2 and ?3.
   std::vector<sqlite::Row> read(const std::string& statement, const std::string& key);
   void write(const std::string& statement, const std::vector<sqlite::Field>& values);

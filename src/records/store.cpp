@@ -1,9 +1,8 @@
 #include "records/store.h"
 
-#include <cstdlib>
-
 #include "support/log.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune {
 namespace {
@@ -31,6 +30,12 @@ CREATE TABLE IF NOT EXISTS verdicts (
 CREATE TABLE IF NOT EXISTS answers (
   compiler TEXT NOT NULL, model TEXT NOT NULL, answer BLOB NOT NULL, checksum INTEGER NOT NULL,
   PRIMARY KEY (compiler, model));
+)sql";
+
+/// A cache, which a store of this version may lack.
+constexpr std::string_view probes_schema = R"sql(
+CREATE TABLE IF NOT EXISTS probes (
+  compiler TEXT NOT NULL, kernel TEXT NOT NULL, probes BLOB NOT NULL, PRIMARY KEY (compiler, kernel))
 )sql";
 
 /// False for a database with nothing in it yet. Throws for anyone else's, or a newer one.
@@ -77,21 +82,26 @@ std::string trouble_with(const fs::path& path, const sqlite::Failure& failure) {
 }  // namespace
 
 fs::path default_store_path() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value != nullptr ? value : "");
-  };
-  fs::path cache = variable("XDG_CACHE_HOME");
-  if (!cache.is_absolute()) cache = (variable("HOME").empty() ? "/" : variable("HOME")) / ".cache";
-  return cache / "veritune" / "records.db";
+  return cache_folder() / "records.db";
 }
 
 fs::path folder_beside(const std::optional<fs::path>& store, std::string_view purpose) {
   return store.value_or(default_store_path()).replace_extension() += fmt::format("-{}", purpose);
 }
 
+bool add_probes_table(Database& database) {
+  try {
+    database.execute(std::string(probes_schema));
+    return true;
+  } catch (const sqlite::Failure&) {
+    return false;
+  }
+}
+
 Database open_memory_store() {
-  return with_schema(Database::in_memory());
+  Database database = with_schema(Database::in_memory());
+  add_probes_table(database);
+  return database;
 }
 
 Database open_store(const std::optional<fs::path>& path) {

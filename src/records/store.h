@@ -25,6 +25,9 @@ sqlite::Database open_store(const std::optional<std::filesystem::path>& path);
 
 sqlite::Database open_memory_store();
 
+/// Unless the store has it. False if it has not, and cannot be written.
+bool add_probes_table(sqlite::Database& database);
+
 /// Changes nothing.
 sqlite::Database open_existing_store(const std::filesystem::path& path);
 

@@ -45,7 +45,7 @@ std::string history(const Finding& finding) {
 
 std::string report(const Finding& finding) {
   const auto& [kernel, schedule] = finding.shrunk.specimen;
-  const protocol::ProbeT& probe =
+  const format::ProbeT& probe =
       *finding.candidate.probes->contents.probes.at(finding.verdict.probe);
   return fmt::format(
       R"(# An OpenCL kernel fails: {outcome}

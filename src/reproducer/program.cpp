@@ -121,8 +121,7 @@ uint64_t checksum_of(std::span<const float> values) {
   return sum;
 }
 
-std::string answer_of(const protocol::ProbeT& probe, const Tensor& expected,
-                      int64_t wrong_element) {
+std::string answer_of(const format::ProbeT& probe, const Tensor& expected, int64_t wrong_element) {
   const bool is_float32 = expected.dtype() == DType::float32;
   const bool is_exact = probe.tolerances.empty();
   const int64_t size = expected.size();
@@ -146,8 +145,8 @@ std::string answer_of(const protocol::ProbeT& probe, const Tensor& expected,
 
 std::string print_program(const Candidate& candidate, const Verdict& verdict,
                           const Accelerator& device) {
-  const protocol::InstallT& probes = candidate.probes->contents;
-  const protocol::ProbeT& probe = *probes.probes.at(verdict.probe);
+  const format::ProbesT& probes = candidate.probes->contents;
+  const format::ProbeT& probe = *probes.probes.at(verdict.probe);
   const format::CodeT& code = *candidate.code;
   std::string data;
   const auto define = [&](std::string_view name, const auto& value) {
@@ -166,10 +165,10 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   data += fmt::format("\nstatic const char* source[] = {{\n{}}};\n\n", source_lines(code.source));
   std::string arguments;
   for (size_t i = 0; i < code.packings.size(); ++i) {
-    const probe::Recipe recipe = protocol::to_recipe(probe.recipes.at(i));
+    const probe::Recipe recipe = format::to_recipe(probe.recipes.at(i));
     const std::string name = fmt::format("content{}", i);
     const std::string content =
-        listed_content(name, recipe, protocol::dtype_of(probes, i), probes.sizes.at(i),
+        listed_content(name, recipe, format::dtype_of(probes, i), probes.sizes.at(i),
                        format::to_packing(*code.packings[i]));
     data += content;
     arguments +=
@@ -177,7 +176,7 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   }
   data +=
       fmt::format("static const struct argument arguments[] = {{\n{}  {{0}},\n}};\n\n{}", arguments,
-                  answer_of(probe, protocol::answer_of(probes, verdict.probe), verdict.element));
+                  answer_of(probe, format::answer_of(probes, verdict.probe), verdict.element));
 
   constexpr std::string_view marker = "/* THE CASE */\n";
   std::string program(reproducer_template);

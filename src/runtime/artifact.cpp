@@ -30,8 +30,9 @@ struct Header {
 constexpr size_t first_summed = offsetof(Header, metadata_size);
 
 Header read_header(std::span<const std::byte> file) {
-  if (!as_text(file).starts_with(Artifact::magic))
+  if (!as_text(file).starts_with(Artifact::magic)) {
     throw InputError("it is not a Veritune artifact");
+  }
   Header header{};
   if (file.size() < sizeof header) throw InputError("it is truncated");
   std::memcpy(&header, file.data(), sizeof header);
@@ -104,24 +105,6 @@ struct Layout {
 };
 
 }  // namespace
-
-bool format::uses_processor(const ModelT& model) {
-  return std::ranges::any_of(model.kernels,
-                             [](const auto& kernel) { return !is_offloaded(*kernel->code); });
-}
-
-Signature format::to_signature(const std::vector<std::shared_ptr<PortT>>& ports) {
-  Signature signature;
-  for (const std::shared_ptr<PortT>& port : ports) {
-    const std::optional<DType> dtype = dtype_named(port->dtype);
-    if (!dtype) {
-      throw InputError("{} has the unknown dtype {}", quote(port->name), quote(port->dtype));
-    }
-    validate_shape(port->shape);
-    signature.push_back({port->name, {*dtype, port->shape}});
-  }
-  return signature;
-}
 
 const std::byte* Artifact::weights_at(int64_t offset) const {
   const auto& [start, block] = *block_at(weights_, offset);

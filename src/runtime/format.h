@@ -10,6 +10,7 @@
 #include "artifact_generated.h"
 #include "probe/data.h"
 #include "support/error.h"
+#include "support/platform.h"
 #include "tensor/signature.h"
 
 namespace veritune::format {
@@ -94,6 +95,12 @@ inline const std::string& device_of(const ModelT& model) {
 
 /// Whether any kernel is native code.
 bool uses_processor(const ModelT& model);
+
+/// What its native code is for. Throws UnsupportedError if this release does not know that.
+Platform platform_of(const ModelT& model);
+
+/// Throws UnsupportedError unless its native code can run on such a device.
+void require_support(const ModelT& model, const Platform& device);
 
 Signature to_signature(const std::vector<std::shared_ptr<PortT>>& ports);
 

@@ -5,10 +5,16 @@
 
 #include "runtime/offload.h"
 #include "support/clock.h"
-#include "support/machine.h"
+#include "support/default_floats.h"
 #include "support/offence.h"
 
 namespace veritune {
+
+double total_seconds(const std::vector<StepTime>& steps) {
+  double total = 0;
+  for (const StepTime& step : steps) total += step.seconds;
+  return total;
+}
 
 /// Carries out the steps, once.
 class Module::Run {
@@ -25,6 +31,7 @@ class Module::Run {
         lock_(work_.mutex) {}
 
   void all(const Watcher* watcher = nullptr) {
+    const DefaultFloats floats;
     watcher_ = watcher;
     module_.artifact_->require_intact_weights();
     work_.reserve(module_.model().arena, module_.most_scratch_);
@@ -143,7 +150,7 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
       workspace_(std::move(workspace)),
       inputs_(format::to_signature(model().inputs)),
       outputs_(format::to_signature(model().outputs)) {
-  if (format::uses_processor(model())) require_host_support(model().isa);
+  format::require_support(model(), host_platform());
   for (const auto& kernel : model().kernels) {
     std::optional<LoadedKernel>& loaded = kernels_.emplace_back();
     if (!format::is_offloaded(*kernel->code)) loaded.emplace(*kernel->code);
@@ -159,10 +166,22 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
   }
 }
 
+Module::Module(std::shared_ptr<const Artifact> artifact, Delegate delegate)
+    : artifact_(std::move(artifact)),
+      delegate_(std::move(delegate)),
+      inputs_(format::to_signature(model().inputs)),
+      outputs_(format::to_signature(model().outputs)) {}
+
 Module::~Module() = default;
+
+void Module::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  ensure(!delegate_, "the module runs in this process");
+  Run(*this, inputs, outputs, nullptr).all();
+}
 
 std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
                                          std::vector<StepTime>* times) const {
+  if (delegate_) return delegate_(inputs, times);
   std::vector<Tensor> results;
   for (const Port& port : outputs_) results.emplace_back(port.type);
   Run(*this, inputs, results, times).all();
@@ -170,6 +189,7 @@ std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
 }
 
 void Module::watch(std::span<const Tensor> inputs, const Watcher& watcher) const {
+  ensure(!delegate_, "the module runs in this process");
   std::vector<Tensor> results;
   for (const Port& port : outputs_) results.emplace_back(port.type);
   Run(*this, inputs, results, nullptr).all(&watcher);

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include <functional>
 #include "runtime/artifact.h"
 #include "runtime/loaded_kernel.h"
 #include "runtime/operands.h"
@@ -20,16 +20,24 @@ struct StepTime {
   double seconds = 0;
 };
 
+double total_seconds(const std::vector<StepTime>& steps);
+
 /// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
 /// on using it, unless it runs on an accelerator.
 class Module {
  public:
   /// An artifact for an accelerator is refused on any device or driver but the one that checked it;
-  /// `load_module` checks it on another.
+  /// `self_tested` makes it ready for another.
   Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspace> workspace);
   /// 0 threads means one for each available processor.
   explicit Module(std::shared_ptr<const Artifact> artifact, int threads = 0)
       : Module(std::move(artifact), std::make_shared<Workspace>(threads)) {}
+
+  /// Does the work of `run_in_order` on another device.
+  using Delegate =
+      std::function<std::vector<Tensor>(std::span<const Tensor>, std::vector<StepTime>*)>;
+  Module(std::shared_ptr<const Artifact> artifact, Delegate delegate);
+
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
@@ -38,7 +46,6 @@ class Module {
   const format::ModelT& model() const { return artifact_->model(); }
   const Signature& inputs() const { return inputs_; }
   const Signature& outputs() const { return outputs_; }
-  int threads() const { return workspace_->threads(); }
 
   /// If `times` is given, it receives the time of each of the artifact's steps. On an accelerator
   /// that means waiting for each, which slows the run. Throws InputError if the inputs fail one of
@@ -49,6 +56,9 @@ class Module {
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
                                    std::vector<StepTime>* times = nullptr) const;
 
+  /// The same, into tensors of the caller's. This and `watch` take no module with a delegate.
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+
   /// Sees a step's arguments and then its result, in this process's memory, after each launch.
   using Watcher = std::function<void(size_t step, std::span<void* const> operands)>;
   void watch(std::span<const Tensor> inputs, const Watcher& watcher) const;
@@ -58,6 +68,7 @@ class Module {
 
   std::shared_ptr<const Artifact> artifact_;
   std::shared_ptr<Workspace> workspace_;
+  Delegate delegate_;
   Signature inputs_;
   Signature outputs_;
   int64_t most_scratch_ = 0;

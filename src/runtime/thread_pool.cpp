@@ -1,14 +1,17 @@
 #include "runtime/thread_pool.h"
 
+#ifdef __linux__
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#endif
 
 #include <climits>
 #include <optional>
 #include <system_error>
 
 #include "support/clock.h"
+#include "support/default_floats.h"
 #include "support/error.h"
 
 namespace veritune {
@@ -37,9 +40,21 @@ bool spin(Done done) {
   return false;
 }
 
-/// std::atomic::wait shares a table between all atomics, which a fork can leave inconsistent.
-void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+// std::atomic::wait shares a table between all atomics, which a fork can leave inconsistent.
+void sleep_while_equal(std::atomic<uint32_t>& word, uint32_t value) {
+#ifdef __linux__
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
+#else
+  word.wait(value);
+#endif
+}
+
+void wake_all(std::atomic<uint32_t>& word) {
+#ifdef __linux__
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+#else
+  word.notify_all();
+#endif
 }
 
 std::optional<int64_t> take(std::atomic<uint64_t>& share, bool from_front) {
@@ -73,7 +88,7 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::stop() {
   stopping_ = true;
   ++generation_;
-  futex(generation_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  wake_all(generation_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -93,7 +108,7 @@ void ThreadPool::run_erased(int64_t count, const void* work, Call call) {
                                 std::memory_order_release);
   }
   ++generation_;
-  if (sleepers_ > 0) futex(generation_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  if (sleepers_ > 0) wake_all(generation_);
   drain(0);
   while (!spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
   }
@@ -112,12 +127,13 @@ void ThreadPool::drain(int thread) {
 }
 
 void ThreadPool::serve(int thread) {
+  const DefaultFloats floats;
   for (uint32_t seen = 0;;) {
     const Stopwatch idle;
     while (!spin([&] { return generation_ != seen; })) {
       if (idle.seconds() < (is_in_series_ ? spin_seconds_in_series : spin_seconds)) continue;
       ++sleepers_;
-      futex(generation_, FUTEX_WAIT_PRIVATE, seen);
+      sleep_while_equal(generation_, seen);
       --sleepers_;
     }
     seen = generation_;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "support/machine.h"
-#include "support/process.h"
+#include "support/this_process.h"
 
 namespace veritune {
 namespace {

@@ -77,6 +77,11 @@ void assign_axes(const Stage& stage, Nest& nest) {
   if (stage.table) return assign_table_axes(stage, nest);
   if (stage.swept) schedule.rows = 1;
   if (!stage.has_vectors) schedule.lanes = schedule.vectors = 1;
+  if (stage.partials > 0) schedule.along_terms = stage.partials > 1;
+  if (stage.partials > 1) {
+    schedule.lanes = stage.partials;
+    schedule.vectors = 1;
+  }
   schedule.along_terms =
       schedule.along_terms && stage.reduced.back() != spare && loads_terms(stage);
   nest.vector_axis = schedule.along_terms ? stage.reduced.back()

@@ -34,6 +34,15 @@ std::vector<size_t> order_reduced_axes(const Stage& stage) {
   return order.empty() ? std::vector{stage.spare_axis()} : order;
 }
 
+/// A long row is worth vectors, and the widest of any target is a whole number of the others'.
+int fixed_partials(const Stage& stage) {
+  constexpr int widest = 16;
+  const size_t axis = stage.reduced.back();
+  const Read& read = stage.terms[0];
+  if (stage.terms.size() > 1 || read.constant || stage.axes[axis] < widest) return 1;
+  return flatten(read.access, dense_strides(read.shape)).coefficient(axis) == 1 ? widest : 1;
+}
+
 void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
   const Graph& graph = kernel.graph;
   const Node& node = graph[value];
@@ -57,6 +66,7 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
                     reached <= element_count(read.shape);
   }
   stage.reduced = order_reduced_axes(stage);
+  if (kernel.is_reproducible) stage.partials = fixed_partials(stage);
 }
 
 void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, ValueId value,

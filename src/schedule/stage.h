@@ -36,6 +36,10 @@ struct Stage {
   /// The reduced axes to loop over, outermost first. Never empty.
   std::vector<size_t> reduced;
 
+  /// In a reproducible kernel, the number of partial results that the terms of the innermost of
+  /// those axes are dealt to in turn. Else 0, and the schedule decides.
+  int partials = 0;
+
   std::vector<ValueId> epilogue;  ///< the other nodes, in order
   std::vector<Read> others;       ///< what those read
 

@@ -4,6 +4,8 @@
 // around the inner loops; an axis whose test differs between rows is unrolled in border tiles, so
 // that the outcome is known. Only what remains becomes a guarded load.
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "loop/elementwise.h"
 #include "schedule/tile.h"
@@ -25,6 +27,13 @@ struct Term {
   size_t step;
   size_t vector;
 };
+
+bool keeps_steps_in_order(const std::vector<Term>& terms) {
+  std::map<Register, size_t> last_steps;
+  return std::ranges::all_of(terms, [&](const Term& term) {
+    return std::exchange(last_steps[term.accumulator], term.step) <= term.step;
+  });
+}
 
 class Reduction {
  public:
@@ -236,9 +245,11 @@ class Reduction {
     const Access& first = stage_.terms[0].access;
     if (uses(first, nest_.vector_axis) && !nest_.schedule.along_terms) {
       // A sliding window: finish with each element before loading the next.
-      std::ranges::stable_sort(terms, {}, [](const Term& term) {
+      std::vector<Term> sorted = terms;
+      std::ranges::stable_sort(sorted, {}, [](const Term& term) {
         return std::pair(term.vector, term.factors[0].address.index.constant());
       });
+      if (stage_.partials == 0 || keeps_steps_in_order(sorted)) terms = std::move(sorted);
     } else if (vectors_ > rows_.size()) {
       std::ranges::stable_sort(terms, {},
                                [](const Term& term) { return std::pair(term.step, term.vector); });

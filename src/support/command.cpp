@@ -31,6 +31,17 @@ bool read_some(int socket, std::string& tail) {
   return true;
 }
 
+/// Returns what is left. The reader sees the end of its input once that is nothing.
+std::span<const std::byte> write_some(int socket, std::span<const std::byte> input) {
+  while (!input.empty()) {
+    const ssize_t count = send(socket, input.data(), input.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (count <= 0) return input;
+    input = input.subspan(count);
+  }
+  shutdown(socket, SHUT_WR);
+  return input;
+}
+
 std::string last_line_of(std::string text) {
   constexpr size_t longest_line = 400;
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
@@ -66,17 +77,18 @@ std::vector<std::string> split_words(std::string_view text) {
 }
 
 CommandEnding run_to_end(const std::vector<std::string>& words, double time_limit,
-                         const std::function<void()>& checkpoint) {
+                         const std::function<void()>& checkpoint,
+                         std::span<const std::byte> input) {
   std::optional<Process> process;
   try {
     process.emplace(words, Process::Errors::captured);
   } catch (const DeviceError& error) {
     throw InputError("{}", error.what());
   }
-  shutdown(process->socket(), SHUT_WR);
   const Stopwatch stopwatch;
   std::string tail;
   while (!process->has_ended() && stopwatch.seconds() < time_limit) {
+    input = write_some(process->socket(), input);
     read_some(process->socket(), tail);
     checkpoint();
   }
@@ -85,7 +97,7 @@ CommandEnding run_to_end(const std::vector<std::string>& words, double time_limi
   // A child that has left the group could print for ever.
   for (int reads = 0; reads < 64 && read_some(process->socket(), tail);) ++reads;
   return {ending.signal != 0 ? 128 + ending.signal : ending.status, timed_out, ending.description,
-          last_line_of(tail)};
+          last_line_of(tail), tail};
 }
 
 }  // namespace veritune

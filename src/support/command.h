@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,11 +16,13 @@ struct CommandEnding {
   bool timed_out = false;
   std::string description;
   std::string last_line;  ///< of all that it printed
+  std::string tail;       ///< the last 4 KB of that
 };
 
-/// Its input is empty. It gets a process group of its own, which ends with it, after `time_limit`
+/// It gets a process group of its own, which ends with it, after `time_limit`
 /// seconds, or when `checkpoint` throws. Throws InputError if it cannot be started.
 CommandEnding run_to_end(const std::vector<std::string>& words, double time_limit,
-                         const std::function<void()>& checkpoint);
+                         const std::function<void()>& checkpoint,
+                         std::span<const std::byte> input = {});
 
 }  // namespace veritune

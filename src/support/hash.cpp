@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include <array>
+#include <cstring>
 
 namespace veritune {
 
@@ -32,6 +33,20 @@ Digest& Digest::add(std::span<const std::byte> piece) {
 
 std::string Digest::hex() const {
   return fmt::format("{:016x}{:016x}", high_, low_);
+}
+
+std::string sealed(std::span<const std::byte> content) {
+  const uint64_t sum = checksum(content);
+  return std::string(reinterpret_cast<const char*>(&sum), sizeof sum)
+      .append(reinterpret_cast<const char*>(content.data()), content.size());
+}
+
+std::optional<std::span<const std::byte>> unsealed(std::span<const std::byte> file) {
+  uint64_t sum = 0;
+  if (file.size() < sizeof sum) return std::nullopt;
+  std::memcpy(&sum, file.data(), sizeof sum);
+  const std::span<const std::byte> content = file.subspan(sizeof sum);
+  return checksum(content) == sum ? std::optional(content) : std::nullopt;
 }
 
 }  // namespace veritune

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,5 +29,10 @@ class Digest {
   uint64_t low_ = 0;
   uint64_t high_ = 0;
 };
+
+/// The content behind its checksum, for a file that may be found damaged later.
+std::string sealed(std::span<const std::byte> content);
+/// Nothing if it is damaged.
+std::optional<std::span<const std::byte>> unsealed(std::span<const std::byte> file);
 
 }  // namespace veritune

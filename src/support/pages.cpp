@@ -44,7 +44,9 @@ Pages::Pages(size_t size) {
     munmap(start, total);
     throw std::bad_alloc();
   }
+#ifdef MADV_HUGEPAGE
   if (alignment == huge_page) madvise(data(), accessible, MADV_HUGEPAGE);
+#endif
 }
 
 Pages::~Pages() {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "support/log.h"
-#include "support/process.h"
+#include "support/this_process.h"
 
 namespace veritune {
 
@@ -36,6 +36,11 @@ Background::Background(std::function<void()> work)
         work();
         return warnings;
       })) {}
+
+bool Background::has_ended() const {
+  return !warnings_.valid() ||
+         warnings_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
 
 void Background::wait() {
   if (warnings_.valid()) std::ranges::for_each(warnings_.get(), warn);

@@ -20,6 +20,8 @@ class Background {
 
   /// Its warnings and its exception become the caller's, the first time.
   void wait();
+  /// Whether `wait` would return at once.
+  bool has_ended() const;
 
  private:
   std::future<std::vector<std::string>> warnings_;

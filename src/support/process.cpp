@@ -2,21 +2,18 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
-#include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <thread>
 
-#include "support/cgroup.h"
+#include "support/clock.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -67,6 +64,12 @@ bool Process::has_ended() const {
          state.si_pid != 0;
 }
 
+void Process::wait(double seconds) const {
+  for (const Stopwatch waiting; !has_ended() && waiting.seconds() < seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
 Process::Ending Process::stop() {
   if (id_ == 0) return {};
   kill(-id_, SIGKILL);
@@ -93,22 +96,6 @@ std::filesystem::path companion_file(std::string_view name) {
           .parent_path();
   const std::filesystem::path apart = folder.parent_path() / "lib" / "veritune" / name;
   return !exists(folder / name) && exists(apart) ? apart : folder / name;
-}
-
-uint64_t fork_count() {
-  static std::atomic<uint64_t> count = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count;
-}
-
-int available_processors() {
-  cpu_set_t allowed;
-  const double count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                           ? CPU_COUNT(&allowed)
-                           : std::thread::hardware_concurrency();
-  // Threads beyond the quota would all be stopped for a part of each period.
-  static const std::optional<double> quota = processor_quota();
-  return std::max(1, static_cast<int>(std::min(count, quota.value_or(count))));
 }
 
 }  // namespace veritune

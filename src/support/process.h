@@ -32,6 +32,8 @@ class Process {
   };
 
   bool has_ended() const;
+  /// Until it has, for that many seconds at most.
+  void wait(double seconds) const;
 
   /// Ends the process and its group if they still run, and says how it ended.
   Ending stop();
@@ -44,11 +46,5 @@ class Process {
 /// A file that is installed with the program or library that holds this code: beside it, or in
 /// ../lib/veritune.
 std::filesystem::path companion_file(std::string_view name);
-
-/// Changes in the child of a fork, from the first call on. A process id could come round again.
-uint64_t fork_count();
-
-/// The processors that this process may run on.
-int available_processors();
 
 }  // namespace veritune

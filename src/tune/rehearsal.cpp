@@ -2,7 +2,6 @@
 
 #include "check/inputs.h"
 #include "compile/assemble.h"
-#include "runtime/module.h"
 #include "support/clock.h"
 #include "support/statistics.h"
 
@@ -35,15 +34,14 @@ KernelTimes kernel_times_of(const format::ModelT& model, const Runs& runs) {
 }  // namespace
 
 std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
-                                  const std::shared_ptr<const Artifact>& after, int threads,
+                                  const std::shared_ptr<const Artifact>& after, Venue& venue,
                                   double seconds) {
   const format::AnswerT& answer = *after->model().answer;
   if (!after->model().accelerator.empty() || !answer.refusal.empty() || answer.may_not_end) {
     return std::nullopt;
   }
-  const auto workspace = std::make_shared<Workspace>(threads);
-  const std::array<Module, 2> modules{Module(before, workspace), Module(after, workspace)};
-  const std::vector<Tensor> inputs = generated_inputs(modules[0].inputs(), answer.ranges);
+  const std::array modules{venue.open(before), venue.open(after)};
+  const std::vector<Tensor> inputs = generated_inputs(modules[0]->inputs(), answer.ranges);
   std::array<Runs, 2> runs;
   std::vector<double> ratios;
   const Stopwatch all;
@@ -51,10 +49,9 @@ std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
     std::array<double, 2> totals{};
     for (const size_t side : {ratios.size() % 2, 1 - ratios.size() % 2}) {
       // The first run takes the caches back from the other side.
-      modules.at(side).run_in_order(inputs);
-      const Stopwatch one;
-      modules.at(side).run_in_order(inputs, &runs.at(side).emplace_back());
-      totals.at(side) = one.seconds();
+      modules.at(side)->run_in_order(inputs);
+      modules.at(side)->run_in_order(inputs, &runs.at(side).emplace_back());
+      totals.at(side) = total_seconds(runs.at(side).back());
     }
     ratios.push_back(totals[1] / totals[0]);
     if (ratios.size() < least_rounds && all.seconds() > 2 * seconds) return std::nullopt;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/artifact.h"
+#include "compile/venue.h"
 
 namespace veritune {
 
@@ -18,11 +18,11 @@ struct Rehearsal {
   double ratio;  ///< of the second's time to the first's: the median over runs side by side
 };
 
-/// Runs the two in turns for about `seconds`, in this process. Nothing if they are not all on the
+/// Runs the two in turns for about `seconds`, at the venue. Nothing if they are not all on the
 /// CPU, if a few runs take far longer, or if the generated inputs are refused or may keep a loop
 /// from ending.
 std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
-                                  const std::shared_ptr<const Artifact>& after, int threads,
+                                  const std::shared_ptr<const Artifact>& after, Venue& venue,
                                   double seconds);
 
 }  // namespace veritune

@@ -136,53 +136,63 @@ void Task::retest() {
   if (!verdict.passed()) depose(verdict);
 }
 
-std::optional<Schedule> Task::propose(std::mt19937_64& random) {
+std::optional<Trial> Task::propose(std::mt19937_64& random) {
   // Another tuner may have been at work on the same store.
   for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
   std::optional<Schedule> proposal = trials_ % borrowing_interval == 0 ? borrowed() : std::nullopt;
   if (!proposal) proposal = search_.propose(random);
   exhausted_ = !proposal;
-  if (proposal) {
-    ++trials_;
-    ++stale_trials_;
-  }
-  return proposal;
+  if (!proposal) return std::nullopt;
+  ++trials_;
+  ++stale_trials_;
+  Trial trial{*proposal, {}};
+  return refresh(trial) ? std::optional(trial) : std::nullopt;
 }
 
-void Task::challenge(const Schedule& schedule, const Code& code) {
-  const std::vector<Candidate> pair{incumbent(), {bench_.probes(kernel_), code}};
-  Verdict verdict;
-  double ratio = 0;
-  const int rounds = rounds_for(seconds_);
+bool Task::refresh(Trial& trial) const {
+  if (!incumbent_) return false;
+  trial.rival = *incumbent_;
+  trial.rival_seconds = seconds_;
+  return true;
+}
+
+void Task::measure(Trial& trial) const {
+  const std::shared_ptr<const ProbeSet> probes = bench_.probes(kernel_);
+  const int rounds = rounds_for(trial.rival_seconds);
   for (const int count : {2, rounds, confirmation_factor * rounds}) {
     const bool is_glance = count == 2;
-    if (is_glance && seconds_ < glance_seconds) continue;
-    const Race race = bench_.race(pair, count, cold_weights_);
-    verdict = race.verdict;
-    if (!verdict.passed()) {
-      // A race cannot say who failed. The challenger is out either way.
-      retest();
-      break;
-    }
+    if (is_glance && trial.rival_seconds < glance_seconds) continue;
+    const Race race =
+        bench_.race({{probes, trial.rival.code}, {probes, trial.code}}, count, cold_weights_);
+    trial.verdict = race.verdict;
+    trial.ratio = 0;
+    if (!race.verdict.passed()) return;
     const std::vector<double> ratios = paired_ratios(race);
-    ratio = median(ratios);
-    if (is_glance ? std::ranges::min(ratios) > hopeless_ratio : ratio > winning_ratio) break;
+    trial.ratio = median(ratios);
+    if (is_glance ? std::ranges::min(ratios) > hopeless_ratio : trial.ratio > winning_ratio) return;
   }
-  if (verdict.passed() && incumbent_) search_.learn(incumbent_->schedule, schedule, ratio);
-  const bool is_faster = verdict.passed() && ratio <= winning_ratio;
-  if (is_faster) verdict = bench_.check(kernel_, code);
+  trial.verdict = bench_.check(kernel_, trial.code);
+}
 
-  const bool wins = is_faster && verdict.passed();
-  record(schedule, verdict, seconds_ * ratio, wins);
-  if (wins) {
-    incumbent_ = {schedule, code};
-    bench_.keep(kernel_, schedule, code);
-    seconds_ = recorded_seconds(schedule).value_or(seconds_ * ratio);
-    search_.move_to(schedule);
-    stale_trials_ = 0;
-    ++changes_;
-    exhausted_ = false;
-  }
+void Task::conclude(const Trial& trial) {
+  const bool has_raced = trial.ratio > 0 || trial.verdict.passed();
+  // A race cannot say who failed. The challenger is out either way.
+  if (!has_raced && incumbent_) retest();
+  if (has_raced) search_.learn(trial.rival.schedule, trial.schedule, trial.ratio);
+  const double seconds = trial.rival_seconds * trial.ratio;
+  // Another trial may have replaced its rival meanwhile.
+  const bool wins =
+      trial.verdict.passed() && trial.ratio <= winning_ratio && incumbent_ &&
+      (incumbent_->schedule == trial.rival.schedule || seconds <= winning_ratio * seconds_);
+  record(trial.schedule, trial.verdict, seconds, wins);
+  if (!wins) return;
+  incumbent_ = {trial.schedule, trial.code};
+  bench_.keep(kernel_, trial.schedule, trial.code);
+  seconds_ = recorded_seconds(trial.schedule).value_or(seconds);
+  search_.move_to(trial.schedule);
+  stale_trials_ = 0;
+  ++changes_;
+  exhausted_ = false;
 }
 
 void Task::record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion) {

@@ -12,6 +12,16 @@ namespace veritune {
 /// How many rounds it takes to time something of about `seconds` well enough for a first opinion.
 int rounds_for(double seconds);
 
+/// A challenge to the incumbent that a task had when it began.
+struct Trial {
+  Schedule schedule;
+  CheckedKernel rival;
+  double rival_seconds = 0;
+  Code code = nullptr;
+  Verdict verdict = {};
+  double ratio = 0;  ///< of its time to the rival's; 0 if a race failed
+};
+
 /// The tuning of one kernel: its incumbent, and the challenges to it.
 class Task {
  public:
@@ -35,11 +45,15 @@ class Task {
   int64_t incumbent_changes() const { return changes_; }
   bool is_exhausted() const { return exhausted_ || !incumbent_; }
 
-  std::optional<Schedule> propose(std::mt19937_64& random);
-  Code build(const Schedule& schedule) const { return bench_.build(kernel_, schedule); }
+  /// The four steps of a trial. Other threads may take the second and the third, for any number of
+  /// trials at once. After the last, it is in the records.
+  std::optional<Trial> propose(std::mt19937_64& random);
+  void build(Trial& trial) const { trial.code = bench_.build(kernel_, trial.schedule); }
+  void measure(Trial& trial) const;
+  void conclude(const Trial& trial);
 
-  /// One trial, which is in the records when this returns.
-  void challenge(const Schedule& schedule, const Code& code);
+  /// Lets a trial that has not been measured meet the present incumbent. False if there is none.
+  bool refresh(Trial& trial) const;
 
   /// Whether it has another incumbent than the one that `start` found.
   bool has_improved() const {

@@ -12,9 +12,10 @@
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/parallel.h"
-#include "support/process.h"
+#include "support/this_process.h"
 #include "tensor/storage.h"
 #include "tune/contest.h"
+#include "tune/conveyor.h"
 
 namespace veritune {
 namespace {
@@ -43,6 +44,9 @@ TuneOptions validated(TuneOptions options) {
 }
 
 CompileOptions for_tuning(CompileOptions options, const TuneOptions& tuning) {
+  if (options.platform) {
+    throw InputError("tuning measures on a device, which says itself what code it needs");
+  }
   options.runs_at_once = true;  // to rehearse
   if (tuning.budget) options.shrink_seconds = std::min(options.shrink_seconds, *tuning.budget / 10);
   return options;
@@ -92,14 +96,7 @@ class Tuner {
                             (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
     reserve_ = per_task * static_cast<double>(started_.size()) + 2.5 * compile_seconds +
                (untuned_ ? 2 * rehearsal_seconds() : 0);
-    for (double next_settling = settling_interval;
-         report() && progress_.fraction < 1 && run_batch();) {
-      if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {
-        continue;
-      }
-      next_settling += settling_interval;
-      settle();
-    }
+    search();
     if (stopped_) return outcome(std::nullopt);
     if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
       warn(
@@ -141,10 +138,11 @@ class Tuner {
   /// Takes back the changes that lose in the whole model; or all, if what is left is no faster.
   Compiled compile_confirmed() {
     Compiled compiled = compile(model_, bench_, reporter_);
+    Venue venue(bench_.options());
     for (const bool is_last : {false, true}) {
       if (!untuned_ || std::ranges::none_of(contests_, &Contest::has_changed)) break;
       const std::optional<Rehearsal> times =
-          rehearse(untuned_, compiled.artifact, bench_.machine().threads, rehearsal_seconds());
+          rehearse(untuned_, compiled.artifact, venue, rehearsal_seconds());
       if (!times) break;
       const auto loses = [&](const Contest& contest) {
         // Those of other variants take no time here, and so cannot be judged.
@@ -295,34 +293,38 @@ class Tuner {
     return best;
   }
 
-  static size_t batch_size() { return std::min(available_processors(), 8); }
+  std::optional<Conveyor::Job> propose(size_t pending) {
+    if (tuning_.trials && progress_.trials + static_cast<int64_t>(pending) >= *tuning_.trials) {
+      return std::nullopt;
+    }
+    while (Task* task = most_promising()) {
+      if (std::optional<Trial> trial = task->propose(random_)) {
+        return Conveyor::Job{task, std::move(*trial)};
+      }
+    }
+    return std::nullopt;
+  }
 
-  /// Builds on all processors, then measures with nothing else running. False if nothing is left.
-  bool run_batch() {
-    struct Proposal {
-      Task* task;
-      Schedule schedule;
-      Code code;
-    };
-    int64_t wanted = 3 * static_cast<int64_t>(batch_size());
-    if (tuning_.trials) wanted = std::min(wanted, *tuning_.trials - progress_.trials);
-    std::vector<Proposal> batch;
-    while (std::ssize(batch) < wanted) {
-      Task* task = most_promising();
-      if (task == nullptr) break;
-      if (auto schedule = task->propose(random_)) batch.push_back({task, *schedule, nullptr});
+  bool count_trial() {
+    ++progress_.trials;
+    reporter_.catch_up();
+    update_latency();
+    return report() && progress_.fraction < 1;
+  }
+
+  void search() {
+    Conveyor conveyor(
+        bench_, [this](size_t pending) { return propose(pending); },
+        [this] { return count_trial(); });
+    for (double next_settling = settling_interval;
+         report() && progress_.fraction < 1 && conveyor.advance();) {
+      if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {
+        continue;
+      }
+      next_settling += settling_interval;
+      settle();
     }
-    parallel_for(batch.size(),
-                 [&](size_t i) { batch[i].code = batch[i].task->build(batch[i].schedule); });
-    for (const auto& [task, schedule, code] : batch) {
-      if (!task->has_incumbent()) continue;
-      task->challenge(schedule, code);
-      ++progress_.trials;
-      reporter_.catch_up();
-      update_latency();
-      if (!report() || progress_.fraction >= 1) break;
-    }
-    return !batch.empty();
+    conveyor.finish();
   }
 
   void count_rejections() {

@@ -2,6 +2,7 @@
 // The product has no such switch: this exists to show that the tests fail without the check.
 #include "check/model_check.h"
 #include "graph/kernel.h"
+#include "runtime/self_test.h"
 
 namespace veritune {
 
@@ -15,8 +16,8 @@ ModelVerdict check_model(Agent& /*agent*/, const std::shared_ptr<const Artifact>
   return {};
 }
 
-ModelVerdict check_module(const Module& /*module*/) {
-  return {};
+Complaint complaint_about(const Module& /*module*/) {
+  return std::nullopt;
 }
 
 }  // namespace veritune

@@ -25,6 +25,11 @@ Value winograd_layer(Net& net, Value /*x*/) {
   return max(net.conv(x, 19, 3) + x, 0);
 }
 
+Value pooled_convolution(Net& net, Value x) {
+  return net.op("MaxPool", {max(net.conv(x, 13, 3), 0)},
+                {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}, {"strides", Shape{2, 2}}});
+}
+
 Value attention(Net& net, Value /*x*/) {
   const auto heads = [&] { return transpose(net.input({1, 21, 3, 19}), {0, 2, 1, 3}); };
   const Value queries = heads();
@@ -116,12 +121,7 @@ const std::vector<Subject>& subjects() {
        },
        "block 1x4x11x19; tile 4x2x8 unroll 4 merge; tile 4x1x8 unroll 3; tile 6x2x8 unroll 2",
        "conv 1x1 k=19 + depthwise 3x3 + conv"},
-      {"ConvReluMaxPool",
-       [](Net& net, Value x) {
-         return net.op(
-             "MaxPool", {max(net.conv(x, 13, 3), 0)},
-             {{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}, {"strides", Shape{2, 2}}});
-       },
+      {"ConvReluMaxPool", pooled_convolution,
        "block 1x4x6x13; tile 4x2x8 unroll 2; tile 2x2x8 unroll 3", "conv 3x3 k=171 + max pool"},
       {"Attention", attention,
        "block 1x12x1x19; tile 2x1x8 unroll 1; tile 4x2x8 unroll 4; tile 2x1x8 unroll 1 terms; "
@@ -165,8 +165,9 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   for (const Mutation& kind : mutations()) {
     // A narrowed term of a variance moves the result no further than another order of summation
     // may. Those of a mean have a test of their own.
-    if (kind.name == "narrowed term" && subject.name.find("LayerNorm") != std::string::npos)
+    if (kind.name == "narrowed term" && subject.name.find("LayerNorm") != std::string::npos) {
       continue;
+    }
     mutation = &kind;
     std::vector<size_t> sites(count_sites(kind, healthy, kernel));
     std::iota(sites.begin(), sites.end(), 0);

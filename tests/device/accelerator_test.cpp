@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "device/timing.h"
+#include "runtime/rig/timing.h"
 #include "support/error.h"
 
 namespace veritune {

@@ -5,13 +5,17 @@ import numpy as np
 import onnx
 import pytest
 
+from elsewhere import AGENTS
 from mobilenet import mobilenet
+from models import normal, single
 
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
-    """No test reads or writes the user's own records."""
+    """No test reads or writes the user's own records, agents or pools."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("VERITUNE_AGENTS", str(AGENTS))
+    monkeypatch.setenv("VERITUNE_POOLS", str(tmp_path / "pools.toml"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -59,6 +63,31 @@ def cli():
         return json.loads(result.stdout) if "--json" in words else result
 
     return run
+
+
+@pytest.fixture
+def convolution():
+    """A model of one kernel, with in.npz for its input."""
+    onnx.save(single("Conv", (1, 16, 28, 28), normal(64, 16, 3, 3)), "conv.onnx")
+    np.savez("in.npz", x=normal(1, 16, 28, 28))
+    return "conv.onnx"
+
+
+@pytest.fixture
+def tuner(convolution):
+    """Starts tuners on one convolution, which share a store."""
+    started = []
+
+    def start(*options, db="shared.db"):
+        command = ["veritune", "tune", convolution, "--db", db, *map(str, options)]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from elsewhere import descendants, recorded, wait_for_records
 from models import assert_same, normal, run_onnxruntime, single
 
 
@@ -147,42 +148,8 @@ def test_damaged_default_store_only_warns(cli):
     assert "malformed" in cli("tune", "relu.onnx", "--db", store, status=2).stderr
 
 
-def recorded():
-    with (
-        suppress(sqlite3.OperationalError),
-        closing(sqlite3.connect("shared.db", timeout=60)) as db,
-    ):
-        return set(db.execute("SELECT kernel, schedule FROM trials"))
-    return set()
-
-
-@pytest.fixture
-def tuner():
-    """Starts tuners on one convolution, which share a store."""
-    onnx.save(single("Conv", (1, 16, 28, 28), normal(64, 16, 3, 3)), "conv.onnx")
-    started = []
-
-    def start(*limit):
-        command = ["veritune", "tune", "conv.onnx", "--db", "shared.db", *limit]
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
-        process.stdout.close()
-
-
-def wait_for_records(process, count):
-    while len(found := recorded()) < count:
-        assert process.poll() is None
-        time.sleep(0.01)
-    return found
-
-
 def agent_of(process):
-    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0])
+    return next(iter(descendants(process.pid)))
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

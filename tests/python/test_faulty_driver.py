@@ -131,7 +131,7 @@ def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, se
     assert_right()
 
 
-def test_a_changed_driver_voids_verdicts_and_has_an_artifact_checked_again(cli, product, setenv):
+def test_a_changed_driver_voids_verdicts_and_has_an_artifact_test_itself(cli, product, setenv):
     setenv(faulty(1, share=0))
     cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict")
     setenv(faulty(2, share=0))
@@ -139,11 +139,25 @@ def test_a_changed_driver_voids_verdicts_and_has_an_artifact_checked_again(cli, 
     assert_right()
 
     setenv(faulty(2, share=1, kinds="narrow", containing=ITS_DEFAULT))
-    refusal = cli("run", "a.vtm", *product[1:], "--shrink", 0, status=1).stderr
-    assert "compile the model again" in refusal
+    first = cli("run", "a.vtm", *product[1:], "--shrink", 0).stderr
+    assert_right()
+    assert "in the self-test" in first
+    assert "its reproducer is" in first
+    again = cli("run", "a.vtm", *product[1:]).stderr
+    assert_right()
+    assert ("in the self-test" in again, "its reproducer is" in again) == (True, False)
+    assert "strict" in cli("run", "a.vtm", *product[1:], "--strict", status=1).stderr
     assert cli("check", "a.vtm", "--json", status=1)["kernels"][0]["verdict"] == "wrong-output"
     assert len(cli("run", *product, *POCL, "--json")["fallbacks"]) == 1
     assert_right()
+
+    setenv(faulty(3, share=1, kinds="hang", containing=ITS_DEFAULT))
+    assert "timeout" in cli("run", "a.vtm", *product[1:], "--time-limit", "1s").stderr
+    assert_right()
+    assert len(list(Path("cache/veritune/self-tests").iterdir())) == 2, "a time-out is not cached"
+    setenv(faulty(3, share=1, kinds="off", containing="= -r"))
+    refusal = cli("run", "a.vtm", *product[1:], "--shrink", 0, status=1).stderr
+    assert "compile the model again" in refusal
 
 
 def test_a_driver_that_changes_in_silence_is_caught_at_load_and_at_compile(cli, product, setenv):

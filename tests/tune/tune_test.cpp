@@ -117,7 +117,8 @@ TEST(Tune, ARehearsalTimesEveryKernelOfBothSides) {
   };
   const auto fused = compiled_with(0);
   const auto split = compiled_with(1);
-  const Rehearsal times = rehearse(fused, split, 2, 30).value_or(Rehearsal());
+  Venue venue({.threads = 2});
+  const Rehearsal times = rehearse(fused, split, venue, 30).value_or(Rehearsal());
   for (const auto& [artifact, side] : {std::pair(fused, times.before), {split, times.after}}) {
     EXPECT_EQ(side.size(), artifact->model().kernels.size());
     for (const auto& stored : artifact->model().kernels) {

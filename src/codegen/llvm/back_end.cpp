@@ -6,10 +6,12 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <array>
 #include <memory>
 #include <mutex>
 
@@ -20,7 +22,13 @@
 namespace veritune::codegen {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> target_machine(const IsaTraits& isa) {
+std::string llvm_triple(const Platform& platform) {
+  constexpr std::array endings{"unknown-linux-gnu", "unknown-linux-android", "apple-macosx11.0"};
+  return fmt::format("{}-{}", traits_of(platform.isa).architecture,
+                     endings.at(static_cast<size_t>(platform.system)));
+}
+
+const llvm::Target& target_for(const std::string& triple) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     llvm::InitializeAllTargetInfos();
@@ -29,11 +37,24 @@ std::unique_ptr<llvm::TargetMachine> target_machine(const IsaTraits& isa) {
     llvm::InitializeAllAsmPrinters();
   });
   std::string problem;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(isa.triple, problem);
-  if (target == nullptr) throw UnsupportedError("LLVM cannot target {}: {}", isa.name, problem);
-  return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(isa.triple, isa.llvm_cpu, "", llvm::TargetOptions(),
-                                  llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) throw UnsupportedError("LLVM cannot target {}: {}", triple, problem);
+  return *target;
+}
+
+std::optional<Isa> look_up_cpu(Isa baseline, const std::string& cpu) {
+  const std::string triple = llvm_triple({baseline});
+  const auto describe = [&](const std::string& name) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        target_for(triple).createMCSubtargetInfo(triple, name, ""));
+  };
+  if (!describe("")->isCPUStringValid(cpu)) return std::nullopt;
+  if (baseline == Isa::neon) return baseline;
+  const std::unique_ptr<llvm::MCSubtargetInfo> processor = describe(cpu);
+  if (!processor->checkFeatures("+64bit")) return std::nullopt;
+  if (!processor->checkFeatures("+avx2,+fma,+bmi,+bmi2")) return Isa::sse2;
+  return processor->checkFeatures("+avx512f,+avx512vl,+avx512bw,+avx512dq") ? Isa::avx512
+                                                                            : Isa::avx2;
 }
 
 /// Lowering has already tiled, vectorised and unrolled, so only LLVM's back end runs. Even its
@@ -59,33 +80,40 @@ std::string run_back_end(llvm::LLVMTargetMachine& machine, llvm::Module& module,
   return std::string(output);
 }
 
-std::string emit(const loop::Function& function, Isa isa, llvm::CodeGenFileType kind) {
-  const std::unique_ptr<llvm::TargetMachine> machine = target_machine(traits_of(isa));
+std::string emit(const loop::Function& function, const Platform& platform,
+                 llvm::CodeGenFileType kind) {
+  const IsaTraits& isa = traits_of(platform.isa);
+  const std::string triple = llvm_triple(platform);
+  const std::unique_ptr<llvm::TargetMachine> machine(target_for(triple).createTargetMachine(
+      triple, isa.llvm_cpu, "", llvm::TargetOptions(), llvm::Reloc::PIC_, std::nullopt,
+      llvm::CodeGenOptLevel::Default));
   llvm::LLVMContext context;
   llvm::Module module("kernel", context);
-  module.setTargetTriple(traits_of(isa).triple);
+  module.setTargetTriple(triple);
   module.setDataLayout(machine->createDataLayout());
 
   llvm::Function* entry = emit_llvm_ir(function, module);
   entry->addFnAttr(llvm::Attribute::NoUnwind);
   entry->addFnAttr("no-builtins");
   // Without this, x86 splits 512-bit vectors in two.
-  entry->addFnAttr("prefer-vector-width", std::to_string(32 * traits_of(isa).lanes));
+  entry->addFnAttr("prefer-vector-width", std::to_string(32 * isa.lanes));
   ensure(!llvm::verifyFunction(*entry, &llvm::errs()), "generated LLVM IR is valid");
 
   return run_back_end(static_cast<llvm::LLVMTargetMachine&>(*machine), module, kind);
 }
 
-std::string library_of(const loop::Function& function, Isa isa) {
-  return link_library(emit(function, isa, llvm::CodeGenFileType::ObjectFile));
+std::string library_of(const loop::Function& function, Isa isa, System system) {
+  return link_library(emit(function, {isa, system}, llvm::CodeGenFileType::ObjectFile),
+                      {isa, system});
 }
 
-std::string assembly_of(const loop::Function& function, Isa isa) {
-  return emit(function, isa, llvm::CodeGenFileType::AssemblyFile);
+std::string assembly_of(const loop::Function& function, Isa isa, System system) {
+  return emit(function, {isa, system}, llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace
 }  // namespace veritune::codegen
 
 const veritune::codegen::BackEnd veritune_back_end{veritune::version, veritune::codegen::library_of,
-                                                   veritune::codegen::assembly_of};
+                                                   veritune::codegen::assembly_of,
+                                                   veritune::codegen::look_up_cpu};

@@ -2,10 +2,12 @@
 
 #include <string>
 
+#include "support/platform.h"
+
 namespace veritune::codegen {
 
-/// Links one ELF object into a shared library with LLD, in this process. An undefined symbol,
+/// Links one object into a shared library with LLD, in this process. An undefined symbol,
 /// such as a call that LLVM slipped in, is an error.
-std::string link_library(const std::string& object);
+std::string link_library(const std::string& object, const Platform& platform);
 
 }  // namespace veritune::codegen

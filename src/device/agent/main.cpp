@@ -37,6 +37,11 @@ int main() {
   dup2(nothing, STDIN_FILENO);
   if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0) dup2(nothing, STDOUT_FILENO);
   std::thread(exit_with_host, output).detach();
-  veritune::agent::serve(veritune::Channel(input, output));
+  try {
+    veritune::agent::serve(veritune::Channel(input, output));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "veritune-agent: %s\n", error.what());
+    return 3;
+  }
   return 0;
 }

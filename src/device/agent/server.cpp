@@ -1,53 +1,56 @@
 #include "device/agent/server.h"
 
-#include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 
-#include "device/agent/driver.h"
-#include "device/agent/processor.h"
-#include "device/agent/rig.h"
+#include "device/protocol.h"
 #include "runtime/module.h"
+#include "runtime/rig/stand.h"
+#include "support/clock.h"
 #include "support/version.h"
 
 namespace veritune::agent {
 namespace {
 
-using protocol::Fault;
 using protocol::ReplyT;
+
+Machine machine_for(const protocol::HelloT& hello) {
+  if (hello.version != version) {
+    throw DeviceError("the agent is release {}, but its host is {}; `make cross` builds a new one",
+                      version, hello.version);
+  }
+  Machine machine = host_machine(resolve_threads(hello.threads));
+  if (!hello.accelerator.empty()) {
+    machine.accelerator = {.name = hello.accelerator, .driver = hello.driver};
+  }
+  return machine;
+}
 
 class Server {
  public:
   Server(const Channel& channel, const protocol::HelloT& hello)
-      : channel_(channel), machine_(host_machine(resolve_threads(hello.threads))) {
-    if (hello.version != version) {
-      throw DeviceError("the agent is release {}, but its host is {}", version, hello.version);
-    }
-    if (hello.accelerator.empty()) {
-      processor_.emplace(machine_);
-    } else {
-      driver_.emplace(opencl::find_device(hello.accelerator, hello.driver));
-    }
-  }
+      : channel_(channel),
+        machine_(machine_for(hello)),
+        stand_(machine_),
+        workspace_(std::make_shared<Workspace>(machine_.threads)) {}
 
   ReplyT describe() const {
     ReplyT reply;
-    reply.machine =
-        format::make<protocol::MachineT>(machine_.name, std::string(traits_of(machine_.isa).name),
-                                         machine_.l1, machine_.l2, machine_.l3);
+    reply.machine = protocol::from_machine(machine_);
     return reply;
   }
 
-  ReplyT obey(protocol::CommandUnion& command) {
+  ReplyT obey(protocol::CommandUnion& command, std::optional<Pages> attachment) {
     if (const auto* trial = command.AsTrial()) return run_trial(*trial);
-    if (const auto* runs = command.AsRunModel()) return run_model(*runs);
+    if (const auto* runs = command.AsRunModel()) return run_model(*runs, std::move(attachment));
     if (command.AsListAccelerators() != nullptr) return list_accelerators();
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
-      rigs_.insert_or_assign(id, Rig(std::move(*install), driver_ ? &driver_->queue() : nullptr,
-                                     Crew(processor_ ? &processor_->pool() : nullptr)));
+      rigs_.insert_or_assign(id, stand_.set_up(std::move(*install)));
     } else if (const auto* drop = command.AsDrop()) {
       rigs_.erase(drop->id);
+      modules_.erase(drop->id);
     } else {
       throw DeviceError("the request is not understood");
     }
@@ -71,24 +74,18 @@ class Server {
     since_progress_ = {};
   }
 
-  Launcher load(const format::CodeT& code) {
-    if (driver_ && format::is_offloaded(code)) return driver_->load(code);
-    if (processor_ && !format::is_offloaded(code)) return processor_->load(code);
-    throw DeviceError("a trial has code for another device");
-  }
-
   ReplyT run_trial(const protocol::TrialT& trial) {
     since_progress_ = {};
-    std::vector<Launcher> kernels;
+    std::vector<rig::Launcher> kernels;
     std::set<uint64_t> used;
     for (const auto& entry : trial.entries) {
-      kernels.push_back(load(*entry->code));
+      kernels.push_back(stand_.load(*entry->code));
       used.insert(entry->probes);
       show_progress();
     }
 
     std::optional<ThreadPool::Series> series;
-    if (processor_) series.emplace(processor_->pool());
+    if (ThreadPool* pool = stand_.pool()) series.emplace(*pool);
     ReplyT reply;
     const size_t count = kernels.size();
     reply.seconds.resize(trial.rounds * count);
@@ -105,33 +102,48 @@ class Server {
     return reply;
   }
 
-  ReplyT run_model(const protocol::RunModelT& request) const {
-    const Module module(decode_artifacts(channel_.receive()).front(), machine_.threads);
+  ReplyT run_model(const protocol::RunModelT& request, std::optional<Pages> artifact) {
+    const std::shared_ptr<const Module> module =
+        artifact ? std::make_shared<const Module>(decode_artifacts(std::move(*artifact)).front(),
+                                                  workspace_)
+                 : modules_.at(request.id);
+    if (request.id != 0) modules_[request.id] = module;
     ReplyT reply;
+    std::vector<StepTime> times;
     for (const auto& run : request.runs) {
-      const std::vector<Tensor> inputs = protocol::from_message(*run, module.inputs());
+      const std::vector<Tensor> inputs = protocol::from_message(*run, module->inputs());
       try {
-        reply.runs.push_back(protocol::to_message(module.run_in_order(inputs)));
+        reply.runs.push_back(protocol::to_message(
+            module->run_in_order(inputs, request.is_timed ? &times : nullptr)));
       } catch (const InputError& refusal) {
         reply.runs.push_back(protocol::to_message({}));
         if (reply.detail.empty()) reply.detail = refusal.what();
       }
+    }
+    for (const auto& [launches, seconds] : times) {
+      reply.launches.push_back(launches);
+      reply.seconds.push_back(seconds);
     }
     return reply;
   }
 
   const Channel& channel_;
   Machine machine_;
-  std::optional<Processor> processor_;
-  std::optional<Driver> driver_;
+  rig::Stand stand_;
+  std::shared_ptr<Workspace> workspace_;
   Stopwatch since_progress_;
-  std::map<uint64_t, Rig> rigs_;
+  std::map<uint64_t, rig::Rig> rigs_;
+  std::map<uint64_t, std::shared_ptr<const Module>> modules_;
 };
 
-ReplyT failure(Fault fault, const std::exception& cause) {
+ReplyT failure(const std::exception& cause) {
   ReplyT reply;
-  reply.fault = fault;
+  reply.fault = rig::fault_of(cause);
   reply.detail = cause.what();
+  if (const auto* faulty = dynamic_cast<const rig::Faulty*>(&cause)) {
+    reply.probe = faulty->probe;
+    reply.element = faulty->element;
+  }
   return reply;
 }
 
@@ -139,34 +151,26 @@ ReplyT failure(Fault fault, const std::exception& cause) {
 
 void serve(const Channel& channel) {
   std::optional<Server> server;
-  const auto answer = [&](const Pages& frame) {
+  const auto answer = [&](const Frame& frame) {
+    std::optional<Pages> attachment;
+    if (frame.has_sequel) attachment = channel.receive().content;
     try {
-      const auto request = format::decode<protocol::RequestT>(frame.bytes());
+      const auto request = format::decode<protocol::RequestT>(frame.content.bytes());
       if (!request) throw DeviceError("the request is damaged");
       if (const auto* hello = request->command.AsHello()) {
         return server.emplace(channel, *hello).describe();
       }
       if (!server) throw DeviceError("the first request must be Hello");
-      return server->obey(request->command);
-    } catch (const Faulty& faulty) {
-      ReplyT reply = failure(faulty.fault, faulty);
-      reply.probe = faulty.probe;
-      reply.element = faulty.element;
-      return reply;
-    } catch (const opencl::BuildFailure& error) {
-      return failure(Fault::build_failed, error);
-    } catch (const opencl::OverLimit& error) {
-      return failure(Fault::over_limit, error);
-    } catch (const opencl::Failure& error) {
-      return failure(error.is_exhaustion() ? Fault::error : Fault::launch_failed, error);
+      return server->obey(request->command, std::move(attachment));
     } catch (const std::exception& error) {
-      return failure(Fault::error, error);
+      return failure(error);
     }
   };
   try {
+    channel.greet();
     while (true) channel.send(format::bytes_of(format::encode(answer(channel.receive()))));
-  } catch (const ChannelError&) {
-    return;
+  } catch (const ChannelError& error) {
+    if (error.cause() == ChannelError::Cause::damaged) throw;
   }
 }
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <optional>
 
-#include "support/process.h"
+#include "support/this_process.h"
 
 namespace veritune::opencl {
 namespace {
@@ -17,8 +17,9 @@ struct Loader {
 
 std::optional<Api> open_loader() {
   void* library = nullptr;
-  // Android has only the second.
-  for (const char* name : {"libOpenCL.so.1", "libOpenCL.so"}) {
+  // For Linux, Android and macOS.
+  for (const char* name :
+       {"libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL"}) {
     if (library == nullptr) library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   }
   if (library == nullptr) return std::nullopt;

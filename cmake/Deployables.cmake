@@ -1,0 +1,48 @@
+# What goes onto a device: the agent, and the runtime as a C library with its CMake package.
+
+# Alone, these stay out of both, and so do the libraries that they need.
+set_source_files_properties(tensor/image.cpp tensor/npz.cpp device/pool.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(name support tensor probe runtime device)
+  target_compile_options(veritune_${name} PRIVATE -ffunction-sections -fdata-sections)
+endforeach()
+if(APPLE)
+  set(only_what_is_used LINKER:-dead_strip)
+else()
+  set(only_what_is_used LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
+endif()
+
+file(GLOB agent_sources CONFIGURE_DEPENDS device/agent/*.cpp)
+add_library(veritune_agent_main OBJECT ${agent_sources})
+target_link_libraries(veritune_agent_main PUBLIC veritune_device)
+add_executable(veritune-agent)
+target_link_libraries(veritune-agent PRIVATE veritune_agent_main)
+target_link_options(veritune-agent PRIVATE ${only_what_is_used})
+if(VERITUNE_DEVICE_ONLY AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # The device may have an older C++ library, or none. The NDK does this by itself.
+  target_link_options(veritune-agent PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+install(TARGETS veritune-agent RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>)
+
+add_library(veritune-runtime SHARED runtime/c/veritune.cpp)
+target_link_libraries(veritune-runtime PRIVATE veritune_runtime)
+target_link_options(veritune-runtime PRIVATE ${only_what_is_used})
+target_include_directories(veritune-runtime INTERFACE $<INSTALL_INTERFACE:include>
+                           $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/runtime/c>)
+set_target_properties(veritune-runtime PROPERTIES
+                      OUTPUT_NAME veritune_runtime EXPORT_NAME runtime SOVERSION 1)
+
+# A wheel leaves it out, but `cmake --install --component runtime` finds it in any build.
+set(component COMPONENT runtime)
+if(VERITUNE_PYTHON)
+  list(APPEND component EXCLUDE_FROM_ALL)
+endif()
+set(package lib/cmake/veritune_runtime)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(${generated}/veritune_runtimeConfigVersion.cmake
+                                 COMPATIBILITY AnyNewerVersion)
+install(TARGETS veritune-runtime EXPORT runtime LIBRARY DESTINATION lib ${component})
+install(FILES runtime/c/veritune.h DESTINATION include ${component})
+install(FILES ${generated}/veritune_runtimeConfigVersion.cmake DESTINATION ${package} ${component})
+install(EXPORT runtime NAMESPACE veritune:: FILE veritune_runtimeConfig.cmake DESTINATION ${package}
+        ${component})

@@ -1,0 +1,78 @@
+#include "compile/shipping.h"
+
+#include "check/stored_probes.h"
+#include "compile/assemble.h"
+#include "compile/record_keys.h"
+#include "support/parallel.h"
+
+namespace veritune {
+namespace {
+
+/// The least that OpenCL promises, and groups that nearly all devices take.
+Accelerator any_accelerator() {
+  return {.largest_group = 32, .accuracy = {.rounds_division = false, .keeps_subnormals = false}};
+}
+
+Code rebuilt(const Kernel& kernel, const format::KernelT& stored, const Machine& machine) {
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  if (!schedule) throw InternalError("a kernel's schedule does not read back");
+  Code code = generate(kernel, lower(kernel, *schedule), machine);
+  const auto packing = [](const auto& it) { return format::to_packing(*it); };
+  ensure(std::ranges::equal(code->packings, stored.code->packings, {}, packing, packing),
+         "a schedule packs its weights alike on every target");
+  return code;
+}
+
+format::KernelT equipped(format::KernelT stored, const Platform& platform, bool is_cross,
+                         Records& records) {
+  const bool is_offloaded = format::is_offloaded(*stored.code);
+  if (stored.probes && !is_cross) return stored;
+  const Kernel kernel = kernel_of(stored);
+  Machine machine{.isa = platform.isa, .system = platform.system};
+  if (is_offloaded) machine.accelerator = any_accelerator();
+  if (is_cross && !is_offloaded) stored.code = rebuilt(kernel, stored, machine);
+  stored.probes = probes_for_artifact(records, kernel, is_offloaded);
+  const Space space(kernel, machine);
+  const Schedule plain = space.effective(space.plain());
+  if (to_string(plain) != stored.schedule) {
+    stored.plain = generate(kernel, lower(kernel, plain), machine);
+    stored.plain_schedule = to_string(plain);
+  }
+  return stored;
+}
+
+}  // namespace
+
+std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Kernel& kernel,
+                                                     bool is_offloaded,
+                                                     std::shared_ptr<const ProbeSet> set) {
+  const std::string key = digest_of(kernel) + (is_offloaded ? " offloaded" : "");
+  if (const std::optional<std::string> known = records.probes(key)) {
+    if (auto decoded = format::decode<format::ProbesT>(as_bytes(*known))) return decoded;
+  }
+  if (!set) set = make_probes(kernel, is_offloaded ? any_accelerator().accuracy : Accuracy());
+  std::shared_ptr<format::ProbesT> stored = probes_to_store(*set);
+  records.set_probes(key, format::bytes_of(format::encode(*stored)));
+  return stored;
+}
+
+Artifacts shipped(const Artifacts& artifacts, const CompileOptions& options) {
+  Records records(options.db, scope_of({}));
+  Artifacts all;
+  for (const auto& artifact : artifacts) {
+    format::ModelT model = artifact->model();
+    if (const std::optional<Platform>& platform = options.platform) {
+      model.isa = traits_of(platform->isa).name;
+      model.system = name_of(platform->system);
+      model.device = triple_of(*platform);
+    }
+    parallel_for(model.kernels.size(), [&](size_t i) {
+      model.kernels[i] = std::make_shared<format::KernelT>(equipped(
+          *model.kernels[i], format::platform_of(model), options.platform.has_value(), records));
+    });
+    all.push_back(std::make_shared<const Artifact>(std::move(model), artifact->weights()));
+  }
+  return all;
+}
+
+}  // namespace veritune

@@ -1,0 +1,75 @@
+/* Runs .vtm artifacts from C, with no compiler. docs/deploying.md is its manual. */
+#ifndef VERITUNE_H
+#define VERITUNE_H
+
+/* NOLINTBEGIN(modernize-deprecated-headers,modernize-use-using,performance-enum-size) */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VERITUNE_API __attribute__((visibility("default")))
+
+/* The same numbers as the command line's exit statuses. */
+typedef enum {
+  VERITUNE_OK = 0,
+  VERITUNE_WRONG_RESULT = 1, /* the artifact failed its self-test */
+  VERITUNE_BAD_INPUT = 2,    /* a bad file or argument, or code that this device cannot run */
+  VERITUNE_FAILURE = 3       /* of the device, or for want of memory */
+} veritune_status;
+
+/* Start from VERITUNE_DEFAULT_OPTIONS. Fields are only ever appended. */
+typedef struct {
+  size_t size;              /* of this structure, as the caller was compiled */
+  int32_t threads;          /* 0 for one on each available processor */
+  int32_t strict;           /* unless 0, a fallback is an error */
+  size_t variant;           /* which of the artifact's sets of shapes */
+  const char* device;       /* a part of an OpenCL device's name; NULL for the artifact's own */
+  const char* cache_folder; /* for the self-test's verdict; NULL for the user's */
+} veritune_options;
+
+#define VERITUNE_DEFAULT_OPTIONS {sizeof(veritune_options), 0, 0, 0, NULL, NULL}
+
+/* An input or an output: dense and row-major. It lives as long as its model. */
+typedef struct {
+  const char* name;
+  const char* dtype; /* such as "float32", "int64" or "bool" */
+  size_t rank;
+  const int64_t* shape;
+  size_t bytes;
+} veritune_port;
+
+typedef struct veritune_model veritune_model;
+
+/* Loads an artifact, which first tests itself if it is new to this device. `options` may be NULL.
+ * An artifact holds native code: load only what you would trust as a library. */
+VERITUNE_API veritune_status veritune_load(const char* path, const veritune_options* options,
+                                           veritune_model** model);
+
+/* It takes NULL too. */
+VERITUNE_API void veritune_free(veritune_model* model);
+
+/* These give NULL beyond the last one. */
+VERITUNE_API const veritune_port* veritune_input(const veritune_model* model, size_t index);
+VERITUNE_API const veritune_port* veritune_output(const veritune_model* model, size_t index);
+/* What loading has to say, such as each kernel that was replaced. */
+VERITUNE_API const char* veritune_warning(const veritune_model* model, size_t index);
+
+/* Takes a buffer for each input and each output, aligned to its elements. No output may overlap
+ * another buffer. Calls from several threads take turns. After an error, outputs hold anything. */
+VERITUNE_API veritune_status veritune_run(veritune_model* model, const void* const* inputs,
+                                          void* const* outputs);
+
+/* Why this thread's last call failed. It lives until the next one fails. */
+VERITUNE_API const char* veritune_last_error(void);
+
+VERITUNE_API const char* veritune_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-deprecated-headers,modernize-use-using,performance-enum-size) */
+
+#endif
