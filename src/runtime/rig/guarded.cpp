@@ -8,9 +8,9 @@ namespace {
 constexpr size_t most_spare_bytes = size_t{64} << 20;
 constexpr size_t least_spare_size = size_t{128} << 10;
 
-/// Only the thread that serves the host makes guarded memory.
+/// A program may load artifacts, and so test them, on several threads at once.
 Stock<Pages>& spare_pages() {
-  static Stock<Pages> spare;
+  thread_local Stock<Pages> spare;
   return spare;
 }
 

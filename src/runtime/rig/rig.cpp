@@ -30,6 +30,10 @@ void fill(const Crew& crew, const Guarded& memory, const probe::Recipe& recipe, 
   });
 }
 
+Faulty stray_write_on(size_t probe) {
+  return {Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(probe)};
+}
+
 }  // namespace
 
 Rig::Rig(format::ProbesT probes, opencl::Queue* queue, Crew crew)
@@ -86,6 +90,10 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
   checking = {};
   result_.fetch();
   probes_.probes[probe]->summary ? compare_summary(probe, shift) : compare(probe, shift);
+  // The element that the shift leaves free, before or after the result.
+  if (!result_.is_untouched(result_.inside().subspan(shift == 0 ? span_ * width : 0, width))) {
+    throw stray_write_on(probe);
+  }
   check_seconds_ += checking.seconds();
   return seconds;
 }
@@ -127,7 +135,7 @@ void Rig::compare(size_t number, size_t shift) const {
       crew_.collect(expected.size(), expected.bytes().size(), [&](size_t first, size_t count) {
         return examine(expected, probe.tolerances, shift, first, count);
       });
-  bool gaps_are_intact = result_.is_untouched(elements(shift == 0 ? span_ : 0, 1));
+  bool gaps_are_intact = true;
   int64_t wrong = 0;
   size_t first = 0;
   for (const Findings& share : shares) {
@@ -149,7 +157,7 @@ void Rig::compare(size_t number, size_t shift) const {
         static_cast<int64_t>(number), static_cast<int64_t>(first));
   }
   if (!gaps_are_intact) {
-    throw Faulty(Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(number));
+    throw stray_write_on(number);
   }
 }
 
@@ -163,7 +171,7 @@ void Rig::compare_summary(size_t number, size_t shift) const {
   for (size_t at = 0; run < actual.size() && at < actual.size(); at += pitch) {
     joined.insert(joined.end(), &actual[at], &actual[at] + run);
     if (at + run < actual.size() && !result_.is_untouched(actual.subspan(at + run, pitch - run))) {
-      throw Faulty(Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(number));
+      throw stray_write_on(number);
     }
   }
   if (!probe::matches(format::result_dtype(probes_), joined.empty() ? actual : joined,
