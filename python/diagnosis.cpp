@@ -18,7 +18,7 @@ namespace {
 
 namespace nb = nanobind;
 
-/// How runners are run: Veritune's own options, a command's time limit, and this interpreter.
+/// How runners are run: Veritune's own options, and a command's time limit.
 using Running = std::tuple<CompileOptions, double>;
 
 std::string dumped(const nlohmann::ordered_json& json) {

@@ -14,6 +14,12 @@ struct Measurement {
   std::vector<std::vector<Session::Timing>> runs;
 };
 
+double seconds_in_steps(const std::vector<Session::Timing>& parts) {
+  double seconds = 0;
+  for (const Session::Timing& part : parts) seconds += total_seconds(part.steps);
+  return seconds;
+}
+
 Measurement measure(Session& session, const NamedTensors& inputs, double seconds) {
   constexpr size_t least_runs = 5;
   constexpr size_t most_runs = 20'000;
@@ -29,8 +35,7 @@ Measurement measure(Session& session, const NamedTensors& inputs, double seconds
     std::vector<Session::Timing>& parts = measurement.runs.emplace_back();
     const Stopwatch one;
     session.run(inputs, is_offloaded ? nullptr : &parts);
-    double& latency = measurement.latencies.emplace_back(is_local ? one.seconds() : 0);
-    for (const Session::Timing& part : parts) latency += is_local ? 0 : total_seconds(part.steps);
+    measurement.latencies.push_back(is_local ? one.seconds() : seconds_in_steps(parts));
     if (is_offloaded) session.run(inputs, &parts);
   }
   return measurement;

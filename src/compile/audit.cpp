@@ -70,7 +70,11 @@ bool Audit::has_finding() const {
          !std::ranges::all_of(kernels, &Verdict::passed, &KernelAudit::verdict);
 }
 
-Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
+Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options) {
+  CompileOptions own =
+      options_for(artifact->model(), options, [&] { return list_accelerators(options); });
+  own.recheck = true;
+  Workbench bench(std::move(own));
   format::require_support(artifact->model(), bench.device().platform());
   Audit result{labelled_for(artifact, bench.device()), {}, {}};
   const format::ModelT& model = result.artifact->model();
@@ -87,13 +91,6 @@ Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench) {
                 generated_inputs(format::to_signature(model.inputs), model.answer->ranges),
                 *model.answer);
   return result;
-}
-
-Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options) {
-  const format::ModelT& model = artifact->model();
-  options.recheck = true;
-  Workbench bench(options_for(model, options, [&] { return list_accelerators(options); }));
-  return audit(artifact, bench);
 }
 
 Audit audit(const Graph& model, CompileOptions options, const std::optional<NamedTensors>& inputs) {

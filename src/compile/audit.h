@@ -39,12 +39,8 @@ CompileOptions options_for(const format::ModelT& model, CompileOptions options,
                            const std::function<std::vector<Accelerator>()>& list_devices);
 
 /// The very code that an artifact holds, and the answer that it carries. The device is as
-/// `options_for` has it.
-Audit audit(const std::shared_ptr<const Artifact>& artifact, CompileOptions options);
-
-/// The same on a given workbench, whose options say whether stored verdicts count. The audit's
-/// artifact names the workbench's device.
-Audit audit(const std::shared_ptr<const Artifact>& artifact, Workbench& bench);
+/// `options_for` has it, and the audit's artifact names it.
+Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options);
 
 /// Compiles a model. If inputs are given, the whole model is judged on them too.
 Audit audit(const Graph& model, CompileOptions options,

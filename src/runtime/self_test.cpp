@@ -152,8 +152,10 @@ std::shared_ptr<const Artifact> self_tested(const std::shared_ptr<const Artifact
   const fs::path file = cache / "self-tests" / verdict_name(model, machine);
   const std::optional<Swaps> known = read_verdict(file);
   const Swaps swaps = known ? *known : examine_kernels(model, machine, examiner);
-  auto repaired = labelled_for(
-      std::make_shared<const Artifact>(with_plain_variants(*artifact, swaps)), machine);
+  auto repaired = labelled_for(artifact, machine);
+  if (!swaps.empty()) {
+    repaired = std::make_shared<const Artifact>(with_plain_variants(*repaired, swaps));
+  }
   if (known) return repaired;
   if (const Complaint complaint = examiner.model(repaired)) {
     refuse_artifact(machine, "the whole model", *complaint);

@@ -75,7 +75,9 @@ int resolve_threads(int64_t requested) {
 
 Machine host_machine(int threads) {
   const auto [isa, system] = host_platform();
-  Machine machine{.name = processor_name(), .isa = isa, .threads = threads, .system = system};
+  // Each load asks, and the system describes every core.
+  static const std::string name = processor_name();
+  Machine machine{.name = name, .isa = isa, .threads = threads, .system = system};
   read_cache_sizes(machine);
   return machine;
 }

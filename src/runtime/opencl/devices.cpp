@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "support/log.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune::opencl {
 namespace {
@@ -64,7 +64,7 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
   device.driver = fmt::format("{}; {}; {}", text(CL_DRIVER_VERSION), text(CL_DEVICE_VERSION),
                               text_from(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION));
   for (const char* name : driver_variables) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
+    if (const std::string value = environment_variable(name); !value.empty()) {
       device.driver += fmt::format("; {}={}", name, on_one_line(value));
     }
   }
