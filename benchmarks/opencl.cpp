@@ -12,6 +12,7 @@
 #include "graph/builder.h"
 #include "import/import.h"
 #include "optimize/regions.h"
+#include "runtime/drivers.h"
 #include "runtime/module.h"
 #include "runtime/opencl/queue.h"
 #include "support/clock.h"
@@ -64,13 +65,14 @@ void compare_product(int64_t rows, int64_t terms, int64_t columns, double budget
   const auto artifact = tuned(product(rows, terms, columns), budget, options);
   const format::ModelT& model = artifact->model();
   const format::KernelT& kernel = *model.kernels.at(0);
-  opencl::Queue queue(opencl::find_device(model.accelerator, model.driver));
-  const opencl::Program program = queue.build(*kernel.code);
+  const auto opened = open_queue({.name = model.accelerator, .driver = model.driver});
+  auto& queue = dynamic_cast<opencl::Queue&>(*opened);
+  const gpu::Program program = queue.build(*kernel.code);
 
   // Small integers, on which both must give the very same result.
   std::mt19937 random(0);
-  std::vector<opencl::Buffer> buffers;
-  std::vector<opencl::Location> at;
+  std::vector<gpu::Buffer> buffers;
+  std::vector<gpu::Location> at;
   for (const int64_t size : {rows * terms, terms * columns, rows * columns, rows * columns}) {
     std::vector<float> values(size);
     for (float& value : values) value = static_cast<float>(random() % 15) - 7;
@@ -78,14 +80,15 @@ void compare_product(int64_t rows, int64_t terms, int64_t columns, double budget
     queue.write(at.back(), std::as_bytes(std::span(values)));
   }
   const auto ours = [&] {
-    queue.launch(program, *kernel.code, std::span(at).first(3));
+    queue.record({{program, kernel.code->tasks, kernel.code->items, {at[0], at[1], at[2]}}})();
     queue.finish();
   };
+  const auto memory = [&](size_t i) { return static_cast<cl_mem>(at[i].buffer); };
   const auto theirs = [&] {
     cl_command_queue handle = queue.handle();
     opencl::check(CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, rows,
-                               columns, terms, 1, at[0].buffer, 0, terms, at[1].buffer, 0, columns,
-                               0, at[3].buffer, 0, columns, &handle, nullptr),
+                               columns, terms, 1, memory(0), 0, terms, memory(1), 0, columns, 0,
+                               memory(3), 0, columns, &handle, nullptr),
                   "CLBlastSgemm");
     queue.finish();
   };

@@ -2,10 +2,11 @@
 find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-# A cross compiler must see these, and none of the build machine's other headers. OpenCL's loader is
-# opened at run time, so one build runs with or without it.
+# A cross compiler must see these, and none of the build machine's other headers. Drivers are opened
+# at run time, so one build runs with or without them.
 file(MAKE_DIRECTORY ${generated}/headers)
-foreach(header CL/cl.h flatbuffers/flatbuffers.h fmt/core.h xxhash.h)
+foreach(header CL/cl.h flatbuffers/flatbuffers.h fmt/core.h vk_video/vulkan_video_codecs_common.h
+               vulkan/vulkan_core.h xxhash.h)
   string(REGEX REPLACE "/.*" "" top ${header})
   string(MAKE_C_IDENTIFIER ${top}_HEADERS folder)
   find_path(${folder} ${header} REQUIRED PATHS /usr/include /usr/local/include NO_CMAKE_FIND_ROOT_PATH)

@@ -20,9 +20,12 @@ target_link_libraries(veritune_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(veritune_onnx_schema PRIVATE -w -O1)
 set_target_properties(veritune_onnx_schema PROPERTIES UNITY_BUILD OFF)
 
-# The fixed part of a reproducer is a C file, which the library carries as a string.
-set(reproducer_file ${PROJECT_SOURCE_DIR}/src/reproducer/template.c.in)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${reproducer_file})
-file(READ ${reproducer_file} reproducer_text)
-file(CONFIGURE OUTPUT ${generated}/reproducer_template.h @ONLY CONTENT
-     "inline constexpr char reproducer_template[] = R\"c(@reproducer_text@)c\";\n")
+# The fixed parts of a reproducer are C files, which the library carries as strings.
+set(reproducer_text "")
+foreach(name common opencl cuda vulkan)
+  set(template ${PROJECT_SOURCE_DIR}/src/reproducer/templates/${name}.c.in)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${template})
+  file(READ ${template} text)
+  string(APPEND reproducer_text "inline constexpr char ${name}_template[] = R\"c(${text})c\";\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/reproducer_templates.h @ONLY CONTENT "@reproducer_text@")

@@ -182,7 +182,8 @@ nb::list list_devices(const CompileOptions& options) {
   for (const DeviceSurvey& survey : Work().run([&] { return survey_devices(options); })) {
     const Accelerator device = survey.machine.accelerator.value_or(Accelerator());
     list.append(nb::make_tuple(survey.target, to_python(survey.name()), to_python(device.platform),
-                               to_python(device.driver), survey.peak / 1e9, survey.is_default));
+                               to_python(device.driver), survey.peak / 1e9, survey.is_default,
+                               device.is_gpu));
   }
   return list;
 }

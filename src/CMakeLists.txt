@@ -6,7 +6,7 @@ set(host_files "support/(command|parallel|process)|tensor/(image|np.)|device/(ad
 function(folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/|/codegen/llvm/|/runtime/c/")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/device/agent/|/codegen/(llvm|glslang)/|/runtime/c/")
   if(VERITUNE_DEVICE_ONLY)
     list(FILTER sources EXCLUDE REGEX "/(${host_files})\\.cpp$")
     list(FILTER arg_LIBRARIES EXCLUDE REGEX "^PkgConfig::")
@@ -60,16 +60,23 @@ add_library(veritune-llvm MODULE ${llvm_sources})
 target_include_directories(veritune-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldMachO lldCommon LLVM)
 target_link_options(veritune-llvm PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
-set_target_properties(veritune-llvm PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# And this for the first that is compiled for Vulkan.
+add_library(veritune-glslang MODULE codegen/glslang/shader_compiler.cpp)
+target_link_libraries(veritune-glslang PRIVATE veritune_loop glslang::glslang glslang::SPIRV
+                      glslang::glslang-default-resource-limits)
+target_link_options(veritune-glslang PRIVATE LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
+set_target_properties(veritune-llvm veritune-glslang PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(veritune_main OBJECT cli/main.cpp)
 target_link_libraries(veritune_main PUBLIC veritune_cli)
 add_executable(veritune)
 target_link_libraries(veritune PRIVATE veritune_main)
 
-add_dependencies(veritune veritune-agent veritune-llvm)
+add_dependencies(veritune veritune-agent veritune-llvm veritune-glslang)
 
 # In a wheel the programs lie inside the package, where the extension finds its agent.
-install(TARGETS veritune veritune-llvm
+install(TARGETS veritune veritune-llvm veritune-glslang
         RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>
         LIBRARY DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,lib/veritune>)

@@ -62,14 +62,14 @@ def compile(
 
     Args:
         model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`.
-        target: What to generate code for: "cpu" or "opencl".
+        target: What to generate code for: "cpu", "opencl", "cuda" or "vulkan".
         threads: How many threads to run on; by default one for each available processor.
         db: The record store with tuned schedules; by default one in the user's cache folder.
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
         shapes: Shapes by input name, or a list of such, to compile now. Any others that the model
             takes are compiled when a run meets them.
         device: Another machine, as "ssh://HOST", "adb://SERIAL", "exec:COMMAND" or "pool:KEY".
-            After a "#", or alone, a part of an OpenCL device's name; by default the best.
+            After a "#", or alone, a part of an accelerator's name; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
         winograd: Allow Winograd's convolution, which spreads a NaN or an infinity over its tile.
         reproducible: Give the same bits with any threads, schedules and processor.

@@ -13,10 +13,11 @@ class Device(NamedTuple):
     driver: str
     peak_gflops: float
     is_default: bool
+    is_gpu: bool
 
 
 def devices(device: str | None = None) -> list[Device]:
-    """The CPU and every OpenCL device, each with its measured peak, or 0 if that failed.
+    """The CPU and every accelerator, each with its measured peak, or 0 if that failed.
 
     They are this machine's, unless `device` names another, as for `compile`.
     """

@@ -130,7 +130,7 @@ def diagnose(
         results: By a label of your choice, each of these:
             a dict of the outputs, and of any intermediate tensors, by their ONNX names;
             a list of the outputs, or the lone one; the path of an .npz or .npy file;
-            "cpu", "opencl", "onnxruntime" or "openvino";
+            a target's name, "onnxruntime" or "openvino";
             a command with {model}, {inputs} and {outputs};
             a function of `(model_path, inputs)`, or of `inputs` alone, that returns a result.
             Whatever takes the model is also run on parts of it, to locate a fault.

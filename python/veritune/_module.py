@@ -31,7 +31,7 @@ class Module:
 
     @property
     def target(self) -> str:
-        """What its code is for: "cpu" or "opencl"."""
+        """What its code is for: "cpu", "opencl", "cuda" or "vulkan"."""
         return self._native.target
 
     @property
@@ -45,7 +45,7 @@ class Module:
         The arrays may have any memory layout, but need the model's dtypes. New shapes are compiled
         on the way, unless the module was loaded from an artifact. A sequence is a list of arrays,
         and an empty optional is None. The GIL is released meanwhile. Calls from several threads
-        take turns, and a module goes on working in the child of a fork, unless it runs on OpenCL.
+        take turns, and a module goes on working in the child of a fork, if it runs on the CPU.
         """
         return from_bits(self._native.run(to_bits(inputs, self._inputs)), self._outputs)
 

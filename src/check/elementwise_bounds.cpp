@@ -148,7 +148,7 @@ double roundoffs_of(Function function, const Accuracy& accuracy) {
     case Function::sub:
     case Function::mul: return 1;
     case Function::div: return accuracy.rounds_division ? 1 : 5;
-    case Function::sqrt: return accuracy.rounds_division ? 1 : 6;
+    case Function::sqrt: return accuracy.rounds_division ? 1 : accuracy.has_square_root ? 6 : 9;
     default: return 2 * ulps_of(function);
   }
 }

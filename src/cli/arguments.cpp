@@ -34,7 +34,7 @@ CLI::App* add_device(CLI::App* command, Arguments& to) {
   command
       ->add_option("--device", to.device,
                    "ssh://HOST, adb://SERIAL, exec:COMMAND or pool:KEY; and after #, or alone, a "
-                   "part of an OpenCL device's name")
+                   "part of an accelerator's name")
       ->type_name("DEVICE");
   command
       ->add_option("--reconnect", to.reconnect, "How long to wait for a lost device (default: 2m)")
@@ -47,7 +47,9 @@ CLI::App* add_device(CLI::App* command, Arguments& to) {
 }
 
 CLI::App* add_compiling(CLI::App* command, Arguments& to) {
-  command->add_option("--target", to.target, "What to generate code for: cpu (default) or opencl")
+  command
+      ->add_option("--target", to.target,
+                   "What to generate code for: cpu (default), opencl, cuda or vulkan")
       ->type_name("TARGET");
   add_device(command, to);
   command->add_flag("--strict", to.strict, "Make a fallback an error");
@@ -98,7 +100,7 @@ CLI::Option* add_runner(CLI::App* command, Arguments& to) {
   add_inputs(command, to, "The inputs");
   CLI::Option* runner = command->add_option(
       "--runner", to.runners,
-      "cpu, opencl, onnxruntime, openvino, or 'PROGRAM {model} {inputs} {outputs}'");
+      "a target, onnxruntime, openvino, or 'PROGRAM {model} {inputs} {outputs}'");
   command
       ->add_option("--runner-limit", to.runner_limit,
                    "After which a runner counts as hanging (default: 5m)")

@@ -94,7 +94,7 @@ Report bench_command(const Arguments& arguments) {
   const std::string& accelerator = principal_of(session->artifacts()).accelerator;
   CompileOptions device = compile_options(arguments);
   device.threads = session->threads();
-  device.target = accelerator.empty() ? "cpu" : "opencl";
+  device.target = format::target_of(principal_of(session->artifacts()));
   device.device =
       to_string(device.address().with(accelerator.empty() ? default_device : accelerator));
   const double peak = measure_peak(device) / 1e9;

@@ -4,7 +4,7 @@
 
 #include "cli/interruption.h"
 #include "codegen/codegen.h"
-#include "codegen/opencl.h"
+#include "codegen/source.h"
 #include "compile/shipping.h"
 #include "compile/venue.h"
 #include "graph/text.h"
@@ -54,22 +54,22 @@ void add_dumps(CompileOptions& options, const fs::path& folder) {
     replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
                  as_bytes(print_graph(graph, Weights::elided)));
   };
-  options.after_lowering =
-      [folder,
-       platform = options.platform ? *options.platform : Venue(options).processor().platform(),
-       is_opencl = options.target == "opencl"](const Kernel& kernel, const Schedule& schedule,
-                                               const loop::Function& function) {
-        const std::string name =
-            Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
-        replace_file(folder / fmt::format("kernel-{}.txt", name),
-                     as_bytes(join(std::vector{describe(kernel), to_string(schedule),
-                                               print_graph(kernel.graph), loop::print(function),
-                                               is_opencl ? codegen::print_opencl(function)
-                                                         : codegen::print_assembly(
-                                                               loop::serialize(function),
-                                                               platform.isa, platform.system)},
-                                   "\n")));
-      };
+  options.after_lowering = [folder,
+                            platform = options.platform ? *options.platform
+                                                        : Venue(options).processor().platform(),
+                            api = options.api()](const Kernel& kernel, const Schedule& schedule,
+                                                 const loop::Function& function) {
+    const std::string name =
+        Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
+    replace_file(
+        folder / fmt::format("kernel-{}.txt", name),
+        as_bytes(join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
+                                  loop::print(function),
+                                  api ? codegen::print_source(function, *api)
+                                      : codegen::print_assembly(loop::serialize(function),
+                                                                platform.isa, platform.system)},
+                      "\n")));
+  };
 }
 
 }  // namespace

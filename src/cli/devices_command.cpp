@@ -20,6 +20,7 @@ Report devices_command(const Arguments& arguments) {
     if (const auto& device = machine.accelerator) {
       entry.update({{"platform", device->platform},
                     {"driver", device->driver},
+                    {"is_gpu", device->is_gpu},
                     {"family", name_of(device->family)},
                     {"units", device->units},
                     {"largest_group", device->largest_group},
@@ -39,7 +40,7 @@ Report devices_command(const Arguments& arguments) {
       table(rows) +
       (rows.size() > 2
            ? "\n* is the target's default; --device takes any part of a name or a platform\n"
-           : "\nthere is no OpenCL device\n");
+           : "\nthere is no OpenCL, CUDA or Vulkan device\n");
   return report;
 }
 

@@ -88,7 +88,7 @@ Report inspect_part(const format::ModelT& model) {
     report.json["steps"].push_back(
         {{"kernel", kernel.description},
          {"schedule", kernel.schedule},
-         {"target", format::is_offloaded(*kernel.code) ? "opencl" : "cpu"},
+         {"target", format::is_offloaded(*kernel.code) ? format::target_of(model) : "cpu"},
          {"origin", step.origin}});
     rows.push_back({margin + kernel.description, schedule_of(model, kernel), step.origin});
   }
@@ -122,11 +122,11 @@ Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
                             model.device == triple_of(platform) ? "not yet run there; scheduled"
                                                                 : "checked on " + model.device,
                             model.threads);
-  if (!model.accelerator.empty()) {
+  if (const std::optional<Accelerator> device = format::accelerator_of(model)) {
     report.json["driver"] = model.driver;
     report.text =
-        fmt::format("compiled by veritune {} for OpenCL, and checked on {} with driver {}\n",
-                    model.compiler, model.accelerator, model.driver);
+        fmt::format("compiled by veritune {} for {}, and checked on {} with driver {}\n",
+                    model.compiler, title_of(device->api), model.accelerator, model.driver);
   }
   report.text += fmt::format("{} bytes of weights, {} of working memory, {} fallbacks\n", weights,
                              arena, report.json["fallbacks"].size());

@@ -1,8 +1,9 @@
-// What the module that is built from llvm/ exports. Merely loading LLVM takes over 30 MB, which a
-// process that only runs artifacts is spared.
+// What the modules that are built from llvm/ and glslang/ export. Merely loading LLVM takes over
+// 30 MB, which a process that only runs artifacts is spared.
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "codegen/codegen.h"
 
@@ -15,6 +16,14 @@ struct BackEnd {
   std::optional<Isa> (*look_up_cpu)(Isa baseline, const std::string& cpu);
 };
 
+struct ShaderCompiler {
+  std::string_view release;
+  /// Returns no words, and leaves a log, if the source is refused.
+  std::vector<uint32_t> (*build_spirv)(const std::string& glsl, std::string& log);
+};
+
 }  // namespace veritune::codegen
 
 extern "C" [[gnu::visibility("default")]] const veritune::codegen::BackEnd veritune_back_end;
+extern "C"
+    [[gnu::visibility("default")]] const veritune::codegen::ShaderCompiler veritune_shader_compiler;

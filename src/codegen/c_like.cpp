@@ -1,70 +1,30 @@
-#include "codegen/c_like.h"
-
+// The one printer of statements, for every dialect.
 #include <algorithm>
-#include <cmath>
 #include <limits>
+#include <numeric>
 
+#include "codegen/c_expressions.h"
 #include "loop/ranges.h"
 #include "support/text.h"
 
 namespace veritune::codegen {
 namespace {
 
-using loop::Op;
+using loop::Address;
+using loop::Guard;
 using loop::Register;
-using loop::RegisterType;
-
-std::string name_of(Register number) {
-  return fmt::format("r{}", number);
-}
-
-/// It reads back exactly, as the float that `suffix` makes of it.
-template <class Float>
-std::string decimal(Float value, std::string_view suffix) {
-  if (std::isnan(value)) return "NAN";
-  if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";
-  const std::string digits = fmt::format("{}", value);
-  const bool is_whole = digits.find_first_of(".e") == std::string::npos;
-  return fmt::format("{}{}{}", digits, is_whole ? ".0" : "", suffix);
-}
-
-/// Of an operation that C writes between its two operands.
-std::string_view symbol_of(Op op) {
-  switch (op) {
-    case Op::add: return " + ";
-    case Op::sub: return " - ";
-    case Op::mul: return " * ";
-    case Op::div: return " / ";
-    case Op::rem: return " % ";
-    case Op::less: return " < ";
-    case Op::equal: return " == ";
-    case Op::bit_and: return " & ";
-    case Op::bit_or: return " | ";
-    case Op::bit_xor: return " ^ ";
-    case Op::shift_left: return " << ";
-    case Op::shift_right: return " >> ";
-    default: throw InternalError("an operation of the loop IR has no operator in C");
-  }
-}
 
 class Printer {
  public:
   Printer(const loop::Function& function, const Dialect& dialect)
       : function_(function),
         dialect_(dialect),
-        index_type_(loop::largest_index(function) < std::numeric_limits<int32_t>::max()
-                        ? dialect.narrow
-                        : dialect.wide),
-        is_declared_(function.registers.size()),
-        is_number_(function.registers.size()) {
-    loop::for_each_statement(function.body, [&](const loop::Statement& statement) {
-      if (const auto* literal = std::get_if<loop::Literal>(&statement.kind)) {
-        is_number_[literal->to] = !std::isnan(literal->value.as<double>());
-      } else if (const auto* compute = std::get_if<loop::Compute>(&statement.kind)) {
-        is_number_[compute->to] = false;
-      }
-    });
-  }
+        expressions_(function, dialect),
+        multiples_(function),
+        is_wide_(loop::largest_index(function) >= std::numeric_limits<int32_t>::max()),
+        index_type_{is_wide_ ? DType::int64 : DType::int32},
+        unsigned_type_{is_wide_ ? DType::uint64 : DType::uint32},
+        is_declared_(function.registers.size()) {}
 
   std::string run() {
     text_ = dialect_.opening(function_);
@@ -77,60 +37,81 @@ class Printer {
   void operator()(const loop::Let& let) {
     const std::string left = index(let.left);
     const std::string right = index(let.right);
+    if (let.op != loop::IndexOp::div) {
+      return define(let.variable, fmt::format("{0} {2} {1} ? {0} : {1}", left, right,
+                                              let.op == loop::IndexOp::min ? '<' : '>'));
+    }
     // An unsigned division by a constant is the cheaper one.
-    define(let.variable, let.op == loop::IndexOp::div
-                             ? fmt::format("({})({}) / {}", index_type_.unsigned_name, left, right)
-                             : fmt::format("{0} {2} {1} ? {0} : {1}", left, right,
-                                           let.op == loop::IndexOp::min ? '<' : '>'));
+    define(let.variable, narrowed(dialect_.type_name(index_type_),
+                                  expressions_.convert(unsigned_type_, left) + " / " + right));
   }
 
   void operator()(const loop::Literal& literal) {
-    assign(literal.to, splat(type_of(literal.to), constant(literal.value)));
+    fill(literal.to, expressions_.constant(literal.value));
   }
 
-  void operator()(const loop::Compute& compute) { assign(compute.to, expression(compute)); }
+  void operator()(const loop::Compute& compute) {
+    assign(compute.to, [&](int part) { return expressions_.operation(compute, part); });
+  }
 
   void operator()(const loop::Load& load) {
-    const loop::Address& from = load.from;
-    const RegisterType type = type_of(load.to);
-    const auto [dtype, lanes] = type;
-    const std::string fill = constant(load.fill);
-    const auto guarded = [&](int lane, const std::string& value, const std::string& otherwise) {
+    const Address& from = load.from;
+    const auto [dtype, lanes] = function_.registers[load.to];
+    const std::string filler = expressions_.constant(load.fill);
+    const auto guarded = [&](int lane, Text value, Text otherwise) {
       const std::string condition = may_touch(from, load.guards, lane);
       return condition.empty() ? value : fmt::format("{} ? {} : {}", condition, value, otherwise);
     };
-    const bool is_whole = from.active == lanes && moves_as_one(function_, from) &&
-                          std::ranges::all_of(load.guards, [](const loop::Guard& guard) {
-                            return guard.lane_stride == 0;
-                          });
-    if (lanes == 1 || (is_whole && from.lane_stride == 0)) {
-      return assign(load.to, splat(type, guarded(0, element(from, dtype, 0), fill)));
+    if (lanes == 1 || (from.lane_stride == 0 && moves_whole(from, load.guards, lanes))) {
+      const std::string scalar = guarded(0, element(from, dtype, 0), filler);
+      return assign(load.to, [&](int part) {
+        return part > 0 ? expressions_.part(load.to, 0)
+                        : expressions_.splat(expressions_.part_type(load.to), scalar);
+      });
     }
-    if (is_whole && from.lane_stride == 1) {
-      const std::string vector =
-          dialect_.load(lanes, pointer_name(function_, from.buffer, dtype), index(from, 0));
-      return assign(load.to, guarded(0, vector, splat(type, fill)));
-    }
-    std::vector<std::string> scalars(lanes, fill);
+    // The result need not be aligned, which only a store allows for.
+    const bool is_result = from.buffer == function_.result() && !dialect_.computes_on_vectors;
+    const Type chunk{dtype, is_result ? 1 : lanes_at_once(from, load.guards, {dtype, lanes})};
+    std::vector<std::string> scalars(lanes, filler);
     for (int lane = 0; lane < from.active; ++lane) {
-      scalars[lane] = guarded(lane, element(from, dtype, lane), fill);
+      if (chunk.lanes == 1) scalars[lane] = guarded(lane, element(from, dtype, lane), filler);
+      if (chunk.lanes == 1 || lane % chunk.lanes != 0) continue;
+      const std::string vector =
+          guarded(lane,
+                  dialect_.vectors->load(chunk.lanes, pointer_name(function_, from.buffer, dtype),
+                                         index(from, lane)),
+                  expressions_.splat(chunk, filler));
+      if (dialect_.computes_on_vectors) return assign(load.to, [&](int) -> Text { return vector; });
+      const std::string name = fmt::format("w{}", chunks_++);
+      line(fmt::format("const {} {} = {};", dialect_.type_name(chunk), name, vector));
+      for (int i = 0; i < chunk.lanes; ++i) scalars[lane + i] = dialect_.vectors->lane(name, i);
     }
-    assign(load.to, dialect_.vector_of(type, scalars));
+    assign(load.to, [&](int part) {
+      return dialect_.computes_on_vectors ? dialect_.vectors->of({dtype, lanes}, scalars)
+                                          : scalars[part];
+    });
   }
 
   void operator()(const loop::Store& store) {
-    const loop::Address& to = store.to;
-    const auto [dtype, lanes] = type_of(store.value);
-    const auto guarded = [&](int lane, const std::string& action) {
+    const Address& to = store.to;
+    const Type type = function_.registers[store.value];
+    const Type chunk{type.dtype, lanes_at_once(to, {}, type)};
+    for (int lane = 0; lane < to.active; lane += chunk.lanes) {
+      std::vector<std::string> scalars;
+      for (int i = 0; i < chunk.lanes; ++i)
+        scalars.push_back(expressions_.lane(store.value, lane + i));
+      const std::string action =
+          chunk.lanes == 1
+              ? element(to, type.dtype, lane) + " = " +
+                    (type.dtype == DType::boolean
+                         ? narrowed(dialect_.element_name(type.dtype), scalars[0])
+                         : scalars[0])
+              : dialect_.vectors->store(
+                    chunk.lanes, pointer_name(function_, to.buffer, type.dtype), index(to, lane),
+                    dialect_.computes_on_vectors ? expressions_.part(store.value, 0)
+                                                 : dialect_.vectors->of(chunk, scalars));
       const std::string condition = may_touch(to, {}, lane);
       line(condition.empty() ? action + ";" : fmt::format("if ({}) {};", condition, action));
-    };
-    if (lanes > 1 && to.active == lanes && to.lane_stride == 1 && moves_as_one(function_, to)) {
-      return guarded(0, dialect_.store(lanes, pointer_name(function_, to.buffer, dtype),
-                                       index(to, 0), name_of(store.value)));
-    }
-    for (int lane = 0; lane < to.active; ++lane) {
-      guarded(lane, fmt::format("{} = {}", element(to, dtype, lane), lane_of(store.value, lane)));
     }
   }
 
@@ -139,9 +120,9 @@ class Printer {
   void operator()(const loop::Barrier& /*barrier*/) { line(fmt::format("{};", dialect_.barrier)); }
 
   void operator()(const loop::For& repeated) {
-    line(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {{", index_type_.name,
-                     variable(repeated.variable), index(repeated.begin), index(repeated.end),
-                     repeated.step));
+    line(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {{",
+                     dialect_.type_name(index_type_), variable(repeated.variable),
+                     index(repeated.begin), index(repeated.end), index(repeated.step)));
     indented(repeated.body);
     line("}");
   }
@@ -155,124 +136,109 @@ class Printer {
   }
 
  private:
+  /// Whether either all of the lanes touch memory or none does.
+  bool moves_whole(const Address& at, const std::vector<Guard>& guards, int lanes) const {
+    return at.active == lanes && moves_as_one(function_, at) &&
+           std::ranges::all_of(guards, [](const Guard& guard) { return guard.lane_stride == 0; });
+  }
+
+  int lanes_at_once(const Address& at, const std::vector<Guard>& guards, Type type) const {
+    if (dialect_.vectors == nullptr || at.lane_stride != 1) return 1;
+    if (dialect_.computes_on_vectors) return moves_whole(at, guards, type.lanes) ? type.lanes : 1;
+    if (type.dtype != DType::float32 || !moves_as_one(function_, at)) return 1;
+    int64_t lanes = std::gcd(std::gcd(at.active, 4), multiples_.of(at.index));
+    if (at.indirection) lanes = std::gcd(lanes, at.indirection->stride);
+    // A guard then holds for all lanes of a chunk if it does for the first.
+    for (const Guard& guard : guards) {
+      if (guard.lane_stride == 0) continue;
+      if (guard.lane_stride != 1) return 1;
+      lanes = std::gcd(lanes, std::gcd(multiples_.of(guard.index), guard.extent));
+    }
+    return static_cast<int>(lanes);
+  }
+
   std::string variable(loop::Variable number) const {
     if (number == loop::task_variable) return "task";
     return number == function_.item ? "item" : fmt::format("v{}", number);
   }
 
+  std::string number(int64_t value) const {
+    return fmt::format("{}{}", value, is_wide_ && dialect_.is_strict ? "l" : "");
+  }
+
+  std::string narrowed(Text type, Text value) const {
+    return dialect_.is_strict ? dialect_.cast(type, value) : value;
+  }
+
   std::string index(const Affine& affine) const {
-    return to_string(affine, [&](size_t number) { return variable(number); });
+    return to_string(
+        affine, [&](size_t it) { return variable(it); }, [&](int64_t it) { return number(it); });
   }
 
-  RegisterType type_of(Register number) const { return function_.registers[number]; }
-
-  /// A scalar serves for every lane.
-  std::string lane_of(Register number, int lane) const {
-    return type_of(number).lanes == 1 ? name_of(number) : dialect_.lane_of(name_of(number), lane);
-  }
-
-  std::string index(const loop::Address& at, int lane) const {
+  std::string index(const Address& at, int lane) const {
     std::string text = index(at.index + at.lane_stride * lane);
     if (const std::optional<loop::Indirection>& by = at.indirection) {
-      text +=
-          fmt::format(" + ({}){} * {}", index_type_.name, lane_of(by->positions, lane), by->stride);
+      text += fmt::format(" + {} * {}",
+                          expressions_.convert(index_type_, expressions_.lane(by->positions, lane)),
+                          number(by->stride));
     }
     return text;
   }
 
-  std::string element(const loop::Address& at, DType dtype, int lane) const {
-    return fmt::format("{}[{}]", pointer_name(function_, at.buffer, dtype), index(at, lane));
+  std::string element(const Address& at, DType dtype, int lane) const {
+    std::string position = index(at, lane);
+    // A compiler may refuse a constant beyond an array, even where a guard keeps it from being
+    // used.
+    if (at.buffer == function_.scratch() && at.index.is_constant() && !at.indirection) {
+      const auto [low, high] = function_.scratch_parts.at(dtype);
+      position = number(std::clamp(at.index.constant() + at.lane_stride * lane, low, high));
+    }
+    return dialect_.element(function_, at.buffer, dtype,
+                            is_wide_ ? narrowed("int", position) : position);
   }
 
   /// Empty if the lane always does.
-  std::string may_touch(const loop::Address& at, const std::vector<loop::Guard>& guards,
-                        int lane) const {
+  std::string may_touch(const Address& at, const std::vector<Guard>& guards, int lane) const {
     std::string text = all_hold(guards, lane);
     if (const std::optional<loop::Indirection>& by = at.indirection) {
-      text += fmt::format("{}({}){} < {}u", text.empty() ? "" : " && ", dialect_.wide.unsigned_name,
-                          lane_of(by->positions, lane), by->extent);
+      text += (text.empty() ? "" : " && ") +
+              is_within({DType::uint64}, expressions_.lane(by->positions, lane), by->extent);
     }
     return text;
   }
 
-  std::string all_hold(const std::vector<loop::Guard>& guards, int lane) const {
-    return join(guards, " && ", [&](const loop::Guard& guard) {
-      return fmt::format("({})({}) < {}u", index_type_.unsigned_name,
-                         index(guard.index + guard.lane_stride * lane), guard.extent);
+  std::string all_hold(const std::vector<Guard>& guards, int lane) const {
+    return join(guards, " && ", [&](const Guard& guard) {
+      return is_within(unsigned_type_, index(guard.index + guard.lane_stride * lane), guard.extent);
     });
   }
 
-  std::string constant(Scalar value) const {
-    if (value.dtype == DType::float32) return float_literal(value.as<float>());
-    const std::string digits = value.dtype == DType::float64 ? decimal(value.as<double>(), "")
-                                                             : fmt::format("{:#x}u", value.bits);
-    return fmt::format("({}){}", dialect_.type_name({value.dtype}), digits);
+  std::string is_within(Type as_unsigned, Text position, int64_t extent) const {
+    return fmt::format("{} < {}u{}", expressions_.convert(as_unsigned, position), extent,
+                       extent >> 32 != 0 ? "l" : "");
   }
 
-  std::string splat(RegisterType type, const std::string& scalar) const {
-    return type.lanes == 1 ? scalar : dialect_.vector_of(type, {&scalar, 1});
+  void define(loop::Variable defined, std::string_view value) {
+    line(fmt::format("const {} {} = {};", dialect_.type_name(index_type_), variable(defined),
+                     value));
   }
 
-  /// A built-in maximum would drop a NaN. This comparison keeps one in its first operand.
-  std::string extreme(char b_wins, Register a, Register b) const {
-    if (is_number_[a]) std::swap(a, b);
-    const bool is_number = is_number_[b] || !is_float(type_of(b).dtype);
-    return fmt::format(fmt::runtime(is_number ? "{0} {2} {1} ? {1} : {0}"
-                                              : "{0} {2} {1} || {1} != {1} ? {1} : {0}"),
-                       name_of(a), name_of(b), b_wins);
+  void fill(Register to, Text scalar) {
+    assign(to, [&](int) { return expressions_.splat(expressions_.part_type(to), scalar); });
   }
 
-  /// What can overflow. In C only unsigned integers wrap, and narrow scalars become signed ints.
-  std::string wrapping(const loop::Compute& compute) const {
-    const RegisterType type = type_of(compute.to);
-    RegisterType safe = type;
-    if (is_integer(type.dtype)) {
-      safe.dtype =
-          integer_dtype(std::max<size_t>(size_of(type.dtype), type.lanes == 1 ? 4 : 1), false);
-    }
-    std::vector<std::string> x;
-    x.reserve(compute.operands.size());
-    for (const Register operand : compute.operands) {
-      x.push_back(safe == type ? name_of(operand)
-                               : dialect_.call(Op::convert, safe, name_of(operand)));
-    }
-    // Where there is no such instruction, fma() is slow and mad() may be as inexact as it likes.
-    const std::string text = compute.op == Op::fma ? fmt::format("{} * {} + {}", x[0], x[1], x[2])
-                                                   : join(x, symbol_of(compute.op));
-    return safe == type ? text : dialect_.call(Op::convert, type, text);
-  }
-
-  std::string expression(const loop::Compute& compute) const {
-    const std::vector<Register>& x = compute.operands;
-    const RegisterType type = type_of(compute.to);
-    switch (compute.op) {
-      case Op::add:
-      case Op::sub:
-      case Op::mul:
-      case Op::shift_left:
-      case Op::fma: return wrapping(compute);
-      case Op::max: return extreme('<', x[0], x[1]);
-      case Op::min: return extreme('>', x[0], x[1]);
-      case Op::less:
-      case Op::equal:
-        return dialect_.from_mask(type.lanes, join(x, symbol_of(compute.op), name_of));
-      case Op::select:
-        return fmt::format("{} ? r{} : r{}", dialect_.to_mask(type, name_of(x[0])), x[1], x[2]);
-      case Op::neg: return "-" + name_of(x[0]);
-      default:
-        return x.size() == 2 ? join(x, symbol_of(compute.op), name_of)
-                             : dialect_.call(compute.op, type, name_of(x[0]));
-    }
-  }
-
-  void define(loop::Variable number, std::string_view value) {
-    line(fmt::format("const {} {} = {};", index_type_.name, variable(number), value));
-  }
-
-  void assign(Register to, const std::string& value) {
-    const std::string type = is_declared_[to] ? "" : dialect_.type_name(type_of(to)) + " ";
+  template <class ValueOf>
+  void assign(Register to, const ValueOf& value_of) {
+    const Type type = expressions_.part_type(to);
+    const bool is_real = is_float(type.dtype) && !is_narrow(type.dtype);
+    const std::string declaration =
+        is_declared_[to] ? ""
+                         : fmt::format("{}{} ", is_real ? dialect_.float_qualifier : "",
+                                       dialect_.type_name(type));
     is_declared_[to] = true;
-    line(fmt::format("{}{} = {};", type, name_of(to), value));
+    for (int part = 0; part < expressions_.parts(to); ++part) {
+      line(fmt::format("{}{} = {};", declaration, expressions_.part(to, part), value_of(part)));
+    }
   }
 
   void indented(const loop::Block& block) {
@@ -281,28 +247,22 @@ class Printer {
     --depth_;
   }
 
-  void line(const std::string& content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
+  void line(Text content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
 
   const loop::Function& function_;
   const Dialect& dialect_;
-  IndexType index_type_;
+  Expressions expressions_;
+  loop::Multiples multiples_;
+  bool is_wide_;  ///< an index could overflow 32 bits
+  Type index_type_;
+  Type unsigned_type_;
   std::vector<bool> is_declared_;
-  std::vector<bool> is_number_;  ///< a constant that is not NaN
   std::string text_;
   size_t depth_ = 1;
+  int chunks_ = 0;
 };
 
 }  // namespace
-
-std::string float_literal(float value) {
-  return decimal(value, "f");
-}
-
-std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype) {
-  const std::string name = buffer_name(function, buffer);
-  const bool is_own = buffer != function.scratch() || dtype == DType::float32;
-  return is_own ? name : fmt::format("{}_{}", name, veritune::name_of(dtype));
-}
 
 std::string print_c_like(const loop::Function& function, const Dialect& dialect) {
   return Printer(function, dialect).run();

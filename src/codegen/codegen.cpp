@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "codegen/back_end.h"
+#include "codegen/source.h"
 #include "support/process.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -10,11 +11,12 @@
 namespace veritune::codegen {
 namespace {
 
-const BackEnd& load_back_end() {
-  const std::string path = companion_file("libveritune-llvm.so");
+template <class Exports>
+const Exports& load_exports(const char* file, const char* symbol) {
+  const std::string path = companion_file(file);
   void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   const auto* found =
-      static_cast<const BackEnd*>(module != nullptr ? dlsym(module, "veritune_back_end") : nullptr);
+      static_cast<const Exports*>(module != nullptr ? dlsym(module, symbol) : nullptr);
   if (found == nullptr) throw DeviceError("cannot load the code generator: {}", dlerror());
   if (found->release != version) {
     throw DeviceError("{} is of release {}, not {}", quote(path), found->release, version);
@@ -23,7 +25,7 @@ const BackEnd& load_back_end() {
 }
 
 const BackEnd& back_end() {
-  static const BackEnd& loaded = load_back_end();
+  static const auto& loaded = load_exports<BackEnd>("libveritune-llvm.so", "veritune_back_end");
   return loaded;
 }
 
@@ -35,6 +37,15 @@ std::string build_library(const loop::Function& function, Isa isa, System system
 
 std::string print_assembly(const loop::Function& function, Isa isa, System system) {
   return back_end().print_assembly(function, isa, system);
+}
+
+std::vector<uint32_t> build_spirv(const std::string& glsl) {
+  static const auto& compiler =
+      load_exports<ShaderCompiler>("libveritune-glslang.so", "veritune_shader_compiler");
+  std::string log;
+  std::vector<uint32_t> words = compiler.build_spirv(glsl, log);
+  if (words.empty()) throw InternalError("glslang refuses a kernel: {}", quote(log.substr(0, 400)));
+  return words;
 }
 
 Isa isa_of_cpu(Isa baseline, const std::string& cpu) {

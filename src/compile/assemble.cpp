@@ -207,10 +207,7 @@ format::ModelT empty_model(const Graph& graph, const Machine& machine) {
   model.system = name_of(machine.system);
   model.device = machine.name;
   model.threads = machine.threads;
-  if (machine.accelerator) {
-    model.accelerator = machine.accelerator->name;
-    model.driver = machine.accelerator->driver;
-  }
+  format::set_accelerator(model, machine.accelerator);
   model.answer = std::make_shared<format::AnswerT>();
   for (const auto& [name, type] : input_signature(graph)) {
     model.inputs.push_back(port_of(name, type));

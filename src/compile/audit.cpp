@@ -39,7 +39,7 @@ bool suits(const format::KernelT& stored, const Machine& machine) {
 Verdict audit_kernel(const format::KernelT& stored, Workbench& bench) {
   if (!suits(stored, bench.machine())) {
     return Verdict::rejected(rejection::over_limit,
-                             "its tensors, groups or local memory do not suit this device");
+                             "its types, tensors, groups or local memory do not suit this device");
   }
   const Kernel kernel = kernel_of(stored);
   Verdict verdict = bench.check(kernel, stored.code);
@@ -52,16 +52,17 @@ Verdict audit_kernel(const format::KernelT& stored, Workbench& bench) {
 }
 
 CompileOptions options_for(const format::ModelT& model, CompileOptions options,
-                           const std::function<std::vector<Accelerator>()>& list_devices) {
+                           const std::function<std::vector<Accelerator>(Api)>& list_devices) {
   if (model.is_stand_in) options = options.for_processor();
   options.target = format::target_of(model);
   options.reproducible = false;
   options.platform.reset();
   require_valid(options);
-  if (model.accelerator.empty()) return options;
+  const std::optional<Accelerator> own = format::accelerator_of(model);
+  if (!own) return options;
   const Address address = options.address();
   options.device = to_string(address.with(
-      accelerator_for(model, list_devices(), address.accelerator, options.strict).name));
+      accelerator_for(*own, list_devices(own->api), address.accelerator, options.strict).name));
   return options;
 }
 
@@ -71,8 +72,8 @@ bool Audit::has_finding() const {
 }
 
 Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options) {
-  CompileOptions own =
-      options_for(artifact->model(), options, [&] { return list_accelerators(options); });
+  CompileOptions own = options_for(artifact->model(), options,
+                                   [&](Api api) { return list_accelerators(api, options); });
   own.recheck = true;
   Workbench bench(std::move(own));
   format::require_support(artifact->model(), bench.device().platform());

@@ -36,7 +36,7 @@ Verdict audit_kernel(const format::KernelT& stored, Workbench& bench);
 
 /// With the artifact's target, and the accelerator that `accelerator_for` picks.
 CompileOptions options_for(const format::ModelT& model, CompileOptions options,
-                           const std::function<std::vector<Accelerator>()>& list_devices);
+                           const std::function<std::vector<Accelerator>(Api)>& list_devices);
 
 /// The very code that an artifact holds, and the answer that it carries. The device is as
 /// `options_for` has it, and the audit's artifact names it.

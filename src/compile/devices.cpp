@@ -12,20 +12,36 @@ double measure_peak(Station& station) {
   return PeakMeter(station.agent.machine()).measure(station.checker);
 }
 
+std::vector<Accelerator> working_accelerators(Agent& agent, Api api) {
+  try {
+    return agent.list_accelerators(api);
+  } catch (const Unreachable&) {
+    throw;
+  } catch (const DeviceError& error) {
+    warn(fmt::format("cannot list the {} devices: {}", title_of(api), error.what()));
+    return {};
+  }
+}
+
 std::vector<DeviceSurvey> survey(Station& station) {
   Agent& agent = station.agent;
   std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(station), true}};
-  const std::vector<Accelerator> devices = agent.list_accelerators();
-  for (const Accelerator& device : devices) {
-    DeviceSurvey& survey = surveys.emplace_back(
-        DeviceSurvey{"opencl", agent.machine(), 0,
-                     pick_accelerator(devices, default_device).name == device.name});
-    survey.machine.accelerator = device;
+  for (const Api api : all_apis) {
+    const std::vector<Accelerator> devices = working_accelerators(agent, api);
+    for (const Accelerator& device : devices) {
+      const bool is_default = pick_accelerator(api, devices, default_device).name == device.name;
+      surveys.push_back({std::string(name_of(api)), agent.machine(), 0, is_default});
+      surveys.back().machine.accelerator = device;
+    }
+  }
+  for (DeviceSurvey& survey : surveys) {
+    const std::optional<Accelerator>& device = survey.machine.accelerator;
+    if (!device) continue;
     try {
-      agent.use(device);
+      agent.use(*device);
       survey.peak = measure_peak(station);
     } catch (const DeviceError& error) {
-      warn(fmt::format("cannot measure {}: {}", quote(device.name), error.what()));
+      warn(fmt::format("cannot measure {}: {}", quote(device->name), error.what()));
     }
   }
   return surveys;
@@ -37,9 +53,9 @@ std::vector<DeviceSurvey> survey_devices(const CompileOptions& options) {
   return Stations(options.for_processor()).use([](Station& it) { return survey(it); });
 }
 
-std::vector<Accelerator> list_accelerators(const CompileOptions& options) {
-  return Stations(options.for_processor()).use([](Station& it) {
-    return it.agent.list_accelerators();
+std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& options) {
+  return Stations(options.for_processor()).use([&](Station& it) {
+    return it.agent.list_accelerators(api);
   });
 }
 

@@ -19,11 +19,11 @@ struct DeviceSurvey {
   }
 };
 
-/// The processor of the machine that the options name, and then each of its OpenCL devices.
+/// The processor of the machine that the options name, and then each of its accelerators.
 std::vector<DeviceSurvey> survey_devices(const CompileOptions& options = {});
 
 /// As an agent there sees them.
-std::vector<Accelerator> list_accelerators(const CompileOptions& options);
+std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& options);
 
 /// Of the device that the options name, as in DeviceSurvey.
 double measure_peak(const CompileOptions& options);

@@ -1,7 +1,7 @@
 #include "compile/generate.h"
 
 #include "codegen/codegen.h"
-#include "codegen/opencl.h"
+#include "codegen/source.h"
 #include "loop/serialize.h"
 
 namespace veritune {
@@ -23,8 +23,11 @@ Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machi
   Code code = std::make_shared<format::CodeT>();
   code->tasks = lowered.function.task_count;
   code->width = static_cast<int64_t>(size_of(kernel.graph[kernel.result()].type.dtype));
-  if (machine.accelerator) {
-    code->source = codegen::print_opencl(lowered.function);
+  if (const std::optional<Accelerator>& device = machine.accelerator) {
+    code->source = codegen::print_source(lowered.function, device->api);
+    if (device->api == Api::vulkan) code->spirv = codegen::build_spirv(code->source);
+    // Only OpenCL's drivers say themselves how much local memory a kernel takes.
+    if (device->api != Api::opencl) code->scratch = lowered.function.scratch_size;
     code->items = lowered.function.item_count;
   } else {
     const loop::Function serial = loop::serialize(lowered.function);

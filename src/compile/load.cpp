@@ -80,10 +80,11 @@ std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
                                     const CompileOptions& options, Venue& venue) {
   if (artifact->model().outputs.empty()) return venue.open(artifact);
   const CompileOptions own =
-      options_for(artifact->model(), options, [&] { return venue.accelerators(); });
+      options_for(artifact->model(), options, [&](Api api) { return venue.accelerators(api); });
   Machine machine = venue.processor();
-  if (own.target != "cpu") {
-    machine.accelerator = pick_accelerator(venue.accelerators(), own.address().accelerator);
+  if (const std::optional<Api> api = own.api()) {
+    machine.accelerator =
+        pick_accelerator(*api, venue.accelerators(*api), own.address().accelerator);
     if (was_checked_on(artifact->model(), machine)) {
       require_no_stored_failure(artifact->model(), machine, own);
     }

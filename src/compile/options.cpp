@@ -7,11 +7,8 @@
 namespace veritune {
 
 void require_known_target(const std::string& target) {
-  if (target == "cuda" || target == "vulkan") {
-    throw UnsupportedError("the {} target is not built yet; use cpu or opencl", target);
-  }
-  if (target != "cpu" && target != "opencl") {
-    throw InputError("unknown target {}; use cpu or opencl", quote(target));
+  if (target != "cpu" && !api_named(target)) {
+    throw InputError("unknown target {}; use cpu, opencl, cuda or vulkan", quote(target));
   }
 }
 
@@ -21,7 +18,8 @@ void require_valid(const CompileOptions& options) {
   if (options.target == "cpu" && accelerator != default_device &&
       options.device != host_machine(1).name) {
     throw InputError(
-        "the cpu target has no device {}; for an OpenCL device, ask for the opencl target too",
+        "the cpu target has no device {}; for an accelerator, ask for the opencl, cuda or vulkan "
+        "target too",
         quote(accelerator));
   }
   if (options.reproducible && options.target != "cpu") {

@@ -10,6 +10,7 @@
 #include "graph/kernel.h"
 #include "loop/loop.h"
 #include "schedule/schedule.h"
+#include "support/accelerator.h"
 #include "support/platform.h"
 
 namespace veritune {
@@ -55,6 +56,8 @@ struct CompileOptions {
   std::function<void(std::string_view pass, Graph&)> after_pass;
   std::function<void(const Kernel&, const Schedule&, loop::Function&)> after_lowering;
 
+  /// Absent for the CPU.
+  std::optional<Api> api() const { return api_named(target); }
   Address address() const { return parse_address(device); }
   /// The same, for the device's processor.
   CompileOptions for_processor() const;

@@ -123,8 +123,8 @@ void PeakMeter::find_yardsticks(Checker& checker) {
 
 double PeakMeter::operator()(Checker& checker) {
   const Accelerator device = machine_.accelerator.value_or(Accelerator());
-  const std::string key =
-      fmt::format("{} {} {} {}", place_, device.name, device.driver, machine_.threads);
+  const std::string key = fmt::format("{} {} {} {} {}", place_, name_of(device.api), device.name,
+                                      device.driver, machine_.threads);
   static std::mutex mutex;
   static std::map<std::string, double> known;
   if (const std::scoped_lock lock(mutex); !std::exchange(was_asked_, true) && known[key] > 0) {

@@ -7,8 +7,8 @@ namespace veritune {
 
 RecordScope scope_of(const Machine& machine) {
   if (const auto& device = machine.accelerator) {
-    return {fmt::format("{} (OpenCL driver {})", device->name, device->driver), device->units,
-            std::string(version)};
+    return {fmt::format("{} ({} driver {})", device->name, title_of(device->api), device->driver),
+            device->units, std::string(version)};
   }
   return {fmt::format("{} ({})", machine.name, traits_of(machine.isa).name), machine.threads,
           std::string(version)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedule/obstacles.h"
 #include "support/parallel.h"
 #include "support/text.h"
 #include "tensor/storage.h"
@@ -58,8 +59,9 @@ RegionChoice choose_with_host(Workbench& bench, const Region& region, Fallbacks 
     if (!checked && failures.empty()) {
       failures.push_back(format::make<format::FallbackT>(
           describe(call.kernel),
-          fmt::format("{}: its tensors are too large or too many for the device",
-                      rejection::over_limit)));
+          fmt::format("{}: {}", rejection::over_limit,
+                      obstacle_to(call.kernel, bench.machine().accelerator.value_or(Accelerator()))
+                          .value_or("no schedule fits the device"))));
     }
     if (!checked) name_replacement(failures, 0, "the CPU");
     for (const auto& failure : failures) {

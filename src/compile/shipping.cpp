@@ -8,9 +8,9 @@
 namespace veritune {
 namespace {
 
-/// The least that OpenCL promises, and groups that nearly all devices take.
-Accelerator any_accelerator() {
-  return {.largest_group = 32, .accuracy = {.rounds_division = false, .keeps_subnormals = false}};
+/// The least that the API promises, and groups that nearly all devices take.
+Accelerator any_accelerator(Api api) {
+  return {.largest_group = 32, .accuracy = least_accuracy(api), .api = api};
 }
 
 Code rebuilt(const Kernel& kernel, const format::KernelT& stored, const Machine& machine) {
@@ -23,15 +23,17 @@ Code rebuilt(const Kernel& kernel, const format::KernelT& stored, const Machine&
   return code;
 }
 
-format::KernelT equipped(format::KernelT stored, const Platform& platform, bool is_cross,
+format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bool is_cross,
                          Records& records) {
   const bool is_offloaded = format::is_offloaded(*stored.code);
   if (stored.probes && !is_cross) return stored;
   const Kernel kernel = kernel_of(stored);
+  const Platform platform = format::platform_of(model);
   Machine machine{.isa = platform.isa, .system = platform.system};
-  if (is_offloaded) machine.accelerator = any_accelerator();
+  const std::optional<Api> api = is_offloaded ? api_named(format::target_of(model)) : std::nullopt;
+  if (api) machine.accelerator = any_accelerator(*api);
   if (is_cross && !is_offloaded) stored.code = rebuilt(kernel, stored, machine);
-  stored.probes = probes_for_artifact(records, kernel, is_offloaded);
+  stored.probes = probes_for_artifact(records, kernel, api);
   const Space space(kernel, machine);
   const Schedule plain = space.effective(space.plain());
   if (to_string(plain) != stored.schedule) {
@@ -44,13 +46,13 @@ format::KernelT equipped(format::KernelT stored, const Platform& platform, bool 
 }  // namespace
 
 std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Kernel& kernel,
-                                                     bool is_offloaded,
+                                                     std::optional<Api> api,
                                                      std::shared_ptr<const ProbeSet> set) {
-  const std::string key = digest_of(kernel) + (is_offloaded ? " offloaded" : "");
+  const std::string key = digest_of(kernel) + (api ? fmt::format(" {}", name_of(*api)) : "");
   if (const std::optional<std::string> known = records.probes(key)) {
     if (auto decoded = format::decode<format::ProbesT>(as_bytes(*known))) return decoded;
   }
-  if (!set) set = make_probes(kernel, is_offloaded ? any_accelerator().accuracy : Accuracy());
+  if (!set) set = make_probes(kernel, api ? least_accuracy(*api) : Accuracy());
   std::shared_ptr<format::ProbesT> stored = probes_to_store(*set);
   records.set_probes(key, format::bytes_of(format::encode(*stored)));
   return stored;
@@ -67,8 +69,8 @@ Artifacts shipped(const Artifacts& artifacts, const CompileOptions& options) {
       model.device = triple_of(*platform);
     }
     parallel_for(model.kernels.size(), [&](size_t i) {
-      model.kernels[i] = std::make_shared<format::KernelT>(equipped(
-          *model.kernels[i], format::platform_of(model), options.platform.has_value(), records));
+      model.kernels[i] = std::make_shared<format::KernelT>(
+          equipped(*model.kernels[i], model, options.platform.has_value(), records));
     });
     all.push_back(std::make_shared<const Artifact>(std::move(model), artifact->weights()));
   }

@@ -15,7 +15,7 @@ Artifacts shipped(const Artifacts& artifacts, const CompileOptions& options);
 
 /// From the records, or else from the kernel's full set, which is made unless it is given.
 std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Kernel& kernel,
-                                                     bool is_offloaded,
+                                                     std::optional<Api> api,
                                                      std::shared_ptr<const ProbeSet> set = nullptr);
 
 }  // namespace veritune

@@ -13,8 +13,8 @@ namespace veritune {
 namespace {
 
 const Machine& open_device(Agent& agent, const CompileOptions& options) {
-  if (options.target != "cpu") {
-    agent.use(pick_accelerator(agent.list_accelerators(), agent.address().accelerator));
+  if (const std::optional<Api> api = options.api()) {
+    agent.use(pick_accelerator(*api, agent.list_accelerators(*api), agent.address().accelerator));
   }
   return agent.machine();
 }

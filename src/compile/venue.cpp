@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "runtime/opencl/devices.h"
+#include "runtime/drivers.h"
 #include "support/this_process.h"
 
 namespace veritune {
@@ -69,9 +69,9 @@ Machine Venue::processor() {
   return is_local() ? host_machine(threads()) : remote()->machine();
 }
 
-std::vector<Accelerator> Venue::accelerators() {
-  if (is_local()) return opencl::describe_devices();
-  return remote()->use([](Station& station) { return station.agent.list_accelerators(); });
+std::vector<Accelerator> Venue::accelerators(Api api) {
+  if (is_local()) return describe_devices(api);
+  return remote()->use([&](Station& station) { return station.agent.list_accelerators(api); });
 }
 
 std::shared_ptr<Module> Venue::open(const std::shared_ptr<const Artifact>& artifact) {

@@ -18,7 +18,7 @@ class Venue {
   int threads();
   /// With no accelerator.
   Machine processor();
-  std::vector<Accelerator> accelerators();
+  std::vector<Accelerator> accelerators(Api api);
 
   /// The artifact has been checked there.
   std::shared_ptr<Module> open(const std::shared_ptr<const Artifact>& artifact);

@@ -119,7 +119,7 @@ void Workbench::note_probes_to_store(const Kernel& kernel) {
   const auto found = probes_.find(digest_of(kernel));
   const std::shared_ptr<const ProbeSet> set = found != probes_.end() ? found->second : nullptr;
   lock.unlock();
-  if (set) probes_for_artifact(records_, kernel, false, set);
+  if (set) probes_for_artifact(records_, kernel, std::nullopt, set);
 }
 
 Verdict Workbench::check(const Kernel& kernel, const Code& code) {

@@ -84,6 +84,8 @@ protocol::ReplyT Agent::request(const Command& command, double seconds,
     while (answer.content.size() == 0) answer = channel.receive();
     const auto reply = format::decode<protocol::ReplyT>(answer.content.bytes());
     if (!reply) throw ChannelError(ChannelError::Cause::damaged);
+    // After a failed launch, CUDA refuses every call in that process, and other drivers may.
+    if (reply->fault == format::Fault::launch_failed) stop();
     return std::move(*reply);
   } catch (const ChannelError& error) {
     give_up(error, seconds);
@@ -139,9 +141,13 @@ void Agent::start() {
 
 void Agent::greet() {
   const Accelerator device = machine_.accelerator.value_or(Accelerator());
-  const protocol::ReplyT reply = request(
-      protocol::HelloT{{}, std::string(version), machine_.threads, device.name, device.driver},
-      routine_seconds);
+  const protocol::ReplyT reply = request(protocol::HelloT{{},
+                                                          std::string(version),
+                                                          machine_.threads,
+                                                          device.name,
+                                                          device.driver,
+                                                          static_cast<uint8_t>(device.api)},
+                                         routine_seconds);
   if (reply.fault != format::Fault::none) stop();
   require_success(reply);
   const std::optional<Machine> found =
@@ -161,14 +167,15 @@ void Agent::greet() {
   }
 }
 
-std::vector<Accelerator> Agent::list_accelerators() {
+std::vector<Accelerator> Agent::list_accelerators(Api api) {
   const protocol::ReplyT reply = despite_a_kill([&] {
     start();
-    return request(protocol::ListAcceleratorsT(), routine_seconds);
+    return request(protocol::ListAcceleratorsT{{}, static_cast<uint8_t>(api)}, routine_seconds);
   });
   require_success(reply);
   std::vector<Accelerator> found;
-  for (const auto& device : reply.accelerators) found.push_back(protocol::to_accelerator(*device));
+  for (const auto& device : reply.accelerators)
+    found.push_back(protocol::to_accelerator(*device, api));
   return found;
 }
 

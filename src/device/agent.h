@@ -60,7 +60,7 @@ class Agent {
 
   const Address& address() const { return route_.address; }
   const Machine& machine() const { return machine_; }
-  std::vector<Accelerator> list_accelerators();
+  std::vector<Accelerator> list_accelerators(Api api);
   /// From now on, trials run there.
   void use(const Accelerator& accelerator);
 

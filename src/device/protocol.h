@@ -23,18 +23,26 @@ inline std::optional<veritune::Machine> to_machine(const MachineT& it) {
 inline std::shared_ptr<AcceleratorT> from_accelerator(const veritune::Accelerator& it) {
   return format::make<AcceleratorT>(
       it.name, it.platform, it.driver, static_cast<uint8_t>(it.family), it.is_gpu, it.units,
-      it.lanes, it.largest_group, it.local_memory, it.largest_allocation, it.argument_bytes,
-      it.accuracy.rounds_division, it.accuracy.keeps_subnormals, it.has_float64);
+      it.lanes, it.largest_group, it.local_memory, it.largest_allocation, it.most_operands,
+      it.accuracy.rounds_division, it.accuracy.keeps_subnormals, it.accuracy.has_square_root,
+      it.has.int8, it.has.int16, it.has.int64, it.has.float64);
 }
 
-inline veritune::Accelerator to_accelerator(const AcceleratorT& it) {
-  return {it.name,           it.platform,
-          it.driver,         static_cast<Family>(it.family),
-          it.is_gpu,         it.units,
-          it.lanes,          it.largest_group,
-          it.local_memory,   it.largest_allocation,
-          it.argument_bytes, {it.rounds_division, it.keeps_subnormals},
-          it.has_float64};
+inline veritune::Accelerator to_accelerator(const AcceleratorT& it, Api api) {
+  return {it.name,
+          it.platform,
+          it.driver,
+          static_cast<Family>(it.family),
+          it.is_gpu,
+          it.units,
+          it.lanes,
+          it.largest_group,
+          it.local_memory,
+          it.largest_allocation,
+          it.most_operands,
+          {it.rounds_division, it.keeps_subnormals, it.has_square_root},
+          {it.has_int8, it.has_int16, it.has_int64, it.has_float64},
+          api};
 }
 
 inline std::shared_ptr<TensorsT> to_message(const std::vector<Tensor>& tensors) {

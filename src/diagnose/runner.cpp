@@ -92,7 +92,7 @@ Runner own_runner(const CompileOptions& options) {
 }  // namespace
 
 Runner runner_for(const std::string& text, const RunnerOptions& options) {
-  if (text == "cpu" || text == "opencl" || text == "cuda" || text == "vulkan") {
+  if (text == "cpu" || api_named(text)) {
     CompileOptions compile = options.compile;
     compile.target = text;
     if (text == "cpu") compile = compile.for_processor();
@@ -106,7 +106,8 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
   const Words words = split_words(text);
   if (!mentions(words, "{outputs}")) {
     throw InputError(
-        "the runner {} is none of cpu, opencl, onnxruntime and openvino, and as a command it has "
+        "the runner {} is none of cpu, opencl, cuda, vulkan, onnxruntime and openvino, and as a "
+        "command it has "
         "no {{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
         quote(text));
   }

@@ -33,7 +33,7 @@ struct RunnerOptions {
   std::function<void()> checkpoint = [] {};
 };
 
-/// From "cpu", "opencl", "onnxruntime" or "openvino"; or from a command, which is split into words
+/// From a target's name, "onnxruntime" or "openvino"; or from a command, which is split into words
 /// as a shell would, but is given to none. In each word, {model}, {inputs} and {outputs} become
 /// paths.
 Runner runner_for(const std::string& text, const RunnerOptions& options);

@@ -14,7 +14,9 @@ int64_t scratch_words(DType dtype, int64_t count) {
 
 int64_t Function::allocate(DType dtype, int64_t count) {
   const int64_t start = std::exchange(scratch_size, scratch_size + scratch_words(dtype, count));
-  return start * word_bytes / static_cast<int64_t>(size_of(dtype));
+  const int64_t first = start * word_bytes / static_cast<int64_t>(size_of(dtype));
+  scratch_parts.emplace(dtype, Interval{first, first}).first->second.high = first + count - 1;
+  return first;
 }
 
 Affine Emitter::let(IndexOp op, const Affine& left, const Affine& right) {
@@ -75,10 +77,9 @@ void Emitter::barrier() {
 
 void Emitter::share(int64_t count, const std::function<void(const Affine&)>& body) {
   const int64_t items = function_.item_count;
-  const Affine item = items > 1 ? Affine::variable(function_.item) : 0;
-  if (count > items) return repeat(item, count, items, body);
-  if (count == items) return body(item);
-  branch({{item, count}}, [&] { body(count == 1 ? 0 : item); });
+  if (count > items) return repeat(item(), count, items, body);
+  if (count == items) return body(item());
+  branch({{item(), count}}, [&] { body(count == 1 ? 0 : item()); });
 }
 
 Access Emitter::unflatten(Affine position, const Shape& shape) {

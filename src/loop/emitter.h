@@ -37,6 +37,7 @@ class Emitter {
   Access unflatten(Affine position, const Shape& shape);
   int64_t allocate(DType dtype, int64_t count) { return function_.allocate(dtype, count); }
 
+  Affine item() const { return function_.item_count > 1 ? Affine::variable(function_.item) : 0; }
   Buffer scratch() const { return function_.scratch(); }
   int lanes(Register number) const { return function_.registers[number].lanes; }
   DType dtype(Register number) const { return function_.registers[number].dtype; }

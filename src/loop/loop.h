@@ -17,11 +17,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include <optional>
 #include "tensor/affine.h"
 #include "tensor/scalar.h"
 
@@ -164,8 +165,9 @@ struct Statement {
 };
 
 struct Function {
-  std::vector<DType> dtypes;  ///< of each argument, and of the result
-  int64_t scratch_size = 0;   ///< in words of 4 bytes
+  std::vector<DType> dtypes;                ///< of each argument, and of the result
+  int64_t scratch_size = 0;                 ///< in words of 4 bytes
+  std::map<DType, Interval> scratch_parts;  ///< from the first to the last element of each dtype
   int64_t task_count = 1;
   int64_t item_count = 1;  ///< of each task
   Variable item = 0;       ///< the item's number, if there are several

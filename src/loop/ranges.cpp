@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "support/overloaded.h"
 
@@ -52,6 +53,27 @@ double largest_index(const Function& function) {
         [&](const If& branch) { note_guards(branch.guards, 0); }, [](const auto&) {});
   });
   return largest;
+}
+
+Multiples::Multiples(const Function& function) : of_variables_(function.variable_count, 1) {
+  for_each_statement(function.body, [&](const Statement& statement) {
+    if (const auto* repeated = std::get_if<For>(&statement.kind)) {
+      of_variables_[repeated->variable] = std::gcd(of(repeated->begin), repeated->step);
+    } else if (const auto* let = std::get_if<Let>(&statement.kind);
+               let && let->op != IndexOp::div) {
+      of_variables_[let->variable] = std::gcd(of(let->left), of(let->right));
+    }
+  });
+}
+
+int64_t Multiples::of(const Affine& index) const {
+  int64_t multiple = std::abs(index.constant());
+  for (const auto& [variable, coefficient] : index.terms()) {
+    int64_t term = 0;
+    if (__builtin_mul_overflow(coefficient, of_variables_[variable], &term)) term = coefficient;
+    multiple = std::gcd(multiple, term);
+  }
+  return multiple;
 }
 
 }  // namespace veritune::loop

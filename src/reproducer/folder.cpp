@@ -24,11 +24,14 @@ std::string blame(const Finding& finding) {
         "verdict\n({}: {}).\n",
         on_cpu.outcome, on_cpu.detail);
   }
-  return "The same schedule, from the same loop IR, passes on Veritune's CPU target. That leaves "
-         "the driver,\n"
-         "or the way Veritune spells the kernel in OpenCL C. If the program below passes on "
-         "another driver,\n"
-         "such as PoCL or Oclgrind, send this folder to the device's vendor.\n";
+  const Kit& kit = kit_for(finding.device.api);
+  return fmt::format(
+      "The same schedule, from the same loop IR, passes on Veritune's CPU target. That leaves the "
+      "driver,\n"
+      "or the way Veritune spells the kernel in {}. If the program below passes on another "
+      "driver,\n"
+      "such as {}, send this folder to the device's vendor.\n",
+      kit.language, kit.second_opinion);
 }
 
 std::string history(const Finding& finding) {
@@ -45,10 +48,11 @@ std::string history(const Finding& finding) {
 
 std::string report(const Finding& finding) {
   const auto& [kernel, schedule] = finding.shrunk.specimen;
+  const Api api = finding.device.api;
   const format::ProbeT& probe =
       *finding.candidate.probes->contents.probes.at(finding.verdict.probe);
   return fmt::format(
-      R"(# An OpenCL kernel fails: {outcome}
+      R"(# A kernel for {api} fails: {outcome}
 
 {blame}
     Device    {device}
@@ -63,22 +67,24 @@ std::string report(const Finding& finding) {
 ## To reproduce
 
 ```sh
-cc reproducer.c -lOpenCL -o reproducer
+cc reproducer.c {libraries} -o reproducer
 ./reproducer        # on the device above
-./reproducer pocl   # on another, by a part of its name or its platform's
+./reproducer NAME   # on another, by a part of its name
 ```
 
 The program makes the inputs, runs the kernel, and prints the driver's version and the expected and
 actual values. It exits with 1 if anything is wrong, and with 2 if it cannot try.
 {exactness}
 
-`kernel.cl` is the kernel as the program holds it, and `graph.txt` says what it computes.
+`{file}` is the kernel as the program holds it, and `graph.txt` says what it computes.
 {history}
 )",
-      fmt::arg("outcome", finding.verdict.outcome), fmt::arg("blame", blame(finding)),
-      fmt::arg("device", finding.device.name), fmt::arg("platform", finding.device.platform),
-      fmt::arg("driver", finding.device.driver), fmt::arg("kernel", describe(kernel)),
-      fmt::arg("schedule", to_string(schedule)), fmt::arg("tasks", finding.candidate.code->tasks),
+      fmt::arg("api", title_of(api)), fmt::arg("libraries", kit_for(api).libraries),
+      fmt::arg("file", kit_for(api).kernel_file), fmt::arg("outcome", finding.verdict.outcome),
+      fmt::arg("blame", blame(finding)), fmt::arg("device", finding.device.name),
+      fmt::arg("platform", finding.device.platform), fmt::arg("driver", finding.device.driver),
+      fmt::arg("kernel", describe(kernel)), fmt::arg("schedule", to_string(schedule)),
+      fmt::arg("tasks", finding.candidate.code->tasks),
       fmt::arg("items", finding.candidate.code->items), fmt::arg("detail", finding.verdict.detail),
       fmt::arg("version", version), fmt::arg("history", history(finding)),
       fmt::arg("exactness", finding.verdict.outcome != rejection::wrong_output ? ""
@@ -86,7 +92,7 @@ actual values. It exits with 1 if anything is wrong, and with 2 if it cannot try
                                 ? "No operation rounds on these inputs, in any order, with or "
                                   "without FMA, so the result must be exact."
                                 : "Each element's tolerance is the most that rounding can add, "
-                                  "within the accuracy that OpenCL requires."));
+                                  "within the accuracy that the API requires."));
 }
 
 }  // namespace
@@ -98,7 +104,8 @@ bool is_complete(const std::filesystem::path& folder) {
 
 void write_folder(const std::filesystem::path& folder, const Finding& finding) {
   create_folder(folder);
-  replace_file(folder / "kernel.cl", as_bytes(finding.candidate.code->source));
+  replace_file(folder / kit_for(finding.device.api).kernel_file,
+               as_bytes(finding.candidate.code->source));
   replace_file(folder / "graph.txt", as_bytes(print_graph(finding.shrunk.specimen.kernel.graph)));
   replace_file(folder / "reproducer.c",
                as_bytes(print_program(finding.candidate, finding.verdict, finding.device)));

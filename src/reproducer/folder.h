@@ -23,8 +23,8 @@ struct Finding {
 /// Whether a folder has been written to its end.
 bool is_complete(const std::filesystem::path& folder);
 
-/// Writes README.md, reproducer.c, kernel.cl and graph.txt. None holds a weight or a name from the
-/// model.
+/// Writes README.md, reproducer.c, the kernel's source and graph.txt. None holds a weight or a name
+/// from the model.
 void write_folder(const std::filesystem::path& folder, const Finding& finding);
 
 }  // namespace veritune

@@ -1,19 +1,23 @@
 #include "reproducer/program.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <sstream>
 
-#include "codegen/c_like.h"
-#include "reproducer_template.h"
+#include "codegen/dialect.h"
+#include "reproducer_templates.h"
+#include "runtime/cuda/compiler.h"
 #include "runtime/opencl/devices.h"
 #include "support/text.h"
 
 namespace veritune {
 namespace {
 
-using codegen::float_literal;
+std::string float_literal(float value) {
+  return codegen::c_real(Scalar::of(value));
+}
 
 /// Of a larger result, the program lists this many elements around the first wrong one. A checksum
 /// covers the rest only if the probe is exact.
@@ -141,7 +145,50 @@ std::string answer_of(const format::ProbeT& probe, const Tensor& expected, int64
          });
 }
 
+/// The kernel, and how it is built.
+std::string kernel_text(const format::CodeT& code, const Accelerator& device) {
+  if (device.api == Api::vulkan) {
+    return fmt::format(
+               "#define LOCAL_BYTES {}\n\n/* kernel.comp, as glslang compiles it for Vulkan 1.1. "
+               "*/\n",
+               4 * code.scratch) +
+           array_of("uint32_t spirv", std::ssize(code.spirv),
+                    [&](int64_t i) { return fmt::format("{:#x}", code.spirv[i]); });
+  }
+  return fmt::format(
+      "#define ROUNDS_DIVISION {}\n#define OPTIONS {}\n\nstatic const char* source[] = {{\n{}}};\n",
+      int{device.accuracy.rounds_division},
+      device.api == Api::cuda ? join(cuda::arithmetic_options, ", ", string_literal)
+                              : string_literal(opencl::build_options(device)),
+      source_lines(code.source));
+}
+
+std::string with_parts(Api api, const std::string& data) {
+  std::string program = fmt::format(
+      "/* Runs one {} kernel on inputs whose result is known, and says what it gets wrong.\n *\n"
+      " *   cc reproducer.c {} -o reproducer && ./reproducer [PART OF A DEVICE'S NAME]\n *\n"
+      " * Exits with 0 if every launch is right, 1 if one is not, and 2 if it cannot try. */\n{}",
+      title_of(api), kit_for(api).libraries, common_template);
+  // The later one first, so that nothing is looked for in a device's name.
+  for (const auto& [marker, text] :
+       {std::pair<std::string_view, std::string_view>("/* THE DRIVER */\n", kit_for(api).driver),
+        {"/* THE CASE */\n", data}}) {
+    program.replace(program.find(marker), marker.size(), text);
+  }
+  return program;
+}
+
 }  // namespace
+
+const Kit& kit_for(Api api) {
+  // In the order of Api.
+  static constexpr std::array<Kit, all_apis.size()> kits{{
+      {opencl_template, "-lOpenCL", "kernel.cl", "OpenCL C", "PoCL or Oclgrind"},
+      {cuda_template, "-lcuda -lnvrtc", "kernel.cu", "CUDA C++", "another release of NVRTC"},
+      {vulkan_template, "-lvulkan", "kernel.comp", "GLSL", "lavapipe or another vendor's"},
+  }};
+  return kits.at(static_cast<size_t>(api));
+}
 
 std::string print_program(const Candidate& candidate, const Verdict& verdict,
                           const Accelerator& device) {
@@ -154,15 +201,13 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   };
   define("DEVICE", string_literal(device.name.substr(0, device.name.rfind(" #"))));
   define("DRIVER", string_literal(device.driver));
-  define("ROUNDS_DIVISION", int{device.accuracy.rounds_division});
-  define("OPTIONS", string_literal(opencl::build_options(device)));
   define("GROUPS", code.tasks);
   define("GROUP_SIZE", code.items);
   define("LAUNCHES", 2 * shipping_launches);
   define("RUN", probes.run);
   define("PITCH", probes.pitch);
   define("ARGUMENTS", code.packings.size());
-  data += fmt::format("\nstatic const char* source[] = {{\n{}}};\n\n", source_lines(code.source));
+  data += kernel_text(code, device) + "\n";
   std::string arguments;
   for (size_t i = 0; i < code.packings.size(); ++i) {
     const probe::Recipe recipe = format::to_recipe(probe.recipes.at(i));
@@ -177,10 +222,7 @@ std::string print_program(const Candidate& candidate, const Verdict& verdict,
   data +=
       fmt::format("static const struct argument arguments[] = {{\n{}  {{0}},\n}};\n\n{}", arguments,
                   answer_of(probe, format::answer_of(probes, verdict.probe), verdict.element));
-
-  constexpr std::string_view marker = "/* THE CASE */\n";
-  std::string program(reproducer_template);
-  return program.replace(program.find(marker), marker.size(), data);
+  return with_parts(device.api, data);
 }
 
 }  // namespace veritune

@@ -121,6 +121,7 @@ class Shrinker {
       return attempt(best().kernel, schedule);
     };
     change([](Schedule& schedule) { schedule.staging = 0; });
+    change([](Schedule& schedule) { schedule.double_buffered = false; });
     for (size_t stage = 0; stage < best().schedule.stages.size(); ++stage) {
       if (change([&](Schedule& schedule) { schedule.stages[stage] = {}; })) continue;
       for (const auto number : {&StageSchedule::unroll, &StageSchedule::rows,

@@ -6,6 +6,27 @@
 
 namespace veritune::format {
 
+std::optional<Accelerator> accelerator_of(const ModelT& model) {
+  if (model.accelerator.empty()) return std::nullopt;
+  const std::optional<Api> api = model.api.empty() ? Api::opencl : api_named(model.api);
+  if (!api) {
+    throw UnsupportedError("the code is for {}, which this release does not know",
+                           quote(model.api));
+  }
+  return Accelerator{.name = model.accelerator, .driver = model.driver, .api = *api};
+}
+
+void set_accelerator(ModelT& model, const std::optional<Accelerator>& device) {
+  model.accelerator = device ? device->name : "";
+  model.driver = device ? device->driver : "";
+  model.api = device ? name_of(device->api) : "";
+}
+
+std::string target_of(const ModelT& model) {
+  const std::optional<Accelerator> device = accelerator_of(model);
+  return std::string(device ? name_of(device->api) : "cpu");
+}
+
 bool uses_processor(const ModelT& model) {
   return std::ranges::any_of(model.kernels,
                              [](const auto& kernel) { return !is_offloaded(*kernel->code); });

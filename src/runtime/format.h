@@ -9,6 +9,7 @@
 
 #include "artifact_generated.h"
 #include "probe/data.h"
+#include "support/accelerator.h"
 #include "support/error.h"
 #include "support/platform.h"
 #include "tensor/signature.h"
@@ -83,10 +84,13 @@ inline bool has_fallen_back(const ModelT& model, const KernelT& kernel) {
   return !model.accelerator.empty() && !is_offloaded(*kernel.code);
 }
 
+/// Its API, name and driver, if it has one. Throws UnsupportedError if this release does not know
+/// the API.
+std::optional<Accelerator> accelerator_of(const ModelT& model);
+void set_accelerator(ModelT& model, const std::optional<Accelerator>& device);
+
 /// As --target names it.
-inline std::string target_of(const ModelT& model) {
-  return model.accelerator.empty() ? "cpu" : "opencl";
-}
+std::string target_of(const ModelT& model);
 
 /// The device that it was checked on.
 inline const std::string& device_of(const ModelT& model) {

@@ -91,6 +91,9 @@ class Module::Run {
         number += step.loop->length;
       } else if (const auto& required = step.requirement) {
         require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
+      } else if (const size_t last = end_of_offloaded(number, end); last > number + 1) {
+        offload_->launch(number, last);
+        number = last - 1;
       } else if (times_ == nullptr) {
         launch(number);
         if (watcher_ != nullptr) (*watcher_)(number, fetched_operands(number));
@@ -102,6 +105,13 @@ class Module::Run {
         ++(*times_)[number].launches;
       }
     }
+  }
+
+  /// Where the steps end that the accelerator can take from `first` on, with no look at any.
+  size_t end_of_offloaded(size_t first, size_t end) const {
+    if (offload_ == nullptr || times_ != nullptr || watcher_ != nullptr) return first;
+    while (first < end && offload_->is_offloaded(*steps_.at(first))) ++first;
+    return first;
   }
 
   void repeat(const format::LoopT& loop, size_t body) {
@@ -118,9 +128,9 @@ class Module::Run {
   void launch(size_t number) {
     const std::optional<LoadedKernel>& native = module_.kernels_.at(steps_[number]->kernel);
     if (!native && offload_ == nullptr) {
-      throw InputError("the artifact has OpenCL code, but names no device");
+      throw InputError("the artifact has code for an accelerator, but names no device");
     }
-    if (!native) return offload_->launch(number);
+    if (!native) return offload_->launch(number, number + 1);
     // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
     native->launch(work_.pool, fetched_operands(number).data(), work_.scratch);
     if (offload_ != nullptr) offload_->send(module_.operands_[number].back(), host());
@@ -153,7 +163,8 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
   format::require_support(model(), host_platform());
   for (const auto& kernel : model().kernels) {
     std::optional<LoadedKernel>& loaded = kernels_.emplace_back();
-    if (!format::is_offloaded(*kernel->code)) loaded.emplace(*kernel->code);
+    if (format::is_offloaded(*kernel->code)) continue;
+    loaded.emplace(*kernel->code);
     most_scratch_ = std::max(most_scratch_, kernel->code->scratch);
   }
   for (const auto& step : model().steps) {
@@ -161,8 +172,8 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
                                                  : std::vector<Stretch>());
   }
   // A driver takes long to build kernels and may refuse, neither of which should wait for a run.
-  if (!model().accelerator.empty() && !kernels_.empty()) {
-    offload_ = std::make_unique<Offload>(*artifact_);
+  if (const auto device = format::accelerator_of(model()); device && !kernels_.empty()) {
+    offload_ = std::make_unique<Offload>(*artifact_, *device);
   }
 }
 

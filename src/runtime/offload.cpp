@@ -4,17 +4,19 @@
 #include <set>
 #include <tuple>
 
+#include "runtime/drivers.h"
+
 namespace veritune {
 
-Offload::Offload(const Artifact& artifact)
-    : model_(artifact.model()), queue_(opencl::find_device(model_.accelerator, model_.driver)) {
+Offload::Offload(const Artifact& artifact, const Accelerator& device)
+    : model_(artifact.model()), queue_(open_queue(device)) {
   for (const auto& kernel : model_.kernels) {
-    programs_.push_back(format::is_offloaded(*kernel->code) ? queue_.build(*kernel->code)
+    programs_.push_back(format::is_offloaded(*kernel->code) ? queue_->build(*kernel->code)
                                                             : nullptr);
   }
   allocate_banks();
   for (const auto& step : model_.steps) {
-    std::vector<opencl::Location>& locations = locations_.emplace_back();
+    std::vector<gpu::Location>& locations = locations_.emplace_back();
     if (!is_offloaded(*step)) continue;
     for (const Stretch& operand : operands_of(model_, *step)) {
       const Bank& bank = banks_under(operand).front();
@@ -37,7 +39,7 @@ void Offload::allocate_banks() {
   for (const auto& step : model_.steps) {
     if (!is_offloaded(*step)) continue;
     for (Stretch operand : operands_of(model_, *step)) {
-      operand.begin -= operand.begin % 8;  // so that every element of the bank is aligned
+      operand.begin -= operand.begin % 16;  // so that elements and vectors stay aligned
       used.insert(operand);
     }
   }
@@ -45,7 +47,7 @@ void Offload::allocate_banks() {
     if (banks_under(stretch).empty()) banks_.push_back({stretch, nullptr});
     banks_.back().stretch.end = std::max(banks_.back().stretch.end, stretch.end);
   }
-  for (Bank& bank : banks_) bank.buffer = queue_.allocate(bank.stretch.end - bank.stretch.begin);
+  for (Bank& bank : banks_) bank.buffer = queue_->allocate(bank.stretch.end - bank.stretch.begin);
 }
 
 std::span<const Offload::Bank> Offload::banks_under(const Stretch& stretch) const {
@@ -65,12 +67,12 @@ void Offload::move(Direction direction, const Stretch& stretch, const HostMemory
     const int64_t begin = std::max(stretch.begin, bank.stretch.begin);
     const std::span elements(host({stretch.space, stretch.port, begin, begin}),
                              std::min(stretch.end, bank.stretch.end) - begin);
-    const opencl::Location location{bank.buffer.get(),
-                                    static_cast<size_t>(begin - bank.stretch.begin)};
+    const gpu::Location location{bank.buffer.get(),
+                                 static_cast<size_t>(begin - bank.stretch.begin)};
     if (direction == Direction::to_device) {
-      queue_.write(location, elements);
+      queue_->write(location, elements);
     } else {
-      queue_.read(location, elements);
+      queue_->read(location, elements);
     }
   }
 }
@@ -85,9 +87,18 @@ void Offload::send_inputs(const HostMemory& host) {
   move_all(Direction::to_device, format::Space::input, host);
 }
 
-void Offload::launch(size_t step) {
-  const uint32_t kernel = model_.steps[step]->kernel;
-  queue_.launch(programs_[kernel], *model_.kernels[kernel]->code, locations_[step]);
+void Offload::launch(size_t first, size_t end) {
+  gpu::Recording& recording = recordings_[{first, end}];
+  if (!recording) {
+    std::vector<gpu::Dispatch> dispatches;
+    for (size_t step = first; step < end; ++step) {
+      const uint32_t kernel = model_.steps[step]->kernel;
+      const format::CodeT& code = *model_.kernels[kernel]->code;
+      dispatches.push_back({programs_[kernel], code.tasks, code.items, locations_[step]});
+    }
+    recording = queue_->record(std::move(dispatches));
+  }
+  recording();
 }
 
 void Offload::fetch(const Stretch& stretch, const HostMemory& host) {
@@ -102,7 +113,7 @@ void Offload::send(const Stretch& stretch, const HostMemory& host) {
 
 void Offload::fetch_outputs(const HostMemory& host) {
   move_all(Direction::to_host, format::Space::output, host);
-  queue_.finish();
+  queue_->finish();
 }
 
 }  // namespace veritune

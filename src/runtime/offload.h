@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-
+#include <map>
 #include <vector>
 
 #include "runtime/artifact.h"
-#include "runtime/opencl/queue.h"
+#include "runtime/gpu/queue.h"
 #include "runtime/operands.h"
 
 namespace veritune {
@@ -21,14 +21,16 @@ class Offload {
   using HostMemory = std::function<std::byte*(const Stretch&)>;
 
   /// Throws DeviceError unless the device and the driver are those that checked the artifact.
-  explicit Offload(const Artifact& artifact);
+  Offload(const Artifact& artifact, const Accelerator& device);
 
   void send_inputs(const HostMemory& host);
-  void launch(size_t step);
+  bool is_offloaded(const format::StepT& step) const;
+  /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
+  void launch(size_t first, size_t end);
   /// These do nothing for memory that only the host uses.
   void fetch(const Stretch& stretch, const HostMemory& host);
   void send(const Stretch& stretch, const HostMemory& host);
-  void wait() { queue_.finish(); }
+  void wait() { queue_->finish(); }
   void fetch_outputs(const HostMemory& host);
 
  private:
@@ -36,21 +38,21 @@ class Offload {
   /// size of each.
   struct Bank {
     Stretch stretch;
-    opencl::Buffer buffer;
+    gpu::Buffer buffer;
   };
   enum class Direction : uint8_t { to_device, to_host };
 
-  bool is_offloaded(const format::StepT& step) const;
   void allocate_banks();
   std::span<const Bank> banks_under(const Stretch& stretch) const;
   void move(Direction direction, const Stretch& stretch, const HostMemory& host);
   void move_all(Direction direction, format::Space space, const HostMemory& host);
 
   const format::ModelT& model_;
-  opencl::Queue queue_;
-  std::vector<opencl::Program> programs_;                 ///< null for a kernel on the CPU
-  std::vector<Bank> banks_;                               ///< in order
-  std::vector<std::vector<opencl::Location>> locations_;  ///< of each offloaded step's operands
+  std::unique_ptr<gpu::Queue> queue_;
+  std::vector<gpu::Program> programs_;                 ///< null for a kernel on the CPU
+  std::vector<Bank> banks_;                            ///< in order
+  std::vector<std::vector<gpu::Location>> locations_;  ///< of each offloaded step's operands
+  std::map<std::pair<size_t, size_t>, gpu::Recording> recordings_;
 };
 
 }  // namespace veritune

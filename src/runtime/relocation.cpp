@@ -7,14 +7,14 @@
 
 namespace veritune {
 
-Accelerator accelerator_for(const format::ModelT& model, const std::vector<Accelerator>& devices,
+Accelerator accelerator_for(const Accelerator& own, const std::vector<Accelerator>& devices,
                             std::string_view name, bool strict) {
-  if (name != default_device) return pick_accelerator(devices, name);
-  const auto own = std::ranges::find(devices, model.accelerator, &Accelerator::name);
-  if (own != devices.end()) return *own;
-  Accelerator other = pick_accelerator(devices, default_device);
+  if (name != default_device) return pick_accelerator(own.api, devices, name);
+  const auto found = std::ranges::find(devices, own.name, &Accelerator::name);
+  if (found != devices.end()) return *found;
+  Accelerator other = pick_accelerator(own.api, devices, default_device);
   const std::string absence =
-      fmt::format("the artifact is for {}, which is not here", quote(model.accelerator));
+      fmt::format("the artifact is for {}, which is not here", quote(own.name));
   if (strict) throw DeviceError("{}; in strict mode, name the device to use instead", absence);
   warn(fmt::format("{}; using {} instead", absence, quote(other.name)));
   return other;

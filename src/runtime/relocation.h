@@ -9,9 +9,9 @@
 
 namespace veritune {
 
-/// The one that `name` picks, or by default the model's own. If that is not there, the default
+/// The one that `name` picks, or by default the artifact's `own`. If that is not there, the default
 /// takes its place with a warning, or with `strict` DeviceError is thrown.
-Accelerator accelerator_for(const format::ModelT& model, const std::vector<Accelerator>& devices,
+Accelerator accelerator_for(const Accelerator& own, const std::vector<Accelerator>& devices,
                             std::string_view name, bool strict);
 
 /// Warns of each fallback that an artifact holds, or with `strict` throws CheckError.

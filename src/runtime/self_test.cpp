@@ -135,11 +135,9 @@ bool was_checked_on(const format::ModelT& model, const Machine& machine) {
 std::shared_ptr<const Artifact> labelled_for(const std::shared_ptr<const Artifact>& artifact,
                                              const Machine& machine) {
   if (was_checked_on(artifact->model(), machine)) return artifact;
-  const Accelerator device = machine.accelerator.value_or(Accelerator());
   format::ModelT model = artifact->model();
   model.device = machine.name;
-  model.accelerator = device.name;
-  model.driver = device.driver;
+  format::set_accelerator(model, machine.accelerator);
   return std::make_shared<const Artifact>(model, artifact->weights());
 }
 

@@ -70,10 +70,12 @@ class TileCost {
         continue;
       }
       const double copied = real(element_count(staged_layout(stage_, nest_, read).extents));
-      const double per_chunk =
-          std::ceil(copied / 4 / real(group)) * (traits_.global_load + traits_.local_load + 10);
-      step +=
-          loads(read, true) * traits_.local_load + (per_chunk + traits_.barrier) / nest_.staging;
+      // A second copy halves the barriers, and hides the wait for memory behind the products.
+      const double waits = nest_.double_buffered ? 0.5 : 1;
+      const double per_chunk = std::ceil(copied / 4 / real(group)) *
+                               (waits * traits_.global_load + traits_.local_load + 10);
+      step += loads(read, true) * traits_.local_load +
+              (per_chunk + waits * traits_.barrier) / nest_.staging;
     }
     const int64_t inner = stage_.axes[stage_.reduced.back()];
     double steps = real(tile_.along_terms ? ceil_div(inner, nest_.width())
@@ -114,7 +116,8 @@ int64_t largest_group(const Machine& machine) {
 
 bool fits_in_gpu_registers(const Stage& stage, const Nest& nest, const Machine& machine) {
   const int64_t rows = nest.schedule.rows;
-  const int64_t alive = rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width());
+  const int64_t alive = rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width()) +
+                        (nest.double_buffered ? staged_share(stage, nest) : 0);
   return alive * stage.words <= traits_of(accelerator_of(machine).family).registers;
 }
 

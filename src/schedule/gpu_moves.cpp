@@ -115,13 +115,15 @@ const Tactics gpu_tactics{gpu_tile_moves,
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule) {
   const auto most = static_cast<int>(largest_group(context.machine));
   std::vector<Schedule> found;
-  const auto add = [&](int group, int staging) {
+  const auto add = [&](int group, int staging, bool double_buffered = false) {
     Schedule& changed = found.emplace_back(schedule);
     changed.group = group;
     changed.staging = staging;
+    changed.double_buffered = double_buffered;
   };
   for (const int group : {1, 8, 32, 64, 128}) add(std::min(group, most), 0);
   for (const int staging : {0, 4, 8, 16, 32, 64}) add(most, staging);
+  for (const int staging : {4, 8, 16, 32}) add(most, staging, true);
   return found;
 }
 

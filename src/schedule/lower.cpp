@@ -223,12 +223,18 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
   for (loop::Buffer buffer = 0; buffer < inputs.size(); ++buffer) {
     storage[inputs[buffer]] = {buffer, dense_strides(kernel.graph[inputs[buffer]].shape()), 0};
   }
+  // The boxes of one dtype lie together, since GLSL gives each dtype an array of its own.
+  std::multimap<DType, size_t> boxes;
+  for (size_t position = 0; position + 1 < stages.size(); ++position) {
+    boxes.emplace(stages[position].dtype, position);
+  }
+  for (const auto& [dtype, position] : boxes) {
+    storage[stages[position].result] =
+        allocate_box(emitter, stages[position], tiling.nests[position], block_numbers);
+  }
   for (size_t position = 0; position < stages.size(); ++position) {
     const Stage& stage = stages[position];
     const Nest& nest = tiling.nests[position];
-    if (stage.result != kernel.result()) {
-      storage[stage.result] = allocate_box(emitter, stage, nest, block_numbers);
-    }
     for (size_t term = 0; term < stage.terms.size(); ++term) {
       if (!nest.packed[term]) continue;
       const Read& read = stage.terms[term];

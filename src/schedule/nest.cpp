@@ -143,7 +143,12 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
       tiling.group == most_tiles && loads_terms(stage)) {
     nest.staging = static_cast<int>(std::min<int64_t>(schedule.staging, terms));
   }
-  if (nest.staging > 0) nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
+  if (nest.staging == 0) return;
+  nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
+  constexpr int64_t largest_share = 32;
+  nest.double_buffered = schedule.double_buffered &&
+                         (terms > nest.staging || stage.reduced.size() > 1) &&
+                         staged_share(stage, nest) <= largest_share;
 }
 
 }  // namespace
@@ -189,6 +194,15 @@ StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& rea
   return layout;
 }
 
+int64_t staged_share(const Stage& stage, const Nest& nest) {
+  int64_t share = 0;
+  for (const Read& read : stage.terms) {
+    share +=
+        ceil_div(element_count(staged_layout(stage, nest, read).extents), tile_count(stage, nest));
+  }
+  return share;
+}
+
 Shape box_of(const Stage& stage, const Nest& nest) {
   Shape box;
   for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
@@ -209,7 +223,8 @@ int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
   }
   if (const Nest& last = tiling.nests.back(); last.staging > 0) {
     for (const Read& read : stages.back().terms) {
-      size += loop::scratch_words(read.dtype, staged_layout(stages.back(), last, read).size);
+      size += (last.double_buffered ? 2 : 1) *
+              loop::scratch_words(read.dtype, staged_layout(stages.back(), last, read).size);
     }
   }
   return size;
@@ -263,7 +278,7 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
 }
 
 Schedule Tiling::effective() const {
-  Schedule schedule{block, {}, group, nests.back().staging};
+  Schedule schedule{block, {}, group, nests.back().staging, nests.back().double_buffered};
   for (const Nest& nest : nests) schedule.stages.push_back(nest.schedule);
   return schedule;
 }

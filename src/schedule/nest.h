@@ -27,6 +27,7 @@ struct Nest {
 
   bool is_shared = false;  ///< between the items of a group
   int staging = 0;
+  bool double_buffered = false;
 
   int64_t width() const { return int64_t{schedule.lanes} * schedule.vectors; }
 };
@@ -54,10 +55,13 @@ struct StagedLayout {
   std::vector<Ruler> rulers;  ///< that of the terms has a step of 1
   Shape extents;
   Shape strides;
-  int64_t size;
+  int64_t size;  ///< of one copy
 };
 
 StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read);
+
+/// The elements of both factors that each item holds on their way to a second copy.
+int64_t staged_share(const Stage& stage, const Nest& nest);
 
 /// What an earlier stage keeps for the later ones, with any padding of its rows.
 Shape box_of(const Stage& stage, const Nest& nest);

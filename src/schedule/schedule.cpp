@@ -38,6 +38,7 @@ std::string to_string(const Schedule& schedule) {
   std::string text = "block " + join(schedule.block, "x");
   if (schedule.group > 1) text += fmt::format(" group {}", schedule.group);
   if (schedule.staging > 0) text += fmt::format(" stage {}", schedule.staging);
+  if (schedule.double_buffered) text += " double";
   for (const StageSchedule& stage : schedule.stages) {
     text += fmt::format("; tile {}x{}x{} unroll {}", stage.rows, stage.vectors, stage.lanes,
                         stage.unroll);
@@ -62,7 +63,8 @@ std::optional<Schedule> parse_schedule(std::string_view text) {
   };
   std::istringstream extents(head);
   extents >> part;
-  Schedule schedule{{}, {}, number_after(" group ", 1), number_after(" stage ", 0)};
+  Schedule schedule{
+      {}, {}, number_after(" group ", 1), number_after(" stage ", 0), head.ends_with(" double")};
   for (int64_t extent = 0; extents >> extent && extent >= 1; extents.ignore()) {
     schedule.block.push_back(extent);
   }

@@ -41,11 +41,14 @@ struct Schedule {
   /// The items copy this many terms of both factors at a time into local memory, and multiply from
   /// there. It applies to a kernel that is one contraction, with an item for each tile.
   int staging = 0;
+  /// Staging alternates between two copies, so the next terms are on their way during the products.
+  /// It applies where an item's share of them fits in a few registers.
+  bool double_buffered = false;
   auto operator<=>(const Schedule&) const = default;
 };
 
-/// Such as "block 1x7x56x64; tile 6x2x8 unroll 2 merge", or "block 32x32 group 64 stage 16; tile
-/// 4x1x4 unroll 4". Records store this.
+/// Such as "block 1x7x56x64; tile 6x2x8 unroll 2 merge", or "block 32x32 group 64 stage 16 double;
+/// tile 4x1x4 unroll 4". Records store this.
 std::string to_string(const Schedule& schedule);
 std::optional<Schedule> parse_schedule(std::string_view text);
 

@@ -6,6 +6,7 @@
 
 #include "schedule/cost.h"
 #include "schedule/gpu_cost.h"
+#include "schedule/obstacles.h"
 #include "support/arithmetic.h"
 
 namespace veritune {
@@ -13,8 +14,6 @@ namespace {
 
 /// OpenCL's widest vector.
 constexpr int most_lanes = 16;
-/// A pointer and an offset, with padding.
-constexpr int64_t bytes_per_argument = 16;
 
 /// The instructions in a tile's epilogue beyond which it only takes longer to compile.
 constexpr double longest_epilogue = 2048;
@@ -33,19 +32,6 @@ Machine as_scheduled(Machine machine) {
 const Tactics& tactics_for(const Machine& machine) {
   return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_tactics
                                                                            : processor_tactics;
-}
-
-bool can_take(const Accelerator& device, const Kernel& kernel) {
-  const std::vector<ValueId>& inputs = kernel.graph.inputs();
-  const auto fits = [&](const Shape& shape) {
-    return element_count(shape) <= device.largest_tensor();
-  };
-  const auto is_float64 = [](const Node& node) { return node.type.dtype == DType::float64; };
-  return fits(kernel.enclosing) &&
-         (device.has_float64 || std::ranges::none_of(kernel.graph.nodes(), is_float64)) &&
-         (std::ssize(inputs) + 1) * bytes_per_argument <= device.argument_bytes &&
-         std::ranges::all_of(inputs,
-                             [&](ValueId input) { return fits(kernel.graph[input].shape()); });
 }
 
 }  // namespace
@@ -110,13 +96,13 @@ bool Space::is_within_limits(const Tiling& tiling) const {
       const int64_t columns = stage.axes[nest.vector_axis];
       const bool is_padded = nest.packed[term] && !nest.schedule.along_terms &&
                              uses(stage.terms[term].access, nest.vector_axis);
-      if (is_padded &&
-          ceil_div(size, columns) * round_up(columns, nest.width()) > device.largest_tensor()) {
+      if (is_padded && !fits_in_a_buffer(ceil_div(size, columns) * round_up(columns, nest.width()),
+                                         stage.terms[term].dtype, device)) {
         return false;
       }
     }
   }
-  return tiling.group <= device.largest_group && can_take(device, kernel_) &&
+  return tiling.group <= device.largest_group && !obstacle_to(kernel_, device) &&
          scratch_needed(stages_, tiling) * int64_t{sizeof(float)} <= local_memory;
 }
 

@@ -11,6 +11,30 @@
 namespace veritune {
 namespace {
 
+struct ApiTraits {
+  std::string_view name;
+  std::string_view title;
+  std::string_view remedy;  ///< for having no device
+  Accuracy least_accuracy;
+};
+
+// In the order of Api.
+constexpr std::array<ApiTraits, all_apis.size()> apis{{
+    {"opencl",
+     "OpenCL",
+     "install the driver for your GPU, or pocl-opencl-icd for the CPU",
+     {false, false, true}},
+    {"cuda", "CUDA", "it takes an NVIDIA GPU and its driver, which provides libcuda.so.1", {}},
+    {"vulkan",
+     "Vulkan",
+     "install libvulkan1 and the driver for your GPU, or mesa-vulkan-drivers for the CPU",
+     {false, false, false}},
+}};
+
+const ApiTraits& traits_of(Api api) {
+  return apis.at(static_cast<size_t>(api));
+}
+
 bool contains_in_any_case(std::string_view text, std::string_view part) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   return !std::ranges::search(text, part, {}, lower, lower).empty();
@@ -23,6 +47,23 @@ std::string list(const std::vector<Accelerator>& devices) {
 }
 
 }  // namespace
+
+std::string_view name_of(Api api) {
+  return traits_of(api).name;
+}
+
+std::optional<Api> api_named(std::string_view name) {
+  const auto found = std::ranges::find(apis, name, &ApiTraits::name) - apis.begin();
+  return found < std::ssize(apis) ? std::optional(static_cast<Api>(found)) : std::nullopt;
+}
+
+std::string_view title_of(Api api) {
+  return traits_of(api).title;
+}
+
+Accuracy least_accuracy(Api api) {
+  return traits_of(api).least_accuracy;
+}
 
 std::string_view name_of(Family family) {
   constexpr std::array<std::string_view, 4> names{"cpu", "mali", "adreno", "desktop"};
@@ -44,11 +85,10 @@ Family family_of(std::string_view name_and_vendor, bool is_cpu, int64_t lanes) {
   return Family::desktop;
 }
 
-Accelerator pick_accelerator(const std::vector<Accelerator>& devices, std::string_view name) {
+Accelerator pick_accelerator(Api api, const std::vector<Accelerator>& devices,
+                             std::string_view name) {
   if (devices.empty()) {
-    throw DeviceError(
-        "there is no OpenCL device; install the driver for your GPU, or pocl-opencl-icd for the "
-        "CPU");
+    throw DeviceError("there is no {} device; {}", title_of(api), traits_of(api).remedy);
   }
   if (name == default_device) {
     // Drivers list their devices in no fixed order, so the name breaks ties.
@@ -70,10 +110,10 @@ Accelerator pick_accelerator(const std::vector<Accelerator>& devices, std::strin
   }
   if (matches.size() == 1) return matches[0];
   if (matches.empty()) {
-    throw InputError("no OpenCL device is called {}; the devices are {}", quote(name),
+    throw InputError("no {} device is called {}; the devices are {}", title_of(api), quote(name),
                      list(devices));
   }
-  throw InputError("{} fits several OpenCL devices: {}", quote(name), list(matches));
+  throw InputError("{} fits several {} devices: {}", quote(name), title_of(api), list(matches));
 }
 
 }  // namespace veritune

@@ -1,7 +1,5 @@
 #include "support/process.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,6 +14,7 @@
 #include "support/clock.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "support/this_process.h"
 
 namespace veritune {
 
@@ -86,14 +85,7 @@ Process::Ending Process::stop() {
 }
 
 std::filesystem::path companion_file(std::string_view name) {
-  Dl_info symbol;
-  link_map* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&companion_file), &symbol, reinterpret_cast<void**>(&object),
-          RTLD_DL_LINKMAP);
-  const bool in_library = object != nullptr && object->l_name[0] != '\0';
-  const std::filesystem::path folder =
-      std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe")
-          .parent_path();
+  const std::filesystem::path folder = own_folder();
   const std::filesystem::path apart = folder.parent_path() / "lib" / "veritune" / name;
   return !exists(folder / name) && exists(apart) ? apart : folder / name;
 }

@@ -1,5 +1,6 @@
 #include "support/this_process.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -9,6 +10,10 @@
 #include <thread>
 
 #include "support/cgroup.h"
+
+#ifdef __GLIBC__
+#include <link.h>
+#endif
 
 namespace veritune {
 
@@ -28,6 +33,24 @@ int available_processors() {
   // Threads beyond the quota would all be stopped for a part of each period.
   static const std::optional<double> quota = processor_quota();
   return std::max(1, static_cast<int>(std::min(count, quota.value_or(count))));
+}
+
+std::filesystem::path own_folder() {
+  Dl_info symbol{};
+  const char* file = nullptr;
+#ifdef __GLIBC__
+  // Of a program, dladdr gives only the name that it was called by.
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_folder), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  if (object != nullptr) file = object->l_name;
+#else
+  if (dladdr(reinterpret_cast<void*>(&own_folder), &symbol) != 0) file = symbol.dli_fname;
+#endif
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(
+             file != nullptr && *file != '\0' ? file : "/proc/self/exe", ignored)
+      .parent_path();
 }
 
 std::string environment_variable(const char* name) {

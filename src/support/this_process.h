@@ -20,6 +20,9 @@ inline std::filesystem::path cache_folder() {
   return user_folder("XDG_CACHE_HOME", ".cache");
 }
 
+/// Of the program or the library that this code is linked into.
+std::filesystem::path own_folder();
+
 /// Empty if it is not set.
 std::string environment_variable(const char* name);
 

@@ -71,7 +71,8 @@ Affine& Affine::operator*=(int64_t factor) {
   return *this;
 }
 
-std::string to_string(const Affine& affine, const std::function<std::string(size_t)>& name_of) {
+std::string to_string(const Affine& affine, const std::function<std::string(size_t)>& name_of,
+                      const std::function<std::string(int64_t)>& digits_of) {
   std::string text;
   const auto append = [&](int64_t number, const std::string& magnitude) {
     if (!text.empty()) text += number < 0 ? " - " : " + ";
@@ -80,10 +81,10 @@ std::string to_string(const Affine& affine, const std::function<std::string(size
   };
   for (const auto& [variable, coefficient] : affine.terms()) {
     const int64_t factor = std::abs(coefficient);
-    append(coefficient, (factor == 1 ? "" : std::to_string(factor) + "*") + name_of(variable));
+    append(coefficient, (factor == 1 ? "" : digits_of(factor) + "*") + name_of(variable));
   }
   if (affine.constant() != 0 || text.empty()) {
-    append(affine.constant(), std::to_string(std::abs(affine.constant())));
+    append(affine.constant(), digits_of(std::abs(affine.constant())));
   }
   return text;
 }

@@ -62,7 +62,11 @@ class Affine {
   int64_t constant_;
 };
 
-std::string to_string(const Affine& affine, const std::function<std::string(size_t)>& name_of);
+std::string to_string(
+    const Affine& affine, const std::function<std::string(size_t)>& name_of,
+    const std::function<std::string(int64_t)>& digits_of = [](int64_t number) {
+      return std::to_string(number);
+    });
 
 /// One index for each dimension of a tensor.
 using Access = std::vector<Affine>;

@@ -11,7 +11,8 @@ namespace {
 std::set<std::string> decisions_of(const Schedule& schedule) {
   std::set<std::string> decisions{
       "block " + join(schedule.block), fmt::format("group {}", schedule.group),
-      fmt::format("stage {}", schedule.staging), fmt::format("staged {}", schedule.staging > 0)};
+      fmt::format("stage {}", schedule.staging), fmt::format("staged {}", schedule.staging > 0),
+      fmt::format("double {}", schedule.double_buffered)};
   // What is too large a group for one kernel makes all larger ones suspect.
   for (int size = 1; size < schedule.group; size *= 2) {
     decisions.insert(fmt::format("group above {}", size));

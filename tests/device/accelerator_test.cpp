@@ -19,15 +19,15 @@ TEST(Accelerator, IsPickedByAnyPartOfItsNameOrPlatform) {
        .units = 64},
       {.name = "Radeon", .platform = "rusticl (MESA)", .is_gpu = true, .units = 8},
       {.name = "Radeon #2", .platform = "rusticl (MESA)", .is_gpu = true, .units = 16}};
-  EXPECT_EQ(pick_accelerator(devices, "local").name, "Radeon #2");
-  EXPECT_EQ(pick_accelerator(devices, "pocl").name, "pthread-zen");
-  EXPECT_EQ(pick_accelerator(devices, "Radeon").name, "Radeon");
-  EXPECT_THAT([&] { pick_accelerator(devices, "rusticl"); },
+  EXPECT_EQ(pick_accelerator(Api::opencl, devices, "local").name, "Radeon #2");
+  EXPECT_EQ(pick_accelerator(Api::opencl, devices, "pocl").name, "pthread-zen");
+  EXPECT_EQ(pick_accelerator(Api::opencl, devices, "Radeon").name, "Radeon");
+  EXPECT_THAT([&] { pick_accelerator(Api::opencl, devices, "rusticl"); },
               ThrowsMessage<InputError>(HasSubstr("several")));
-  EXPECT_THAT([&] { pick_accelerator(devices, "mali"); },
+  EXPECT_THAT([&] { pick_accelerator(Api::opencl, devices, "mali"); },
               ThrowsMessage<InputError>(HasSubstr("pthread-zen")));
-  EXPECT_THROW(pick_accelerator(devices, "2"), InputError);
-  EXPECT_THROW(pick_accelerator({}, "local"), DeviceError);
+  EXPECT_THROW(pick_accelerator(Api::opencl, devices, "2"), InputError);
+  EXPECT_THROW(pick_accelerator(Api::opencl, {}, "local"), DeviceError);
 }
 
 TEST(Accelerator, HasAFamily) {

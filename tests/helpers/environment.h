@@ -4,13 +4,18 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace veritune::testing {
 
 /// Sets variables while it lives. The agents that start meanwhile inherit them.
 class Environment {
  public:
-  Environment(std::initializer_list<std::pair<std::string, std::string>> variables) {
+  using Variables = std::vector<std::pair<std::string, std::string>>;
+
+  Environment(std::initializer_list<Variables::value_type> variables)
+      : Environment(Variables(variables)) {}
+  explicit Environment(const Variables& variables) {
     for (const auto& [name, value] : variables) {
       const char* old = std::getenv(name.c_str());
       before_[name] = old != nullptr ? std::optional<std::string>(old) : std::nullopt;

@@ -168,6 +168,7 @@ Schedule random_group_schedule(Random& random, const Kernel& kernel, int most_it
   // Staging needs an item for each tile.
   schedule.group = most_items;
   schedule.staging = one_of<int>(random, {1, 2, 3, 4, 8, 16});
+  schedule.double_buffered = between(random, 0, 1) == 0;
   schedule.stages.back().along_terms = false;
   const std::vector<Stage> stages = stages_of(kernel);
   while (tile_count(stages.back(), resolve(stages, schedule).nests.back()) > schedule.group) {

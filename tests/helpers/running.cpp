@@ -5,20 +5,20 @@
 #include "helpers/models.h"
 #include "reference/indexing.h"
 #include "reference/reference.h"
+#include "runtime/drivers.h"
 #include "runtime/module.h"
-#include "runtime/opencl/queue.h"
 
 namespace veritune::testing {
 namespace {
 
 void launch_on(const Accelerator& device, const format::CodeT& code,
                const std::vector<Tensor>& arguments, const Tensor& result) {
-  opencl::Queue queue(opencl::find_device(device.name, device.driver));
-  std::vector<opencl::Buffer> buffers;
-  std::vector<opencl::Location> operands;
+  const std::unique_ptr<gpu::Queue> queue = open_queue(device);
+  std::vector<gpu::Buffer> buffers;
+  std::vector<gpu::Location> operands;
   const auto add = [&](const Tensor& tensor) {
-    operands.push_back({buffers.emplace_back(queue.allocate(tensor.bytes().size())).get(), 0});
-    queue.write(operands.back(), tensor.bytes());
+    operands.push_back({buffers.emplace_back(queue->allocate(tensor.bytes().size())).get(), 0});
+    queue->write(operands.back(), tensor.bytes());
   };
   for (const Tensor& argument : arguments) {
     const probe::Packing packing = format::to_packing(*code.packings[operands.size()]);
@@ -27,9 +27,10 @@ void launch_on(const Accelerator& device, const format::CodeT& code,
     add(packed);
   }
   add(result);
-  const opencl::Program program = queue.build(code);
-  queue.launch(program, code, operands);
-  queue.read(operands.back(), result.bytes());
+  const gpu::Recording dispatch =
+      queue->record({{queue->build(code), code.tasks, code.items, operands}});
+  dispatch();
+  queue->read(operands.back(), result.bytes());
 }
 
 }  // namespace

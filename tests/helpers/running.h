@@ -20,7 +20,7 @@ struct Sandbox {
 /// enclosing shape.
 void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result);
 
-/// The same, returning the kernel's own slice. OpenCL code runs on the machine's accelerator.
+/// The same, returning the kernel's own slice. Source code runs on the machine's accelerator.
 Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,
               const Machine& machine = {});
 

@@ -1,7 +1,6 @@
 #include "helpers/typed_kernels.h"
 
 #include "compile/generate.h"
-#include "helpers/environment.h"
 #include "helpers/running.h"
 #include "schedule/lower.h"
 
@@ -19,15 +18,6 @@ std::vector<Machine> processors() {
     if (host_supports(isa)) machines.push_back({std::string(traits_of(isa).name), isa});
   }
   return machines;
-}
-
-const Machine& pocl() {
-  // The driver keeps its first cache for as long as the process lives.
-  static const Sandbox sandbox;
-  static const Environment environment{{"XDG_CACHE_HOME", sandbox.folder.path()}};
-  static const Machine machine =
-      Workbench({.target = "opencl", .db = sandbox.options.db, .device = "pocl"}).machine();
-  return machine;
 }
 
 Value Trial::input(const Tensor& argument, bool is_weight) {

@@ -15,9 +15,6 @@ std::vector<DType> all_dtypes();
 /// The instruction sets that run here.
 std::vector<Machine> processors();
 
-/// Its cache starts empty.
-const Machine& pocl();
-
 /// A kernel under construction, with the arguments to run it on.
 struct Trial {
   Value input(const Tensor& argument, bool is_weight = false);

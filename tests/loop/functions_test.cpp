@@ -6,6 +6,7 @@
 #include <set>
 
 #include "codegen/codegen.h"
+#include "helpers/backends.h"
 #include "helpers/typed_kernels.h"
 #include "reference/reference.h"
 #include "schedule/lower.h"
@@ -94,6 +95,17 @@ Value applied(Function function, Value a, Value b) {
   return arity_of(function) == 1 ? apply(function, a) : apply(function, a, b);
 }
 
+/// What a GPU's API lets it get wrong, and the check allows for. Drivers for the CPU get no excuse.
+Accuracy accuracy_of(const Machine& machine) {
+  const Accelerator device = machine.accelerator.value_or(Accelerator());
+  return device.is_gpu ? device.accuracy : Accuracy();
+}
+
+bool is_subnormal(const Scalar& value) {
+  return (value.dtype == DType::float32 && std::fpclassify(value.as<float>()) == FP_SUBNORMAL) ||
+         (value.dtype == DType::float64 && std::fpclassify(value.as<double>()) == FP_SUBNORMAL);
+}
+
 /// Every exact function of a dtype, and every cast from it.
 struct ExactFunctions : Trial {
   explicit ExactFunctions(DType dtype) {
@@ -123,10 +135,22 @@ struct ExactFunctions : Trial {
   void expect_exact(int lanes, const Machine& machine) const {
     const std::vector<Tensor> actual = run_stacked(kernel, rows, lanes, machine);
     for (size_t i = 0; i < rows.size(); ++i) {
-      EXPECT_EQ(first_difference(actual[i], expected[i]), "")
-          << name_of(rows[i].node().as<Elementwise>()->function) << " of "
-          << name_of(arguments[0].dtype()) << " to " << name_of(rows[i].dtype()) << ", " << lanes
-          << " lanes on " << machine.name;
+      const Function function = rows[i].node().as<Elementwise>()->function;
+      const bool divides =
+          is_float(rows[i].dtype()) && (function == Function::div || function == Function::sqrt);
+      if (divides && !accuracy_of(machine).rounds_division) continue;
+      std::vector<Scalar> judged;
+      for (int64_t at = 0; at < actual[i].size(); ++at) {
+        const bool is_excused =
+            !accuracy_of(machine).keeps_subnormals &&
+            std::ranges::any_of(std::array{arguments[0].element(at), arguments[1].element(at),
+                                           expected[i].element(at)},
+                                is_subnormal);
+        judged.push_back((is_excused ? expected[i] : actual[i]).element(at));
+      }
+      EXPECT_EQ(first_difference(tensor_of(actual[i].shape(), judged), expected[i]), "")
+          << name_of(function) << " of " << name_of(arguments[0].dtype()) << " to "
+          << name_of(rows[i].dtype()) << ", " << lanes << " lanes on " << machine.name;
     }
   }
 
@@ -145,14 +169,15 @@ TEST(ExactFunctions, MatchTheReferenceOnEveryDType) {
   }
 }
 
-TEST(ExactFunctions, MatchTheReferenceOnPocl) {
-  // Scalars are promoted and vectors are not, and their comparisons differ.
+TEST_P(OnEveryBackend, ExactFunctionsMatchTheReference) {
+  // In OpenCL, scalars are promoted and vectors are not, and their comparisons differ.
   const std::set<std::pair<DType, int>> usual{
       {DType::int8, 4}, {DType::uint16, 1}, {DType::float32, 4}};
+  const bool has_only_scalars = GetParam().target == "cuda" || GetParam().target == "vulkan";
   for (const DType dtype : all_dtypes()) {
     for (const int lanes : {1, 4}) {
-      if (scaled(1) > 1 || usual.contains({dtype, lanes})) {
-        ExactFunctions(dtype).expect_exact(lanes, pocl());
+      if (scaled(1) > 1 || (has_only_scalars ? lanes == 1 : usual.contains({dtype, lanes}))) {
+        ExactFunctions(dtype).expect_exact(lanes, machine);
       }
     }
   }
@@ -231,6 +256,10 @@ struct Approximations : Trial {
       double worst = 0;
       for (size_t i = 0; i < actual.size(); ++i) {
         const long double exact = expected[row][i];
+        const std::array involved{cases.left[i], cases.right[i],
+                                  Scalar::of(static_cast<Float>(exact))};
+        if (!accuracy_of(machine).keeps_subnormals && std::ranges::any_of(involved, is_subnormal))
+          continue;
         const bool is_bounded = function == Function::tanh || function == Function::erf ||
                                 function == Function::sin || function == Function::cos;
         const bool is_exact =
@@ -258,20 +287,24 @@ struct Approximations : Trial {
 };
 
 template <class Float>
-void expect_within_bounds_everywhere() {
+void expect_within_bounds_on_processors() {
   const Approximations<Float> functions;
   for (const Machine& machine : processors()) {
     functions.expect_within_bounds(traits_of(machine.isa).lanes, machine);
   }
-  functions.expect_within_bounds(2, pocl());
+}
+
+TEST_P(OnEveryBackend, ApproximationsAreWithinTheirBounds) {
+  Approximations<float>().expect_within_bounds(2, machine);
+  Approximations<double>().expect_within_bounds(2, machine);
 }
 
 TEST(Approximations, AreWithinTheirBoundsInFloat32) {
-  expect_within_bounds_everywhere<float>();
+  expect_within_bounds_on_processors<float>();
 }
 
 TEST(Approximations, AreWithinTheirBoundsInFloat64) {
-  expect_within_bounds_everywhere<double>();
+  expect_within_bounds_on_processors<double>();
 }
 
 // A model may truncate such a power to an integer.

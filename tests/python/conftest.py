@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -107,10 +108,18 @@ def drivers(setenv, tmp_path_factory):
 
 
 @pytest.fixture
+def backend(request, drivers, setenv):
+    return request.param.select(setenv)
+
+
+@pytest.fixture
 def run_reproducer():
+    """Builds it by the command in its README."""
+
     def run(folder, *device):
-        subprocess.run(["cc", "reproducer.c", "-lOpenCL", "-o", "a.out"], cwd=folder, check=True)
-        command = [folder / "a.out", *device]
+        (command,) = re.findall(r"^cc .*", (folder / "README.md").read_text(), re.MULTILINE)
+        subprocess.run(command.split(), cwd=folder, check=True)
+        command = [folder / "reproducer", *device]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
     return run

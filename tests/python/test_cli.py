@@ -96,7 +96,7 @@ BAD_COMMANDS = {
     "tune {net} --trials -1": "must not be negative",
     "tune {net} --db notes.txt": "not a database",
     "compile {net} -o nowhere/net.vtm": "cannot write",
-    "compile {net} -o a.vtm --target cuda": "not built yet",
+    "compile {net} -o a.vtm --target metal": "cpu, opencl, cuda or vulkan",
     "compile {net} -o a.vtm --shape data=1x": "NAME=1x3x224x224",
     "compile {net}": "--output is required",
     "compile {net} -o notes.txt": "is not a .vtm file",

@@ -11,12 +11,12 @@ import onnx
 import pytest
 
 import veritune
+from backends import ACCELERATORS, Backend, on
 from generators.graphs import random_draft, whole_model
 from generators.peers import PEERS, difference, disagreements
 
 SCALE = float(os.environ.get("VERITUNE_TEST_SCALE", "1"))
 BATCH = 20
-BATCHES = {"cpu": round(12 * SCALE), "opencl": round(1 * SCALE)}
 
 # Of the largest element: a few roundings. Graphs that amplify those are judged by their own noise.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}
@@ -28,37 +28,43 @@ pytestmark = [
 ]
 
 
-def departures(draft, target):
+def departures(draft, backend):
     model, feeds = whole_model(draft)
-    device = "pocl" if target == "opencl" else None
-    actual = veritune.compile(model, target, 2, strict=True, device=device).run(feeds)
+    actual = veritune.compile(model, threads=2, strict=True, **backend.options).run(feeds)
     expected = veritune.reference(model, feeds)
     return [
         why for name in expected if (why := difference(actual[name], expected[name], TOLERANCES))
     ]
 
 
-def judged_by_noise(draft, target, cli):
+def judged_by_noise(draft, backend, cli):
     model, feeds = whole_model(draft)
     onnx.save(model, "model.onnx")
     np.savez("inputs.npz", **feeds)
-    words = ["--target", target, *(["--device", "pocl"] if target == "opencl" else [])]
+    words = backend.words
     return cli("check", "model.onnx", "--inputs", "inputs.npz", "--json", *words)["check"]["status"]
 
 
-@pytest.mark.parametrize(
-    ("target", "batch"), [(target, n) for target, count in BATCHES.items() for n in range(count)]
-)
-def test_random_graphs(target, batch, drivers, cli):
+def compare_batch(first, backend, cli):
     counts = Counter()
-    first = batch * BATCH + (1_000_000 if target == "opencl" else 0)
     for seed in range(first, first + BATCH):
         print("seed", seed)
         draft = random_draft(seed, veritune.reference)
         assert not list(disagreements(draft, counts)), seed
-        if reasons := departures(draft, target):
+        if reasons := departures(draft, backend):
             counts["noisy"] += 1
-            assert judged_by_noise(draft, target, cli) != "failed", (seed, reasons)
+            assert judged_by_noise(draft, backend, cli) != "failed", (seed, reasons)
     print("counts", dict(counts))
     assert counts["noisy"] <= 2
     assert all(counts[peer, "compared"] >= BATCH // 2 for peer in PEERS)
+
+
+@pytest.mark.parametrize("batch", range(round(12 * SCALE)))
+def test_random_graphs(batch, cli):
+    compare_batch(batch * BATCH, Backend("cpu", "cpu"), cli)
+
+
+@on(ACCELERATORS)
+@pytest.mark.parametrize("batch", range(round(SCALE)))
+def test_random_graphs_on_an_accelerator(backend, batch, cli):
+    compare_batch(1_000_000 + batch * BATCH, backend, cli)

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 import veritune
+from backends import IN_BOTH_ORDERS, on
 
 CASES = sorted((Path(__file__).parents[1] / "data" / "regressions").iterdir())
 
 
 @pytest.mark.filterwarnings("ignore:the check of the whole model is inconclusive")
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@on(IN_BOTH_ORDERS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(case, target, drivers):
+def test_case(case, backend):
     about = json.loads((case / "case.json").read_text())
-    device = "pocl" if target == "opencl" else None
-    module = veritune.compile(case / "model.onnx", target, strict=True, device=device)
+    module = veritune.compile(case / "model.onnx", strict=True, **backend.options)
     outputs = module.run(dict(np.load(case / "inputs.npz")))
     for name, expected in np.load(case / "expected.npz").items():
         actual = outputs[name]

@@ -128,7 +128,7 @@ def test_no_shell_sees_a_path_or_a_word(diagnose):
 @pytest.mark.parametrize(
     ("runner", "message"),
     [
-        ("tensorrt", "none of cpu, opencl"),
+        ("tensorrt", "none of cpu, opencl, cuda, vulkan"),
         ("absent-program {outputs}", "absent-program"),
         ("sh -c 'true {outputs}", "leaves a quote open"),
     ],

@@ -9,9 +9,9 @@ import pytest
 from onnx import TensorProto
 
 import veritune
+from backends import BACKENDS, on
 from models import ints, model, node, normal, parsed, typed_model
 
-TARGETS = [{}, {"target": "opencl", "device": "pocl"}]
 COUNTS = np.arange(1, 201)
 LOWEST = np.iinfo(np.int32).min
 
@@ -29,10 +29,10 @@ def shifts_in_text(values, is_folded):
 
 
 @pytest.mark.parametrize("is_folded", [False, True])
-@pytest.mark.parametrize("options", TARGETS, ids=["cpu", "opencl"])
-def test_shifts_by_1_to_200_agree_everywhere(options, is_folded, drivers):
+@on(BACKENDS)
+def test_shifts_by_1_to_200_agree_everywhere(backend, is_folded):
     signed = np.random.default_rng(0).integers(LOWEST, -LOWEST, 200, np.int32)
-    module = veritune.compile(shifts_in_text(signed, is_folded), strict=True, **options)
+    module = veritune.compile(shifts_in_text(signed, is_folded), strict=True, **backend.options)
     outputs = module.run({} if is_folded else {"x": signed})
     pairs = list(zip(signed.tolist(), COUNTS.tolist(), strict=True))
     assert outputs["right"].tolist() == [x >> count for x, count in pairs]
@@ -44,13 +44,13 @@ def test_shifts_by_1_to_200_agree_everywhere(options, is_folded, drivers):
         {} if is_folded else {"x": (np.uint32, [200])},
         {"counts": COUNTS.astype(np.uint32)} | (x if is_folded else {}),
     )
-    unsigned = veritune.compile(source, strict=True, **options).run({} if is_folded else x)["y"]
+    unsigned = veritune.compile(source, strict=True, **backend.options).run({} if is_folded else x)["y"]
     np.testing.assert_array_equal(unsigned, outputs["left"].view(np.uint32), strict=True)
 
 
 @pytest.mark.parametrize("is_folded", [False, True])
-@pytest.mark.parametrize("options", TARGETS, ids=["cpu", "opencl"])
-def test_the_edges_of_arithmetic_are_defined(options, is_folded, drivers):
+@on(BACKENDS)
+def test_the_edges_of_arithmetic_are_defined(backend, is_folded):
     given = {
         "a": np.array([7, -7, LOWEST, 5, 2**31 - 1], np.int32),
         "b": np.array([0, 2, -1, -3, 1], np.int32),
@@ -73,15 +73,15 @@ def test_the_edges_of_arithmetic_are_defined(options, is_folded, drivers):
     ]
     inputs = {} if is_folded else {name: (x.dtype, x.shape) for name, x in given.items()}
     source = typed_model(nodes, inputs, given if is_folded else {}, outputs=",".join(expected))
-    outputs = veritune.compile(source, strict=True, **options).run({} if is_folded else given)
+    outputs = veritune.compile(source, strict=True, **backend.options).run({} if is_folded else given)
     assert {name: array.tolist() for name, array in outputs.items()} == expected
 
 
-@pytest.mark.parametrize("options", TARGETS, ids=["cpu", "opencl"])
-def test_an_index_out_of_range_is_reported(options, drivers):
+@on(BACKENDS)
+def test_an_index_out_of_range_is_reported(backend):
     lookup = node("Gather", "table,i", name="look {} up")
     source = typed_model([lookup], {"i": (np.int64, [3])}, {"table": normal(10, 4)})
-    module = veritune.compile(source, strict=True, **options)
+    module = veritune.compile(source, strict=True, **backend.options)
     for index in (10, -11, 2**62):
         with pytest.raises(veritune.InputError, match=f'up": index {index} is out of range'):
             module.run({"i": ints(0, index, 1)})

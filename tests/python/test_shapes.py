@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import veritune
+from backends import BACKENDS, on
 from models import assert_same, ints, model, node, normal, parsed, run_onnxruntime, typed_model
 
 WEIGHT = normal(256, 256)
@@ -115,11 +116,9 @@ FILTER = typed_model(
 )
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
-def test_what_follows_a_count_is_specialised_on_it(target, drivers):
-    module = veritune.compile(
-        FILTER, target, strict=True, device="pocl" if target != "cpu" else None
-    )
+@on(BACKENDS)
+def test_what_follows_a_count_is_specialised_on_it(backend):
+    module = veritune.compile(FILTER, strict=True, **backend.options)
     for x in (normal(2, 256), np.zeros((2, 256), np.float32)):
         assert_same(module.run({"x": x}), run_onnxruntime(FILTER, {"x": x}))
 

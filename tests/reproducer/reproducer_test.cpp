@@ -2,7 +2,7 @@
 
 #include "compile/miscompiles.h"
 #include "graph/resize.h"
-#include "helpers/environment.h"
+#include "helpers/backends.h"
 #include "helpers/mutations.h"
 #include "helpers/random_kernels.h"
 #include "helpers/running.h"
@@ -91,13 +91,14 @@ TEST(Reproducer, AFaultThatTheCpuSharesIsOurs) {
 }
 
 /// The program makes its inputs by code of its own, which must agree with ours on every recipe.
-TEST(Reproducer, PassesOnEveryProbeOfARightKernel) {
-  Sandbox sandbox;
-  const std::filesystem::path folder = sandbox.folder.path();
-  const Environment environment{{"XDG_CACHE_HOME", folder}, {"FOLDER", folder}};
-  sandbox.options.target = "opencl";
-  sandbox.options.device = "pocl";
-  Workbench bench(sandbox.options);
+TEST_P(OnEveryAccelerator, AReproducerPassesOnEveryProbeOfARightKernel) {
+  const std::filesystem::path folder = selected.sandbox.folder.path();
+  const Api api = machine.accelerator.value_or(Accelerator()).api;
+  const Environment environment{{"FOLDER", folder},
+                                {"C_INCLUDE_PATH", CUDA_HEADERS},
+                                {"LIBRARY_PATH", EMULATED_CUDA},
+                                {"LIBRARIES", std::string(kit_for(api).libraries)},
+                                {"DEVICE", GetParam().device}};
   Accelerator device = bench.machine().accelerator.value_or(Accelerator());
   device.name = "\"); #error ?\?/ \\\n";
   Net net;
@@ -123,7 +124,7 @@ TEST(Reproducer, PassesOnEveryProbeOfARightKernel) {
                    as_bytes(print_program(candidate, {.probe = probe}, device)));
       EXPECT_EQ(
           std::system("cd \"$FOLDER\" && cc -std=c99 -Wall -Wextra -Wno-missing-field-initializers "
-                      "-pedantic -Werror reproducer.c -lOpenCL && ./a.out pocl"),
+                      "-pedantic -Werror reproducer.c $LIBRARIES && ./a.out \"$DEVICE\""),
           0)
           << kind;
     }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "graph/text.h"
-#include "helpers/environment.h"
+#include "helpers/backends.h"
 #include "helpers/models.h"
 #include "helpers/random_kernels.h"
 #include "helpers/running.h"
@@ -35,60 +35,83 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
   }
 }
 
-struct Shard {
-  std::string target;
-  std::string device;
-  int number;
-  int models;
-  int most_items = 256;
-};
-
-void PrintTo(const Shard& shard, std::ostream* stream) {
-  *stream << shard.target << "/" << shard.device << "/" << shard.number;
-}
-
-class RandomKernels : public ::testing::TestWithParam<Shard> {};
-
-TEST_P(RandomKernels, AreRightAndPassTheCheckUnderRandomSchedules) {
-  Sandbox sandbox;
-  sandbox.options.target = GetParam().target;
-  sandbox.options.device = GetParam().device;
-  // A driver can take long over a random tile, and is not on trial.
-  sandbox.options.time_limit = 60;
-  const Environment environment{{"RUSTICL_ENABLE", "llvmpipe"},
-                                {"XDG_CACHE_HOME", sandbox.folder.path()}};
-  Workbench bench(sandbox.options);
+void expect_right_on_models(Workbench& bench, int first_seed, int models, int most_items = 256) {
   Machine machine = bench.machine();
-  if (machine.accelerator) machine.accelerator->largest_group = GetParam().most_items;
-  const int models = scaled(GetParam().models);
+  if (machine.accelerator) machine.accelerator->largest_group = most_items;
   int schedules = 0;
   int staged = 0;
-  for (int seed = GetParam().number * models; seed < (GetParam().number + 1) * models; ++seed) {
+  int doubled = 0;
+  for (int seed = first_seed; seed < first_seed + models; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Random random(seed);
     for (const Kernel& kernel : kernels_in(random_model(seed))) {
       const Space space(kernel, machine);
       for (const Schedule& schedule :
-           {random_group_schedule(random, kernel, GetParam().most_items),
+           {random_group_schedule(random, kernel, most_items),
             seed % 3 == 0 ? space.best_guess() : random_schedule(random, kernel)}) {
         if (!space.admits(schedule)) continue;
         expect_right(bench, random, kernel, schedule);
         ++schedules;
         staged += space.effective(schedule).staging > 0 ? 1 : 0;
+        doubled += space.effective(schedule).double_buffered ? 1 : 0;
       }
       bench.release_probes(kernel);
     }
   }
   EXPECT_GT(staged, 0);
-  fmt::print("{} models, {} scheduled kernels, {} staged\n", models, schedules, staged);
+  fmt::print("{} models, {} scheduled kernels, {} staged, {} of those twice\n", models, schedules,
+             staged, doubled);
 }
 
-// rusticl allows no kernel more than 32 items.
-INSTANTIATE_TEST_SUITE_P(
-    Lowering, RandomKernels,
-    ::testing::Values(Shard{"cpu", "local", 0, 32}, Shard{"cpu", "local", 1, 32},
-                      Shard{"cpu", "local", 2, 32}, Shard{"cpu", "local", 3, 32},
-                      Shard{"opencl", "pocl", 0, 12}, Shard{"opencl", "rusticl", 1, 8, 32}));
+TEST_P(OnEveryBackend, RandomKernelsAreRightAndPassTheCheckUnderRandomSchedules) {
+  expect_right_on_models(bench, 0, scaled(12), GetParam().most_items);
+}
+
+TEST(RandomKernels, AreRightOnRusticl) {
+  const Selected selected(backend_named("rusticl"));
+  Workbench bench(selected.sandbox.options);
+  expect_right_on_models(bench, scaled(8), scaled(8), backend_named("rusticl").most_items);
+}
+
+/// Native code is quick to build, so the lowering that all targets share meets most cases there.
+class MoreRandomKernels : public ::testing::TestWithParam<int> {};
+
+TEST_P(MoreRandomKernels, AreRightOnTheProcessor) {
+  const Sandbox sandbox;
+  Workbench bench(sandbox.options);
+  expect_right_on_models(bench, scaled(12 + 29 * GetParam()), scaled(29));
+}
+
+INSTANTIATE_TEST_SUITE_P(Lowering, MoreRandomKernels, ::testing::Range(0, 4));
+
+TEST_P(OnEveryBackend, DoubleBufferingIsRightAtEveryEdge) {
+  Net whole;
+  Net ragged;
+  Net padded;
+  const std::vector<std::pair<Graph, Schedule>> cases{
+      {whole.finish({whole.op("MatMul", {whole.input({32, 48}), whole.input({48, 32})})}),
+       {{16, 32}, {{.lanes = 4, .vectors = 2, .rows = 4, .unroll = 4}}, 16, 8, true}},
+      {ragged.finish({ragged.op("MatMul", {ragged.input({23, 37}), ragged.weight({37, 22})})}),
+       {{9, 12}, {{.lanes = 4, .rows = 3, .unroll = 2}}, 16, 4, true}},
+      {padded.finish({padded.conv(max(padded.input({1, 12, 7, 7}), 0), 20, 3)}),
+       {{1, 2, 7, 16}, {{.lanes = 4, .rows = 4, .merge_rows = true}}, 16, 8, true}}};
+  for (const auto& [model, schedule] : cases) {
+    const std::vector<Kernel> kernels = kernels_in(model);
+    const auto product = std::ranges::find_if(kernels, [](const Kernel& it) {
+      return stages_of(it).size() == 1 && stages_of(it)[0].terms.size() == 2 &&
+             !stages_of(it)[0].table;
+    });
+    ASSERT_NE(product, kernels.end());
+    ASSERT_TRUE(Space(*product, machine).effective(schedule).double_buffered) << describe(*product);
+    expect_right(bench, whole.random, *product, schedule);
+  }
+}
+
+TEST_P(OnEveryBackend, TasksBeyondOneRowOfADispatchAllRun) {
+  Net net;
+  const Kernel kernel = last_kernel(net.finish({net.input({2 * most_groups_in_a_row + 2}) * 3}));
+  expect_right(bench, net.random, kernel, {{1}, {{}}});
+}
 
 TEST(Lowering, AnEarlierStageIsRecomputedWhereBlocksOverlap) {
   Net net;

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "graph/text.h"
-#include "helpers/environment.h"
+#include "helpers/backends.h"
 #include "helpers/random_kernels.h"
 #include "helpers/running.h"
 
@@ -83,6 +83,33 @@ TEST_F(UnderOclgrind, AMissingBarrierAndAWildReadAreSeen) {
   reads_wild = true;
   launch_once(bench, kernel, {{4, 4}, {{}}, 16});
   EXPECT_THAT(findings(), ::testing::HasSubstr("Invalid read"));
+}
+
+TEST(UnderEmulation, EachMissingBarrierShowsInOneOfTheTwoOrders) {
+  Net net;
+  const Kernel kernel =
+      last_kernel(net.finish({net.op("MatMul", {net.input({4, 16}), net.input({16, 4})})}));
+  for (const bool double_buffered : {false, true}) {
+    for (const int missing : {0, 1, 2}) {
+      int failures = 0;
+      for (const char* name : {"emulated_cuda", "emulated_cuda_backwards"}) {
+        Selected selected(backend_named(name));
+        selected.sandbox.options.after_lowering = [&](const Kernel&, const Schedule&,
+                                                      loop::Function& function) {
+          int number = 0;
+          loop::for_each_statement(function.body, [&](loop::Statement& statement) {
+            if (std::holds_alternative<loop::Barrier>(statement.kind) && number++ == missing) {
+              statement.kind = loop::Prefetch{0, 0};
+            }
+          });
+        };
+        Workbench bench(selected.sandbox.options);
+        const Code code = bench.build(kernel, {{4, 4}, {{}}, 16, 4, double_buffered});
+        failures += bench.check(kernel, code).passed() ? 0 : 1;
+      }
+      EXPECT_EQ(failures > 0, missing < 2) << "there are two, and number " << missing << " is gone";
+    }
+  }
 }
 
 }  // namespace

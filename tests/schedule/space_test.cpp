@@ -15,7 +15,7 @@ Machine gpu(Family family, int64_t largest_group = 1024, int64_t local_memory = 
                                      .largest_group = largest_group,
                                      .local_memory = local_memory,
                                      .largest_allocation = 1 << 28,
-                                     .argument_bytes = 1024}};
+                                     .most_operands = 64}};
 }
 
 Kernel matmul(int64_t size) {
@@ -71,7 +71,7 @@ TEST(Space, EveryMoveKeepsToTheDevicesLimits) {
 TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
   Machine machine = gpu(Family::desktop);
   machine.accelerator =
-      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .argument_bytes = 1024};
+      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64};
   const Space small(matmul(256), machine);
   const Space large(matmul(512), machine);
   EXPECT_TRUE(small.admits(small.plain()));

@@ -4,11 +4,14 @@
 
 #include "graph/indexing.h"
 #include "graph/text.h"
+#include "helpers/backends.h"
 #include "helpers/random_kernels.h"
 #include "helpers/typed_kernels.h"
 #include "reference/reference.h"
 #include "schedule/lower.h"
+#include "schedule/obstacles.h"
 #include "schedule/space.h"
+#include "support/arithmetic.h"
 
 namespace veritune::testing {
 namespace {
@@ -180,23 +183,48 @@ TEST(TypedKernels, AreExactUnderRandomSchedules) {
   EXPECT_GT(staged, 0);
 }
 
-TEST(TypedKernels, AreExactOnPocl) {
-  for (int seed = 0; seed < scaled(kinds); ++seed) {
+TEST_P(OnEveryBackend, TypedKernelsAreExact) {
+  for (int seed = 0; seed < scaled(GetParam().target == "opencl" ? kinds : 4 * kinds); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     RandomTrial trial(seed);
-    trial.expect_exact(random_group_schedule(trial.random, trial.kernel), pocl());
+    const Schedule schedule =
+        random_group_schedule(trial.random, trial.kernel, GetParam().most_items);
+    if (Space(trial.kernel, machine).admits(schedule)) trial.expect_exact(schedule, machine);
   }
 }
 
-Machine device(Family family, bool has_float64 = true) {
+TEST_P(OnEveryBackend, StagesOfSeveralDTypesShareTheScratch) {
+  Trial trial;
+  Random random(3);
+  const auto drawn = [&](DType dtype) {
+    std::vector<Scalar> elements(size_t{6} * 20);
+    std::ranges::generate(elements,
+                          [&] { return Scalar::of(dtype, real(between(random, -9, 9))); });
+    return trial.input(tensor_of({6, 20}, elements));
+  };
+  const Value x = drawn(DType::float32);
+  const Value first = x - reduce(Function::max, x, {1});
+  const Value bytes = cast(first, DType::int8) + drawn(DType::int8);
+  const Value second = cast(bytes - reduce(Function::min, bytes, {1}), DType::float32);
+  const Value flags = reduce(Function::max, cast(second - 3, DType::boolean), {1});
+  const Kernel kernel = trial.finish(where(flags, second - reduce(Function::add, second, {1}), x));
+  const Schedule schedule{
+      {4, 20}, std::vector(stages_of(kernel).size(), StageSchedule{.lanes = 4}), 8};
+  ASSERT_EQ(lower(kernel, schedule).function.scratch_parts.size(), 3);
+  EXPECT_EQ(first_difference(trial.run(kernel, schedule, machine),
+                             evaluate(kernel.graph, trial.arguments, reference::Mode::typed)[0]),
+            "");
+}
+
+Machine device(Family family, OptionalTypes has = {}) {
   return {.accelerator = Accelerator{.family = family,
                                      .units = 8,
                                      .lanes = 8,
                                      .largest_group = 256,
                                      .local_memory = 32768,
                                      .largest_allocation = 1 << 28,
-                                     .argument_bytes = 1024,
-                                     .has_float64 = has_float64}};
+                                     .most_operands = 64,
+                                     .has = has}};
 }
 
 TEST(TypedKernels, HaveDefaultsThatAreRightForEveryFamily) {
@@ -213,13 +241,23 @@ TEST(TypedKernels, HaveDefaultsThatAreRightForEveryFamily) {
   }
 }
 
-TEST(TypedKernels, NeedADeviceWithFloat64OnlyIfTheyHaveIt) {
-  for (const DType dtype : {DType::int64, DType::float64}) {
+TEST(TypedKernels, NeedAnOptionalTypeOnlyIfTheyHaveIt) {
+  const auto obstacle = [](DType through, DType to, OptionalTypes has) {
     Trial trial;
-    const Value x = trial.input(Tensor({DType::float32, {8}}));
-    const Space space(trial.finish(cast(cast(x, dtype), DType::int8)), device(Family::mali, false));
-    EXPECT_EQ(space.admits(space.plain()), dtype == DType::int64);
-  }
+    const Kernel kernel =
+        trial.finish(cast(cast(trial.input(Tensor({DType::float32, {8}})), through), to));
+    const Machine machine = device(Family::mali, has);
+    const Space space(kernel, machine);
+    const auto found = obstacle_to(kernel, machine.accelerator.value_or(Accelerator()));
+    EXPECT_EQ(space.admits(space.plain()), !found);
+    return found.value_or("");
+  };
+  EXPECT_EQ(obstacle(DType::int64, DType::int8, {.float64 = false}), "");
+  EXPECT_EQ(obstacle(DType::float64, DType::int8, {.float64 = false}), "the device lacks float64");
+  EXPECT_EQ(obstacle(DType::uint64, DType::int8, {.int64 = false}), "the device lacks uint64");
+  EXPECT_EQ(obstacle(DType::int32, DType::float16, {.int16 = false}), "the device lacks float16");
+  EXPECT_EQ(obstacle(DType::boolean, DType::int32, {false, false, false, false}), "");
+  EXPECT_EQ(obstacle(DType::int32, DType::boolean, {.int8 = false}), "the device lacks bool");
 }
 
 TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndASweepSharesOutItsLines) {

@@ -16,7 +16,7 @@ int rejections(bool learns, uint64_t seed) {
                                                         .largest_group = 256,
                                                         .local_memory = 32768,
                                                         .largest_allocation = 1 << 28,
-                                                        .argument_bytes = 1024}});
+                                                        .most_operands = 64}});
   Lessons lessons;
   Intuition intuition;
   Search search(space, lessons, intuition);

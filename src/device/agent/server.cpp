@@ -5,6 +5,7 @@
 #include <set>
 
 #include "device/protocol.h"
+#include "runtime/drivers.h"
 #include "runtime/module.h"
 #include "runtime/rig/stand.h"
 #include "support/clock.h"
@@ -22,7 +23,8 @@ Machine machine_for(const protocol::HelloT& hello) {
   }
   Machine machine = host_machine(resolve_threads(hello.threads));
   if (!hello.accelerator.empty()) {
-    machine.accelerator = {.name = hello.accelerator, .driver = hello.driver};
+    machine.accelerator = {
+        .name = hello.accelerator, .driver = hello.driver, .api = static_cast<Api>(hello.api)};
   }
   return machine;
 }
@@ -44,7 +46,7 @@ class Server {
   ReplyT obey(protocol::CommandUnion& command, std::optional<Pages> attachment) {
     if (const auto* trial = command.AsTrial()) return run_trial(*trial);
     if (const auto* runs = command.AsRunModel()) return run_model(*runs, std::move(attachment));
-    if (command.AsListAccelerators() != nullptr) return list_accelerators();
+    if (const auto* list = command.AsListAccelerators()) return list_accelerators(*list);
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
       rigs_.insert_or_assign(id, stand_.set_up(std::move(*install)));
@@ -58,9 +60,9 @@ class Server {
   }
 
  private:
-  static ReplyT list_accelerators() {
+  static ReplyT list_accelerators(const protocol::ListAcceleratorsT& request) {
     ReplyT reply;
-    for (const Accelerator& device : opencl::describe_devices()) {
+    for (const Accelerator& device : describe_devices(static_cast<Api>(request.api))) {
       reply.accelerators.push_back(protocol::from_accelerator(device));
     }
     return reply;

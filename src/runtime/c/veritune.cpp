@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "runtime/opencl/devices.h"
+#include "runtime/drivers.h"
 #include "runtime/relocation.h"
 #include "runtime/self_test.h"
 #include "support/default_floats.h"
@@ -85,9 +85,9 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
   const WarningScope scope([&](const std::string& it) { model->warnings.push_back(it); });
   std::shared_ptr<const Artifact> artifact = pick_variant(load_artifacts(path), options.variant);
   Machine machine = host_machine(resolve_threads(options.threads));
-  if (!artifact->model().accelerator.empty()) {
+  if (const std::optional<Accelerator> own = format::accelerator_of(artifact->model())) {
     machine.accelerator = accelerator_for(
-        artifact->model(), opencl::describe_devices(),
+        *own, describe_devices(own->api),
         options.device != nullptr ? options.device : default_device, options.strict != 0);
   }
   artifact = self_tested(artifact, machine, examiner_in_process(machine),

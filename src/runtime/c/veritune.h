@@ -26,7 +26,7 @@ typedef struct {
   int32_t threads;          /* 0 for one on each available processor */
   int32_t strict;           /* unless 0, a fallback is an error */
   size_t variant;           /* which of the artifact's sets of shapes */
-  const char* device;       /* a part of an OpenCL device's name; NULL for the artifact's own */
+  const char* device;       /* a part of an accelerator's name; NULL for the artifact's own */
   const char* cache_folder; /* for the self-test's verdict; NULL for the user's */
 } veritune_options;
 

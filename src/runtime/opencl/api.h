@@ -6,7 +6,8 @@
 #include <memory>
 #include <string_view>
 
-#include "support/error.h"
+#include "runtime/gpu/library.h"
+#include "runtime/gpu/queue.h"
 
 namespace veritune::opencl {
 
@@ -20,40 +21,28 @@ namespace veritune::opencl {
   X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram) X(clSetKernelArg) X(clWaitForEvents)
 // clang-format on
 
-struct Api {
+struct Functions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define VERITUNE_MEMBER(name) decltype(&::name) name = nullptr;
   VERITUNE_OPENCL_FUNCTIONS(VERITUNE_MEMBER)
 #undef VERITUNE_MEMBER
 };
 
-bool is_installed();
-/// Throws DeviceError if there is no loader, or in the child of a process that had opened it.
-const Api& api();
+const gpu::Library& library();
+/// Throws DeviceError unless the library is usable.
+const Functions& api();
 
-/// A call, or the command that it queued, has failed.
-class Failure : public DeviceError {
- public:
-  Failure(cl_int status, std::string_view what);
-  /// Whether memory ran out, which says nothing about any kernel.
-  bool is_exhaustion() const;
-
- private:
-  cl_int status_;
-};
+gpu::Failure failure_of(cl_int status, std::string_view call);
 
 inline void check(cl_int status, std::string_view call) {
-  if (status != CL_SUCCESS) throw Failure(status, call);
+  if (status != CL_SUCCESS) throw failure_of(status, call);
 }
-
-/// False in the child of a fork, where the driver's threads are gone and its locks may be held.
-bool is_usable();
 
 /// Takes over one reference to an object.
 template <class Object>
 std::shared_ptr<Object> own(Object* object, cl_int (*release)(Object*)) {
   return {object, [release](Object* held) {
-            if (held != nullptr && is_usable()) release(held);
+            if (held != nullptr && library().is_usable()) release(held);
           }};
 }
 

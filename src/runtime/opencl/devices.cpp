@@ -3,21 +3,12 @@
 #include <CL/cl_ext.h>
 
 #include <algorithm>
-#include <array>
-#include <map>
 #include <mutex>
 
 #include "support/log.h"
-#include "support/text.h"
-#include "support/this_process.h"
 
 namespace veritune::opencl {
 namespace {
-
-/// These change what a driver makes of a kernel, so with other values it is another driver.
-constexpr std::array driver_variables{
-    "OPENCL_LAYERS",         "POCL_EXTRA_BUILD_FLAGS",       "POCL_WORK_GROUP_METHOD",
-    "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND", "CLOVER_EXTRA_BUILD_OPTIONS"};
 
 /// Asks for the size of an answer, and then for the answer.
 template <class Element, class Query, class Object>
@@ -29,16 +20,10 @@ std::vector<Element> array_from(Query query, Object object, cl_uint key) {
   return elements;
 }
 
-std::string on_one_line(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' '; }, ' ');
-  text.erase(text.find_last_not_of(' ') + 1);
-  return text.erase(0, text.find_first_not_of(' '));
-}
-
 template <class Query, class Object>
 std::string text_from(Query query, Object object, cl_uint key) {
   const std::vector<char> letters = array_from<char>(query, object, key);
-  return on_one_line({letters.begin(), std::ranges::find(letters, '\0')});
+  return gpu::on_one_line({letters.begin(), std::ranges::find(letters, '\0')});
 }
 
 template <class Number>
@@ -63,11 +48,9 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
   Accelerator device{text(CL_DEVICE_NAME), platform_name(platform)};
   device.driver = fmt::format("{}; {}; {}", text(CL_DRIVER_VERSION), text(CL_DEVICE_VERSION),
                               text_from(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION));
-  for (const char* name : driver_variables) {
-    if (const std::string value = environment_variable(name); !value.empty()) {
-      device.driver += fmt::format("; {}={}", name, on_one_line(value));
-    }
-  }
+  device.driver += gpu::settings_of({"OPENCL_LAYERS", "POCL_EXTRA_BUILD_FLAGS",
+                                     "POCL_WORK_GROUP_METHOD", "AMD_OCL_BUILD_OPTIONS",
+                                     "AMD_OCL_BUILD_OPTIONS_APPEND", "CLOVER_EXTRA_BUILD_OPTIONS"});
   const int64_t type = number_of<cl_device_type>(id, CL_DEVICE_TYPE);
   const bool is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
   device.is_gpu = !is_cpu && (type & CL_DEVICE_TYPE_GPU) != 0;
@@ -81,11 +64,12 @@ Accelerator describe(cl_platform_id platform, cl_device_id id) {
           array_from<size_t>(api().clGetDeviceInfo, id, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0)));
   device.local_memory = number_of<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE);
   device.largest_allocation = number_of<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-  device.argument_bytes = number_of<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE);
+  // Each is a pointer and an offset, with padding.
+  device.most_operands = number_of<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE) / 16;
   const int64_t arithmetic = number_of<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
   device.accuracy = {(arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
                      (arithmetic & CL_FP_DENORM) != 0};
-  device.has_float64 = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos;
+  device.has.float64 = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos;
   return device;
 }
 
@@ -108,8 +92,8 @@ void add_devices(cl_platform_id platform, std::vector<Device>& devices) {
 }  // namespace
 
 std::vector<Device> list_devices() {
-  if (!is_installed()) return {};
-  const Api& functions = api();
+  if (!library().is_installed()) return {};
+  const Functions& functions = api();
   // Drivers start up on the first query, and not all of them can do that on two threads.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -124,35 +108,16 @@ std::vector<Device> list_devices() {
   for (cl_platform_id platform : platforms) {
     try {
       add_devices(platform, devices);
-    } catch (const Failure& failure) {
+    } catch (const gpu::Failure& failure) {
       warn(fmt::format("an OpenCL driver is left out: {}", failure.what()));
     }
   }
   // Platforms come in no fixed order, but each lists its own devices in one.
   std::ranges::stable_sort(devices, {},
                            [](const Device& device) { return device.description.platform; });
-  std::map<std::string, int> namesakes;
-  for (Device& device : devices) {
-    std::string& name = device.description.name;
-    if (const int number = ++namesakes[name]; number > 1) name += fmt::format(" #{}", number);
-  }
-  return devices;
-}
-
-std::vector<Accelerator> describe_devices() {
-  std::vector<Accelerator> descriptions;
-  for (const Device& device : list_devices()) descriptions.push_back(device.description);
-  return descriptions;
-}
-
-Device find_device(const std::string& name, const std::string& driver) {
-  for (const Device& device : list_devices()) {
-    if (device.description.name != name) continue;
-    if (device.description.driver == driver) return device;
-    throw DeviceError("the driver of {} has changed from {} to {}", quote(name), quote(driver),
-                      quote(device.description.driver));
-  }
-  throw DeviceError("there is no OpenCL device {}", quote(name));
+  std::vector<Device> named;
+  for (const Device& device : devices) gpu::add_named_apart(named, device);
+  return named;
 }
 
 std::string build_options(const Accelerator& device) {

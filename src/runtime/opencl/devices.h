@@ -15,10 +15,6 @@ struct Device {
 /// Those that are available and have a compiler; none if OpenCL is not installed. A driver that
 /// cannot describe a device costs a warning, not the other drivers' devices.
 std::vector<Device> list_devices();
-std::vector<Accelerator> describe_devices();
-
-/// The device of that very name. Throws DeviceError if it is gone, or has another driver by now.
-Device find_device(const std::string& name, const std::string& driver);
 
 /// What a device's kernels are built with.
 std::string build_options(const Accelerator& device);

@@ -1,6 +1,6 @@
 #include "runtime/opencl/queue.h"
 
-#include <algorithm>
+#include <optional>
 
 #include "runtime/kernel_abi.h"
 #include "support/text.h"
@@ -8,8 +8,11 @@
 namespace veritune::opencl {
 namespace {
 
+using gpu::Location;
+using gpu::OverLimit;
+using gpu::Profiling;
+
 std::string log_of(cl_program program, cl_device_id device) {
-  constexpr size_t longest = 400;
   size_t size = 0;
   const auto ask = [&](size_t bytes, char* text, size_t* needed) {
     return api().clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, bytes, text,
@@ -17,7 +20,7 @@ std::string log_of(cl_program program, cl_device_id device) {
   };
   if (!ask(0, nullptr, &size)) return "";
   std::string log(size, '\0');
-  return ask(size, log.data(), nullptr) ? log.substr(0, std::min(log.find('\0'), longest)) : "";
+  return ask(size, log.data(), nullptr) ? log.substr(0, log.find('\0')) : "";
 }
 
 template <class Number>
@@ -55,7 +58,7 @@ Queue::Queue(Device device, Profiling profiling)
   check(status, "clCreateCommandQueue");
 }
 
-Program Queue::build(const format::CodeT& code) const {
+gpu::Program Queue::build(const format::CodeT& code) {
   const char* text = code.source.c_str();
   cl_int status = CL_SUCCESS;
   const auto program =
@@ -65,13 +68,12 @@ Program Queue::build(const format::CodeT& code) const {
   status = api().clBuildProgram(program.get(), 1, &device_.id,
                                 build_options(device_.description).c_str(), nullptr, nullptr);
   if (status != CL_SUCCESS) {
-    const Failure failure(status, "clBuildProgram");
+    const gpu::Failure failure = failure_of(status, "clBuildProgram");
     if (failure.is_exhaustion()) check(status, "clBuildProgram");
-    throw BuildFailure("{}; its log says {}", failure.what(),
-                       quote(log_of(program.get(), device_.id)));
+    throw gpu::BuildFailure(failure.what(), log_of(program.get(), device_.id));
   }
-  Program kernel = own(api().clCreateKernel(program.get(), VERITUNE_KERNEL_SYMBOL, &status),
-                       api().clReleaseKernel);
+  const auto kernel = own(api().clCreateKernel(program.get(), VERITUNE_KERNEL_SYMBOL, &status),
+                          api().clReleaseKernel);
   check(status, "clCreateKernel");
 
   const int64_t most_items = limit_of<size_t>(kernel.get(), device_.id, CL_KERNEL_WORK_GROUP_SIZE);
@@ -88,14 +90,14 @@ Program Queue::build(const format::CodeT& code) const {
   return kernel;
 }
 
-Buffer Queue::allocate(size_t bytes) const {
+gpu::Buffer Queue::allocate(size_t bytes) {
   cl_int status = CL_SUCCESS;
-  Buffer buffer =
+  gpu::Buffer buffer =
       own(api().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status),
           api().clReleaseMemObject);
   if (status != CL_SUCCESS) {
     throw DeviceError("cannot allocate {} bytes on {}: {}", bytes, quote(device_.description.name),
-                      Failure(status, "clCreateBuffer").what());
+                      failure_of(status, "clCreateBuffer").what());
   }
   return buffer;
 }
@@ -105,48 +107,52 @@ void Queue::track(cl_int status, cl_event event, std::string_view call) {
   if (status == CL_SUCCESS) return;
   api().clFinish(queue_.get());  // so that the next run starts clean; the first failure is the news
   pending_.clear();
-  throw Failure(status, call);
+  throw failure_of(status, call);
 }
 
 void Queue::write(const Location& to, std::span<const std::byte> bytes) {
   cl_event event = nullptr;
-  const cl_int status = api().clEnqueueWriteBuffer(queue_.get(), to.buffer, CL_TRUE, to.offset,
-                                                   bytes.size(), bytes.data(), 0, nullptr, &event);
+  const cl_int status =
+      api().clEnqueueWriteBuffer(queue_.get(), static_cast<cl_mem>(to.buffer), CL_TRUE, to.offset,
+                                 bytes.size(), bytes.data(), 0, nullptr, &event);
   track(status, event, "writing a buffer");
   finish();
 }
 
 void Queue::read(const Location& from, std::span<std::byte> bytes) {
   cl_event event = nullptr;
-  const cl_int status = api().clEnqueueReadBuffer(queue_.get(), from.buffer, CL_TRUE, from.offset,
-                                                  bytes.size(), bytes.data(), 0, nullptr, &event);
+  const cl_int status =
+      api().clEnqueueReadBuffer(queue_.get(), static_cast<cl_mem>(from.buffer), CL_TRUE,
+                                from.offset, bytes.size(), bytes.data(), 0, nullptr, &event);
   track(status, event, "reading a buffer");
   finish();
 }
 
-void Queue::launch(const Program& program, const format::CodeT& code,
-                   std::span<const Location> operands) {
+gpu::Recording Queue::record(std::vector<gpu::Dispatch> dispatches) {
+  return [this, all = std::move(dispatches)] {
+    for (const gpu::Dispatch& dispatch : all) launch(dispatch);
+  };
+}
+
+void Queue::launch(const gpu::Dispatch& dispatch) {
+  auto* kernel = static_cast<cl_kernel>(dispatch.program.get());
   cl_uint parameter = 0;
-  for (const Location& operand : operands) {
-    const auto offset = static_cast<cl_uint>(operand.offset / operand.width);
-    if (offset * operand.width != operand.offset) {
-      throw OverLimit("a tensor lies {} bytes into its buffer", operand.offset);
-    }
-    check(api().clSetKernelArg(program.get(), parameter++, sizeof(cl_mem),
+  for (const Location& operand : dispatch.operands) {
+    const cl_uint offset = gpu::elements_before(operand);
+    check(api().clSetKernelArg(kernel, parameter++, sizeof(cl_mem),
                                static_cast<const void*>(&operand.buffer)),
           "clSetKernelArg");
-    check(api().clSetKernelArg(program.get(), parameter++, sizeof offset, &offset),
-          "clSetKernelArg");
+    check(api().clSetKernelArg(kernel, parameter++, sizeof offset, &offset), "clSetKernelArg");
   }
-  const auto items = static_cast<size_t>(code.items);
-  const size_t total = items * code.tasks;
+  const auto items = static_cast<size_t>(dispatch.items);
+  const size_t total = items * dispatch.tasks;
   cl_event event = nullptr;
-  const cl_int status = api().clEnqueueNDRangeKernel(queue_.get(), program.get(), 1, nullptr,
-                                                     &total, &items, 0, nullptr, &event);
+  const cl_int status = api().clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &total,
+                                                     &items, 0, nullptr, &event);
   // This is how some drivers say that the group's registers do not fit.
   if (items > 1 && (status == CL_OUT_OF_RESOURCES || status == CL_INVALID_WORK_GROUP_SIZE)) {
     throw OverLimit("{}",
-                    Failure(status, fmt::format("queueing groups of {} items", items)).what());
+                    failure_of(status, fmt::format("queueing groups of {} items", items)).what());
   }
   track(status, event, "a launch");
 }

@@ -7,19 +7,19 @@
 
 namespace veritune::rig {
 
-/// Launches OpenCL code on an accelerator.
+/// Launches code on an accelerator.
 class Driver {
  public:
-  explicit Driver(const opencl::Device& device);
+  explicit Driver(const Accelerator& device);
 
-  opencl::Queue& queue() { return queue_; }
+  gpu::Queue& queue() { return *queue_; }
   /// `code` outlives the launcher.
   Launcher load(const format::CodeT& code);
 
  private:
-  opencl::Queue queue_;
+  std::unique_ptr<gpu::Queue> queue_;
   double round_trip_ = 0;
-  std::map<std::string, opencl::Program> programs_;  ///< by source; an incumbent races many times
+  std::map<std::string, gpu::Program> programs_;  ///< by source; an incumbent races many times
 };
 
 }  // namespace veritune::rig

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "runtime/opencl/queue.h"
+#include "runtime/gpu/queue.h"
 #include "runtime/probes.h"
 #include "runtime/rig/guarded.h"
 
@@ -24,12 +24,12 @@ class Faulty : public Error {
 /// Guarded memory, and its copy on the accelerator if there is one.
 class Mirrored : public Guarded {
  public:
-  Mirrored(size_t size, size_t width, probe::Poison kind, opencl::Queue* queue)
+  Mirrored(size_t size, size_t width, probe::Poison kind, gpu::Queue* queue)
       : Guarded(size, width, kind),
         queue_(queue),
         copy_(queue != nullptr ? queue->allocate(with_zones().size()) : nullptr) {}
 
-  opencl::Location location(size_t shift = 0) const {
+  gpu::Location location(size_t shift = 0) const {
     return {copy_.get(), zone + shift * width(), width()};
   }
   void send() const {
@@ -40,8 +40,8 @@ class Mirrored : public Guarded {
   }
 
  private:
-  opencl::Queue* queue_;
-  opencl::Buffer copy_;
+  gpu::Queue* queue_;
+  gpu::Buffer copy_;
 };
 
 struct Launch {

@@ -36,7 +36,7 @@ Faulty stray_write_on(size_t probe) {
 
 }  // namespace
 
-Rig::Rig(format::ProbesT probes, opencl::Queue* queue, Crew crew)
+Rig::Rig(format::ProbesT probes, gpu::Queue* queue, Crew crew)
     : probes_(std::move(probes)),
       span_((probes_.count / probes_.run - 1) * probes_.pitch + probes_.run),
       queue_(queue),

@@ -15,7 +15,7 @@ namespace veritune::rig {
 class Rig {
  public:
   /// The memory is on the accelerator too, if there is a `queue`.
-  Rig(format::ProbesT probes, opencl::Queue* queue, Crew crew);
+  Rig(format::ProbesT probes, gpu::Queue* queue, Crew crew);
 
   /// Launches once into fresh poison, compares the result, and returns the seconds it took.
   /// Throws Faulty.
@@ -47,7 +47,7 @@ class Rig {
 
   format::ProbesT probes_;
   size_t span_;  ///< from the result's first element to its last
-  opencl::Queue* queue_;
+  gpu::Queue* queue_;
   Crew crew_;
   Mirrored result_;
   std::map<std::tuple<size_t, size_t, probe::Packing>, Argument> arguments_;

@@ -4,7 +4,7 @@ namespace veritune::rig {
 
 Stand::Stand(const Machine& machine) {
   if (const auto& device = machine.accelerator) {
-    driver_.emplace(opencl::find_device(device->name, device->driver));
+    driver_.emplace(*device);
   } else {
     processor_.emplace(machine);
   }
@@ -23,9 +23,9 @@ Launcher Stand::load(const format::CodeT& code) {
 format::Fault fault_of(const std::exception& error) {
   using format::Fault;
   if (const auto* faulty = dynamic_cast<const Faulty*>(&error)) return faulty->fault;
-  if (dynamic_cast<const opencl::BuildFailure*>(&error) != nullptr) return Fault::build_failed;
-  if (dynamic_cast<const opencl::OverLimit*>(&error) != nullptr) return Fault::over_limit;
-  const auto* failure = dynamic_cast<const opencl::Failure*>(&error);
+  if (dynamic_cast<const gpu::BuildFailure*>(&error) != nullptr) return Fault::build_failed;
+  if (dynamic_cast<const gpu::OverLimit*>(&error) != nullptr) return Fault::over_limit;
+  const auto* failure = dynamic_cast<const gpu::Failure*>(&error);
   return failure != nullptr && !failure->is_exhaustion() ? Fault::launch_failed : Fault::error;
 }
 

@@ -1,0 +1,46 @@
+#include "codegen/dialect.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/source.h"
+
+namespace veritune::codegen {
+
+std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype) {
+  const std::string name = buffer_name(function, buffer);
+  const bool is_own = buffer != function.scratch() || dtype == DType::float32;
+  return is_own ? name : fmt::format("{}_{}", name, name_of(dtype));
+}
+
+std::string c_element(const loop::Function& function, loop::Buffer buffer, DType dtype,
+                      Text index) {
+  return fmt::format("{}[{}]", pointer_name(function, buffer, dtype), index);
+}
+
+std::string c_cast(Text type, Text operand) {
+  return fmt::format("({})({})", type, operand);
+}
+
+std::string c_real(Scalar value) {
+  const auto number = value.as<double>();
+  if (std::isnan(number)) return "NAN";
+  if (std::isinf(number)) return number < 0 ? "-INFINITY" : "INFINITY";
+  const bool is_single = value.dtype == DType::float32;
+  const std::string digits =
+      is_single ? fmt::format("{}", value.as<float>()) : fmt::format("{}", number);
+  const bool is_whole = digits.find_first_of(".e") == std::string::npos;
+  return fmt::format("{}{}{}", digits, is_whole ? ".0" : "", is_single ? "f" : "");
+}
+
+bool uses_float64(const loop::Function& function) {
+  return std::ranges::count(function.registers, DType::float64, &Type::dtype) > 0 ||
+         std::ranges::count(function.dtypes, DType::float64) > 0;
+}
+
+std::string print_source(const loop::Function& function, Api api) {
+  if (api == Api::opencl) return print_opencl(function);
+  return api == Api::cuda ? print_cuda(function) : print_glsl(function);
+}
+
+}  // namespace veritune::codegen

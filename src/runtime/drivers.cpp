@@ -1,0 +1,44 @@
+#include "runtime/drivers.h"
+
+#include "runtime/cuda/queue.h"
+#include "runtime/opencl/queue.h"
+#include "runtime/vulkan/queue.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+/// Calls `use` with the API's devices, and with the function that opens a queue on one of them.
+template <class Use>
+auto with_driver(Api api, const Use& use) {
+  switch (api) {
+    case Api::opencl: return use(opencl::list_devices(), opencl::open_queue);
+    case Api::cuda: return use(cuda::list_devices(), cuda::open_queue);
+    case Api::vulkan: return use(vulkan::list_devices(), vulkan::open_queue);
+  }
+  throw DeviceError("there is no API number {}", static_cast<int>(api));
+}
+
+}  // namespace
+
+std::vector<Accelerator> describe_devices(Api api) {
+  return with_driver(api, [](const auto& devices, const auto& /*open*/) {
+    std::vector<Accelerator> descriptions;
+    for (const auto& device : devices) descriptions.push_back(device.description);
+    return descriptions;
+  });
+}
+
+std::unique_ptr<gpu::Queue> open_queue(const Accelerator& device, gpu::Profiling profiling) {
+  return with_driver(device.api, [&](const auto& devices, const auto& open) {
+    for (const auto& found : devices) {
+      if (found.description.name != device.name) continue;
+      if (found.description.driver == device.driver) return open(found, profiling);
+      throw DeviceError("the driver of {} has changed from {} to {}", quote(device.name),
+                        quote(device.driver), quote(found.description.driver));
+    }
+    throw DeviceError("there is no {} device {}", title_of(device.api), quote(device.name));
+  });
+}
+
+}  // namespace veritune

@@ -1,0 +1,20 @@
+// The way to an accelerator of any API.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/gpu/queue.h"
+#include "support/accelerator.h"
+
+namespace veritune {
+
+/// None if the API's driver is not installed. Throws DeviceError if it is, but does not work.
+std::vector<Accelerator> describe_devices(Api api);
+
+/// On the device of that very API and name. Throws DeviceError if it is gone, or has another driver
+/// by now.
+std::unique_ptr<gpu::Queue> open_queue(const Accelerator& device,
+                                       gpu::Profiling profiling = gpu::Profiling::off);
+
+}  // namespace veritune

@@ -1,0 +1,73 @@
+"""The targets that one suite runs on. With VERITUNE_TEST_GPU set, each API's default GPU."""
+
+import ctypes
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+import veritune
+
+ROOT = Path(__file__).parents[2]
+EMULATED_CUDA = ROOT / "build/release/tests/emulated_cuda"
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    target: str
+    device: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def options(self):
+        return {"target": self.target, "device": self.device}
+
+    @property
+    def words(self):
+        return ["--target", self.target, *(["--device", self.device] if self.device else [])]
+
+    def select(self, setenv):
+        setenv(self.variables)
+        if self.name.startswith("emulated_cuda"):
+            # This process has read LD_LIBRARY_PATH already, but finds a loaded library by its name.
+            ctypes.CDLL(str(EMULATED_CUDA / "libcuda.so.1"))
+        return self
+
+
+def emulated(name, order):
+    variables = {
+        "LD_LIBRARY_PATH": str(EMULATED_CUDA),
+        "VERITUNE_NVRTC": str(EMULATED_CUDA / "libnvrtc.so.13"),
+        "EMULATED_CUDA_ORDER": order,
+    }
+    return Backend(name, "cuda", "Emulated", variables)
+
+
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_SETTINGS_PATH": str(ROOT / "tests/data"),
+}
+LAVAPIPE = Backend("lavapipe", "vulkan", "llvmpipe", VALIDATION)
+CUDA = emulated("emulated_cuda", "forward")
+CUDA_BACKWARDS = emulated("emulated_cuda_backwards", "reverse")
+
+if os.environ.get("VERITUNE_TEST_GPU"):
+    ACCELERATORS = [
+        Backend(one.target, one.target, one.name)
+        for one in veritune.devices()
+        if one.is_gpu and one.is_default
+    ]
+    BACKENDS = IN_BOTH_ORDERS = ACCELERATORS
+else:
+    ACCELERATORS = [Backend("pocl", "opencl", "pocl"), LAVAPIPE, CUDA]
+    BACKENDS = [Backend("cpu", "cpu"), *ACCELERATORS]
+    IN_BOTH_ORDERS = [*BACKENDS, CUDA_BACKWARDS]
+
+
+def on(backends):
+    """Runs a test with each of these as its `backend`, and marks it as one of the suite."""
+    names = [backend.name for backend in backends]
+    each = pytest.mark.parametrize("backend", backends, ids=names, indirect=True)
+    return lambda test: pytest.mark.backends(each(test))
