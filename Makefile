@@ -20,7 +20,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build cross test lint format docs sanitize fuzz packages test-packages clean
+.PHONY: demo build cross test test-gpu lint format docs sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -42,6 +42,19 @@ test: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
 	PATH="$(BIN):$$PATH" ORT_DISABLE_TELEMETRY=1 $(BIN)/pytest -n $(JOBS) --dist worksteal
+
+# The back ends' tests, and then the benchmarks, on each API's default GPU.
+test-gpu: export VERITUNE_TEST_GPU = 1
+test-gpu: export PATH := $(BIN):$(PATH)
+test-gpu: export ORT_DISABLE_TELEMETRY = 1
+test-gpu: .venv/test.installed
+	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
+	@veritune devices --json | grep -q '"is_gpu": *true' || { echo "There is no GPU." >&2; exit 1; }
+	LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$$(echo .venv/lib/*/site-packages/nvidia/cu13/lib | xargs realpath)" \
+		build/release/bin/veritune_tests --gtest_filter='Backends/*'
+	pytest -m backends
+	pip install --quiet -r scripts/requirements-gpu.txt
+	python benchmarks/gpu.py
 
 lint: .venv/test.installed
 	scripts/install-packages clang-format-19 clang-tidy-19

@@ -394,7 +394,7 @@ std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& p
     // Chance would leave a small tensor with no NaN, so each gets one, in a place of its own.
     const int64_t size = element_count(kernel.graph[input].shape());
     if (plan.style == ProbeStyle::nan && std::isnan(recipe.background) && size > 1 && size < 1024) {
-      const auto place = static_cast<int64_t>((seed + recipes.size()) % size);
+      const auto place = (static_cast<int64_t>(seed % size) + std::ssize(recipes)) % size;
       recipe.needles = {1, size, place, recipe.background};
     }
   }

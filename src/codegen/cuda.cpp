@@ -38,9 +38,9 @@ std::string opening(const loop::Function& function) {
         fmt::format("    {}{}* __restrict__ {}", buffer == function.result() ? "" : "const ",
                     type_name({function.dtypes[buffer]}), buffer_name(function, buffer)));
   }
-  std::string text =
-      fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}) veritune_kernel(\n{}) {{\n",
-                  prelude, function.item_count, join(parameters, ",\n"));
+  std::string text = fmt::format(
+      "{}extern \"C\" __global__ void __launch_bounds__({}, 1) veritune_kernel(\n{}) {{\n", prelude,
+      function.item_count, join(parameters, ",\n"));
   if (function.scratch_size > 0) {
     text += fmt::format("  __shared__ __align__(16) float scratch[{}];\n", function.scratch_size);
   }

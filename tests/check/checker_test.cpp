@@ -164,6 +164,22 @@ TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
   EXPECT_EQ(outcome(element_count(kernel.shape()) - 8), rejection::wrong_output);
 }
 
+TEST(Checker, SeesALostNanInTheSmallestKernels) {
+  const Sandbox sandbox;
+  Workbench bench(sandbox.options);
+  for (int64_t size = 2; size < 12; ++size) {
+    const auto kernel = [&](bool keeps_nan) {
+      Net net;
+      const Value x = net.input({size});
+      const Value b = net.input({size});
+      const Value y = (keeps_nan ? x : where(cast(b, DType::boolean), scalar(x, 1), x)) * 0 + b;
+      return Kernel{net.finish({y}), {false, false}, {size}};
+    };
+    const Code code = bench.build(kernel(false), bench.best_guess(kernel(false)));
+    EXPECT_THAT(bench.check(kernel(true), code).detail, HasSubstr("NaN probe")) << size;
+  }
+}
+
 TEST(Checker, RejectsCodeForAKernelThatDiffersOnlyOnSpecialInputs) {
   const auto verdict_on = [](const std::function<Value(Net&, Value)>& meant,
                              const std::function<Value(Net&, Value)>& built) {

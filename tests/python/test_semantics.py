@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto
 
 import veritune
-from backends import BACKENDS, on
+from backends import ACCELERATORS, BACKENDS, on
 from models import ints, model, node, normal, parsed, typed_model
 
 COUNTS = np.arange(1, 201)
@@ -213,13 +213,14 @@ def test_the_check_says_which_branches_it_missed(cli):
     assert "leave out 1 of its branches" in cli("check", "if.onnx", "--json")["check"]["detail"]
 
 
-def test_names_never_reach_generated_source(cli, drivers):
+@on(ACCELERATORS)
+def test_names_never_reach_generated_source(cli, backend):
     names = ['in/"put":0 */ #error', "вы\\ход\n;} 出力"]
     source = model([node("Relu", *names, name="*/ #error")], {names[0]: [3]}, outputs=names[1])
-    outputs = veritune.compile(source, **TARGETS[1]).run({names[0]: np.float32([-1, 0, 2])})
+    outputs = veritune.compile(source, **backend.options).run({names[0]: np.float32([-1, 0, 2])})
     assert outputs[names[1]].tolist() == [0, 0, 2]
     onnx.save(source, "odd.onnx")
-    cli("compile", "odd.onnx", "--target=opencl", "--device=pocl", "--dump-ir=ir", "-o", "a.vtm")
+    cli("compile", "odd.onnx", *backend.words, "--dump-ir=ir", "-o", "a.vtm")
     sources = [path.read_text() for path in Path("ir").glob("kernel-*")]
     assert sources
     assert not any("error" in text or "出力" in text for text in sources)
