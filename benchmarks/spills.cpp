@@ -43,6 +43,7 @@ struct Usage {
   Schedule schedule;
   int registers = 0;  ///< 0 if no schedule fits, so that its region is split instead
   int spilled_bytes = 0;
+  bool is_second_try = false;
 };
 
 /// Returns how many kernels spill.
@@ -61,22 +62,28 @@ int64_t report(const std::filesystem::path& model, const std::vector<Kernel>& ke
     const Space space(kernels[i], machine);
     const Schedule schedule = space.best_guess();
     if (!space.admits(schedule)) return;
-    const std::string log = compiler
-                                .compile(codegen::print_cuda(lower(kernels[i], schedule).function),
-                                         {"--ptxas-options=-v", "--no-cache"})
-                                .log;
-    usages[i] = {
-        schedule, number_before(log, " registers"),
-        number_before(log, " bytes spill stores") + number_before(log, " bytes stack frame")};
-    if (usages[i].spilled_bytes > 0)
+    const auto usage_of = [&](const std::string& source) -> Usage {
+      const std::string log = compiler.compile(source, {"--ptxas-options=-v", "--no-cache"}).log;
+      return {schedule, number_before(log, " registers"),
+              number_before(log, " bytes spill stores") + number_before(log, " bytes stack frame")};
+    };
+    // As the runtime does, which asks the driver where this reads the log.
+    const std::string source = codegen::print_cuda(lower(kernels[i], schedule).function);
+    usages[i] = usage_of(source);
+    if (usages[i].spilled_bytes == 0) return;
+    usages[i] = usage_of(cuda::without_spills + source);
+    usages[i].is_second_try = true;
+    if (usages[i].spilled_bytes > 0) {
       fmt::print(stderr, "{} spills under {}\n", describe(kernels[i]), to_string(schedule));
+    }
   });
   const auto count = [&](auto predicate) { return std::ranges::count_if(usages, predicate); };
   const int64_t spills = count([](const Usage& it) { return it.spilled_bytes > 0; });
-  fmt::print("| {} | sm_{} | {} | {} | {} | {} | {} |\n", model.stem().string(), capability,
+  fmt::print("| {} | sm_{} | {} | {} | {} | {} | {} | {} |\n", model.stem().string(), capability,
              count([](const Usage& it) { return it.registers > 0; }),
              count([](const Usage& it) { return it.registers == 0; }),
              count([](const Usage& it) { return it.schedule.double_buffered; }),
+             count(&Usage::is_second_try),
              std::ranges::max(usages, {}, &Usage::registers).registers, spills);
   return spills;
 }
@@ -86,8 +93,9 @@ int64_t report(const std::filesystem::path& model, const std::vector<Kernel>& ke
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   fmt::print(
-      "| Model | For | Compiled | Too large to fuse | Double-buffered | Most registers | Spill "
-      "|\n|---|---|--:|--:|--:|--:|--:|\n");
+      "| Model | For | Compiled | Too large to fuse | Double-buffered | Compiled twice | Most "
+      "registers | Spill "
+      "|\n|---|---|--:|--:|--:|--:|--:|--:|\n");
   int64_t spills = 0;
   try {
     for (const char* model : std::span(words, count).subspan(1)) {

@@ -39,8 +39,10 @@ std::string opening(const loop::Function& function) {
                     type_name({function.dtypes[buffer]}), buffer_name(function, buffer)));
   }
   std::string text = fmt::format(
-      "{}extern \"C\" __global__ void __launch_bounds__({}, 1) veritune_kernel(\n{}) {{\n", prelude,
-      function.item_count, join(parameters, ",\n"));
+      "{0}extern \"C\" __global__ void\n#ifdef ROOMY\n__launch_bounds__({1}, "
+      "1)\n#else\n__launch_bounds__({1})\n#endif\n"
+      "veritune_kernel(\n{2}) {{\n",
+      prelude, function.item_count, join(parameters, ",\n"));
   if (function.scratch_size > 0) {
     text += fmt::format("  __shared__ __align__(16) float scratch[{}];\n", function.scratch_size);
   }

@@ -33,7 +33,8 @@ struct Dialect {
   bool lacks_signed_remainder = false;
   /// Of floats. Else the product is written out, for the driver to fuse.
   bool calls_fma = false;
-  std::string_view float_qualifier;  ///< for each variable that holds one
+  std::string_view float32_division;  ///< the function that stands for `/`, if there is one
+  std::string_view float_qualifier;   ///< for each variable that holds one
   std::string_view task;
   std::string_view item;
   std::string_view barrier;

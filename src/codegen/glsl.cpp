@@ -10,6 +10,14 @@ namespace veritune::codegen {
 namespace glsl {
 namespace {
 
+// Vulkan says nothing of a divisor above 2^126, whose reciprocal a GPU would flush to zero.
+constexpr std::string_view division = R"(float divide(float x, float y) {
+  precise float scale = abs(y) > uintBitsToFloat(0x7e800000u) ? 0.25 : 1.0;
+  precise float quotient = (x * scale) / (y * scale);
+  return quotient;
+}
+)";
+
 std::string element_name(DType dtype) {
   // In the order of DType.
   constexpr std::array names{"uint8_t", "int8_t",   "int16_t", "int",      "int64_t",
@@ -53,6 +61,7 @@ std::string opening(const loop::Function& function) {
     text += fmt::format("shared {} {}[{}];\n", element_name(dtype),
                         pointer_name(function, function.scratch(), dtype), part.size());
   }
+  text += division;
   // lavapipe takes x * 0 and 0 / x to be 0 all the same, so it must not know a zero when it sees
   // one.
   text += "void main() {\n  precise float zero = intBitsToFloat(result_offset >> 31);\n";
@@ -109,6 +118,7 @@ constexpr Dialect dialect{
     .is_strict = true,
     .lacks_signed_remainder = true,
     .calls_fma = true,
+    .float32_division = "divide",
     .float_qualifier = "precise ",
     .task = "int(group)",
     .item = "int(gl_LocalInvocationID.x)",

@@ -15,7 +15,8 @@ namespace veritune::codegen {
 std::string print_opencl(const loop::Function& function);
 
 /// CUDA C++ for `veritune_kernel`, which takes a pointer for each operand. Those of the arguments
-/// are aligned to 16 bytes.
+/// are aligned to 16 bytes. With the macro ROOMY, a block may take all of a multiprocessor's
+/// registers.
 std::string print_cuda(const loop::Function& function);
 
 /// A GLSL compute shader for Vulkan 1.1. Operand i is the storage buffer at binding i, and its

@@ -1,5 +1,7 @@
 #include "schedule/obstacles.h"
 
+#include <algorithm>
+
 namespace veritune {
 namespace {
 
@@ -15,7 +17,9 @@ bool has_type(const OptionalTypes& has, DType dtype) {
 }  // namespace
 
 bool fits_in_a_buffer(int64_t count, DType dtype, const Accelerator& device) {
-  return count <= device.largest_tensor() / (size_of(dtype) == 8 ? 2 : 1);
+  constexpr int64_t most_elements = (int64_t{1} << 31) - (int64_t{1} << 16);
+  return count <= std::min(4 * device.largest_tensor() / static_cast<int64_t>(size_of(dtype)),
+                           most_elements);
 }
 
 std::optional<std::string> obstacle_to(const Kernel& kernel, const Accelerator& device) {

@@ -19,7 +19,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
-  const std::vector<float> specials{NAN, INFINITY, -INFINITY, 0, -3, 1e30, 88.5, 7};
+  const std::vector<float> specials{NAN, INFINITY, -INFINITY, 0, -3, 3e38, 88.5, 7};
   std::vector<float> left, right;
   for (const float a : specials) {
     for (const float b : specials) {

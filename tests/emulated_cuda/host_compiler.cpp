@@ -51,13 +51,14 @@ std::string describe_kernel(const std::string& source) {
   size_t begin = after("extern \"C\" __global__ void", 0);
   size_t open = after("(", begin);
   std::string most_threads = "1024";
-  if (source.find("__launch_bounds__", begin) < open) {
+  while (source.find("__launch_bounds__", begin) < open) {  // an #ifdef may choose between them
     most_threads = source.substr(open, source.find_first_of(",)", open) - open);
     begin = after(")", open);
     open = after("(", begin);
   }
   std::string name;
-  std::istringstream(source.substr(begin, open - 1 - begin)) >> name;
+  std::istringstream words(source.substr(begin, open - 1 - begin));
+  for (std::string word; words >> word;) name = word;
   const auto parameters = std::ranges::count(source.substr(open, after(")", open) - open), '*');
   std::ostringstream text;
   text << "\nstatic void emulated_run(void* const* arguments) { " << name << "(";

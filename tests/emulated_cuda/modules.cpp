@@ -74,8 +74,10 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   return with_context([&](Context& context) {
-    require(value != nullptr && attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-    *value = static_cast<int>(most_threads(*find(context.functions, function)));
+    const Kernel& kernel = *find(context.functions, function);
+    const bool is_spill = attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+    require(value != nullptr && (is_spill || attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+    *value = is_spill ? settings::spilled_bytes() : static_cast<int>(most_threads(kernel));
   });
 }
 

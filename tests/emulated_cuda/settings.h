@@ -42,6 +42,11 @@ inline bool drops_last_of(unsigned blocks) {
   return most >= 0 && blocks > static_cast<unsigned>(most);
 }
 
+/// What every kernel is said to spill.
+inline int spilled_bytes() {
+  return number("EMULATED_CUDA_SPILL", 0);
+}
+
 /// The file gets a line for each `write`, `read`, direct `launch`, `capture` of a launch and launch
 /// of a `graph`, when it is asked for, and `init` for a process's first cuInit.
 inline void log(const char* word) {

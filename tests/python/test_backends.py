@@ -111,6 +111,17 @@ def test_nvrtc_is_found_in_its_python_package(cli, network, backend, monkeypatch
 
 
 @only(CUDA)
+def test_a_kernel_that_spills_is_compiled_again(cli, backend, setenv):
+    onnx.save(single("Relu", [64]), "net.onnx")
+    cli("compile", "net.onnx", "-o", "a.vtm", *backend.words)
+    np.savez("in.npz", x=normal(64))
+    for spill, builds in (("0", 1), ("8", 2)):
+        setenv({"EMULATED_CUDA_SPILL": spill, "XDG_CACHE_HOME": str(Path(spill).absolute())})
+        cli("run", "a.vtm", "--inputs", "in.npz")
+        assert len(list(Path(spill).glob("emulated-cuda/*.so"))) == builds
+
+
+@only(CUDA)
 def test_an_inference_is_one_cuda_graph(cli, small_network, backend, setenv):
     source, _ = small_network
     cli("compile", source, "-o", "a.vtm", *backend.words)

@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 import veritune
+from backends import CUDA, LAVAPIPE
 from elsewhere import (
     AGENTS,
     EMULATOR,
@@ -179,6 +180,18 @@ def test_the_c_example(c_program, network, artifact, feeds):
     for name, reason in {"short": "truncated", "damaged": "checksum", "missing": "No such"}.items():
         result, _ = run_in_c([c_program], f"{name}.vtm", feeds)
         assert (result.returncode, reason in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("backend", [CUDA, LAVAPIPE], ids=["cuda", "vulkan"], indirect=True)
+def test_the_c_example_on_cuda_and_vulkan(cli, c_program, backend, setenv):
+    onnx.save(single("MatMul", [8, 16], normal(16, 12)), "net.onnx")
+    cli("compile", "net.onnx", "-o", "a.vtm", *backend.words)
+    setenv({"EMULATED_CUDA_CAPABILITY": "90", "VK_LOADER_LAYERS_ENABLE": "*validation"})
+    feeds = {"x": normal(8, 16)}
+    result, output = run_in_c([c_program], "a.vtm", feeds)
+    assert result.returncode == 0, result.stderr
+    assert_output(output, "net.onnx", feeds)
+    assert list(Path("cache/veritune/self-tests").iterdir()), "that made it another driver"
 
 
 def test_the_c_example_on_another_architecture(cli, small_network):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import veritune
+from backends import CUDA, LAVAPIPE
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
@@ -54,6 +55,19 @@ def test_opencl_artifact_of_version_1(cli, device):
     np.savez("in.npz", x=X)
     cli("run", path, "--device", device, "--inputs", "in.npz", "--output", "out.npz")
     assert np.load("out.npz")["y"].tolist() == Y
+
+
+@pytest.mark.parametrize("backend", [CUDA, LAVAPIPE], ids=["cuda", "vulkan"], indirect=True)
+def test_artifacts_for_cuda_and_vulkan_of_version_2(cli, backend, setenv):
+    """Each meets another driver than it was made on, and so runs its stored probes."""
+    setenv({"EMULATED_CUDA_CAPABILITY": "90"})
+    path = DATA / f"version2-{backend.target}.vtm"
+    report = cli("inspect", path, "--json")
+    assert (report["format"], report["target"]) == (2, backend.target)
+    np.savez("in.npz", x=X)
+    cli("run", path, "--device", backend.device, "--inputs", "in.npz", "--output", "out.npz")
+    assert np.load("out.npz")["y"].tolist() == Y
+    assert list(Path("cache/veritune/self-tests").iterdir())
 
 
 def test_record_store_of_version_1(cli):

@@ -45,8 +45,8 @@ TEST_F(Nvrtc, CompilesDefaultSchedulesWithNoSpill) {
   for (const int capability : {80, 90}) {
     const cuda::Compiler compiler(capability, 13000);
     for (const Kernel& kernel : kernels) {
-      const cuda::Image image =
-          compiler.compile(default_source(kernel), {"--ptxas-options=-v", "--no-cache"});
+      const cuda::Image image = compiler.compile(cuda::without_spills + default_source(kernel),
+                                                 {"--ptxas-options=-v", "--no-cache"});
       EXPECT_THAT(image.bytes, ::testing::StartsWith("\177ELF"));
       EXPECT_THAT(image.log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"))
           << describe(kernel);
@@ -77,6 +77,8 @@ TEST_F(Nvrtc, SaysWhatIsWrong) {
   EXPECT_THAT([] { cuda::Compiler(80, 12040); },
               ThrowsMessage<DeviceError>(
                   AllOf(HasSubstr("newer than the driver"), HasSubstr("nvrtc-cu12"))));
+  EXPECT_THAT([] { cuda::Compiler(80, 11080); },
+              ThrowsMessage<DeviceError>(HasSubstr("CUDA 12 or later")));
   EXPECT_THAT([] { cuda::Compiler(61, 13000); }, ThrowsMessage<DeviceError>(HasSubstr("sm_61")));
   const Environment absent{{"VERITUNE_NVRTC", "absent.so"}};
   EXPECT_THAT([] { cuda::Compiler(80, 13000); },

@@ -1,13 +1,15 @@
 // Random kernels of every dtype and primitive, under random schedules. Their floats are small whole
 // numbers, so that nothing rounds and the results must be the reference's exactly.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
+#include "codegen/source.h"
 #include "graph/indexing.h"
 #include "graph/text.h"
 #include "helpers/backends.h"
 #include "helpers/random_kernels.h"
 #include "helpers/typed_kernels.h"
 #include "reference/reference.h"
+#include "runtime/cuda/compiler.h"
 #include "schedule/lower.h"
 #include "schedule/obstacles.h"
 #include "schedule/space.h"
@@ -190,6 +192,19 @@ TEST_P(OnEveryBackend, TypedKernelsAreExact) {
     const Schedule schedule =
         random_group_schedule(trial.random, trial.kernel, GetParam().most_items);
     if (Space(trial.kernel, machine).admits(schedule)) trial.expect_exact(schedule, machine);
+  }
+}
+
+/// The emulator's compiler is the host's, which takes what NVIDIA's may not.
+TEST(TypedKernels, CompileWithNvrtc) {
+  const Environment environment{{"VERITUNE_NVRTC", REAL_NVRTC}};
+  const cuda::Compiler compiler(80, 13000);
+  for (int seed = 0; seed < scaled(3 * kinds); ++seed) {
+    RandomTrial trial(seed);
+    const Schedule schedule = random_group_schedule(trial.random, trial.kernel);
+    EXPECT_THAT(compiler.compile(codegen::print_cuda(lower(trial.kernel, schedule).function)).bytes,
+                ::testing::StartsWith("\177ELF"))
+        << seed;
   }
 }
 

@@ -19,6 +19,7 @@ inline constexpr Status success = 0;
 inline constexpr Status out_of_memory = 2;
 inline constexpr Status stub_library = 34;
 inline constexpr Status no_device = 100;
+inline constexpr Status invalid_ptx = 218;
 inline constexpr Status launch_out_of_resources = 701;
 
 // clang-format off

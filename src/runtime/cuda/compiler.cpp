@@ -53,6 +53,10 @@ struct Compiler::Nvrtc {
 };
 
 Compiler::Compiler(int capability, int driver_version) {
+  if (driver_version < 12000) {
+    throw DeviceError("the cuda target needs a driver for CUDA 12 or later, and this one is for {}",
+                      driver_version / 1000);
+  }
   std::vector<std::string> objections;
   const std::vector<std::string> files = nvrtc_files();
   for (const std::string& file : files) {
@@ -94,6 +98,11 @@ std::string Compiler::try_out(const std::string& file, int capability, int drive
   options_.insert(options_.end(), arithmetic_options.begin(), arithmetic_options.end());
   if (major > 12) options_.emplace_back("--minimal");  // it then has less to parse
   version_ = fmt::format("{}.{}", major, minor);
+  // NVRTC opens this part of itself by name, and some releases do not look for it beside
+  // themselves.
+  const std::string builtins =
+      std::filesystem::path(file).replace_filename("libnvrtc-builtins.so." + version_);
+  const gpu::Library preloaded("NVRTC", {builtins.c_str()});
   nvrtc_ = nvrtc;
   return "";
 }

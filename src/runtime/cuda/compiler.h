@@ -12,6 +12,10 @@ namespace veritune::cuda {
 inline constexpr std::array arithmetic_options{"--fmad=false", "--ftz=false", "--prec-div=true",
                                                "--prec-sqrt=true"};
 
+/// ptxas spills a few registers if one more block then fits. A kernel that has spilled is compiled
+/// again with this before it. Other kernels would only take registers that they do not need.
+inline constexpr const char* without_spills = "#define ROOMY\n";
+
 /// What a driver can load, and what the compiler said.
 struct Image {
   std::string bytes;

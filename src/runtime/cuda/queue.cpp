@@ -37,6 +37,15 @@ Owned primary_context(int device) {
           }};
 }
 
+enum class Property : uint8_t { threads_per_block = 0, spilled_bytes = 3 };
+
+int attribute_of(const gpu::Program& program, Property property) {
+  int value = 0;
+  check(api().cuFuncGetAttribute(&value, static_cast<int>(property), program.get()),
+        "cuFuncGetAttribute");
+  return value;
+}
+
 Pointer pointer_to(const gpu::Location& location) {
   return reinterpret_cast<Pointer>(location.buffer) + location.offset;
 }
@@ -61,21 +70,16 @@ class Stream final : public gpu::Queue {
       throw gpu::OverLimit("it has {} blocks, with {} bytes of shared memory", code.tasks,
                            4 * code.scratch);
     }
-    const Image image = device_.compiler.compile(code.source);
     const Current current(context_);
-    const Owned module = create("cuModuleLoadData", api().cuModuleLoadData, api().cuModuleUnload,
-                                image.bytes.c_str());
-    Handle function = nullptr;
-    check(api().cuModuleGetFunction(&function, module.get(), VERITUNE_KERNEL_SYMBOL),
-          "cuModuleGetFunction");
-    constexpr int threads_per_block = 0;
-    int most_items = 0;
-    check(api().cuFuncGetAttribute(&most_items, threads_per_block, function), "cuFuncGetAttribute");
+    gpu::Program program = load(code.source);
+    if (attribute_of(program, Property::spilled_bytes) > 0)
+      program = load(without_spills + code.source);
+    const int most_items = attribute_of(program, Property::threads_per_block);
     if (code.items > most_items) {
       throw gpu::OverLimit("it has blocks of {} threads, and the driver allows it {}", code.items,
                            most_items);
     }
-    return {module, function};
+    return program;
   }
 
   gpu::Buffer allocate(size_t bytes) override {
@@ -142,6 +146,20 @@ class Stream final : public gpu::Queue {
     Handle object = nullptr;
     check(make(&object, arguments...), call);
     return own(object, release);
+  }
+
+  gpu::Program load(const std::string& source) const {
+    Handle loaded = nullptr;
+    const Status status =
+        api().cuModuleLoadData(&loaded, device_.compiler.compile(source).bytes.c_str());
+    if (status == invalid_ptx)
+      throw gpu::BuildFailure(failure_of(status, "cuModuleLoadData").what(), "");
+    check(status, "cuModuleLoadData");
+    const Owned module = own(loaded, api().cuModuleUnload);
+    Handle function = nullptr;
+    check(api().cuModuleGetFunction(&function, loaded, VERITUNE_KERNEL_SYMBOL),
+          "cuModuleGetFunction");
+    return {module, function};
   }
 
   void launch(const gpu::Dispatch& dispatch) const {
