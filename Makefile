@@ -20,7 +20,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build cross test test-gpu lint format docs sanitize fuzz packages test-packages clean
+.PHONY: demo build cross test test-frameworks test-gpu lint format docs sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -42,6 +42,9 @@ test: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	ctest --test-dir build/release -j$(JOBS) --output-on-failure --no-tests=error
 	PATH="$(BIN):$$PATH" ORT_DISABLE_TELEMETRY=1 $(BIN)/pytest -n $(JOBS) --dist worksteal
+
+test-frameworks: .venv/test.installed build
+	scripts/test-frameworks
 
 # The back ends' tests, and then the benchmarks, on each API's default GPU.
 test-gpu: export VERITUNE_TEST_GPU = 1
