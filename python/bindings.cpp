@@ -33,9 +33,7 @@ using Path = std::filesystem::path;
 using python::Arrays;
 using python::arrays_of;
 using python::borrow;
-
 using python::to_python;
-
 using python::Work;
 
 template <class Kind>
@@ -150,7 +148,6 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
                      std::optional<uint64_t> seed, const nb::callable& on_progress,
                      const std::optional<std::string>& page_name) {
   Work work;
-  // Calling into Python is also what lets Ctrl-C through.
   const TuneOptions tuning{budget, trials, seed, [&](const TuneProgress& progress) {
                              work.call_python([&] { on_progress(to_python(progress)); });
                              return true;

@@ -5,9 +5,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <list>
 #include <nlohmann/json.hpp>
 
-#include <list>
 #include "arrays.h"
 #include "report/bug_report.h"
 #include "report/diagnosis.h"
@@ -110,6 +110,7 @@ std::string reduce_model(const Model& model, const Arrays& arrays, const nb::obj
   return work.run([&] {
     return dumped(
         report::json_of(diagnose::reduce(model, inputs, options, [&](const auto& reduction) {
+          const CancellationScope to_its_end(nullptr);  // this is what is kept after Ctrl-C
           report::write_reduction(folder, reduction);
         })));
   });

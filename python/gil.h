@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "ctrl_c.h"
+#include "support/cancellation.h"
 #include "support/default_floats.h"
 #include "support/log.h"
 
@@ -65,11 +67,14 @@ inline std::shared_mutex& fork_gate() {
   return gate;
 }
 
-/// Compiling, tuning or loading: work without the GIL, whose warnings become Python's.
+/// Compiling, tuning or loading: work without the GIL, whose warnings become Python's, and which
+/// Ctrl-C ends.
 class Work {
  public:
   template <class Function>
   auto run(Function function) {
+    const CtrlC ctrl_c;
+    const CancellationScope cancellation(ctrl_c.flag());
     try {
       auto result = [&] {
         WithoutGil released;
@@ -81,6 +86,8 @@ class Work {
       }();
       raise_warnings();
       return result;
+    } catch (const Cancelled&) {
+      CtrlC::raise();
     } catch (...) {
       raise_warnings();
       throw;

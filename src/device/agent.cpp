@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "device/turn.h"
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -75,8 +76,8 @@ protocol::ReplyT Agent::request(const Command& command, double seconds,
                                 std::optional<std::span<const std::byte>> attachment) {
   const flatbuffers::DetachedBuffer frame = frame_of(command);
   std::optional<Turn> turn;
-  if (route_.is_shared && route_.cluster.empty()) turn.emplace(route_);
   try {
+    if (route_.is_shared && route_.cluster.empty()) turn.emplace(route_);
     const Channel channel(process_->socket(), process_->socket(), seconds);
     channel.send(format::bytes_of(frame), attachment.has_value());
     if (attachment) channel.send(*attachment);
@@ -89,6 +90,9 @@ protocol::ReplyT Agent::request(const Command& command, double seconds,
     return std::move(*reply);
   } catch (const ChannelError& error) {
     give_up(error, seconds);
+  } catch (const Cancelled&) {
+    stop();  // its reply would be taken for that to the next request
+    throw;
   }
 }
 
@@ -111,6 +115,9 @@ void Agent::connect() {
     Channel(process_->socket(), process_->socket(), routine_seconds).await_greeting();
   } catch (const ChannelError& error) {
     give_up(error, routine_seconds);
+  } catch (const Cancelled&) {
+    stop();
+    throw;
   }
   greet();
 }
@@ -125,6 +132,7 @@ void Agent::start() {
     } catch (const DeviceError& error) {
       stop();
       route_.checkpoint();
+      stop_if_cancelled();
       command_.clear();  // a reboot may have removed the agent
       if (waiting.seconds() >= route_.reconnect_seconds) {
         throw Unreachable("{} was lost, and is not back after {:.0f} s: {}", to_string(address()),

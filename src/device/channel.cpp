@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -48,8 +49,9 @@ ChannelError::ChannelError(Cause cause)
 void Channel::await(int descriptor, int16_t event) const {
   pollfd request{descriptor, event, 0};
   for (const Stopwatch waiting;;) {
+    stop_if_cancelled();
     const double left = seconds_ - waiting.seconds();
-    if (poll(&request, 1, static_cast<int>(std::clamp(left * 1e3, 0.0, 6e4))) > 0) return;
+    if (poll(&request, 1, static_cast<int>(std::clamp(left * 1e3, 0.0, 100.0))) > 0) return;
     if (left <= 0) throw ChannelError(Cause::timed_out);
   }
 }

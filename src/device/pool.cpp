@@ -1,6 +1,7 @@
 #include "device/pool.h"
 
 #include <toml++/toml.h>
+
 #include <algorithm>
 
 #include "support/files.h"

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/hash.h"
 #include "support/log.h"
@@ -31,6 +32,7 @@ Turn::Lock::Lock(const std::filesystem::path& path, const Route& route) {
                        quote(path.string())));
     }
     route.checkpoint();
+    stop_if_cancelled();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

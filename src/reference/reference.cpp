@@ -7,6 +7,7 @@
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 #include "reference/lines.h"
+#include "support/cancellation.h"
 #include "support/offence.h"
 #include "support/overloaded.h"
 #include "tensor/storage.h"
@@ -109,6 +110,7 @@ class Evaluation {
     }
     inputs.insert(inputs.begin(), Tensor::of<int64_t>({}, {0}));
     for (int64_t trip = 0; trip < loop.trips && (!loop.is_conditional || inputs[1].at(0) != 0);) {
+      stop_if_cancelled();
       const std::vector<Tensor> next = body.run(inputs, true);
       std::copy_n(next.begin(), loop.states, inputs.begin() + 1);
       for (size_t stack = loop.states; stack < outputs.size(); ++stack) {
@@ -165,6 +167,7 @@ Tensor held_in(Mode mode, const Tensor& tensor) {
 }
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mode) {
+  stop_if_cancelled();
   const Shape& shape = node.shape();
   const auto accumulated = [&](const auto& combine) {
     if (mode == Mode::drifting || operands[0].dtype() != DType::float32) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/offload.h"
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/default_floats.h"
 #include "support/offence.h"
@@ -119,6 +120,7 @@ class Module::Run {
     for (int64_t trip = 0;; ++trip) {
       write(Stretch::at(*loop.counter, sizeof trip), &trip);
       if (trip == loop.trips || (loop.condition && read<uint8_t>(*loop.condition) == 0)) break;
+      stop_if_cancelled();
       steps(body, body + loop.length);
       copy(loop.after_trip, trip);
     }

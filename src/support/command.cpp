@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/error.h"
 #include "support/process.h"
@@ -91,6 +92,7 @@ CommandEnding run_to_end(const std::vector<std::string>& words, double time_limi
     input = write_some(process->socket(), input);
     read_some(process->socket(), tail);
     checkpoint();
+    stop_if_cancelled();
   }
   const bool timed_out = !process->has_ended();
   const Process::Ending ending = process->stop();

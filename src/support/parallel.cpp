@@ -5,6 +5,7 @@
 #include <future>
 #include <vector>
 
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/this_process.h"
 
@@ -17,7 +18,10 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
   const auto drain = [&] {
     try {
-      for (size_t index = next++; index < count; index = next++) work(index);
+      for (size_t index = next++; index < count; index = next++) {
+        stop_if_cancelled();
+        work(index);
+      }
     } catch (...) {
       next = count;
       throw;
@@ -30,7 +34,9 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work) {
 }
 
 Background::Background(std::function<void()> work)
-    : warnings_(std::async(std::launch::async, [work = std::move(work)] {
+    : warnings_(std::async(std::launch::async, [work = std::move(work),
+                                                flag = CancellationScope::current()] {
+        const CancellationScope cancellation(flag);
         std::vector<std::string> warnings;
         const WarningScope scope([&](const std::string& warning) { warnings.push_back(warning); });
         work();
