@@ -87,10 +87,7 @@ Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOption
       std::ranges::any_of(result.kernels, stops_the_model)
           ? ModelVerdict{ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0,
                          "one of its kernels cannot run"}
-          : bench.check_model(
-                result.artifact,
-                generated_inputs(format::to_signature(model.inputs), model.answer->ranges),
-                *model.answer);
+          : bench.check_model(result.artifact);
   return result;
 }
 

@@ -111,8 +111,7 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     const Graph spliced = splice_rewrites(graph, selection.calls);
     reference.wait();
     const auto artifact = assemble(spliced, selection, own.device(), answer, bench.weights());
-    const ModelVerdict verdict = own.check_model(
-        artifact, generated_inputs(input_signature(model), answer->ranges), *answer);
+    const ModelVerdict verdict = own.check_model(artifact);
     if (verdict.status != ModelVerdict::Status::failed) {
       report_fallbacks(*artifact, own.options().strict);
       if (verdict.status == ModelVerdict::Status::inconclusive) {

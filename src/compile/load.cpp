@@ -49,10 +49,7 @@ class AgentExaminer {
   }
 
   Complaint model(const std::shared_ptr<const Artifact>& artifact) {
-    const format::ModelT& stored = artifact->model();
-    const ModelVerdict verdict = bench().check_model(
-        artifact, generated_inputs(format::to_signature(stored.inputs), stored.answer->ranges),
-        *stored.answer);
+    const ModelVerdict verdict = bench().check_model(artifact);
     return verdict.status == ModelVerdict::Status::failed ? Complaint(verdict.detail)
                                                           : std::nullopt;
   }
@@ -79,12 +76,12 @@ class AgentExaminer {
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
                                     const CompileOptions& options, Venue& venue) {
   if (artifact->model().outputs.empty()) return venue.open(artifact);
-  const CompileOptions own =
-      options_for(artifact->model(), options, [&](Api api) { return venue.accelerators(api); });
+  std::vector<Accelerator> devices;
+  const CompileOptions own = options_for(
+      artifact->model(), options, [&](Api api) { return devices = venue.accelerators(api); });
   Machine machine = venue.processor();
   if (const std::optional<Api> api = own.api()) {
-    machine.accelerator =
-        pick_accelerator(*api, venue.accelerators(*api), own.address().accelerator);
+    machine.accelerator = pick_accelerator(*api, devices, own.address().accelerator);
     if (was_checked_on(artifact->model(), machine)) {
       require_no_stored_failure(artifact->model(), machine, own);
     }
@@ -97,9 +94,7 @@ std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
                          cache_folder());
   report_fallbacks(*artifact, options.strict);
   std::shared_ptr<Module> module = venue.open(artifact);
-  if (const Complaint complaint = machine.accelerator ? complaint_about(*module) : std::nullopt) {
-    refuse_artifact(machine, "the whole model", *complaint);
-  }
+  require_stored_answer(*module, machine);
   return module;
 }
 

@@ -116,9 +116,7 @@ Compiled compile_cached(const Graph& model, Workbench& bench) {
   if (const auto artifact = plan ? restore(*plan, model, bench) : nullptr) {
     // A driver compiles its source anew, so it has to give the stored answer again.
     if (!bench.machine().accelerator) return {artifact, {.detail = "as it was checked before"}};
-    const format::AnswerT& answer = *artifact->model().answer;
-    const ModelVerdict verdict = bench.check_model(
-        artifact, generated_inputs(input_signature(model), answer.ranges), answer);
+    const ModelVerdict verdict = bench.check_model(artifact);
     if (verdict.status == ModelVerdict::Status::passed) return {artifact, verdict};
   }
   Compiled compiled = compile(model, bench);

@@ -81,7 +81,6 @@ class Session {
   void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
   Entry& entry_for(const Progress& progress);
   Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
-
   void forget_least_recent();
   void count_run(bool has_compiled);
   const Module* only_variant() const;

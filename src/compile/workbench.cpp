@@ -209,4 +209,11 @@ ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artif
   });
 }
 
+ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact) {
+  const format::ModelT& model = artifact->model();
+  return check_model(artifact,
+                     generated_inputs(format::to_signature(model.inputs), model.answer->ranges),
+                     *model.answer);
+}
+
 }  // namespace veritune

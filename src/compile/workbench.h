@@ -81,6 +81,8 @@ class Workbench {
 
   ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact,
                            const std::vector<Tensor>& inputs, const format::AnswerT& answer);
+  /// On the generated inputs, against the answer that it carries.
+  ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact);
 
   /// That all threads have spent on making probes, running the reference and checking code, and
   /// that poisoning and comparing have added to races.

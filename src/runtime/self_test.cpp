@@ -126,6 +126,12 @@ Complaint complaint_about(const Module& module) {
   return std::nullopt;
 }
 
+void require_stored_answer(const Module& module, const Machine& machine) {
+  if (const Complaint complaint = machine.accelerator ? complaint_about(module) : std::nullopt) {
+    refuse_artifact(machine, "the whole model", *complaint);
+  }
+}
+
 bool was_checked_on(const format::ModelT& model, const Machine& machine) {
   const Accelerator device = machine.accelerator.value_or(Accelerator());
   return model.accelerator == device.name && model.driver == device.driver &&

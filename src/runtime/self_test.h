@@ -29,6 +29,10 @@ Examiner examiner_in_process(const Machine& machine);
 /// Of one run on the generated inputs, against the answer that the artifact carries.
 Complaint complaint_about(const Module& module);
 
+/// A driver compiles the source anew at each load, and can change without saying so. Throws
+/// CheckError if there is one, and that run has a complaint.
+void require_stored_answer(const Module& module, const Machine& machine);
+
 bool was_checked_on(const format::ModelT& model, const Machine& machine);
 
 /// The same artifact if it names that machine already, or else a copy that does.

@@ -94,11 +94,7 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
                          options.cache_folder != nullptr ? options.cache_folder : cache_folder());
   report_fallbacks(*artifact, options.strict != 0);
   model->module = std::make_unique<Module>(artifact, machine.threads);
-  // A driver compiles the source anew, and can change without saying so.
-  if (const Complaint complaint =
-          machine.accelerator ? complaint_about(*model->module) : std::nullopt) {
-    refuse_artifact(machine, "the whole model", *complaint);
-  }
+  require_stored_answer(*model->module, machine);
   model->inputs = describe_ports(artifact->model().inputs);
   model->outputs = describe_ports(artifact->model().outputs);
   return model;
