@@ -3,23 +3,43 @@
 import operator
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from veritune import _core
 from veritune._errors import InputError
 
 
+@runtime_checkable
 class ModelProto(Protocol):
     """An `onnx.ModelProto`, described so that onnx need not be installed."""
 
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
+class ExportedProgram(Protocol):
+    """A `torch.export.ExportedProgram`."""
+
+    @property
+    def graph_signature(self) -> Any: ...
+
+
+class SavedModel(Protocol):
+    """What `tf.saved_model.load` returns."""
+
+    @property
+    def signatures(self) -> Any: ...
+
+
 PathLike = str | os.PathLike[str]
-Model = PathLike | bytes | ModelProto
-Shapes = Mapping[str, Sequence[int]]
+# PyTorch's modules, Keras's models and TensorFlow's functions are callable. A pair is MXNet's.
+FrameworkModel = Callable[..., Any] | ExportedProgram | SavedModel | tuple[PathLike, PathLike]
+Model = PathLike | bytes | ModelProto | FrameworkModel
+# Arrays or a framework's tensors: a dict by name, a tuple in order, or a lone one.
+Examples = Any
+Shape = tuple[int | str | None, ...]
+Shapes = Mapping[str, Sequence[int | str | None]]
 
 
 def to_path(what: str, value: PathLike) -> Path:
@@ -33,7 +53,7 @@ def to_text(value: object) -> str:
     return str(value).encode(errors="backslashreplace").decode()
 
 
-def to_count(what: str, value: int) -> int:
+def to_count(what: str, value: Any) -> int:
     try:
         count = operator.index(value)
     except TypeError:
@@ -77,11 +97,18 @@ def to_options(
     )
 
 
-def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list[int]]]:
+def to_shapes(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, Shape]]:
+    """A dict for each variant. An open dimension is its name, or None."""
+
+    def to_extent(name: str, extent: int | str | None) -> int | str | None:
+        if isinstance(extent, str):
+            return to_text(extent)
+        return None if extent is None else to_count(f"an extent of {name!r}", extent)
+
     try:
         return [
             {
-                to_text(name): [to_count(f"an extent of {name!r}", extent) for extent in shape]
+                to_text(name): tuple(to_extent(name, extent) for extent in shape)
                 for name, shape in variant.items()
             }
             for variant in ([shapes] if isinstance(shapes, Mapping) else shapes or [])
@@ -90,16 +117,34 @@ def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list
         raise InputError(f"shapes must map input names to shapes, not {shapes!r:.60}") from None
 
 
+def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list[int]]]:
+    """As `to_shapes`, where no dimension may be open."""
+    return [
+        {
+            name: [to_count(f"an extent of {name!r}", extent) for extent in shape]
+            for name, shape in variant.items()
+        }
+        for variant in to_shapes(shapes)
+    ]
+
+
 def to_model(model: Model) -> _core.Model:
     if isinstance(model, str | os.PathLike):
         return _core.Model.read(to_path("the model", model))
     if isinstance(model, bytes | bytearray | memoryview):
         return _core.Model.read(bytes(model))
-    if hasattr(model, "SerializeToString"):
+    if isinstance(model, ModelProto):
         return _core.Model.read(model.SerializeToString())
-    raise InputError(f"the model must be a path, bytes or a ModelProto, not {type(model).__name__}")
+    raise InputError(
+        "the model must be a path, bytes, a ModelProto, or a model of PyTorch, Keras or "
+        f"TensorFlow, not {type(model).__name__}"
+    )
 
 
 def name_of(model: Model) -> str:
     """For the title of a report."""
-    return to_text(Path(model).name) if isinstance(model, str | os.PathLike) else "a model"
+    if isinstance(model, str | os.PathLike):
+        return to_text(Path(model).name)
+    return (
+        to_text(getattr(model, "__name__", type(model).__name__)) if callable(model) else "a model"
+    )

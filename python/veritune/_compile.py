@@ -1,38 +1,25 @@
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
-from veritune import _core
+from veritune import _core, _notebook
 from veritune._arguments import (
+    Examples,
     Model,
     PathLike,
     Shapes,
     name_of,
     to_count,
-    to_model,
     to_options,
     to_path,
-    to_variants,
 )
 from veritune._errors import InputError
+from veritune._frameworks import open_model, open_with_inputs
 from veritune._module import Module
-from veritune._ports import Inputs, Outputs, from_bits, to_bits, to_ports
-
-
-@dataclass(frozen=True)
-class TuneProgress:
-    """Where tuning stands. A latency is the sum of the kernels' seconds, or 0 until measured."""
-
-    seconds: float
-    fraction: float
-    trials: int
-    earlier_trials: int
-    rejected: dict[str, int]
-    initial_latency: float
-    latency: float
+from veritune._ports import Outputs, from_bits, to_ports
+from veritune._progress import Progress, TuneProgress, Watcher, latencies, rejections
 
 
 @dataclass(frozen=True)
@@ -41,6 +28,19 @@ class TuneResult(TuneProgress):
 
     module: Module
     reproducers: list[Path]
+    _page: str = field(default="", repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        rows = [
+            ("Latency", latencies(self)),
+            ("Trials", f"{self.trials} in {self.seconds:.1f} s, and {self.earlier_trials} earlier"),
+            ("Rejected", rejections(self)),
+            ("Device", f"{self.module.device} ({self.module.target})"),
+            ("Inputs", ", ".join(self.module.inputs)),
+            ("Outputs", ", ".join(self.module.outputs)),
+            *(("Reproducer", str(folder)) for folder in self.reproducers),
+        ]
+        return _notebook.table("Tuning", rows) + (self._page and _notebook.frame(self._page))
 
 
 def compile(
@@ -50,6 +50,7 @@ def compile(
     db: PathLike | None = None,
     strict: bool = False,
     *,
+    inputs: Examples = None,
     shapes: Shapes | Sequence[Shapes] | None = None,
     device: str | None = None,
     reproducers: PathLike | None = None,
@@ -61,13 +62,19 @@ def compile(
     """Compile a model, and check each kernel and then the whole.
 
     Args:
-        model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`.
+        model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`;
+            a `torch.nn.Module` or `ExportedProgram`; a Keras model; a TensorFlow SavedModel, as
+            its folder or loaded, or a `tf.function`; MXNet's -symbol.json, or that and its .params.
+            ExportError says if a framework's exporter fails, or changes what the model computes.
         target: What to generate code for: "cpu", "opencl", "cuda" or "vulkan".
         threads: How many threads to run on; by default one for each available processor.
         db: The record store with tuned schedules; by default one in the user's cache folder.
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
+        inputs: Examples to compile for now: an array or tensor, a tuple of them, or a dict by name.
+            A model that does not know its shapes, such as PyTorch's, needs these or `shapes`.
         shapes: Shapes by input name, or a list of such, to compile now. Any others that the model
-            takes are compiled when a run meets them.
+            takes are compiled when a run meets them. For a framework's model, a name or None in
+            the place of an extent leaves that dimension open.
         device: Another machine, as "ssh://HOST", "adb://SERIAL", "exec:COMMAND" or "pool:KEY".
             After a "#", or alone, a part of an accelerator's name; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
@@ -80,16 +87,20 @@ def compile(
     options = to_options(
         target, threads, db, strict, device, reproducers, winograd, reproducible, triple, cpu
     )
-    return Module(_core.compile(to_model(model), to_variants(shapes), options))
+    source = open_model(model, inputs, shapes)
+    native = _core.compile(source.model, source.variants, options)
+    if source.inputs is not None:
+        native.run(source.inputs)  # shapes may depend on their values
+    return Module(native)
 
 
-def reference(model: Model, inputs: Inputs, *, wide: bool = False) -> Outputs:
+def reference(model: Model, inputs: Examples, *, wide: bool = False) -> Outputs:
     """Evaluate a model plainly and slowly, with nothing compiled. This defines its result.
 
     With `wide`, what the model computes in float32 is computed and returned in float64.
     """
-    source = to_model(model)
-    results = source.reference(to_bits(inputs, to_ports(source.inputs)), bool(wide))
+    source, given = open_with_inputs(model, inputs)
+    results = source.reference(given, bool(wide))
     return from_bits(results, to_ports(source.outputs))
 
 
@@ -125,43 +136,42 @@ def tune(
     reproducers: PathLike | None = None,
     winograd: bool = True,
     reproducible: bool = False,
-    inputs: Inputs | None = None,
+    inputs: Examples = None,
     seed: int | None = None,
-    progress: Callable[[TuneProgress], object] | None = None,
+    progress: Progress = None,
     report: PathLike | None = None,
 ) -> TuneResult:
     """Search for faster, checked kernels, and record them where `compile` finds them.
 
     Tuning ends after `budget` seconds or `trials` trials, whichever comes first, and with neither
-    after 60 seconds. `progress` is called after each trial. An exception from it, or Ctrl-C, ends
+    after 60 seconds. `progress` is True to show a line that updates itself, which is the default
+    in a notebook, or a function to call after each trial. An exception from it, or Ctrl-C, ends
     the run, and the next call resumes. A model whose shapes depend on values needs sample
     `inputs`. `report` names an HTML page to write. The other arguments are those of `compile`.
     """
-
-    def show(fields: dict[str, Any]) -> None:
-        if progress is not None:
-            progress(TuneProgress(**fields))
-
     if not isinstance(budget, Real | None) or abs(budget or 0) > sys.float_info.max:
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
-    if not (progress is None or callable(progress)):
-        raise InputError(f"progress must be a function, not {progress!r:.60}")
+    watcher = Watcher(progress)
     options = to_options(target, threads, db, strict, device, reproducers, winograd, reproducible)
-    source = to_model(model)
     page_path = None if report is None else to_path("report", report)
     if page_path is not None:
         _core.require_replaceable(page_path)
-    native, fields, folders, page = _core.tune(
-        source,
-        to_variants(shapes),
-        None if inputs is None else to_bits(inputs, to_ports(source.inputs)),
-        options,
-        None if budget is None else float(budget),
-        None if trials is None else to_count("trials", trials),
-        None if seed is None else to_count("seed", seed),
-        show,
-        None if report is None else name_of(model),
-    )
+    source = open_model(model, inputs, shapes)
+    fields = None
+    try:
+        native, fields, folders, page = _core.tune(
+            source.model,
+            source.variants,
+            source.inputs,
+            options,
+            None if budget is None else float(budget),
+            None if trials is None else to_count("trials", trials),
+            None if seed is None else to_count("seed", seed),
+            watcher,
+            None if report is None else name_of(model),
+        )
+    finally:
+        watcher.close(fields)
     if page_path is not None:
         _core.write_page(page_path, page)
-    return TuneResult(**fields, module=Module(native), reproducers=folders)
+    return TuneResult(**fields, module=Module(native), reproducers=folders, _page=page)

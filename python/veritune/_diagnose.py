@@ -1,4 +1,3 @@
-import html
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -7,19 +6,20 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from veritune import _core
+from veritune import _core, _notebook
 from veritune._arguments import (
+    Examples,
     Model,
     PathLike,
     name_of,
     to_count,
-    to_model,
     to_options,
     to_path,
     to_text,
 )
 from veritune._errors import InputError
-from veritune._ports import Inputs, to_bits, to_ports
+from veritune._frameworks import open_with_inputs
+from veritune._ports import to_ports
 from veritune._suspects import Result, Runner, result_bits, runner_source, to_running
 
 
@@ -94,9 +94,7 @@ class Diagnosis(Mapping[str, Judgement]):
         return self._text.rstrip("\n")
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's style out of the notebook's.
-        source = html.escape(self._page)
-        return f'<iframe sandbox srcdoc="{source}" style="width: 100%; height: 600px"></iframe>'
+        return _notebook.frame(self._page)
 
 
 @dataclass(frozen=True)
@@ -111,10 +109,23 @@ class Reduction:
     complete: bool
     finding: Judgement
 
+    def _repr_html_(self) -> str:
+        finding = self.finding
+        rows = [
+            ("Verdict", f"{finding.verdict}: {finding.summary}"),
+            *(("Evidence", line) for line in finding.evidence),
+            ("Nodes", self.nodes),
+            ("Input elements", self.input_elements),
+            ("Weight elements", self.weight_elements),
+            ("Runs", self.calls if self.complete else f"{self.calls}, too few to finish"),
+            ("Folder", self.folder),
+        ]
+        return _notebook.table("Reduction", rows)
+
 
 def diagnose(
     model: Model,
-    inputs: Inputs,
+    inputs: Examples,
     results: Mapping[str, Result | Runner | os.PathLike[str]],
     *,
     time_limit: float | None = None,
@@ -125,8 +136,9 @@ def diagnose(
     """Judge results against the float64 reference, and say who is wrong, where and why.
 
     Args:
-        model: An ONNX model or a graph's text form, as a path, bytes or an `onnx.ModelProto`.
-        inputs: What every result was meant to be the answer to.
+        model: Whatever `compile` takes. A framework's model is judged by its exported graph.
+        inputs: What every result was meant to be the answer to: a dict by name, a tuple in
+            order, or a lone array or tensor.
         results: By a label of your choice, each of these:
             a dict of the outputs, and of any intermediate tensors, by their ONNX names;
             a list of the outputs, or the lone one; the path of an .npz or .npy file;
@@ -140,7 +152,7 @@ def diagnose(
     """
     if not isinstance(results, Mapping):
         raise InputError(f"results must be a dict by label, not {type(results).__name__}")
-    source = to_model(model)
+    source, given = open_with_inputs(model, inputs)
     outputs = to_ports(source.outputs)
     names = [port.name for port in outputs]
     sequences = {port.name for port in outputs if port.is_sequence}
@@ -156,7 +168,6 @@ def diagnose(
             sources[to_text(label)] = runner_source(result, outputs, time_limit)
         else:
             sources[to_text(label)] = result_bits(result, names, sequences)
-    given = to_bits(inputs, to_ports(source.inputs))
     fields, text, page = _core.diagnose(source, given, sources, running, name_of(model))
     judgements = {label: _to_judgement(it) for label, it in json.loads(fields)["results"].items()}
     return Diagnosis(judgements, text, page)
@@ -164,7 +175,7 @@ def diagnose(
 
 def reduce(
     model: Model,
-    inputs: Inputs,
+    inputs: Examples,
     folder: PathLike,
     *,
     runner: Runner | None = None,
@@ -180,13 +191,13 @@ def reduce(
     inputs.npz, expected.npz, actual.npz and report.md, also after Ctrl-C. The other arguments are
     those of `diagnose`.
     """
-    source = to_model(model)
+    source, given = open_with_inputs(model, inputs)
     path = to_path("folder", folder)
     running = to_running(to_options("cpu", threads, db, False, device, None), time_limit)
     fields = json.loads(
         _core.reduce(
             source,
-            to_bits(inputs, to_ports(source.inputs)),
+            given,
             None if runner is None else runner_source(runner, to_ports(source.outputs), time_limit),
             running,
             path,

@@ -16,3 +16,7 @@ class CheckError(Error):
 
 class DeviceError(Error):
     """The device, or the agent that drives it, failed."""
+
+
+class ExportError(Error):
+    """A framework's exporter failed, or made a graph that does not compute what the model does."""

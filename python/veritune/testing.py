@@ -2,16 +2,15 @@
 
 import os
 
-from veritune._arguments import Model
+from veritune._arguments import Examples, Model
 from veritune._diagnose import diagnose
-from veritune._ports import Inputs
 from veritune._suspects import Result, Runner
 
 __all__ = ["assert_correct"]
 
 
 def assert_correct(
-    model: Model, inputs: Inputs, *, actual: Result | Runner | os.PathLike[str]
+    model: Model, inputs: Examples, *, actual: Result | Runner | os.PathLike[str]
 ) -> None:
     """Fail, with the diagnosis as the message, unless `actual` is what the model computes.
 

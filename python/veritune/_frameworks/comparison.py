@@ -1,0 +1,215 @@
+"""Compares an exported graph with the framework's own output, since exporters have bugs too."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veritune import _core
+from veritune._arguments import Shape, to_options
+from veritune._errors import ExportError, InputError
+from veritune._frameworks.examples import Arrays, Variants, resized, to_array
+from veritune._frameworks.export import Export, trying_inputs
+from veritune._ports import TensorType, bits_of, to_bits, to_ports, types_of
+from veritune._suspects import to_running
+
+# The rest are the exporter's. With TF32 off, that includes an error that only looks like TF32's.
+_NOBODYS_FAULT = ("correct", "unstable", "undefined-behavior")
+# Tried in turn for an open length or image size, if the caller gave none.
+_EXTENTS = (32, 256)
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def _is_float(array: NDArray[Any]) -> bool:
+    return array.dtype.kind not in "biu"
+
+
+def _varied(array: NDArray[Any], rng: np.random.Generator, is_signed: bool) -> NDArray[Any]:
+    """The array, unless it is constant: zeros hide wrong weights, and tie every comparison."""
+    if array.size == 0 or (array != array.flat[0]).any():
+        return array
+    if _is_float(array):
+        if array.size == 1 and array.flat[0] != 0:
+            return array
+        return rng.uniform(-1 if is_signed else 0.1, 1, array.shape).astype(array.dtype)
+    if array.dtype == np.uint8 and array.ndim > 2:
+        return rng.integers(0, 256, array.shape, np.uint8)
+    # Valid as tokens, as segments, and as a mask that pads the end.
+    result = array.copy()
+    if array.ndim > 0:
+        result[..., (array.shape[-1] + 1) // 2 :] = array.flat[0] == 0
+    return result
+
+
+def _disturbed(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Other values within about the same range."""
+    shuffled = rng.permutation(array.ravel()).reshape(array.shape)
+    if _is_float(array):
+        return np.asarray(shuffled * rng.uniform(0.25, 1, array.shape)).astype(array.dtype)
+    return np.asarray(array == 0, array.dtype) if np.array_equal(shuffled, array) else shuffled
+
+
+def _require_fit(shapes: Mapping[str, Shape], types: Mapping[str, TensorType]) -> None:
+    for name, shape in shapes.items():
+        if name not in types:
+            raise InputError(f"unknown input {name!r}; the model takes {list(types)}")
+        own = types[name].shape or ()
+        if len(own) != len(shape) or any(
+            isinstance(a, int) and a != b for a, b in zip(own, shape, strict=True)
+        ):
+            raise InputError(f"input {name!r} has the shape {tuple(shape)}, but must have {own}")
+
+
+class _Comparison:
+    def __init__(self, export: Export, graph: _core.Model) -> None:
+        self.export = export
+        self.graph = graph
+        self.types = types_of(to_ports(graph.inputs))
+        self.rng = np.random.default_rng(0)
+        self.given: Arrays = {}
+        examples = export.examples if export.inputs is None else export.inputs
+        if examples is not None:
+            given = {name: to_array(tensor) for name, tensor in examples.items()}
+            _require_fit({name: array.shape for name, array in given.items()}, self.types)
+            if missing := [name for name in self.types if name not in given]:
+                raise InputError(f"the inputs lack {missing}")
+            self.given = {name: given[name].astype(it.dtype) for name, it in self.types.items()}
+
+    def shapes_for(self, variant: Mapping[str, Any], extent: int) -> Shapes:
+        """The variant's extents, else the example's, else a batch of one with `extent`."""
+        shapes = {}
+        for name, declared in self.types.items():
+            own = declared.shape or ()
+            guess = [n if isinstance(n, int) else extent if i else 1 for i, n in enumerate(own)]
+            base = self.given[name].shape if self.given else guess
+            wanted = zip(variant.get(name, base), base, strict=True)
+            shapes[name] = tuple(a if isinstance(a, int) else b for a, b in wanted)
+        return shapes
+
+    def in_other_batch(self, inputs: Arrays) -> Shapes:
+        shapes = {name: array.shape for name, array in inputs.items()}
+        for name, declared in self.types.items():
+            if declared.shape and not isinstance(declared.shape[0], int):
+                shapes[name] = (2 if shapes[name][0] == 1 else 1, *shapes[name][1:])
+        return shapes
+
+    def run(self, inputs: Arrays) -> list[NDArray[Any]]:
+        with trying_inputs(self.export.framework, bool(self.given)):
+            return [to_array(output) for output in self.export.run(inputs)]
+
+    def candidates(self, shapes: Shapes) -> Iterator[Arrays]:
+        plain = {
+            name: resized(self.given[name], shapes[name])
+            if self.given
+            else np.ones(shapes[name], declared.dtype)
+            for name, declared in self.types.items()
+        }
+        for is_signed in (True, False):
+            varied = {name: _varied(array, self.rng, is_signed) for name, array in plain.items()}
+            if any(varied[name] is not plain[name] for name in plain):
+                yield varied
+        yield plain
+
+    def sample(self, choices: Sequence[Shapes]) -> tuple[Arrays, list[NDArray[Any]]]:
+        """Inputs that the framework takes, and its outputs, which are finite if they can be."""
+        taken, refusals = [], []
+        for shapes in choices:
+            for inputs in self.candidates(shapes):
+                try:
+                    taken.append((inputs, self.run(inputs)))
+                except InputError as error:
+                    refusals.append(error)
+                    continue
+                if all(np.isfinite(output).all() for output in taken[-1][1]):
+                    return taken[-1]
+            if taken:
+                return min(taken, key=lambda it: sum(np.isnan(output).sum() for output in it[1]))
+        raise refusals[-1]
+
+    def judge(self, inputs: Arrays, outputs: list[NDArray[Any]]) -> list[float]:
+        """Raise unless the outputs are the graph's. Returns how far each was allowed to be."""
+        framework, exporter = self.export.framework, self.export.exporter
+        names = [port.name for port in to_ports(self.graph.outputs)]
+        result = {name: bits_of(name, it) for name, it in zip(names, outputs, strict=True)}
+        bits = to_bits(inputs, to_ports(self.graph.inputs))
+        running = to_running(to_options("cpu", None, None, False, None, None), None)
+        try:
+            fields, _, _ = _core.diagnose(self.graph, bits, {framework: result}, running, "")
+        except InputError as error:
+            detail = str(error)
+        else:
+            judgement = json.loads(fields)["results"][framework]
+            if judgement["verdict"] in _NOBODYS_FAULT:
+                return [reading["allowed"] or 0 for reading in judgement["outputs"]]
+            detail = " ".join(judgement["evidence"][:1]) or judgement["summary"]
+        again = zip(outputs, self.run(inputs), strict=True)
+        if any(_distance(first, second) > 1e-3 for first, second in again):
+            raise InputError(
+                f"{framework} gives other outputs each time that it runs the model on the same "
+                "inputs. Turn off dropout and sampling, or make the random values an input."
+            )
+        shapes = {name: array.shape for name, array in inputs.items()}
+        raise ExportError(
+            f"{exporter} converted the model wrongly. The fault is the exporter's: nothing has "
+            f"been compiled. On inputs of the shapes {shapes}, with TF32 off, {framework}'s own "
+            f"result is not what the exported graph computes: {detail}\n"
+            "Try another version of the exporter, or export to ONNX yourself and pass that."
+        )
+
+    def responds(self, inputs: Arrays, outputs: list[NDArray[Any]], allowed: list[float]) -> bool:
+        """Whether other inputs move some output by more than the comparison lets pass."""
+        for attempt in range(4):
+            # Integers are often shapes or lengths, so at first they stay.
+            other = {
+                name: _disturbed(array, self.rng) if attempt or _is_float(array) else array
+                for name, array in inputs.items()
+            }
+            with suppress(InputError):
+                moved = map(_distance, outputs, self.run(other))
+                if any(distance > most for distance, most in zip(moved, allowed, strict=True)):
+                    return True
+        return False
+
+
+def _distance(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Relative L2, over the elements that are finite in both."""
+    if first.shape != second.shape:
+        return np.inf
+    finite = np.isfinite(first) & np.isfinite(second)
+    a, b = first[finite].astype(np.float64), second[finite].astype(np.float64)
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.linalg.norm(a - b) / np.linalg.norm(a)))
+
+
+def compare(export: Export, graph: _core.Model, variants: Variants) -> None:
+    """Raise ExportError unless the framework's outputs are within the graph's rounding noise."""
+    comparison = _Comparison(export, graph)
+    for variant in variants:
+        _require_fit(variant, comparison.types)
+    samples: list[tuple[Arrays, list[NDArray[Any]]]] = []
+    seen: list[Shapes] = []
+    for variant in [{}, *variants] if comparison.given or not variants else variants:
+        choices = [comparison.shapes_for(variant, extent) for extent in _EXTENTS]
+        if choices[0] not in seen:
+            seen.append(choices[0])
+            samples.append(comparison.sample(choices[:1] if choices[0] == choices[1] else choices))
+    # An exporter may take the size that it traced for a constant.
+    inputs, outputs = samples[0]
+    other_batch = comparison.in_other_batch(inputs)
+    if len(samples) == 1 and any(other_batch[name] != inputs[name].shape for name in inputs):
+        with suppress(InputError):
+            samples.append(comparison.sample([other_batch]))
+    allowed = [comparison.judge(*sample) for sample in samples]
+    is_empty = not any(array.size for array in inputs.values())
+    if not is_empty and not comparison.responds(inputs, outputs, allowed[0]):
+        warnings.warn(
+            f"the comparison of the exported graph with {export.framework} is inconclusive: the "
+            "outputs hardly depend on the inputs, as with an untrained network",
+            RuntimeWarning,
+            stacklevel=2,
+        )

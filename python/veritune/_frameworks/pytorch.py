@@ -1,0 +1,257 @@
+"""PyTorch's modules and exported programs, through `torch.onnx.export`."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from veritune._arguments import Shape
+from veritune._errors import InputError, UnsupportedError
+from veritune._frameworks.examples import (
+    Arrays,
+    Call,
+    Variants,
+    by_name,
+    distinct,
+    example_of,
+    filled,
+    output_names,
+    resized,
+    tensors_in,
+    to_array,
+)
+from veritune._frameworks.export import (
+    Export,
+    blaming,
+    name_ports,
+    require,
+    trying_inputs,
+    warn_of_state,
+)
+
+
+def _restore_precision(backend: Any, precision: str) -> None:
+    backend.fp32_precision = "none"  # inherited, as it most likely was
+    if backend.fp32_precision != precision:
+        backend.fp32_precision = precision
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off TF32, bfloat16 products and autocast."""
+    cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
+    backends = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
+    with ExitStack() as stack:
+        for backend in (*backends, mkldnn.matmul, mkldnn.conv, mkldnn.rnn):
+            if backend.fp32_precision not in ("none", "ieee"):
+                stack.callback(_restore_precision, backend, backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        for device in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """Put a module in evaluation mode, and afterwards each of its parts back in its own."""
+    modes = [(part, part.training) for part in model.modules()]
+    try:
+        with suppress(NotImplementedError):  # an exported program's module has but one mode
+            model.eval()
+        yield
+    finally:
+        with suppress(NotImplementedError):
+            model.train(modes[0][1])
+        for part, mode in modes:
+            part.training = mode
+
+
+@contextmanager
+def _keeping_state(model: Any) -> Iterator[None]:
+    """Undo what a run does to a module's buffers."""
+    saved = [
+        (part, name, buffer, buffer.clone())
+        for part in model.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+    ]
+    changed = []
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, name, buffer, value in saved:
+            is_same = torch.equal(buffer.nan_to_num(), value.nan_to_num())
+            if not is_same:
+                buffer.data.copy_(value)
+            if not is_same or getattr(part, name) is not buffer:
+                setattr(part, name, buffer)
+                changed.append(name)
+    if changed:
+        warn_of_state(changed[0])
+
+
+def _to_tensor(array: NDArray[Any], device: Any) -> Any:
+    """A copy, since a model may write to its inputs."""
+    if array.dtype.name == "bfloat16":
+        return _to_tensor(array.astype(np.float32), device).bfloat16()
+    return torch.from_numpy(np.array(array, order="C")).to(device)
+
+
+def exporter() -> str:
+    """Its name and versions."""
+    (onnxscript,) = require("torch", "onnxscript")
+    return f"torch.onnx.export (torch {torch.__version__}, onnxscript {onnxscript.__version__})"
+
+
+class _Flat(torch.nn.Module):  # type: ignore[misc]
+    """A module as a function from a list of tensors to a list of tensors."""
+
+    def __init__(self, model: Any, call: Call) -> None:
+        super().__init__()
+        self.model = model
+        self.call = call
+        self.training = False
+
+    def result(self, tensors: list[Any]) -> Any:
+        positional, keywords = self.call.arguments(tensors)
+        return self.model(*positional, **keywords)
+
+    def forward(self, tensors: list[Any]) -> list[Any]:
+        return [tensor for _, tensor in tensors_in(self.result(tensors))]
+
+
+def _warn_of_ranges(program: Any, shapes: Mapping[str, Shape]) -> None:
+    """A branch on a size narrows the sizes that a trace holds for, and ONNX forgets that."""
+    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
+    for name, own in zip(shapes, program.graph_signature.user_inputs, strict=True):
+        for axis, extent in enumerate(placeholders[own].meta["val"].shape):
+            sizes = (
+                None if isinstance(extent, int) else program.range_constraints.get(extent.node.expr)
+            )
+            # Larger bounds come from cuDNN's choice of kernels, not from the model.
+            if sizes is not None and (sizes.lower > 2 or sizes.upper < 65535):
+                bound = f"at least {sizes.lower}" if sizes.lower > 2 else f"at most {sizes.upper}"
+                warnings.warn(
+                    f"PyTorch's trace of the model holds only while dimension {axis} of {name!r} "
+                    f"is {bound}, which the converted model does not enforce",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+
+
+def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
+    if isinstance(model, torch.jit.ScriptModule):
+        raise UnsupportedError(
+            f"{exporter()} takes no TorchScript: pass the module that it came from"
+        )
+    weights = [*model.parameters(), *model.buffers()]
+    if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
+        raise InputError("the model has lazy or meta parameters, which have no values yet")
+    model = getattr(model, "_orig_mod", model)  # what torch.compile wrapped
+    floats = [weight.dtype for weight in weights if weight.is_floating_point()]
+    dtype = to_array(torch.zeros((), dtype=floats[0] if floats else torch.float32)).dtype
+    call = Call(model.forward, inputs, variants, dtype)
+    shapes = call.shapes(variants)
+    home = weights[0].device if weights else "cpu"
+    devices = [it.device if torch.is_tensor(it) else home for it in call.tensors.values()]
+    flat = _Flat(model, call)
+
+    def tensors_of(arrays: Arrays) -> list[Any]:
+        return [_to_tensor(arrays[name], it) for name, it in zip(shapes, devices, strict=True)]
+
+    def run(arrays: Arrays) -> Any:
+        with evaluating(model), _keeping_state(model), full_precision():
+            return flat.result(tensors_of(arrays))
+
+    example, traced = {}, {}
+    for name, tensor in call.tensors.items():
+        example[name] = array = example_of(tensor, dtype)
+        # torch.export takes a size of 0 or 1 for a constant.
+        extents = zip(shapes[name], array.shape, strict=True)
+        traced[name] = resized(array, [n if own == n else max(n, 2) for own, n in extents])
+    with trying_inputs("PyTorch", call.is_given):
+        outputs = output_names(run(example))
+    if not outputs:
+        raise InputError("the model returns no tensor")
+    open_axes = [
+        {axis: torch.export.Dim.DYNAMIC for axis, n in enumerate(shape) if not isinstance(n, int)}
+        for shape in shapes.values()
+    ]
+    with evaluating(model), _keeping_state(model), blaming(exporter()):
+        program = torch.onnx.export(
+            flat,
+            (tensors_of(traced),),
+            dynamic_shapes=(open_axes,) if any(open_axes) else None,
+            dynamo=True,
+            verbose=False,
+        )
+        proto = program.model_proto
+    name_ports(proto, shapes, outputs, exporter())
+    _warn_of_ranges(program.exported_program, shapes)
+    return Export(
+        proto, "PyTorch", exporter(), call.tensors if call.is_given else None, _flattened(run)
+    )
+
+
+def _flattened(run: Callable[[Arrays], Any]) -> Callable[[Arrays], list[Any]]:
+    return lambda arrays: [tensor for _, tensor in tensors_in(run(arrays))]
+
+
+def _convert_program(program: Any, inputs: Any) -> Export:
+    module = program.module()
+    user_input = torch.export.graph_signature.InputKind.USER_INPUT
+    # A placeholder's value is a fake tensor, or the constant that the program was exported for.
+    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
+    leaves = [
+        placeholders[spec.arg.name].meta["val"]
+        for spec in program.graph_signature.input_specs
+        if spec.kind == user_input
+    ]
+    if any(isinstance(leaf, torch.SymInt) for leaf in leaves):
+        raise UnsupportedError("the program takes an integer that may vary: make it a tensor")
+    positional, keywords = program.call_spec.in_spec.unflatten(leaves)
+    parameters = program.module_call_graph[0].signature.forward_arg_names or distinct(
+        ["input"] * len(positional)
+    )
+    found = list(tensors_in(dict(zip(parameters, positional, strict=False)) | keywords))
+    fakes = dict(zip(distinct(name for name, _ in found), [it for _, it in found], strict=True))
+    shapes = {
+        name: tuple(n if isinstance(n, int) else None for n in fake.shape)
+        for name, fake in fakes.items()
+    }
+
+    def run(arrays: Arrays) -> Any:
+        tensors = (_to_tensor(arrays[name], fake.device) for name, fake in fakes.items())
+        own, named = filled((positional, keywords), tensors)
+        with _keeping_state(module), full_precision():
+            return module(*own, **named)
+
+    results = [
+        node.meta["val"] if isinstance(node, torch.fx.Node) else node
+        for node, spec in zip(
+            program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True
+        )
+        if spec.kind == torch.export.graph_signature.OutputKind.USER_OUTPUT
+    ]
+    with blaming(exporter()):
+        proto = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
+    name_ports(
+        proto, shapes, output_names(program.call_spec.out_spec.unflatten(results)), exporter()
+    )
+    given = None if inputs is None else by_name(inputs, list(shapes))
+    kept = None if program.example_inputs is None else by_name(program.example_inputs, list(shapes))
+    return Export(proto, "PyTorch", exporter(), given, _flattened(run), kept)
+
+
+def convert(model: Any, inputs: Any, variants: Variants) -> Export:
+    """Export a `torch.nn.Module` for inference, or an `ExportedProgram` as it is."""
+    if not hasattr(torch.backends.cudnn, "conv"):
+        raise UnsupportedError(f"PyTorch is {torch.__version__}, but 2.9 or later is needed")
+    if isinstance(model, torch.export.ExportedProgram):
+        return _convert_program(model, inputs)
+    return _convert_module(model, inputs, variants)
