@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 import veritune
-from footprint import THREADS, compiled, latency
+from engines import THREADS
+from footprint import compiled, latency
 
 TURNS = 101
 

@@ -38,12 +38,15 @@ def distance(result: Arrays, right: Arrays) -> float:
     return float(np.linalg.norm(result[name] - right[name]) / np.linalg.norm(right[name]))
 
 
+def products_of(model: onnx.ModelProto) -> list[str]:
+    return [node.output[0] for node in model.graph.node if node.op_type in PRODUCTS]
+
+
 def faults_like(tf32: Arrays, model: onnx.ModelProto, inputs: Arrays, count: int) -> list[Arrays]:
     """Each scales one product's result, by as much as moves the output as far as TF32 does."""
     right = run(model, inputs)
-    products = [node.output[0] for node in model.graph.node if node.op_type in PRODUCTS]
     faults = []
-    for tensor in np.random.default_rng(0).choice(products, count):
+    for tensor in np.random.default_rng(0).choice(products_of(model), count):
         moved = distance(run(distorted(model, tensor, times=1.01), inputs), right)
         times = 1 + 0.01 * distance(tf32, right) / moved
         faults.append(run(distorted(model, tensor, times=times), inputs))
@@ -72,7 +75,7 @@ def measure(path: Path, fault_count: int) -> tuple[list[str], bool]:
     faults = [judge(it).verdict for it in faults_like(tf32, model, inputs, fault_count)]
     judge(run(narrowed(model, 10), inputs, everything=True))
 
-    products = [node.output[0] for node in model.graph.node if node.op_type in PRODUCTS]
+    products = products_of(model)
     with tempfile.TemporaryDirectory() as folder:
         runner = with_fusion_fault(products[len(products) // 2])
         reduction = veritune.reduce(path, inputs, folder, runner=runner)

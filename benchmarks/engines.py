@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 Feeds = dict[str, NDArray[Any]]
 Runner = Callable[[Feeds], NDArray[Any]]  # gives the first output
 
+THREADS = 2  # of every benchmark that has no option for them
+
 
 def as_it_is(model: Path, folder: Path) -> Path:
     return model

@@ -17,10 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import veritune
-from engines import Feeds, Runner, open_onnxruntime, open_veritune
+from engines import THREADS, Feeds, Runner, open_onnxruntime, open_veritune
 from speed import sample
-
-THREADS = 2
 
 # It imports no more than its engine needs. The high-water mark starts afresh at exec.
 MEASURE_PEAK = """

@@ -4,7 +4,6 @@
 // against its schedule of one work-item for each output. SECONDS is the model's budget; a product
 // gets a quarter of that.
 #include <clblast_c.h>
-#include <unistd.h>
 
 #include <random>
 
@@ -17,6 +16,7 @@
 #include "runtime/opencl/queue.h"
 #include "support/clock.h"
 #include "support/statistics.h"
+#include "support/temporary_folder.h"
 #include "tune/tune.h"
 
 namespace veritune {
@@ -130,31 +130,28 @@ void compare_model(const Graph& model, double budget, CompileOptions options,
              fast.model().accelerator, simple * 1e3, own * 1e3, simple / own);
 }
 
-void run(const std::vector<std::string>& words, const std::filesystem::path& folder) {
+void run(const std::vector<std::string>& words) {
   if (words.size() < 2) throw InputError("usage: opencl_benchmark MODEL.onnx [SECONDS [DEVICE]]");
   const Graph model = read_model(words[1]);
   const double budget = words.size() > 2 ? std::stod(words[2]) : 120;
-  CompileOptions options{.target = "opencl", .db = folder / "tuned.db", .strict = true};
+  const TemporaryFolder folder;
+  CompileOptions options{.target = "opencl", .db = folder.path() / "tuned.db", .strict = true};
   if (words.size() > 3) options.device = words[3];
   compare_product(512, 512, 512, budget / 4, options);
   compare_product(196, 512, 512, budget / 4, options);
   compare_product(128, 384, 1536, budget / 4, options);
-  compare_model(model, budget, options, folder);
+  compare_model(model, budget, options, folder.path());
 }
 
 }  // namespace
 }  // namespace veritune
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
-  std::string folder = std::filesystem::temp_directory_path() / "veritune-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return 1;
-  int status = 0;
   try {
-    veritune::run({words, words + count}, folder);
+    veritune::run({words, words + count});
   } catch (const veritune::Error& error) {
     fmt::print(stderr, "error: {}\n", error.what());
-    status = 1;
+    return 1;
   }
-  std::filesystem::remove_all(folder);
-  return status;
+  return 0;
 }

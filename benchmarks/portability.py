@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 import veritune
-from engines import Feeds, open_veritune
-from footprint import THREADS, latency
+from engines import THREADS, Feeds, open_veritune
+from footprint import latency
 from speed import sample
 
 TURNS = 41

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 import veritune
-from startup import THREADS, time_compile
+from engines import THREADS
+from startup import time_compile
 
 RANDOM = np.random.default_rng(0)
 

@@ -34,8 +34,9 @@ std::vector<Kernel> kernels_of(const Graph& model) {
 /// From a line of ptxas's, such as "Used 40 registers".
 int number_before(const std::string& log, std::string_view words) {
   const size_t end = log.find(words);
-  if (end == std::string::npos)
+  if (end == std::string::npos) {
     throw InternalError("ptxas does not speak of{}: {}", words, quote(log));
+  }
   return std::stoi(log.substr(log.rfind(' ', end - 1), 12));
 }
 
@@ -94,8 +95,7 @@ int64_t report(const std::filesystem::path& model, const std::vector<Kernel>& ke
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   fmt::print(
       "| Model | For | Compiled | Too large to fuse | Double-buffered | Compiled twice | Most "
-      "registers | Spill "
-      "|\n|---|---|--:|--:|--:|--:|--:|--:|\n");
+      "registers | Spill |\n|---|---|--:|--:|--:|--:|--:|--:|\n");
   int64_t spills = 0;
   try {
     for (const char* model : std::span(words, count).subspan(1)) {

@@ -8,9 +8,7 @@ import timeit
 from contextlib import suppress
 from pathlib import Path
 
-from engines import open_onnxruntime, open_veritune
-
-THREADS = 2
+from engines import THREADS, open_onnxruntime, open_veritune
 
 
 def record_peaks(process: int, peaks: dict[int, int]) -> None:

@@ -1,7 +1,10 @@
 #include <algorithm>
 
-#include "cli/common.h"
+#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/subject.h"
+#include "cli/summary.h"
+#include "cli/table.h"
 #include "compile/devices.h"
 #include "support/clock.h"
 #include "support/statistics.h"

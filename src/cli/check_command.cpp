@@ -1,5 +1,8 @@
-#include "cli/common.h"
+#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/subject.h"
+#include "cli/summary.h"
+#include "cli/table.h"
 #include "compile/audit.h"
 #include "support/log.h"
 

@@ -1,4 +1,6 @@
-#include "cli/common.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/table.h"
 #include "compile/devices.h"
 
 namespace veritune::cli {

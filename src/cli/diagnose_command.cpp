@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "cli/common.h"
 #include "cli/interruption.h"
+#include "cli/outputs.h"
 #include "cli/suspects.h"
 #include "report/diagnosis.h"
 

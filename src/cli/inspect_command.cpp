@@ -1,7 +1,9 @@
 #include <map>
 
-#include "cli/common.h"
+#include "cli/commands.h"
 #include "cli/subject.h"
+#include "cli/summary.h"
+#include "cli/table.h"
 #include "graph/text.h"
 #include "records/records.h"
 #include "records/store.h"

@@ -1,6 +1,8 @@
-#include "cli/common.h"
+#include "cli/commands.h"
+#include "cli/outputs.h"
 #include "cli/results.h"
 #include "cli/subject.h"
+#include "cli/summary.h"
 #include "tensor/npz.h"
 
 namespace veritune::cli {
@@ -16,10 +18,7 @@ Report run_command(const Arguments& arguments) {
   // The results are safe before anything can be found wrong with the labels.
   if (!arguments.output.empty()) write_npz(arguments.output, {outputs.begin(), outputs.end()});
   add_results(arguments, outputs, report);
-  if (!arguments.output.empty()) {
-    report.json["output"] = arguments.output;
-    report.text += fmt::format("wrote {}\n", arguments.output);
-  }
+  if (!arguments.output.empty()) add_written("output", arguments.output, report);
   return report;
 }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "cli/common.h"
 #include "cli/inputs.h"
+#include "cli/options.h"
+#include "cli/summary.h"
 #include "support/files.h"
 #include "support/text.h"
 

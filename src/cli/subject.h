@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "compile/session.h"
 
 namespace veritune::cli {

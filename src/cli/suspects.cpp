@@ -1,13 +1,13 @@
 #include "cli/suspects.h"
 
-#include <cstdlib>
-
-#include "cli/common.h"
 #include "cli/inputs.h"
 #include "cli/interruption.h"
+#include "cli/options.h"
+#include "cli/subject.h"
 #include "diagnose/result_file.h"
 
 namespace veritune::cli {
+
 std::pair<Model, NamedTensors> read_model_and_inputs(const Arguments& arguments) {
   const ModelSubject subject = read_subject(arguments);
   if (!subject.inputs && first_open_input(subject.model.inputs(), {}) != nullptr) {

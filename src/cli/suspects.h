@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "cli/subject.h"
 #include "diagnose/diagnose.h"
 
 namespace veritune::cli {

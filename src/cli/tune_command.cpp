@@ -1,8 +1,11 @@
 #include <unistd.h>
 
-#include "cli/common.h"
+#include "cli/commands.h"
 #include "cli/interruption.h"
+#include "cli/options.h"
+#include "cli/outputs.h"
 #include "cli/subject.h"
+#include "cli/summary.h"
 #include "report/tuning_page.h"
 #include "support/log.h"
 #include "support/text.h"

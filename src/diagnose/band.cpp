@@ -73,6 +73,12 @@ double norm_of(std::span<const double> elements) {
   return largest * std::sqrt(squares);
 }
 
+double peak_of(std::span<const double> elements) {
+  double peak = 0;
+  for (const double x : elements) peak = std::max(peak, std::abs(x));
+  return peak;
+}
+
 double participation_of(std::span<const double> elements) {
   const double norm = norm_of(elements);
   if (norm == 0) return 0;

@@ -74,6 +74,9 @@ class Band {
 /// The L2 norm of the finite elements. It does not overflow before its result does.
 double norm_of(std::span<const double> elements);
 
+/// The largest magnitude, which may be infinite.
+double peak_of(std::span<const double> elements);
+
 /// Among how many elements the finite ones of a vector share their energy: n for n equal ones.
 double participation_of(std::span<const double> elements);
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "compile/options.h"
-#include "diagnose/judgement.h"
 #include "graph/graph.h"
 #include "runtime/module.h"
 

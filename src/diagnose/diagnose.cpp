@@ -5,7 +5,6 @@
 #include "diagnose/blame.h"
 #include "diagnose/case.h"
 #include "diagnose/locate.h"
-#include "diagnose/pursuit.h"
 #include "support/log.h"
 #include "support/text.h"
 

@@ -108,13 +108,11 @@ Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
   }
   const bool computes = is_inexact(node) || role.narrows_to || node.applies(Function::add) ||
                         node.applies(Function::sub) || node.applies(Function::mul);
-  if (!computes || node.is<Input>() || it.graph.is_constant(it.value)) {
+  if (!computes || role.is_explicit || node.is<Input>() || it.graph.is_constant(it.value)) {
     return rounded_if_due(it, role);
   }
-  const bool is_coarse = role.narrows_to && !role.is_explicit;
-  if (role.is_explicit) return rounded_if_due(it, role);
-  const DType dtype = is_coarse ? role.narrows_to.value_or(DType::float16) : node.type.dtype;
-  const double step = direction * (is_coarse ? 2 : shake_ulps) * ulp_of(dtype);
+  const DType dtype = role.narrows_to.value_or(node.type.dtype);
+  const double step = direction * (role.narrows_to ? 2 : shake_ulps) * ulp_of(dtype);
   const double floor = size_of_partial_sums(it);
   const int bits = dtype == DType::float64 ? 44 : mantissa_of(dtype);
   return mapped(it.result, [&, sums = accumulates(node), position = uint64_t{0}](double x) mutable {

@@ -16,10 +16,4 @@ enum class Standpoint : uint8_t {
 /// The readings are the judgement's `outputs`, whatever the oracle's outputs are to the model.
 Judgement judge_outputs(Oracle& oracle, const NamedTensors& result, Standpoint standpoint);
 
-/// A sentence on how far a tensor is from the reference.
-std::string statement_of(const Reading& reading, bool is_on_own_operands = false);
-
-/// Names the nodes among which a fault lies.
-std::string span_of(const std::vector<std::string>& nodes);
-
 }  // namespace veritune::diagnose

@@ -87,4 +87,10 @@ struct Judgement {
 /// A relative distance, such as "2.4e-03".
 std::string distance_text(double distance);
 
+/// A sentence on how far a tensor is from the reference.
+std::string statement_of(const Reading& reading, bool is_on_own_operands = false);
+
+/// Names the nodes among which a fault lies.
+std::string span_of(const std::vector<std::string>& nodes);
+
 }  // namespace veritune::diagnose

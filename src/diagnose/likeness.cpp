@@ -87,12 +87,6 @@ Grade compare_non_finite(std::vector<double>& own, std::vector<double>& other) {
   return 2 * both > either ? Grade::alike : Grade::unlike;
 }
 
-double peak_of(const std::vector<double>& errors) {
-  double peak = 0;
-  for (const double error : errors) peak = std::max(peak, std::abs(error));
-  return peak;
-}
-
 /// Integers move in jumps, so only whether they are the same ones says anything.
 Likeness likeness_of_integers(const std::vector<double>& own, const std::vector<double>& other) {
   double shared = 0;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "diagnose/judge.h"
 #include "diagnose/shrink.h"
 #include "support/log.h"
 #include "support/text.h"

@@ -6,29 +6,9 @@
 #include "diagnose/case.h"
 #include "support/hash.h"
 #include "support/log.h"
-#include "support/text.h"
 
 namespace veritune::diagnose {
 namespace {
-
-/// An error's text without the names, paths and sizes that change from one excerpt to the next.
-std::string skeleton_of(const Failure& failure) {
-  std::string skeleton = failure.detail;
-  // A signal says enough, and what was printed before it is chance.
-  if (failure.verdict != Verdict::crash || failure.detail.find("signal") != std::string::npos) {
-    return skeleton;
-  }
-  std::string word;
-  for (const char character : failure.last_words + " ") {
-    if (character != ' ') {
-      word += character;
-    } else if (const std::string whole = std::exchange(word, "");
-               whole.find_first_of("0123456789/'\"") == std::string::npos) {
-      skeleton += " " + whole;
-    }
-  }
-  return skeleton;
-}
 
 bool are_near(const std::optional<double>& first, const std::optional<double>& second,
               double origin) {
@@ -45,27 +25,6 @@ bool looks_alike(const Pattern& known, const Pattern& other) {
 }
 
 }  // namespace
-
-Judgement judgement_of(const Failure& failure) {
-  Judgement judgement{.verdict = failure.verdict, .summary = failure.detail};
-  judgement.signature = skeleton_of(failure);
-  if (!failure.last_words.empty()) {
-    judgement.evidence = {"Its last words were " + quote(failure.last_words) + "."};
-  }
-  judgement.next_step =
-      failure.verdict == Verdict::timeout
-          ? "If it is only slow, raise --runner-limit. `veritune reduce` shrinks a model that "
-            "hangs it."
-          : "Check the runner by hand. If the model is the cause, `veritune reduce` shrinks it.";
-  return judgement;
-}
-
-std::optional<Failure> failure_on_any_model(const Runner& runner) {
-  const NamedTensors inputs{{"x", Tensor::filled({DType::float32, {1, 4}}, 1)}};
-  const Outcome outcome = runner.run(least_model(inputs), inputs);
-  const auto* failure = std::get_if<Failure>(&outcome);
-  return failure != nullptr ? std::optional(*failure) : std::nullopt;
-}
 
 Observer observer_of(const Runner& runner) {
   return [runner](const Model& model, const NamedTensors& inputs, bool doubts_inputs) -> Sighting {

@@ -17,12 +17,6 @@ using Observer = std::function<Sighting(const Model&, const NamedTensors& inputs
 
 Observer observer_of(const Runner& runner);
 
-/// How a runner fails on a model of one Relu, if it does. Its failures then say nothing of a model.
-std::optional<Failure> failure_on_any_model(const Runner& runner);
-
-/// The verdict on a run that gave no result.
-Judgement judgement_of(const Failure& failure);
-
 /// Follows one fault through ever smaller excerpts, and does not let another take its place.
 class Pursuit {
  public:

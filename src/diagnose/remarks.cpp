@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "diagnose/disturbances.h"
-#include "reference/elementwise.h"
 #include "support/text.h"
 
 namespace veritune::diagnose {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/session.h"
+#include "diagnose/excerpt.h"
 #include "support/command.h"
 #include "support/files.h"
 #include "support/temporary_folder.h"
@@ -89,6 +90,25 @@ Runner own_runner(const CompileOptions& options) {
           options.address().is_local() ? std::optional(options) : std::nullopt};
 }
 
+/// An error's text without the names, paths and sizes that change from one excerpt to the next.
+std::string skeleton_of(const Failure& failure) {
+  std::string skeleton = failure.detail;
+  // A signal says enough, and what was printed before it is chance.
+  if (failure.verdict != Verdict::crash || failure.detail.find("signal") != std::string::npos) {
+    return skeleton;
+  }
+  std::string word;
+  for (const char character : failure.last_words + " ") {
+    if (character != ' ') {
+      word += character;
+    } else if (const std::string whole = std::exchange(word, "");
+               whole.find_first_of("0123456789/'\"") == std::string::npos) {
+      skeleton += " " + whole;
+    }
+  }
+  return skeleton;
+}
+
 }  // namespace
 
 Runner runner_for(const std::string& text, const RunnerOptions& options) {
@@ -107,8 +127,7 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
   if (!mentions(words, "{outputs}")) {
     throw InputError(
         "the runner {} is none of cpu, opencl, cuda, vulkan, onnxruntime and openvino, and as a "
-        "command it has "
-        "no {{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
+        "command it has no {{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
         quote(text));
   }
   return command_runner(words, text, options, false);
@@ -131,6 +150,27 @@ NamedTensors named_as_outputs(NamedTensors result, const Signature& outputs) {
     named.emplace(output.name, found->second);
   }
   return named;
+}
+
+std::optional<Failure> failure_on_any_model(const Runner& runner) {
+  const NamedTensors inputs{{"x", Tensor::filled({DType::float32, {1, 4}}, 1)}};
+  const Outcome outcome = runner.run(least_model(inputs), inputs);
+  const auto* failure = std::get_if<Failure>(&outcome);
+  return failure != nullptr ? std::optional(*failure) : std::nullopt;
+}
+
+Judgement judgement_of(const Failure& failure) {
+  Judgement judgement{.verdict = failure.verdict, .summary = failure.detail};
+  judgement.signature = skeleton_of(failure);
+  if (!failure.last_words.empty()) {
+    judgement.evidence = {"Its last words were " + quote(failure.last_words) + "."};
+  }
+  judgement.next_step =
+      failure.verdict == Verdict::timeout
+          ? "If it is only slow, raise --runner-limit. `veritune reduce` shrinks a model that "
+            "hangs it."
+          : "Check the runner by hand. If the model is the cause, `veritune reduce` shrinks it.";
+  return judgement;
 }
 
 }  // namespace veritune::diagnose

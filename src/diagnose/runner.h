@@ -45,4 +45,10 @@ Outcome with_model_file(const Model& model,
 /// Gives arrays that were saved with no names, as arr_0 and so on, those of the outputs.
 NamedTensors named_as_outputs(NamedTensors result, const Signature& outputs);
 
+/// How a runner fails on a model of one Relu, if it does. Its failures then say nothing of a model.
+std::optional<Failure> failure_on_any_model(const Runner& runner);
+
+/// The verdict on a run that gave no result.
+Judgement judgement_of(const Failure& failure);
+
 }  // namespace veritune::diagnose

@@ -31,12 +31,6 @@ Flips gather_flips(const Oracle& oracle, const std::function<bool(const Flips&)>
   return flips;
 }
 
-double largest_error(const std::vector<double>& errors) {
-  double largest = 0;
-  for (const double error : errors) largest = std::max(largest, std::abs(error));
-  return largest;
-}
-
 /// How many standard deviations the errors lie from having no sign, and from having nothing to do
 /// with the right values: in the whole tensor, and in each slice along each axis.
 double bias_of(const Band& band, const std::vector<double>& errors) {
@@ -82,7 +76,7 @@ Match match_of(const Band& band, size_t output, const Tensor& actual, const Flip
       if (moves[i] * errors[i] > 0) spans[i] = std::max(spans[i], std::abs(moves[i]));
     }
     has_cascade = has_cascade || (moved >= cascade && norm_of(errors) <= 2 * norm_of(moves) &&
-                                  largest_error(errors) <= 2 * largest_error(moves));
+                                  peak_of(errors) <= 2 * peak_of(moves));
     bias = std::max(bias, bias_of(band, moves));
   }
   if (!band.distance(rests).departs()) return Match::exact;

@@ -89,9 +89,8 @@ Html roofline_chart(const Tuned& tuned, const Roofs& roofs) {
   }
   return chart.figure("Each kernel's speed under the device's roofs",
                       fmt::format("The measured roofs: {:.0f} GFLOPS; {:.1f} GB/s through {} MB "
-                                  "(solid), and {:.1f} GB/s through "
-                                  "{} MB (dashed). A dot grows with its share of the time. Kernels "
-                                  "with no sums are left out.",
+                                  "(solid), and {:.1f} GB/s through {} MB (dashed). A dot grows "
+                                  "with its share of the time. Kernels with no sums are left out.",
                                   roofs.peak / 1e9, roofs.memory / 1e9, Roofs::memory_bytes >> 20,
                                   roofs.cache / 1e9, Roofs::cache_bytes >> 20));
 }

@@ -3,13 +3,12 @@
 import ctypes
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pytest
 
 import veritune
+from elsewhere import ROOT
 
-ROOT = Path(__file__).parents[2]
 EMULATED_CUDA = ROOT / "build/release/tests/emulated_cuda"
 
 
@@ -49,6 +48,9 @@ VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_SETTINGS_PATH": str(ROOT / "tests/data"),
 }
+CPU = Backend("cpu", "cpu")
+POCL = Backend("pocl", "opencl", "pocl")
+RUSTICL = Backend("rusticl", "opencl", "rusticl")
 LAVAPIPE = Backend("lavapipe", "vulkan", "llvmpipe", VALIDATION)
 CUDA = emulated("emulated_cuda", "forward")
 CUDA_BACKWARDS = emulated("emulated_cuda_backwards", "reverse")
@@ -61,13 +63,17 @@ if os.environ.get("VERITUNE_TEST_GPU"):
     ]
     BACKENDS = IN_BOTH_ORDERS = ACCELERATORS
 else:
-    ACCELERATORS = [Backend("pocl", "opencl", "pocl"), LAVAPIPE, CUDA]
-    BACKENDS = [Backend("cpu", "cpu"), *ACCELERATORS]
+    ACCELERATORS = [POCL, LAVAPIPE, CUDA]
+    BACKENDS = [CPU, *ACCELERATORS]
     IN_BOTH_ORDERS = [*BACKENDS, CUDA_BACKWARDS]
 
 
-def on(backends):
-    """Runs a test with each of these as its `backend`, and marks it as one of the suite."""
+def only(*backends):
+    """Runs a test with each of these as its `backend`."""
     names = [backend.name for backend in backends]
-    each = pytest.mark.parametrize("backend", backends, ids=names, indirect=True)
-    return lambda test: pytest.mark.backends(each(test))
+    return pytest.mark.parametrize("backend", backends, ids=names, indirect=True)
+
+
+def on(backends):
+    """The same, and marks the test as one of the suite."""
+    return lambda test: pytest.mark.backends(only(*backends)(test))

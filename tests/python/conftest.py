@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import pytest
 
 from elsewhere import AGENTS
 from mobilenet import mobilenet
-from models import normal, single
+from models import ints, normal, single
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +111,27 @@ def drivers(setenv, tmp_path_factory):
 @pytest.fixture
 def backend(request, drivers, setenv):
     return request.param.select(setenv)
+
+
+@pytest.fixture
+def miscompiled_sum(cli):
+    """Has a Mesa driver's limit on loops caught and avoided, and gives the reproducer's folder."""
+
+    def reproduce(backend, length, shrink):
+        onnx.save(single("ReduceSum", [2, length], ints(1)), "sum.onnx")
+        x = np.random.default_rng(0).integers(0, 4, (2, length)).astype(np.float32)
+        np.savez("in.npz", x=x)
+        options = [*backend.words, "--reproducers", "found", "--shrink", shrink, "--json"]
+        report = cli("compile", "sum.onnx", "-o", "a.vtm", *options)
+        assert {one["replacement"] for one in report["fallbacks"]} == {"the CPU"}
+        assert all(one["reason"].startswith("wrong-output") for one in report["fallbacks"])
+        cli("run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz")
+        assert np.load("out.npz")["y"].tolist() == x.sum(1, keepdims=True).tolist()
+        folder = Path(report["reproducers"][0])
+        assert "passes on Veritune's CPU target" in (folder / "README.md").read_text()
+        return folder
+
+    return reproduce
 
 
 @pytest.fixture

@@ -9,6 +9,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
+def floats(*values):
+    return np.array(values, np.float32)
+
+
 def ints(*values):
     return np.array(values, np.int64)
 
@@ -42,8 +46,10 @@ def typed_model(nodes, inputs, weights=None, opset=20, outputs="y"):
     return made
 
 
-def parsed(text, opset=17, ir_version=9):
-    return parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": {opset}]> {text}')
+def parsed(text, opset=17, ir_version=9, domains=()):
+    """From ONNX's text form, without its header. `domains` are those of the model's functions."""
+    imports = ", ".join([f'"": {opset}', *(f'"{domain}": 1' for domain in domains)])
+    return parser.parse_model(f"<ir_version: {ir_version}, opset_import: [{imports}]> {text}")
 
 
 def single(kind, shape, *weights, opset=20, **attributes):

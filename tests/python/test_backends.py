@@ -8,15 +8,10 @@ from pathlib import Path
 import numpy as np
 import nvidia.cu13
 import onnx
-import pytest
 
 import veritune
-from backends import ACCELERATORS, CUDA, EMULATED_CUDA, LAVAPIPE, Backend, on
-from models import assert_same, ints, model, node, normal, run_onnxruntime, single
-
-
-def only(backend):
-    return pytest.mark.parametrize("backend", [backend], ids=[backend.name], indirect=True)
+from backends import ACCELERATORS, CUDA, EMULATED_CUDA, LAVAPIPE, RUSTICL, on, only
+from models import assert_same, model, node, normal, run_onnxruntime, single
 
 
 def run_whole_network(cli, small_network, backend):
@@ -38,7 +33,7 @@ def test_a_whole_network_runs_strictly(cli, small_network, backend):
     run_whole_network(cli, small_network, backend)
 
 
-@only(Backend("rusticl", "opencl", "rusticl"))
+@only(RUSTICL)
 def test_a_whole_network_runs_strictly_on_a_second_driver(cli, small_network, backend):
     run_whole_network(cli, small_network, backend)
 
@@ -66,20 +61,10 @@ def test_a_slice_of_a_concat_may_start_anywhere(backend):
 
 
 @only(LAVAPIPE)
-def test_lavapipes_loop_limit_is_caught_routed_around_and_reproduced(cli, backend, run_reproducer):
-    length = 1 << 21
-    onnx.save(single("ReduceSum", [2, length], ints(1)), "sum.onnx")
-    x = np.random.default_rng(0).integers(0, 4, (2, length)).astype(np.float32)
-    np.savez("in.npz", x=x)
-    options = [*backend.words, "--reproducers", "found", "--shrink", "4s", "--json"]
-    report = cli("compile", "sum.onnx", "-o", "a.vtm", *options)
-    assert {one["replacement"] for one in report["fallbacks"]} == {"the CPU"}
-    assert all(one["reason"].startswith("wrong-output") for one in report["fallbacks"])
-    cli("run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz")
-    assert np.load("out.npz")["y"].tolist() == x.sum(1, keepdims=True).tolist()
-
-    folder = Path(report["reproducers"][0])
-    assert "passes on Veritune's CPU target" in (folder / "README.md").read_text()
+def test_lavapipes_loop_limit_is_caught_routed_around_and_reproduced(
+    backend, miscompiled_sum, run_reproducer
+):
+    folder = miscompiled_sum(backend, length=1 << 21, shrink="4s")
     assert "precise float" in (folder / "kernel.comp").read_text()
     result = run_reproducer(folder)
     assert result.returncode == 1

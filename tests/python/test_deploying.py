@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import veritune
-from backends import CUDA, LAVAPIPE
+from backends import CUDA, LAVAPIPE, POCL, only
 from elsewhere import (
     AGENTS,
     EMULATOR,
@@ -27,7 +27,6 @@ from faults import faulty
 from models import assert_same, model, node, normal, run_onnxruntime, single
 
 LLVM = Path("/usr/lib/llvm-19/bin")
-POCL = ["--target", "opencl", "--device", "pocl"]
 OTHER_CPU = "cortex-a76" if OTHER == "aarch64" else "haswell"
 
 
@@ -182,7 +181,7 @@ def test_the_c_example(c_program, network, artifact, feeds):
         assert (result.returncode, reason in result.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("backend", [CUDA, LAVAPIPE], ids=["cuda", "vulkan"], indirect=True)
+@only(CUDA, LAVAPIPE)
 def test_the_c_example_on_cuda_and_vulkan(cli, c_program, backend, setenv):
     onnx.save(single("MatMul", [8, 16], normal(16, 12)), "net.onnx")
     cli("compile", "net.onnx", "-o", "a.vtm", *backend.words)
@@ -227,7 +226,7 @@ def test_a_new_faulty_driver_gives_right_outputs_or_a_refusal(cli, setenv, c_pro
     onnx.save(model(nodes, {"x": [1, 4, 12, 12]}, weights), "net.onnx")
     feeds = {"x": normal(1, 4, 12, 12)}
     np.savez("in.npz", **feeds)
-    cli("tune", "net.onnx", "-o", "a.vtm", *POCL, "--trials", 6, "--strict")
+    cli("tune", "net.onnx", "-o", "a.vtm", *POCL.words, "--trials", 6, "--strict")
     command = [
         "veritune",
         "run",
@@ -298,7 +297,7 @@ def test_the_callers_rounding_mode_changes_nothing_and_is_kept():
 def test_what_cannot_be_reproducible_is_refused(cli):
     onnx.save(single("Softmax", [4, 40]), "net.onnx")
     command = ["compile", "net.onnx", "-o", "a.vtm"]
-    assert "driver" in cli(*command, "--reproducible", *POCL, status=2).stderr
+    assert "driver" in cli(*command, "--reproducible", *POCL.words, status=2).stderr
     assert (
         "sse2" in cli(*command, "--reproducible", "--triple", "x86_64-linux-gnu", status=2).stderr
     )

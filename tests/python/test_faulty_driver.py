@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
+from backends import POCL
 from faults import BLIND, LIMIT, faulty, tune_and_run
 from models import assert_same, model, node, normal, run_onnxruntime, single
 
 pytestmark = pytest.mark.usefixtures("drivers")
-POCL = ["--target", "opencl", "--device", "pocl"]
 
 
 # On a CPU, only the product's default has both groups of one item and a negation.
@@ -52,7 +52,7 @@ def test_each_fault_is_named_avoided_and_reproduced(
 ):
     healthy = faulty(1, share=0)
     setenv(faulty(1, share=1, kinds=kind, containing=ITS_DEFAULT))
-    options = [*POCL, "--shrink", 0, "--time-limit", "1s", "--reproducers", "found"]
+    options = [*POCL.words, "--shrink", 0, "--time-limit", "1s", "--reproducers", "found"]
     (fallback,) = cli("run", *product, *options, "--json")["fallbacks"]
     assert_right()
     assert fallback["reason"].startswith(verdict)
@@ -66,13 +66,13 @@ def test_each_fault_is_named_avoided_and_reproduced(
 
 def test_the_ladder_goes_through_plainer_kernels_to_the_cpu(cli, product, setenv):
     setenv(faulty(1, share=1, kinds="lost", containing="vload|= -r"))
-    fallbacks = cli("run", *product, *POCL, "--shrink", 0, "--json")["fallbacks"]
+    fallbacks = cli("run", *product, *POCL.words, "--shrink", 0, "--json")["fallbacks"]
     assert_right()
     assert [one["replacement"][-19:] for one in fallbacks] == ["tile 1x1x1 unroll 1"] * 2
-    assert "strict" in cli("run", *product, *POCL, "--strict", status=1).stderr
+    assert "strict" in cli("run", *product, *POCL.words, "--strict", status=1).stderr
 
     setenv({"FAULTY_CONTAINING": "= -r"})
-    fallbacks = cli("run", *product, *POCL, "--shrink", 0, "--json")["fallbacks"]
+    fallbacks = cli("run", *product, *POCL.words, "--shrink", 0, "--json")["fallbacks"]
     assert_right()
     assert [one["replacement"] for one in fallbacks] == ["the CPU"] * 3
 
@@ -89,7 +89,7 @@ def test_a_kernel_on_the_cpu_shares_a_concat_with_kernels_on_the_device(cli, set
     onnx.save(model(nodes, {"x": [5, 7]}, {"w": normal(21, 3)}, outputs="y,root"), "net.onnx")
     np.savez("in.npz", x=normal(5, 7))
     setenv(faulty(1, share=1, kinds="skip", containing="sqrt"))
-    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--shrink", 0)
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL.words, "--shrink", 0)
     assert {step["target"] for step in cli("inspect", "a.vtm", "--json")["steps"]} == {
         "cpu",
         "opencl",
@@ -105,7 +105,7 @@ def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_repro
         "net.onnx",
         "-o",
         "a.vtm",
-        *POCL,
+        *POCL.words,
         "--db",
         "store.db",
         "--shrink",
@@ -126,14 +126,14 @@ def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_repro
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, setenv):
     setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
-    result = cli("run", *product, *POCL, "--shrink", 0, "--reproducers", "in.npz/found")
+    result = cli("run", *product, *POCL.words, "--shrink", 0, "--reproducers", "in.npz/found")
     assert "cannot write a reproducer" in result.stderr
     assert_right()
 
 
 def test_a_changed_driver_voids_verdicts_and_has_an_artifact_test_itself(cli, product, setenv):
     setenv(faulty(1, share=0))
-    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict")
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL.words, "--strict")
     setenv(faulty(2, share=0))
     cli("run", "a.vtm", *product[1:])
     assert_right()
@@ -148,7 +148,7 @@ def test_a_changed_driver_voids_verdicts_and_has_an_artifact_test_itself(cli, pr
     assert ("in the self-test" in again, "its reproducer is" in again) == (True, False)
     assert "strict" in cli("run", "a.vtm", *product[1:], "--strict", status=1).stderr
     assert cli("check", "a.vtm", "--json", status=1)["kernels"][0]["verdict"] == "wrong-output"
-    assert len(cli("run", *product, *POCL, "--json")["fallbacks"]) == 1
+    assert len(cli("run", *product, *POCL.words, "--json")["fallbacks"]) == 1
     assert_right()
 
     setenv(faulty(3, share=1, kinds="hang", containing=ITS_DEFAULT))
@@ -162,10 +162,10 @@ def test_a_changed_driver_voids_verdicts_and_has_an_artifact_test_itself(cli, pr
 
 def test_a_driver_that_changes_in_silence_is_caught_at_load_and_at_compile(cli, product, setenv):
     setenv(faulty(1, share=0, silent=1))
-    cli("compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict")
+    cli("compile", "net.onnx", "-o", "a.vtm", *POCL.words, "--strict")
     setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
     assert "the whole model fails" in cli("run", "a.vtm", *product[1:], status=1).stderr
-    fallbacks = cli("run", *product, *POCL, "--shrink", "0ms", "--json")["fallbacks"]
+    fallbacks = cli("run", *product, *POCL.words, "--shrink", "0ms", "--json")["fallbacks"]
     assert_right()
     assert [one["kernel"] for one in fallbacks] == ["matmul k=40 -> 24x48", "the whole model"]
 
@@ -187,7 +187,7 @@ def test_a_reproducer_says_when_it_cannot_try(cli, product, setenv, run_reproduc
 
 
 def test_a_time_out_in_a_check_costs_no_champion_its_record(cli, product):
-    cli("tune", "net.onnx", "-o", "a.vtm", *POCL, "--trials", 0, "--db", "store.db")
+    cli("tune", "net.onnx", "-o", "a.vtm", *POCL.words, "--trials", 0, "--db", "store.db")
     before = cli("inspect", "store.db", "--json")
     report = cli(
         "check", "a.vtm", "--db", "store.db", "--time-limit", "0.001ms", "--json", status=1
@@ -223,7 +223,19 @@ def test_without_the_check_tuning_picks_the_kernel_that_does_nothing(cli, setenv
     onnx.save(single("MatMul", [512, 512], normal(512, 512)), "net.onnx")
     np.savez("in.npz", x=normal(512, 512))
     setenv(faulty(1, share=1, kinds="skip", containing="get_local_id"))
-    tune = ["tune", "net.onnx", "-o", "a.vtm", *POCL, "--trials", 8, "--seed", 1, "--shrink", 0]
+    tune = [
+        "tune",
+        "net.onnx",
+        "-o",
+        "a.vtm",
+        *POCL.words,
+        "--trials",
+        8,
+        "--seed",
+        1,
+        "--shrink",
+        0,
+    ]
     run = ["run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz"]
 
     cli(*tune, "--db", "blind.db", program=BLIND)

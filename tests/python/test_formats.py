@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import veritune
-from backends import CUDA, LAVAPIPE
+from backends import CUDA, LAVAPIPE, only
+from elsewhere import ROOT
 
-ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
 X = np.array([[1, 2, 3, 4, 5, 6, 7, 8], [0, 9, 0, 20, 0, 0, 30, 0]], np.float32)
 HAS_AVX2 = platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
@@ -57,7 +57,7 @@ def test_opencl_artifact_of_version_1(cli, device):
     assert np.load("out.npz")["y"].tolist() == Y
 
 
-@pytest.mark.parametrize("backend", [CUDA, LAVAPIPE], ids=["cuda", "vulkan"], indirect=True)
+@only(CUDA, LAVAPIPE)
 def test_artifacts_for_cuda_and_vulkan_of_version_2(cli, backend, setenv):
     """Each meets another driver than it was made on, and so runs its stored probes."""
     setenv({"EMULATED_CUDA_CAPABILITY": "90"})

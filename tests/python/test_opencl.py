@@ -3,18 +3,17 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import veritune
+from backends import POCL, RUSTICL
 from faults import faulty
 from models import assert_same, ints, model, node, normal, run_onnxruntime, single
 
 pytestmark = pytest.mark.usefixtures("drivers")
-POCL = ["--target", "opencl", "--device", "pocl"]
 
 
 def test_devices_have_drivers_and_measured_peaks(cli):
@@ -45,7 +44,7 @@ def test_a_device_is_picked_by_name(cli, network):
 
 def test_tuning_rejects_nothing_even_if_the_profile_lies(cli, small_network, setenv):
     setenv(faulty(0, share=0, profile=1))
-    report = cli("tune", small_network[0], *POCL, "--trials", 12, "--strict", "--json")
+    report = cli("tune", small_network[0], *POCL.words, "--trials", 12, "--strict", "--json")
     assert (report["trials"], report["rejected"], report["reproducers"]) == (12, {}, [])
     assert report["latency_ms"] > 1e-3
 
@@ -53,7 +52,7 @@ def test_tuning_rejects_nothing_even_if_the_profile_lies(cli, small_network, set
 def test_tensors_stay_on_the_device(cli, small_network, setenv, tmp_path):
     source, _ = small_network
     setenv(faulty(0, share=0))
-    cli("compile", source, "-o", "a.vtm", *POCL)
+    cli("compile", source, "-o", "a.vtm", *POCL.words)
     steps = len(cli("inspect", "a.vtm", "--json")["steps"])
     setenv({"FAULTY_LOG": "log.txt"})
     cli("run", "a.vtm", "--inputs", source.with_name("in.npz"))
@@ -79,7 +78,7 @@ def test_a_device_that_flushes_subnormals_is_not_accused(cli, setenv):
     nodes = [node("Max", "x,tiny", "y"), node("Mul", "x,tiny", "z"), node("Add", "z,x", "sum")]
     onnx.save(model(nodes, {"x": [64]}, tiny, outputs="y,sum"), "net.onnx")
     setenv({"POCL_EXTRA_BUILD_FLAGS": "-cl-denorms-are-zero"})
-    command = ["compile", "net.onnx", "-o", "a.vtm", *POCL, "--strict", "--shrink", 0]
+    command = ["compile", "net.onnx", "-o", "a.vtm", *POCL.words, "--strict", "--shrink", 0]
     assert "wrong-output" in cli(*command, status=1).stderr, "PoCL says that it keeps them"
     setenv(faulty(0, share=0, flushes=1))
     cli(*command)
@@ -87,7 +86,7 @@ def test_a_device_that_flushes_subnormals_is_not_accused(cli, setenv):
 
 def test_an_artifact_says_when_it_moves_to_another_device(cli, setenv, monkeypatch):
     onnx.save(single("MatMul", [40, 40], normal(40, 40)), "net.onnx")
-    cli("compile", "net.onnx", "-o", "a.vtm", "--target", "opencl", "--device", "rusticl")
+    cli("compile", "net.onnx", "-o", "a.vtm", *RUSTICL.words)
     monkeypatch.delenv("RUSTICL_ENABLE")
     bench = ["bench", "a.vtm", "--time", "1ms"]
     assert "which is not here" in cli(*bench).stderr
@@ -112,7 +111,9 @@ def test_the_largest_allocation_splits_memory_and_sends_what_is_larger_to_the_cp
     onnx.save(model(nodes, {"x": [100, 64]}, {**weights, "axes": ints(1)}), "net.onnx")
     np.savez("in.npz", x=normal(100, 64))
     setenv(faulty(0, share=0, largest_allocation=48_000))
-    report = cli("run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", *POCL, "--json")
+    report = cli(
+        "run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", *POCL.words, "--json"
+    )
     assert_same(dict(np.load("out.npz")), run_onnxruntime("net.onnx", {"x": normal(100, 64)}))
     assert [(one["kernel"], one["replacement"]) for one in report["fallbacks"]] == [
         ("matmul k=4 -> 100x900", "the CPU"),
@@ -120,20 +121,11 @@ def test_the_largest_allocation_splits_memory_and_sends_what_is_larger_to_the_cp
     ]
 
 
-def test_rusticls_loop_limit_is_caught_routed_around_and_reproduced(cli, run_reproducer):
+def test_rusticls_loop_limit_is_caught_routed_around_and_reproduced(
+    miscompiled_sum, run_reproducer
+):
     length = 1 << 22
-    onnx.save(single("ReduceSum", [2, length], ints(1)), "sum.onnx")
-    x = np.random.default_rng(0).integers(0, 4, (2, length)).astype(np.float32)
-    np.savez("in.npz", x=x)
-    options = ["--target", "opencl", "--device", "rusticl", "--reproducers", "found"]
-    report = cli("compile", "sum.onnx", "-o", "a.vtm", *options, "--shrink", "30s", "--json")
-    assert {one["replacement"] for one in report["fallbacks"]} == {"the CPU"}
-    assert all(one["reason"].startswith("wrong-output") for one in report["fallbacks"])
-    cli("run", "a.vtm", "--inputs", "in.npz", "--output", "out.npz")
-    assert np.load("out.npz")["y"].tolist() == x.sum(1, keepdims=True).tolist()
-
-    folder = Path(report["reproducers"][0])
-    assert "passes on Veritune's CPU target" in (folder / "README.md").read_text()
+    folder = miscompiled_sum(RUSTICL, length, shrink="30s")
     assert f"[2, {length}]" not in (folder / "graph.txt").read_text()
     on_rusticl, on_pocl = run_reproducer(folder), run_reproducer(folder, "pocl")
     assert (on_rusticl.returncode, on_pocl.returncode) == (1, 0)
@@ -145,7 +137,7 @@ def test_rusticl_losing_a_nan_is_caught(cli):
     nodes = [node("Mul", "x,zero", "product"), node("Add", "product,z", "sum"), node("Relu", "sum")]
     onnx.save(model(nodes, {"x": [256], "z": [256]}, {"zero": np.float32(0)}), "net.onnx")
     np.savez("in.npz", x=np.full(256, np.nan, np.float32), z=normal(256))
-    options = ["--target", "opencl", "--device", "rusticl", "--shrink", 0]
+    options = [*RUSTICL.words, "--shrink", 0]
     result = cli("run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", *options)
     assert "NaN probe" in result.stderr
     assert np.isnan(np.load("out.npz")["y"]).all()

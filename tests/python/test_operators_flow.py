@@ -2,26 +2,17 @@
 
 import numpy as np
 import pytest
-from onnx import parser
 
 import veritune
-from models import assert_same, ints, normal, run_onnxruntime, single
+from models import assert_same, floats, ints, normal, parsed, run_onnxruntime, single
 
-HEADER = '<ir_version: 10, opset_import: ["": 20, "local": 1]>'
+HEADER = {"opset": 20, "ir_version": 10, "domains": ["local"]}
 LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'
-
-
-def parsed(text):
-    return parser.parse_model(HEADER + text)
 
 
 def run(text, **feeds):
     feeds = {name: np.asarray(value) for name, value in feeds.items()}
-    return veritune.compile(parsed(text)).run(feeds)
-
-
-def floats(*values):
-    return np.array(values, np.float32)
+    return veritune.compile(parsed(text, **HEADER)).run(feeds)
 
 
 def test_functions_take_attributes_defaults_and_overloads():
@@ -56,7 +47,7 @@ def test_nested_loops_and_branches_see_outer_names():
         }>
     }"""
     feeds = {"x": floats(1, -2, 0.5), "n": np.array(4)}
-    assert_same(run(text, **feeds), run_onnxruntime(parsed(text), feeds))
+    assert_same(run(text, **feeds), run_onnxruntime(parsed(text, **HEADER), feeds))
 
 
 def test_a_loop_may_compute_a_shape():

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from onnx import helper, parser
+from onnx import helper
 
 import veritune
-from models import ints, normal, single
+from models import floats, ints, normal, parsed, single
 
 INF, NAN = np.inf, np.nan
 LARGEST, LOWEST = 2**63 - 1, -(2**63)
@@ -17,7 +17,7 @@ def run(nodes, **feeds):
     """The results of the nodes, one a line, in order."""
     feeds = {name: np.asarray(value) for name, value in feeds.items()}
     outputs = [line.split()[0] for line in nodes.strip().splitlines()]
-    source = parser.parse_model(f'<ir_version: 10, opset_import: ["": 29]> g () => () {{{nodes}}}')
+    source = parsed(f"g () => () {{{nodes}}}", opset=29, ir_version=10)
     source.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
     for name, value in feeds.items():
         code = helper.np_dtype_to_tensor_dtype(value.dtype)
@@ -28,10 +28,6 @@ def run(nodes, **feeds):
 
 def exactly(nodes, **feeds):
     return [result.tolist() for result in run(nodes, **feeds)]
-
-
-def floats(*values):
-    return np.array(values, np.float32)
 
 
 def assert_close(actual, expected):

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import veritune
-from backends import ACCELERATORS, Backend, on
+from backends import ACCELERATORS, CPU, on
 from generators.graphs import random_draft, whole_model
 from generators.peers import PEERS, difference, disagreements
 
@@ -61,7 +61,7 @@ def compare_batch(first, backend, cli):
 
 @pytest.mark.parametrize("batch", range(round(12 * SCALE)))
 def test_random_graphs(batch, cli):
-    compare_batch(batch * BATCH, Backend("cpu", "cpu"), cli)
+    compare_batch(batch * BATCH, CPU, cli)
 
 
 @on(ACCELERATORS)

@@ -9,6 +9,7 @@ import onnx
 from PIL import Image
 
 import veritune
+from backends import POCL
 from faults import faulty
 from models import model, node, normal
 from planted import distorted, run
@@ -80,7 +81,7 @@ def test_a_diagnosis_has_the_verdict_first_then_the_layers_and_a_heat_map(cli):
 def test_a_tuning_has_its_curve_its_roofline_and_its_rejections(cli, drivers, setenv):
     onnx.save(hostile_model(), "net.onnx")
     setenv(faulty(1, share=0.5, kinds="off"))
-    words = ["tune", "net.onnx", "--target", "opencl", "--device", "pocl", "--trials", 6]
+    words = ["tune", "net.onnx", *POCL.words, "--trials", 6]
     tuned = cli(*words, "--shrink", 0, "--reproducers", HOSTILE, "--report", "page.html", "--json")
     page = Page("page.html")
     page.assert_inert()

@@ -1,0 +1,68 @@
+#include "cli/options.h"
+
+#include "cli/interruption.h"
+#include "codegen/codegen.h"
+#include "codegen/source.h"
+#include "compile/venue.h"
+#include "graph/text.h"
+#include "loop/serialize.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/text.h"
+#include "support/this_process.h"
+
+namespace veritune::cli {
+namespace {
+
+void add_dumps(CompileOptions& options, const std::filesystem::path& folder) {
+  create_folder(folder);
+  options.after_pass = [folder, count = 0](std::string_view pass, const Graph& graph) mutable {
+    replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
+                 as_bytes(print_graph(graph, Weights::elided)));
+  };
+  options.after_lowering = [folder,
+                            platform = options.platform ? *options.platform
+                                                        : Venue(options).processor().platform(),
+                            api = options.api()](const Kernel& kernel, const Schedule& schedule,
+                                                 const loop::Function& function) {
+    const std::string name =
+        Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
+    replace_file(
+        folder / fmt::format("kernel-{}.txt", name),
+        as_bytes(join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
+                                  loop::print(function),
+                                  api ? codegen::print_source(function, *api)
+                                      : codegen::print_assembly(loop::serialize(function),
+                                                                platform.isa, platform.system)},
+                      "\n")));
+  };
+}
+
+}  // namespace
+
+CompileOptions compile_options(const Arguments& arguments) {
+  CompileOptions options{.threads = arguments.threads,
+                         .strict = arguments.strict,
+                         .winograd = !arguments.no_winograd,
+                         .reproducible = arguments.reproducible,
+                         .device = arguments.device,
+                         .checkpoint = stop_if_interrupted,
+                         .platform = platform_from(arguments.triple, arguments.cpu)};
+  if (const std::string python = environment_variable("VERITUNE_PYTHON"); !python.empty()) {
+    options.python = python;
+  }
+  if (!arguments.reconnect.empty()) {
+    options.reconnect_seconds = parse_seconds(arguments.reconnect, Zero::allowed);
+  }
+  if (!arguments.target.empty()) options.target = arguments.target;
+  if (!arguments.reproducers.empty()) options.reproducers = arguments.reproducers;
+  if (!arguments.time_limit.empty()) options.time_limit = parse_seconds(arguments.time_limit);
+  if (!arguments.shrink.empty()) {
+    options.shrink_seconds = parse_seconds(arguments.shrink, Zero::allowed);
+  }
+  if (!arguments.db.empty()) options.db = arguments.db;
+  if (!arguments.dump_ir.empty()) add_dumps(options, arguments.dump_ir);
+  return options;
+}
+
+}  // namespace veritune::cli
