@@ -7,6 +7,7 @@
 #include <set>
 
 #include "check/inputs.h"
+#include "check/limited_runs.h"
 #include "check/noise.h"
 #include "reference/elementwise.h"
 #include "support/parallel.h"
@@ -14,7 +15,6 @@
 namespace veritune {
 namespace {
 
-using reference::Mode;
 using Run = std::vector<Tensor>;
 
 /// Right float32 runs lie within a few times the measured noise; a 10-bit mantissa lies a
@@ -26,80 +26,6 @@ constexpr double allowed_shakes = 2;
 /// error is not, and any cheap one, is run this many times.
 constexpr size_t most_noisy_runs = 6;
 constexpr double many_elements = 32;
-
-/// A loop with a condition is given up on after this many trips in all.
-constexpr int64_t most_open_trips = 20'000;
-
-/// The bodies of the loops that only a condition ends in good time.
-std::vector<const Graph*> open_bodies(const Graph& model) {
-  std::vector<const Graph*> bodies;
-  for (const Graph* graph : graphs_in(model)) {
-    for (const Node& node : graph->nodes()) {
-      const auto* loop = node.as<Repeat>();
-      if (loop && loop->is_conditional && loop->trips > most_open_trips) {
-        bodies.push_back(loop->body.get());
-      }
-    }
-  }
-  return bodies;
-}
-
-/// The runs on one set of inputs. Rounding can keep a loop from ending, so each has a limit.
-class Runner {
- public:
-  /// Inputs that the user gave may take as many trips as they do when the model is run.
-  Runner(const Graph& model, const Run& inputs, bool are_given)
-      : model_(model), inputs_(inputs), open_(open_bodies(model)) {
-    if (!are_given || open_.empty()) return;
-    int64_t trips = 0;
-    typed_ = reference::evaluate(model, inputs, Mode::typed, [&](const reference::Evaluated& it) {
-      trips += ends_trip(it) ? 1 : 0;
-      return it.result;
-    });
-    most_trips_ += 2 * trips;
-  }
-
-  /// It notes the graphs that it reaches.
-  Run wide(std::set<const Graph*>& reached) const {
-    try {
-      return run(Mode::wide, [&](const reference::Evaluated& it) {
-        reached.insert(&it.graph);
-        return it.result;
-      });
-    } catch (const InputError&) {
-      if (typed_) return *typed_;
-      throw;
-    }
-  }
-
-  /// A disturbance may also push an index out of range, and such a run says nothing.
-  std::optional<Run> disturbed(const reference::Interception& disturb) const {
-    try {
-      return run(Mode::drifting, disturb);
-    } catch (const InputError&) {
-      return std::nullopt;
-    }
-  }
-
- private:
-  bool ends_trip(const reference::Evaluated& it) const {
-    return std::ranges::count(open_, &it.graph) > 0 && it.value == it.graph.outputs()[0].value;
-  }
-
-  Run run(Mode mode, const reference::Interception& intercept) const {
-    int64_t trips = 0;
-    return reference::evaluate(model_, inputs_, mode, [&](const reference::Evaluated& it) {
-      if (ends_trip(it) && ++trips > most_trips_) throw InputError("one of its loops does not end");
-      return intercept(it);
-    });
-  }
-
-  const Graph& model_;
-  const Run& inputs_;
-  std::vector<const Graph*> open_;
-  std::optional<Run> typed_;
-  int64_t most_trips_ = most_open_trips;
-};
 
 bool shares_error_widely(const Tensor& wide, const Tensor& noisy) {
   double squares = 0;
@@ -171,14 +97,18 @@ std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, 
   return expected;
 }
 
-std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Runner& runner) {
+std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns& runner) {
   Runs runs;
   std::set<const Graph*> reached{&model};
+  const auto note_reached = [&](const reference::Evaluated& it) {
+    reached.insert(&it.graph);
+    return it.result;
+  };
   const auto add_runs = [&](std::vector<Run>& list, size_t first, size_t end, auto disturbance) {
     std::vector<std::optional<Run>> made(end - first);
     const size_t wide = first == 1 ? 1 : 0;
     parallel_for(wide + made.size(), [&](size_t i) {
-      if (i < wide) runs.wide = runner.wide(reached);
+      if (i < wide) runs.wide = runner.wide(note_reached);
       if (i >= wide) made[i - wide] = runner.disturbed(disturbance(first + i - wide));
     });
     for (const std::optional<Run>& run : made) {
@@ -194,7 +124,7 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const Runner& run
   }
   if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
   auto answer = std::make_shared<format::AnswerT>();
-  answer->may_not_end = !open_bodies(model).empty();
+  answer->may_not_end = runner.may_not_end();
   answer->unreached = std::ranges::count_if(
       graphs_in(model), [&](const Graph* graph) { return !reached.contains(graph); });
   const std::vector<bool> is_noisy = noisy_values(model);
@@ -217,7 +147,7 @@ double norm_of(const format::ExpectedT& expected, const TensorType& type) {
 }
 
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {
-  auto answer = answer_to(model, Runner(model, inputs, true));
+  auto answer = answer_to(model, LimitedRuns(model, inputs, true));
   answer->ranges = ranges_to_try(model).front();
   return answer;
 }
@@ -227,7 +157,7 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model) {
   for (const Ranges& ranges : ranges_to_try(model)) {
     try {
       const Run inputs = generated_inputs(input_signature(model), ranges);
-      answer = answer_to(model, Runner(model, inputs, false));
+      answer = answer_to(model, LimitedRuns(model, inputs, false));
     } catch (const InputError& refusal) {
       answer->refusal = refusal.what();
     }

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "check/answer.h"
-#include "check/inputs.h"
 #include "device/agent.h"
 #include "runtime/module.h"
 

@@ -4,12 +4,13 @@
 #include <cmath>
 #include <random>
 
+#include "check/limited_runs.h"
 #include "graph/traits.h"
 
 namespace veritune {
 namespace {
 
-/// Each element moves by `ulps` of its own size and of `floor`, up or down.
+/// Each element moves by `ulps` of its own size, up or down. A floor adds the mean size to that.
 template <class Number>
 Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::mt19937_64& random) {
   const std::span<Number> elements = tensor.elements<Number>();
@@ -37,7 +38,7 @@ double work_of(const Graph& graph) {
     work += 1e4 + static_cast<double>(element_count(node.shape()) *
                                       (element_count(reduced_extents(node)) + 32));
     if (const auto* loop = node.as<Repeat>()) {
-      work += work_of(*loop->body) * static_cast<double>(std::min<int64_t>(loop->trips, 20'000));
+      work += work_of(*loop->body) * static_cast<double>(std::min(loop->trips, most_open_trips));
     }
   }
   return work;

@@ -125,8 +125,9 @@ std::string Expressions::operation(const loop::Compute& compute, int number) con
   }
   Operands x;
   for (const Register operand : compute.operands) x.push_back(part(operand, number));
-  if (op == Op::rem && dialect_.lacks_signed_remainder)
+  if (op == Op::rem && dialect_.lacks_signed_remainder) {
     return fmt::format("{0} - {0} / {1} * {1}", x[0], x[1]);
+  }
   if (op == Op::div && type.dtype == DType::float32 && !dialect_.float32_division.empty()) {
     return fmt::format("{}({})", dialect_.float32_division, join(x));
   }

@@ -98,8 +98,9 @@ class Printer {
     const Type chunk{type.dtype, lanes_at_once(to, {}, type)};
     for (int lane = 0; lane < to.active; lane += chunk.lanes) {
       std::vector<std::string> scalars;
-      for (int i = 0; i < chunk.lanes; ++i)
+      for (int i = 0; i < chunk.lanes; ++i) {
         scalars.push_back(expressions_.lane(store.value, lane + i));
+      }
       const std::string action =
           chunk.lanes == 1
               ? element(to, type.dtype, lane) + " = " +

@@ -39,6 +39,11 @@ std::string print_assembly(const loop::Function& function, Isa isa, System syste
   return back_end().print_assembly(function, isa, system);
 }
 
+std::string print_source(const loop::Function& function, Api api) {
+  if (api == Api::opencl) return print_opencl(function);
+  return api == Api::cuda ? print_cuda(function) : print_glsl(function);
+}
+
 std::vector<uint32_t> build_spirv(const std::string& glsl) {
   static const auto& compiler =
       load_exports<ShaderCompiler>("libveritune-glslang.so", "veritune_shader_compiler");

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/source.h"
-
 namespace veritune::codegen {
 
 std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype) {
@@ -36,11 +34,6 @@ std::string c_real(Scalar value) {
 bool uses_float64(const loop::Function& function) {
   return std::ranges::count(function.registers, DType::float64, &Type::dtype) > 0 ||
          std::ranges::count(function.dtypes, DType::float64) > 0;
-}
-
-std::string print_source(const loop::Function& function, Api api) {
-  if (api == Api::opencl) return print_opencl(function);
-  return api == Api::cuda ? print_cuda(function) : print_glsl(function);
 }
 
 }  // namespace veritune::codegen

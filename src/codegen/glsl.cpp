@@ -65,8 +65,9 @@ std::string opening(const loop::Function& function) {
   // lavapipe takes x * 0 and 0 / x to be 0 all the same, so it must not know a zero when it sees
   // one.
   text += "void main() {\n  precise float zero = intBitsToFloat(result_offset >> 31);\n";
-  if (function.task_count <= most_groups_in_a_row)
+  if (function.task_count <= most_groups_in_a_row) {
     return text + "  const uint group = gl_WorkGroupID.x;\n";
+  }
   return text +
          fmt::format(
              "  const uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n"

@@ -209,9 +209,6 @@ inline bool moves_as_one(const Function& function, const Address& address) {
 /// The words of scratch that Function::allocate takes.
 int64_t scratch_words(DType dtype, int64_t count);
 
-/// Whether a statement is a Barrier or holds one.
-bool has_barrier(const Statement& statement);
-
 /// Throws InternalError if the function breaks a rule of scope, types or arity.
 void verify(const Function& function);
 

@@ -12,6 +12,13 @@ namespace {
 
 using Stretch = std::span<const Statement>;
 
+/// Whether a statement is a Barrier or holds one.
+bool has_barrier(const Statement& statement) {
+  const auto* repeated = std::get_if<For>(&statement.kind);
+  return std::holds_alternative<Barrier>(statement.kind) ||
+         (repeated != nullptr && std::ranges::any_of(repeated->body, has_barrier));
+}
+
 std::set<Register> registers_in(Stretch statements) {
   std::set<Register> found;
   const auto note = [&](Register number, const Address& at) {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <set>
 
 #include "loop/loop.h"
@@ -154,12 +153,6 @@ class Scope {
 };
 
 }  // namespace
-
-bool has_barrier(const Statement& statement) {
-  const auto* repeated = std::get_if<For>(&statement.kind);
-  return std::holds_alternative<Barrier>(statement.kind) ||
-         (repeated != nullptr && std::ranges::any_of(repeated->body, has_barrier));
-}
 
 void verify(const Function& function) {
   Scope(function).check(function.body);

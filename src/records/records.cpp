@@ -163,7 +163,9 @@ void Records::set_answer(const std::string& model, std::span<const std::byte> an
 
 bool Records::has_probes_table() {
   const std::scoped_lock lock(mutex_);
-  return add_probes_table(database_);
+  // A store in memory that takes this one's place has the table too.
+  has_probes_table_ = has_probes_table_ || add_probes_table(database_);
+  return has_probes_table_;
 }
 
 std::optional<std::string> Records::probes(const std::string& kernel) {

@@ -86,6 +86,7 @@ class Records {
   RecordScope scope_;
   std::mutex mutex_;
   sqlite::Database database_;
+  bool has_probes_table_ = false;
 };
 
 struct KernelSummary {

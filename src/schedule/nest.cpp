@@ -117,7 +117,7 @@ void cut_down(const Stage& stage, Nest& nest) {
 
   bool has_panels = false;
   for (const Read& read : stage.terms) {
-    const bool in_panels = !schedule.along_terms && uses(read.access, nest.vector_axis);
+    const bool in_panels = nest.has_panels_of(read);
     nest.packed.push_back(read.packable && (!in_panels || starts_on_multiples(span, nest.width())));
     has_panels = has_panels || (in_panels && nest.packed.back());
   }
@@ -284,7 +284,7 @@ Schedule Tiling::effective() const {
 }
 
 Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
-  const bool in_panels = !nest.schedule.along_terms && uses(read.access, nest.vector_axis);
+  const bool in_panels = nest.has_panels_of(read);
   const int64_t panel =
       nest.is_shared ? round_up(stage.axes[nest.vector_axis], nest.width()) : nest.width();
   Packing packing;

@@ -30,6 +30,10 @@ struct Nest {
   bool double_buffered = false;
 
   int64_t width() const { return int64_t{schedule.lanes} * schedule.vectors; }
+  /// Whether the read, if it is packed, lies in panels along the vector axis.
+  bool has_panels_of(const Read& read) const {
+    return !schedule.along_terms && uses(read.access, vector_axis);
+  }
 };
 
 /// One direction of the grid of register tiles that covers a stage's part of a task.

@@ -32,11 +32,13 @@ std::optional<std::string> obstacle_to(const Kernel& kernel, const Accelerator& 
       return fmt::format("the device lacks {}", name_of(dtype));
     }
     const int64_t count = element_count(is_result ? kernel.enclosing : graph[value].shape());
-    if (is_operand && !fits_in_a_buffer(count, dtype, device))
+    if (is_operand && !fits_in_a_buffer(count, dtype, device)) {
       return "a tensor is too large for the device";
+    }
   }
-  if (std::ssize(graph.inputs()) >= device.most_operands)
+  if (std::ssize(graph.inputs()) >= device.most_operands) {
     return "it has too many tensors for the device";
+  }
   return std::nullopt;
 }
 

@@ -94,8 +94,7 @@ bool Space::is_within_limits(const Tiling& tiling) const {
       // Packing pads the vector axis by less than a tile.
       const int64_t size = element_count(stage.terms[term].shape);
       const int64_t columns = stage.axes[nest.vector_axis];
-      const bool is_padded = nest.packed[term] && !nest.schedule.along_terms &&
-                             uses(stage.terms[term].access, nest.vector_axis);
+      const bool is_padded = nest.packed[term] && nest.has_panels_of(stage.terms[term]);
       if (is_padded && !fits_in_a_buffer(ceil_div(size, columns) * round_up(columns, nest.width()),
                                          stage.terms[term].dtype, device)) {
         return false;

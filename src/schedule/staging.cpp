@@ -1,6 +1,5 @@
 #include "schedule/staging.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "support/arithmetic.h"

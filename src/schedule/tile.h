@@ -3,9 +3,9 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "loop/emitter.h"
 #include "schedule/nest.h"
 #include "schedule/streams.h"

@@ -1,7 +1,10 @@
 #include "tune/rehearsal.h"
 
-#include "check/inputs.h"
+#include <algorithm>
+#include <array>
+
 #include "compile/assemble.h"
+#include "runtime/stored_answer.h"
 #include "support/clock.h"
 #include "support/statistics.h"
 

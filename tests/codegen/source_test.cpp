@@ -59,7 +59,6 @@ TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
 TEST_P(OnEveryBackend, IndicesWidenWhereTheyCouldOverflow) {
   for (const int64_t stride : {1 << 20, 1 << 28}) {
     Net net;
-
     const Kernel kernel{
         net.finish({view(net.input({2, 2}), {8}, {Affine::variable(0) * stride, 0}, -1)}),
         {false},
@@ -126,8 +125,9 @@ TEST(Spirv, LeavesADriverNoLiberties) {
                          if (opcode == 16) modes.insert(operands[1]);
                          if (opcode == 71 && operands[1] == 42) uncontracted.insert(operands[0]);
                          // OpFAdd, OpFSub, OpFMul and OpFDiv.
-                         if (std::set<uint32_t>{129, 131, 133, 136}.contains(opcode))
+                         if (std::set<uint32_t>{129, 131, 133, 136}.contains(opcode)) {
                            arithmetic.insert(operands[1]);
+                         }
                          EXPECT_TRUE(opcode != 138 && opcode != 139) << "a signed remainder";
                        });
   EXPECT_GT(arithmetic.size(), 8);

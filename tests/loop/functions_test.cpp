@@ -258,8 +258,9 @@ struct Approximations : Trial {
         const long double exact = expected[row][i];
         const std::array involved{cases.left[i], cases.right[i],
                                   Scalar::of(static_cast<Float>(exact))};
-        if (!accuracy_of(machine).keeps_subnormals && std::ranges::any_of(involved, is_subnormal))
+        if (!accuracy_of(machine).keeps_subnormals && std::ranges::any_of(involved, is_subnormal)) {
           continue;
+        }
         const bool is_bounded = function == Function::tanh || function == Function::erf ||
                                 function == Function::sin || function == Function::cos;
         const bool is_exact =

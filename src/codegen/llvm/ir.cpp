@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "codegen/llvm/operations.h"
 
 namespace veritune::codegen {
