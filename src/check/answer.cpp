@@ -9,6 +9,7 @@
 #include "check/inputs.h"
 #include "check/limited_runs.h"
 #include "check/noise.h"
+#include "check/poles.h"
 #include "reference/elementwise.h"
 #include "support/parallel.h"
 
@@ -26,6 +27,9 @@ constexpr double allowed_shakes = 2;
 /// error is not, and any cheap one, is run this many times.
 constexpr size_t most_noisy_runs = 6;
 constexpr double many_elements = 32;
+
+/// The errors of two terms cancel in every other run, which hides how near a pole they lead.
+constexpr size_t runs_near_a_pole = 18;
 
 bool shares_error_widely(const Tensor& wide, const Tensor& noisy) {
   double squares = 0;
@@ -58,6 +62,20 @@ struct Runs {
   std::vector<Run> shaken;
 };
 
+/// The floats that some right run takes infinitely far, and the integers that one changes.
+std::vector<bool> undecided_elements(const Tensor& right, const Runs& runs, size_t output) {
+  std::vector<bool> is_undecided(right.size());
+  for (const std::vector<Run>* others : {&runs.noisy, &runs.shaken}) {
+    for (const Run& run : *others) {
+      const std::vector<double> gaps = gaps_between(right, run[output]);
+      for (size_t i = 0; i < gaps.size(); ++i) {
+        if (is_float(right.dtype()) ? std::isinf(gaps[i]) : gaps[i] > 0) is_undecided[i] = true;
+      }
+    }
+  }
+  return is_undecided;
+}
+
 std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, size_t output,
                                           double least) {
   const TensorType& type = model[model.outputs()[output].value].type;
@@ -69,14 +87,14 @@ std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, 
     expected->bytes = format::to_vector(right.bytes());
   }
 
-  std::vector<bool> is_unjudged(right.size());
+  const std::vector<bool> is_unjudged = undecided_elements(right, runs, output);
   double noise = 0;
   for (const std::vector<Run>* others : {&runs.noisy, &runs.shaken}) {
     for (const Run& run : *others) {
       std::vector<double> gaps = gaps_between(right, run[output]);
+      // The huge errors of floats that are not judged must not excuse the others.
       for (size_t i = 0; i < gaps.size(); ++i) {
-        if (std::isinf(gaps[i]) || (gaps[i] > 0 && !is_float(type.dtype))) is_unjudged[i] = true;
-        if (std::isinf(gaps[i])) gaps[i] = 0;
+        if (is_unjudged[i] && is_float(type.dtype)) gaps[i] = 0;
       }
       const double weight =
           others == &runs.noisy && is_float(type.dtype) ? 1 : allowed_shakes / allowed_noises;
@@ -120,7 +138,15 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns
   add_runs(runs.noisy, 1, 2, jittered);
   if (is_cheap || runs.noisy.empty() ||
       !std::ranges::equal(runs.wide, runs.noisy[0], shares_error_widely)) {
-    add_runs(runs.noisy, 2, 1 + most_noisy_runs, jittered);
+    // An operand near a pole leaves the error to a few elements, and so leads here.
+    Poles poles(model, runner);
+    const auto attracted = [&](size_t seed) {
+      return poles.attracting(jittered(seed), allowed_noises);
+    };
+    add_runs(runs.noisy, 2, 1 + most_noisy_runs, attracted);
+    if (poles.was_reached()) {
+      add_runs(runs.noisy, 1 + most_noisy_runs, 1 + runs_near_a_pole, attracted);
+    }
   }
   if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
   auto answer = std::make_shared<format::AnswerT>();
@@ -140,10 +166,10 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns
 
 double norm_of(const format::ExpectedT& expected, const TensorType& type) {
   const Tensor values = reference::cast(values_of(expected, type), DType::float64);
-  std::vector<double> finite;
-  std::ranges::copy_if(values.elements<double>(), std::back_inserter(finite),
-                       [](double x) { return std::isfinite(x); });
-  return length_of(finite);
+  std::vector<double> elements(values.elements<double>().begin(), values.elements<double>().end());
+  for (const int64_t position : expected.unjudged) elements.at(position) = 0;
+  std::erase_if(elements, [](double x) { return !std::isfinite(x); });
+  return length_of(elements);
 }
 
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {

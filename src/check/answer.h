@@ -17,7 +17,7 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
 /// The same for the first generated inputs that the model takes, or else a refusal.
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model);
 
-/// The L2 norm of the finite elements of an output of that type.
+/// The L2 norm of the elements that are finite and judged, in an output of that type.
 double norm_of(const format::ExpectedT& expected, const TensorType& type);
 
 }  // namespace veritune

@@ -1,8 +1,12 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
+#include "check/answer.h"
 #include "check/bounds.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
+#include "reference/reference.h"
 #include "support/log.h"
 
 namespace veritune::testing {
@@ -80,6 +84,21 @@ TEST(Probes, SayWhenAClampHidesElementsFromThemAll) {
   Workbench(sandbox.options)
       .probes(last_kernel(net.finish({max(-apply(Function::abs, net.input({5})), 0)})));
   EXPECT_THAT(warning, HasSubstr("hides 5 elements"));
+}
+
+TEST(Answer, LeavesOutOnlyTheQuotientsWhoseDivisorHasCancelled) {
+  Net net;
+  const Value x = net.input({5});
+  const Graph model = net.finish({x / (x - apply(Function::tanh, x))});
+  const std::vector inputs{Tensor::of<float>({5}, {1, 7e-4F, -2, -9e-4F, 0.5F})};
+  const std::shared_ptr<format::ExpectedT> expected = reference_answer(model, inputs)->outputs[0];
+  EXPECT_EQ(expected->unjudged, (std::vector<int64_t>{1, 3}));
+
+  const Tensor typed = evaluate(model, inputs, reference::Mode::typed)[0];
+  typed.elements<float>()[1] = INFINITY;
+  EXPECT_LE(distance_from(*expected, typed), expected->allowance);
+  typed.elements<float>()[0] *= 1.01F;
+  EXPECT_GT(distance_from(*expected, typed), expected->allowance);
 }
 
 TEST(Checker, RejectsATimeBeyondThePeakWhateverTheOutput) {

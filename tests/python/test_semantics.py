@@ -195,6 +195,19 @@ def test_a_box_filter_of_whole_numbers_stays_exact(cli):
     assert "which are not judged" in verdict["detail"]
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["y = Div(x, d)", "y = Pow(d, minus_one)", "size = Abs(d) y = Log(size)"],
+)
+def test_an_operand_that_cancels_to_a_pole_is_left_out_of_the_check(cli, ending):
+    text = f"""g (float[64, 500] x) => (float[64, 500] y) <float minus_one = {{-1}}> {{
+        s = Sinh(x) t = Tanh(x) d = Sub(s, t) {ending}
+    }}"""
+    onnx.save(parsed(text), "cancels.onnx")
+    verdict = cli("check", "cancels.onnx", "--json")["check"]
+    assert verdict["status"] in ("passed", "inconclusive")
+
+
 def test_a_loop_that_only_exact_arithmetic_ends_keeps_no_command_waiting(cli):
     text = """g (float x) => (float y) <bool t = {1}, float one = {1}, float ten = {10}> {
         y = Loop ("", t, x) <body = b (int64 i, bool c, float s) => (bool d, float next) {
