@@ -48,14 +48,6 @@ const Declaration* input_named(const Declarations& inputs, const std::string& na
   return found == inputs.end() ? nullptr : &*found;
 }
 
-std::vector<std::string> required_names(const Declarations& inputs) {
-  std::vector<std::string> names;
-  for (const Declaration& input : inputs) {
-    if (!input.is_optional) names.push_back(input.name);
-  }
-  return names;
-}
-
 /// Names and paths may both hold "=", so the model's names and the files that exist decide.
 Source source_of(const std::string& text, const Declarations& inputs) {
   const std::vector<Source> readings = readings_of(text);

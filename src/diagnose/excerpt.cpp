@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "import/onnx_document.h"
-#include "import/onnx_tensor.h"
+#include "import/onnx_dtype.h"
 #include "reference/reference.h"
 #include "support/files.h"
 #include "support/text.h"

@@ -23,6 +23,7 @@ struct Value {
   Shape shape() const { return node().shape(); }
   DType dtype() const { return node().type.dtype; }
   size_t rank() const { return node().shape().size(); }
+  Value operand(size_t position) const { return {builder, node().operands[position]}; }
 };
 
 using Values = std::vector<Value>;

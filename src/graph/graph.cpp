@@ -1,7 +1,6 @@
 #include "graph/graph.h"
 
 #include <algorithm>
-
 #include <limits>
 #include <utility>
 

@@ -14,8 +14,7 @@
 // Indexing
 //  - An Access is written over the node's axes: first those of its result, then those it reduces.
 //  - An index may leave its operand. A View then reads its `fill`, a Contraction and a Gather read
-//    zero, and a Reduce and a Scatter leave the term out. Where that is an error, a Require says
-//    so.
+//    zero, and a Reduce and a Scatter leave the term out. A Require makes that an error.
 #pragma once
 
 #include <cstdint>

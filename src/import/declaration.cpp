@@ -9,14 +9,6 @@
 namespace veritune {
 namespace {
 
-std::vector<std::string> required_names(const Declarations& inputs) {
-  std::vector<std::string> names;
-  for (const Declaration& input : inputs) {
-    if (!input.is_optional) names.push_back(input.name);
-  }
-  return names;
-}
-
 const Declaration& owner_of(const Declarations& inputs, const std::string& name,
                             const Shape& shape) {
   const auto found = std::ranges::find_if(inputs, [&](const auto& it) { return it.owns(name); });
@@ -81,6 +73,14 @@ Declarations declarations_of(const Signature& ports) {
     declarations.push_back({name, type.dtype, dimensions});
   }
   return declarations;
+}
+
+std::vector<std::string> required_names(const Declarations& inputs) {
+  std::vector<std::string> names;
+  for (const Declaration& input : inputs) {
+    if (!input.is_optional) names.push_back(input.name);
+  }
+  return names;
 }
 
 std::string shape_text(const Declaration& declaration) {

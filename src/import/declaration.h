@@ -35,6 +35,9 @@ using Declarations = std::vector<Declaration>;
 
 Declarations declarations_of(const Signature& ports);
 
+/// Of the inputs that may not be left out.
+std::vector<std::string> required_names(const Declarations& inputs);
+
 /// Such as `["batch", 3, ?]`.
 std::string shape_text(const Declaration& declaration);
 

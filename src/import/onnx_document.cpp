@@ -7,6 +7,7 @@
 #include "import/onnx_tensor.h"
 #include "import/operators.h"
 #include "support/log.h"
+#include "support/text.h"
 
 namespace veritune::onnx {
 namespace {
@@ -114,8 +115,7 @@ void Document::require_known_operators() const {
   }
   if (missing.empty()) return;
   const auto show = [](const auto& entry) {
-    return fmt::format("{} ({} node{})", quote(entry.first), entry.second,
-                       entry.second == 1 ? "" : "s");
+    return fmt::format("{} ({})", quote(entry.first), counted(entry.second, "node"));
   };
   throw UnsupportedError("unsupported operators: {}", join(missing, ", ", show));
 }

@@ -291,10 +291,6 @@ class Scope {
 };
 
 void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
-  std::set<std::string> initialized;
-  for (const auto& tensor : import.document.graph().initializer()) {
-    initialized.insert(tensor.name());
-  }
   for (const Declaration& input : import.document.inputs()) {
     const auto add = [&](const std::string& name) {
       if (!input.dtype) throw InputError("input {} has no element type", quote(name));
@@ -308,7 +304,7 @@ void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
       scope.define(input.name, sequence);
     } else if (shapes.contains(input.name)) {
       scope.define(input.name, add(input.name));
-    } else if (!initialized.contains(input.name)) {
+    } else if (!input.has_default) {
       scope.define(input.name, Object());
     }
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "reference/elementwise.h"
 
@@ -150,21 +149,6 @@ void require_in_range(std::string_view what, const Shape& values, int64_t least)
 
 std::string label_of(Value value) {
   return value.node().name.empty() ? "its input" : quote(value.node().name);
-}
-
-DType dtype_from_code(int64_t code) {
-  static const std::map<int64_t, DType> dtypes{
-      {1, DType::float32},  {2, DType::uint8},    {3, DType::int8},    {4, DType::uint16},
-      {5, DType::int16},    {6, DType::int32},    {7, DType::int64},   {9, DType::boolean},
-      {10, DType::float16}, {11, DType::float64}, {12, DType::uint32}, {13, DType::uint64},
-      {16, DType::bfloat16}};
-  if (const auto found = dtypes.find(code); found != dtypes.end()) return found->second;
-  if (code <= 0) throw InputError("a tensor has no element type");
-  const std::string_view kind = code == 8 ? "strings"
-                                : code == 14 || code == 15
-                                    ? "complex numbers"
-                                    : "floats under 16 bits or integers under 8";
-  throw UnsupportedError("ONNX element type {} is not supported ({})", code, kind);
 }
 
 }  // namespace veritune::onnx

@@ -10,6 +10,7 @@
 
 #include "graph/builder.h"
 #include "import/facts.h"
+#include "import/onnx_dtype.h"
 #include "support/text.h"
 
 namespace veritune::onnx {
@@ -128,8 +129,5 @@ void require_in_range(std::string_view what, const Shape& values, int64_t least)
 
 /// The tensor's name in the model, for a message.
 std::string label_of(Value value);
-
-/// From a number of ONNX's TensorProto.DataType.
-DType dtype_from_code(int64_t code);
 
 }  // namespace veritune::onnx

@@ -1,12 +1,10 @@
 #include "import/onnx_tensor.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <map>
 
-#include <array>
-#include "import/onnx_node.h"
+#include "import/onnx_dtype.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -15,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_inside(const fs::path& file, const fs::path& folder) {
+bool lies_in(const fs::path& file, const fs::path& folder) {
   const fs::path relative = file.lexically_relative(folder);
   return !relative.empty() && *relative.begin() != "..";
 }
@@ -26,8 +24,8 @@ fs::path resolve_location(const std::string& location, const fs::path& model) {
   fs::path file = fs::weakly_canonical(folder / location, error);
   // A download cache links both the model and its data into one other folder.
   const bool stays =
-      is_inside((folder / location).lexically_normal(), folder) &&
-      (is_inside(file, folder) || file.parent_path() == fs::canonical(model).parent_path());
+      lies_in((folder / location).lexically_normal(), folder) &&
+      (lies_in(file, folder) || file.parent_path() == fs::canonical(model).parent_path());
   if (error) throw InputError("its external data {}: {}", quote(location), error.message());
   if (fs::path(location).is_absolute() || !stays) {
     throw InputError("its external data {} is outside the model's folder", quote(location));
@@ -121,12 +119,6 @@ Tensor convert_tensor(const proto::TensorProto& source, const std::optional<fs::
   } catch (const InputError& error) {
     throw InputError("tensor {}: {}", quote(source.name()), error.what());
   }
-}
-
-int code_of(DType dtype) {
-  // In the order of the enumeration.
-  constexpr std::array codes{9, 3, 5, 6, 7, 2, 4, 12, 13, 10, 1, 11, 16};
-  return codes.at(static_cast<size_t>(dtype));
 }
 
 }  // namespace veritune::onnx

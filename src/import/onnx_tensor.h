@@ -14,7 +14,4 @@ Tensor convert_tensor(const proto::TensorProto& source,
                       const std::optional<std::filesystem::path>& model,
                       const std::shared_ptr<const void>& owner = nullptr);
 
-/// Its number in ONNX's TensorProto.DataType.
-int code_of(DType dtype);
-
 }  // namespace veritune::onnx

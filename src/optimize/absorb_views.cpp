@@ -7,10 +7,6 @@
 namespace veritune {
 namespace {
 
-Value viewed_by(Value view) {
-  return {view.builder, view.node().operands[0]};
-}
-
 /// How to read `from` for each element of its reshape `to`, if that only splits axes.
 std::optional<Access> splitting(const Shape& from, const Shape& to) {
   Access access(from.size());
@@ -25,22 +21,21 @@ std::optional<Access> splitting(const Shape& from, const Shape& to) {
 /// Whether it has no padding, and each of its rows is a stretch of one of its operand's.
 bool keeps_rows(Value view) {
   const Access& access = view.node().as<View>()->access;
-  const Shape shape = viewed_by(view).shape();
+  const Shape shape = view.operand(0).shape();
   return view.rank() > 0 && stays_inside(access, shape, ranges_of(view.shape())) &&
          flatten(access, dense_strides(shape)).coefficient(view.rank() - 1) == 1;
 }
 
 class Absorber {
  public:
-  explicit Absorber(const Graph& graph)
-      : graph_(graph), users_(users_of(graph)), is_output_(output_flags(graph)), rewriter_(graph) {}
+  explicit Absorber(const Graph& graph) : graph_(graph), rewriter_(graph) {}
 
   Graph run() {
     return rewriter_.run([&](ValueId old) {
       const Node& node = graph_[old];
       if (node.is<Contraction>()) return read_through(node, rewriter_.operands(old));
       const bool moves = node.is<Reshape>() || node.is<View>();
-      const std::optional<Value> merged = moves && is_private(node.operands[0])
+      const std::optional<Value> merged = moves && rewriter_.is_private(node.operands[0])
                                               ? merge(node, rewriter_[node.operands[0]])
                                               : std::nullopt;
       return merged ? *merged : rewriter_.copy(old);
@@ -48,19 +43,16 @@ class Absorber {
   }
 
  private:
-  bool is_private(ValueId old) const { return users_[old].size() == 1 && !is_output_[old]; }
-
   /// A Reshape or a View, and the node before it, as one.
-  static std::optional<Value> merge(const Node& node, Value operand) {
-    const Node& before = operand.node();
+  static std::optional<Value> merge(const Node& node, Value source) {
+    const Node& before = source.node();
     const std::optional<Access> access =
         node.is<View>() ? node.as<View>()->access : splitting(before.shape(), node.shape());
     if (!access || !stays_inside(*access, before.shape(), ranges_of(node.shape()))) {
       return std::nullopt;
     }
     if (const auto* inner = before.as<View>()) {
-      return view(viewed_by(operand), node.shape(), substitute(inner->access, *access),
-                  inner->fill);
+      return view(source.operand(0), node.shape(), substitute(inner->access, *access), inner->fill);
     }
     const size_t rank = node.shape().size();
     const bool is_same_size = element_count(node.shape()) == element_count(before.shape());
@@ -72,9 +64,7 @@ class Absorber {
     Access axes = identity_access(rank + product.extents.size());
     std::ranges::copy(*access, axes.begin());
     product = {product.extents, substitute(product.left, axes), substitute(product.right, axes)};
-    Builder* builder = operand.builder;
-    return builder->add(product, {{builder, before.operands[0]}, {builder, before.operands[1]}},
-                        node.type);
+    return source.builder->add(product, {source.operand(0), source.operand(1)}, node.type);
   }
 
   static bool keeps_last(const Access& access) {
@@ -92,14 +82,12 @@ class Absorber {
         continue;
       }
       access = substitute(factor.node().as<View>()->access, access);
-      factor = viewed_by(factor);
+      factor = factor.operand(0);
     }
     return rewriter_.builder().add(product, factors, node.type);
   }
 
   const Graph& graph_;
-  std::vector<std::vector<ValueId>> users_;
-  std::vector<bool> is_output_;
   Rewriter rewriter_;
 };
 

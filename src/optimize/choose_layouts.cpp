@@ -86,7 +86,7 @@ bool keeps_axes(const Access& access, size_t rank) {
 
 class Layouts {
  public:
-  explicit Layouts(const Graph& graph) : graph_(graph), users_(users_of(graph)), rewriter_(graph) {
+  explicit Layouts(const Graph& graph) : graph_(graph), rewriter_(graph) {
     for (const Node& node : graph.nodes()) orders_.push_back(plain_order(node.shape().size()));
   }
 
@@ -129,10 +129,11 @@ class Layouts {
     Order stored = orders_[operand];
     if (!order_after_reshape(from, node.shape(), stored)) {
       // Others might want the plain order, at the cost of a second copy.
-      const bool is_factor = std::ranges::all_of(
-          users_[old], [&](ValueId it) { return graph_[it].is<Contraction>(); });
-      stored = is_factor && !users_[old].empty() ? order_for_reshape(from, node.shape(), stored)
-                                                 : plain_order(from.size());
+      const std::vector<ValueId>& users = rewriter_.users(old);
+      const bool is_factor =
+          std::ranges::all_of(users, [&](ValueId it) { return graph_[it].is<Contraction>(); });
+      stored = is_factor && !users.empty() ? order_for_reshape(from, node.shape(), stored)
+                                           : plain_order(from.size());
     }
     orders_[old] = order_after_reshape(from, node.shape(), stored).value_or(orders_[old]);
     return reshape(stored_as(operand, stored), permuted(node.shape(), orders_[old]));
@@ -252,7 +253,6 @@ class Layouts {
   }
 
   const Graph& graph_;
-  std::vector<std::vector<ValueId>> users_;
   Rewriter rewriter_;
   std::vector<Order> orders_;
 };

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
 
 #include "optimize/passes.h"
 #include "optimize/rewrite.h"
+#include "optimize/sensitivity.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 
@@ -63,9 +63,7 @@ std::optional<Scaled> extend(const Graph& graph, Scaled before, Function functio
 }
 
 /// The last value of each chain of constant steps that starts at a contraction.
-std::map<ValueId, Scaled> find_chains(const Graph& graph) {
-  const std::vector<std::vector<ValueId>> users = users_of(graph);
-  const std::vector<bool> is_output = output_flags(graph);
+std::map<ValueId, Scaled> find_chains(const Graph& graph, const Rewriter& rewriter) {
   std::map<ValueId, Scaled> chains;
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
@@ -79,8 +77,8 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph) {
     ValueId other = node.operands[1];
     const bool commutes = node.applies(Function::add) || node.applies(Function::mul);
     if (commutes && graph[chained].is<Constant>()) std::swap(chained, other);
-    if (!chains.contains(chained) || !graph[other].is<Constant>() || users[chained].size() != 1 ||
-        is_output[chained] || graph[chained].shape() != node.shape()) {
+    if (!chains.contains(chained) || !graph[other].is<Constant>() ||
+        !rewriter.is_private(chained) || graph[chained].shape() != node.shape()) {
       continue;
     }
     const Tensor constant = reference::cast(graph[other].as<Constant>()->value, DType::float64);
@@ -123,13 +121,13 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
 Value unscaled(Value value, double& scale) {
   const Node node = value.node();
   if (node.operands.empty()) return value;
-  const Value operand{value.builder, node.operands[0]};
+  const Value operand = value.operand(0);
   if (node.is<Reshape>() || (node.is<View>() && node.as<View>()->fill == 0)) {
     const Value plain = unscaled(operand, scale);
     return plain.id == operand.id ? value : value.builder->add(node.operation, {plain}, node.type);
   }
   if (!node.applies(Function::mul) || operand.shape() != node.shape()) return value;
-  const auto* factor = value.builder->graph[node.operands[1]].as<Constant>();
+  const auto* factor = value.operand(1).node().as<Constant>();
   const double by = factor != nullptr && factor->value.size() == 1 ? factor->value.at(0) : 1;
   if (!(by >= 0x1p-5 && by < 1)) return value;
   scale *= by;
@@ -151,14 +149,9 @@ std::optional<Value> with_scales_last(const Node& node, Values factors) {
 
 }  // namespace
 
-bool may_sum_exactly(const Tensor& weights) {
-  return std::ranges::all_of(weights.elements<float>(),
-                             [](float x) { return std::bit_cast<uint32_t>(x) % (1 << 12) == 0; });
-}
-
 Graph fold_scales(const Graph& graph) {
-  const std::map<ValueId, Scaled> chains = find_chains(graph);
   Rewriter rewriter(graph);
+  const std::map<ValueId, Scaled> chains = find_chains(graph, rewriter);
   return rewriter.run([&](ValueId old) {
     const auto chain = chains.find(old);
     if (chain != chains.end() &&

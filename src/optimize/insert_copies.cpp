@@ -17,11 +17,7 @@ bool has_storage_elsewhere(const Node& node) {
 }  // namespace
 
 Graph insert_copies(const Graph& graph) {
-  const std::vector<std::vector<ValueId>> users = users_of(graph);
-  const std::vector<bool> is_output = output_flags(graph);
   Rewriter rewriter(graph);
-
-  const auto is_shared = [&](ValueId old) { return users[old].size() > 1 || is_output[old]; };
   const auto separate_parts = [&](ValueId old) {
     if (!graph[old].is<Concat>()) return rewriter.copy(old);
     const Shape& shape = graph[old].shape();
@@ -30,11 +26,11 @@ Graph insert_copies(const Graph& graph) {
     std::vector<Value> parts;
     for (const ValueId part : graph[old].operands) {
       // A slice with no gaps can be written in any shape.
-      const bool is_reshaped = graph[part].is<Reshape>() && !has_gaps && !is_shared(part);
+      const bool is_reshaped = graph[part].is<Reshape>() && !has_gaps && rewriter.is_private(part);
       const ValueId written = is_reshaped ? graph[part].operands[0] : part;
       const Node& node = graph[written];
-      const bool needs_copy = is_shared(written) || node.is<Reshape>() || node.is<Concat>() ||
-                              node.is<Result>() || has_storage_elsewhere(node);
+      const bool needs_copy = !rewriter.is_private(written) || node.is<Reshape>() ||
+                              node.is<Concat>() || node.is<Result>() || has_storage_elsewhere(node);
       parts.push_back(needs_copy ? copy_of(rewriter[part]) : rewriter[part]);
     }
     return concat(parts, graph[old].as<Concat>()->axis);

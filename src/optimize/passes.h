@@ -23,10 +23,6 @@ Graph simplify(const Graph& graph);
 /// changes rounding.
 Graph fold_scales(const Graph& graph);
 
-/// Float32 weights as short as a box filter's give exact sums of small integers, which a rounding
-/// or a cast may rely on. Scaling or transforming them would end that.
-bool may_sum_exactly(const Tensor& weights);
-
 /// Reorders the axes of intermediate tensors so that the channels of a convolution come last.
 Graph choose_layouts(const Graph& graph);
 

@@ -37,7 +37,8 @@ Graph run_everywhere(Graph (*pass)(const Graph&), const Graph& graph) {
   });
 }
 
-Rewriter::Rewriter(const Graph& source) : source_(source) {}
+Rewriter::Rewriter(const Graph& source)
+    : source_(source), users_(users_of(source)), is_output_(output_flags(source)) {}
 
 std::vector<Value> Rewriter::operands(ValueId old) {
   std::vector<Value> values;

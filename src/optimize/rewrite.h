@@ -16,6 +16,12 @@ class Rewriter {
 
   Builder& builder() { return builder_; }
 
+  /// These three are of the old graph.
+  const std::vector<ValueId>& users(ValueId old) const { return users_[old]; }
+  bool is_output(ValueId old) const { return is_output_[old]; }
+  /// Whether it is read once, and is no output.
+  bool is_private(ValueId old) const { return users(old).size() == 1 && !is_output(old); }
+
   /// What stands for a value of the old graph that was already visited.
   Value operator[](ValueId old) { return {&builder_, replacements_[old]}; }
   std::vector<Value> operands(ValueId old);
@@ -31,6 +37,8 @@ class Rewriter {
 
  private:
   const Graph& source_;
+  std::vector<std::vector<ValueId>> users_;
+  std::vector<bool> is_output_;
   Builder builder_;
   std::vector<ValueId> replacements_;
 };

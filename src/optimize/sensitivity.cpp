@@ -1,6 +1,7 @@
 #include "optimize/sensitivity.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/traits.h"
 
@@ -35,6 +36,11 @@ bool mixes(const Node& node, const Shape& image) {
 }
 
 }  // namespace
+
+bool may_sum_exactly(const Tensor& weights) {
+  return std::ranges::all_of(weights.elements<float>(),
+                             [](float x) { return std::bit_cast<uint32_t>(x) % (1 << 12) == 0; });
+}
 
 bool needs_exact_zeros(const StageMap& map, ValueId image) {
   const Graph& graph = map.graph();

@@ -23,8 +23,7 @@ bool only_pads_with_zeros(const Node& view, const Shape& operand) {
 
 class Simplifier {
  public:
-  explicit Simplifier(const Graph& graph)
-      : graph_(graph), users_(users_of(graph)), is_output_(output_flags(graph)), rewriter_(graph) {}
+  explicit Simplifier(const Graph& graph) : graph_(graph), rewriter_(graph) {}
 
   Graph run() {
     return rewriter_.run([&](ValueId old) {
@@ -46,14 +45,8 @@ class Simplifier {
   }
 
  private:
-  bool has_one_use(ValueId old) const { return users_[old].size() == 1 && !is_output_[old]; }
-
-  static Value source_of(Value value, size_t operand = 0) {
-    return {value.builder, value.node().operands[operand]};
-  }
-
   static Value reshape_once(Value value, const Shape& shape) {
-    return reshape(value.node().is<Reshape>() ? source_of(value) : value, shape);
+    return reshape(value.node().is<Reshape>() ? value.operand(0) : value, shape);
   }
 
   Value flatten_concat(const Node& node) {
@@ -62,11 +55,11 @@ class Simplifier {
     for (const ValueId old : node.operands) {
       const Value part = rewriter_[old];
       const auto* nested = part.node().as<Concat>();
-      if (nested == nullptr || nested->axis != axis || !has_one_use(old)) {
+      if (nested == nullptr || nested->axis != axis || !rewriter_.is_private(old)) {
         parts.push_back(part);
         continue;
       }
-      for (size_t i = 0; i < part.node().operands.size(); ++i) parts.push_back(source_of(part, i));
+      for (size_t i = 0; i < part.node().operands.size(); ++i) parts.push_back(part.operand(i));
     }
     return parts.size() == 1 ? parts[0] : concat(parts, axis);
   }
@@ -74,18 +67,19 @@ class Simplifier {
   Value absorb_padding(const Node& node, std::vector<Value> operands) {
     Contraction product = *node.as<Contraction>();
     const Node& left = operands[0].node();
-    if (left.is<View>() && only_pads_with_zeros(left, source_of(operands[0]).shape())) {
+    if (left.is<View>() && only_pads_with_zeros(left, operands[0].operand(0).shape())) {
       product.left = substitute(left.as<View>()->access, product.left);
-      operands[0] = source_of(operands[0]);
+      operands[0] = operands[0].operand(0);
     }
     return rewriter_.builder().add(product, operands, node.type);
   }
 
   /// Whether only elementwise nodes of its own shape read it, which can then all move.
   bool feeds_only_epilogue(ValueId old) const {
-    return !is_output_[old] && std::ranges::all_of(users_[old], [&](ValueId user) {
-      return graph_[user].is<Elementwise>() && graph_[user].shape() == graph_[old].shape();
-    });
+    return !rewriter_.is_output(old) &&
+           std::ranges::all_of(rewriter_.users(old), [&](ValueId user) {
+             return graph_[user].is<Elementwise>() && graph_[user].shape() == graph_[old].shape();
+           });
   }
 
   /// f(reshape(x), y) becomes reshape(f(x, reshape(y))), which can join x's kernel.
@@ -93,11 +87,11 @@ class Simplifier {
     const auto leads = [&](ValueId old) {
       const Value value = rewriter_[old];
       return value.node().is<Reshape>() && value.shape() == node.shape() &&
-             feeds_only_epilogue(old) && !source_of(value).node().is<Input>();
+             feeds_only_epilogue(old) && !value.operand(0).node().is<Input>();
     };
     const auto leader = std::ranges::find_if(node.operands, leads);
     if (leader == node.operands.end()) return std::nullopt;
-    const Shape inner = source_of(rewriter_[*leader]).shape();
+    const Shape inner = rewriter_[*leader].operand(0).shape();
     if (inner.empty() || node.shape().empty()) return std::nullopt;
     for (Value& operand : operands) {
       const std::optional<Shape> shape = shape_before_reshape(operand.shape(), inner, node.shape());
@@ -111,8 +105,6 @@ class Simplifier {
   }
 
   const Graph& graph_;
-  std::vector<std::vector<ValueId>> users_;
-  std::vector<bool> is_output_;
   Rewriter rewriter_;
 };
 

@@ -1,7 +1,5 @@
 #include "optimize/stage_map.h"
 
-#include "support/text.h"
-
 namespace veritune {
 
 StageMap::StageMap(const Graph& graph, size_t body)

@@ -16,8 +16,7 @@ bool merges_axes(const Shape& from, const Shape& to) {
 
 class Unflattener {
  public:
-  explicit Unflattener(const Graph& graph)
-      : graph_(graph), users_(users_of(graph)), is_output_(output_flags(graph)), rewriter_(graph) {}
+  explicit Unflattener(const Graph& graph) : graph_(graph), rewriter_(graph) {}
 
   Graph run() {
     return rewriter_.run([&](ValueId old) {
@@ -30,14 +29,12 @@ class Unflattener {
   }
 
  private:
-  bool is_private(ValueId old) const { return users_[old].size() == 1 && !is_output_[old]; }
-
   /// A chain of moves that copies anyway, as one view of what it was before axes were merged.
   std::optional<Value> as_one_view(ValueId old) {
     constexpr int longest_chain = 16;
     const Node& last = graph_[old];
     if (last.is<Reshape>() &&
-        !(graph_[last.operands[0]].is<View>() && is_private(last.operands[0]))) {
+        !(graph_[last.operands[0]].is<View>() && rewriter_.is_private(last.operands[0]))) {
       return std::nullopt;
     }
     const std::vector<Interval> ranges = ranges_of(last.shape());
@@ -65,7 +62,7 @@ class Unflattener {
   std::optional<Value> with_rows_split(ValueId old, const Shape& shape, int depth = 0) {
     constexpr int longest_epilogue = 4;
     const Node& node = graph_[old];
-    if (!is_private(old) || node.shape().size() != 2 || shape.size() <= 2 ||
+    if (!rewriter_.is_private(old) || node.shape().size() != 2 || shape.size() <= 2 ||
         shape.back() != node.shape().back() ||
         element_count(shape) != element_count(node.shape()) || depth > longest_epilogue) {
       return std::nullopt;
@@ -109,8 +106,6 @@ class Unflattener {
   }
 
   const Graph& graph_;
-  std::vector<std::vector<ValueId>> users_;
-  std::vector<bool> is_output_;
   Rewriter rewriter_;
 };
 

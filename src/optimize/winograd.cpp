@@ -4,7 +4,6 @@
 #include <array>
 
 #include "graph/builder.h"
-#include "optimize/passes.h"
 #include "optimize/sensitivity.h"
 #include "optimize/toom_cook.h"
 #include "reference/elementwise.h"

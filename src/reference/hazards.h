@@ -28,8 +28,8 @@ std::vector<Hazard> find_hazards(const Graph& graph, std::span<const Tensor> inp
 
 struct UndefinedTrace {
   std::vector<Hazard> hazards;
-  NamedTensors
-      marks;  ///< of the outputs that any reaches: a uint64 of their marks for each element
+  /// For each output that any reaches: a uint64 of their marks for each element.
+  NamedTensors marks;
 };
 
 /// Only the hazards that ONNX leaves open, and none that rounding decides.

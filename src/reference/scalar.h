@@ -5,7 +5,8 @@
 #include <cmath>
 #include <type_traits>
 
-#include "graph/graph.h"
+#include "support/error.h"
+#include "tensor/function.h"
 
 namespace veritune::reference {
 

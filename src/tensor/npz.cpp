@@ -119,15 +119,6 @@ std::string encode_npz(const NamedTensors& tensors) {
   return content_of(source);
 }
 
-NamedTensors read_npz(const std::filesystem::path& path) {
-  const Pages content = read_file(path);
-  try {
-    return decode_npz(as_text(content.bytes()));
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", quote(path.string()), error.what());
-  }
-}
-
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
   replace_file(path, as_bytes(encode_npz(tensors)));
 }

@@ -14,7 +14,6 @@ bool is_npz(std::string_view content);
 NamedTensors decode_npz(std::string_view content);
 std::string encode_npz(const NamedTensors& tensors);
 
-NamedTensors read_npz(const std::filesystem::path& path);
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors);
 
 }  // namespace veritune

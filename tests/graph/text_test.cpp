@@ -29,7 +29,6 @@ TEST(GraphText, ParsesBackToTheSameGraph) {
 }
 
 TEST(GraphText, KeepsLoopsIndexingAndRequirements) {
-  using Values = std::vector<Value>;
   Net net;
   const Value x = net.input({3, 4});
   const Value given = net.builder.input("positions", {DType::int32, {3, 4}});

@@ -1,9 +1,8 @@
 #include <gmock/gmock.h>
 
-#include <numeric>
-
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compile/compile.h"
 #include "graph/indexing.h"

@@ -48,6 +48,10 @@ VALUES = {
         lambda: run("Resize", np.uint8([0, 255]), None, f32([2]), mode="cubic"),
         [0, 58, 197, 255],
     ),
+    "resize rounds float16 once": (
+        lambda: run("Resize", np.float16([2047, 1]), None, f32([2]), mode="linear"),
+        [2047, 1536, 512.5, 1],
+    ),
     "resize scales a cropped region": (
         lambda: run(
             "Resize",
@@ -137,6 +141,9 @@ INVALID = {
 }
 
 UNSUPPORTED = {
+    "bools cannot be interpolated": lambda: run(
+        "Resize", np.array([False, True]), None, f32([2]), mode="linear"
+    ),
     "mode max": lambda: run("RoiAlign", IMAGE, f32([[0, 0, 2, 2]]), ints(0), mode="max"),
     "integers cannot be scaled by 0.5": lambda: run(
         "Gemm", ints(1)[None], ints(1)[None], alpha=0.5

@@ -44,7 +44,7 @@ TEST(Npz, KeepsNamesTypesAndValues) {
                              {"größe", Tensor::of<int64_t>({}, {7})},
                              {"none", Tensor::of<double>({0}, {})}};
   write_npz(folder.path() / "x.npz", written);
-  const NamedTensors read = read_npz(folder.path() / "x.npz");
+  const NamedTensors read = decode_npz(as_text(read_file(folder.path() / "x.npz").bytes()));
   ASSERT_EQ(read.size(), 3);
   for (const auto& [name, tensor] : written) {
     EXPECT_EQ(read.at(name).type(), tensor.type());

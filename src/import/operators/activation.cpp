@@ -1,5 +1,4 @@
 // Activations, and the trigonometric and hyperbolic functions.
-#include <cmath>
 #include <numbers>
 
 #include "import/operators.h"
@@ -37,8 +36,8 @@ Value leaky_relu_by(OnnxNode& node, Value x) {
   return leaky_relu(x, node.real("alpha", 0.01F));
 }
 
-Value thresholded_relu_by(OnnxNode& node, Value x) {
-  return thresholded_relu(x, node.real("alpha", 1));
+Value thresholded_relu(OnnxNode& node, Value x) {
+  return where(less(node.real("alpha", 1), x), x, 0);
 }
 
 Value hard_sigmoid_by(OnnxNode& node, Value x) {
@@ -69,6 +68,17 @@ Value mish(Value x) {
 Value swish(OnnxNode& node, Value x) {
   const float alpha = node.real("alpha", 1);
   return x * sigmoid(alpha == 1 ? x : x * alpha);
+}
+
+Value gelu(Value x) {
+  const Value gate = apply(Function::erf, x * (std::numbers::sqrt2 / 2)) + 1;
+  return x * 0.5 * gate;
+}
+
+/// Gelu's approximation by tanh. (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
+Value tanh_gelu(Value x) {
+  constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * (x * x * (0.044715 * scale) + scale));
 }
 
 Value gelu_by(OnnxNode& node, Value x) {
@@ -188,7 +198,7 @@ OperatorTable activation_operators() {
       {"Swish", {of_floats(swish), product}},
       {"Tan", of_floats(tangent)},
       {"Tanh", of_floats(primitive<Function::tanh>)},
-      {"ThresholdedRelu", of_floats(thresholded_relu_by)},
+      {"ThresholdedRelu", of_floats(thresholded_relu)},
   };
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits>
-#include <numbers>
 
 #include "graph/builder.h"
 
@@ -23,10 +22,6 @@ inline Value leaky_relu(Value x, double alpha) {
   return positive + min(x, 0) * alpha;
 }
 
-inline Value thresholded_relu(Value x, double alpha) {
-  return where(less(alpha, x), x, 0);
-}
-
 inline Value elu(Value x, double alpha) {
   const Value negative = apply(Function::expm1, x) * alpha;
   return where(less(x, 0), negative, x);
@@ -39,17 +34,6 @@ inline Value softplus(Value x) {
 
 inline Value softsign(Value x) {
   return x / (abs(x) + 1);
-}
-
-inline Value gelu(Value x) {
-  const Value gate = apply(Function::erf, x * (std::numbers::sqrt2 / 2)) + 1;
-  return x * 0.5 * gate;
-}
-
-/// Gelu's approximation by tanh. (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
-inline Value tanh_gelu(Value x) {
-  constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * (x * x * (0.044715 * scale) + scale));
 }
 
 }  // namespace veritune::onnx

@@ -1,5 +1,4 @@
 // Arithmetic, comparisons, logic and casts.
-#include <cmath>
 #include <limits>
 
 #include "graph/indexing.h"

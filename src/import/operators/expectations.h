@@ -26,6 +26,11 @@ inline Value expect_integers(Value x) {
   return x;
 }
 
+/// int32 or int64.
+inline Value expect_indices(Value indices) {
+  return indices.dtype() == DType::int32 ? indices : expect_dtype(indices, DType::int64);
+}
+
 inline Value expect_shape(Value x, const Shape& shape) {
   if (x.shape() != shape) {
     throw InputError("{} has shape {}, but must have {}", label_of(x), to_string(x.shape()),

@@ -29,10 +29,6 @@ std::optional<Shape> known_positions(OnnxNode& node, Value indices, const Shape&
   return positions;
 }
 
-Value expect_indices(Value indices) {
-  return indices.dtype() == DType::int32 ? indices : expect_dtype(indices, DType::int64);
-}
-
 /// Checked, and counted from the front. Several extents are those of a last axis of tuples.
 Value positions_of(OnnxNode& node, Value indices, const Shape& extents) {
   if (const std::optional<Shape> known = known_positions(node, expect_indices(indices), extents)) {

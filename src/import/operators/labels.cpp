@@ -11,8 +11,7 @@ namespace veritune::onnx {
 namespace {
 
 Value as_int64(Value labels) {
-  if (labels.dtype() != DType::int32) expect_dtype(labels, DType::int64);
-  return cast(labels, DType::int64);
+  return cast(expect_indices(labels), DType::int64);
 }
 
 Value scores_of(OnnxNode& node) {

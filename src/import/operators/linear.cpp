@@ -1,4 +1,4 @@
-// Convolution, linear algebra, and BatchNormalization, which is linear at inference.
+// Convolution and linear algebra.
 #include <cmath>
 
 #include "graph/control.h"
@@ -6,7 +6,6 @@
 #include "import/operators.h"
 #include "import/operators/expectations.h"
 #include "import/operators/products.h"
-#include "import/operators/statistics.h"
 
 namespace veritune::onnx {
 namespace {
@@ -112,54 +111,10 @@ Value det(OnnxNode& node) {
       repeat(node.builder(), size, {reshape(x, {count, size, size}), ones}, eliminate)[1], batch);
 }
 
-/// Input 1 to 4 of a BatchNormalization, shaped and typed to go with `x`.
-Value statistic(OnnxNode& node, size_t position, Value x) {
-  const Value given = node.input(position);
-  if (node.opset() >= 9 || node.flag("spatial", true)) {
-    return cast(per_channel(given, x), x.dtype());
-  }
-  if (concatenate({x.shape()[0]}, given.shape()) != x.shape()) {
-    throw InputError("{} has shape {}, but needs one value for each activation of {}",
-                     label_of(given), to_string(given.shape()), to_string(x.shape()));
-  }
-  return cast(given, x.dtype());
-}
-
-Results batch_normalization(OnnxNode& node) {
-  const Value given = expect_rank(expect_floats(node.input(0)), 1);
-  const bool trains = node.opset() >= 14 && node.flag("training_mode");
-  if (!trains && node.wants_output(1)) {
-    if (node.opset() < 14) throw UnsupportedError("training mode is not supported before opset 14");
-    throw InputError("it has running statistics as outputs, but is not in training mode");
-  }
-  Value x = widened(given.rank() == 1 ? unsqueeze(given, 1) : given);
-  if (node.input(3).dtype() == DType::float64) x = cast(x, DType::float64);
-  Axes batch = axes_from(2, x.rank());
-  batch.insert(batch.begin(), 0);
-  const Value centre = trains ? mean(x, batch) : statistic(node, 3, x);
-  const Value centred = x - centre;
-  const Value variance = trains ? mean(centred * centred, batch) : statistic(node, 4, x);
-  const Value deviation = sqrt(variance + node.real("epsilon", 1e-5F));
-  const Value normalized = centred * (statistic(node, 1, x) / deviation);
-  const Value y = reshape(cast(normalized + statistic(node, 2, x), given.dtype()), given.shape());
-
-  const double momentum = node.real("momentum", 0.9F);
-  if (!trains) return y;
-  const auto running = [&](size_t position, Value current) {
-    const TensorType type = node.input(position).type();
-    const Value kept = statistic(node, position, x) * momentum;
-    return reshape(cast(kept + current * (1 - momentum), type.dtype), type.shape);
-  };
-  return {y, running(3, centre), running(4, variance)};
-}
-
 }  // namespace
 
 OperatorTable linear_operators() {
   return {
-      {"BatchNormalization",
-       {batch_normalization,
-        "Training mode is refused before opset 14, which first defines its outputs."}},
       {"Conv", in_float32(conv)},
       {"Det", in_float32(det)},
       {"Gemm",

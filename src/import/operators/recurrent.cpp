@@ -1,5 +1,4 @@
 // RNN, GRU and LSTM. Each direction projects all of its inputs at once, and is then one loop.
-#include <algorithm>
 #include <cctype>
 #include <span>
 

@@ -45,16 +45,16 @@ Value euclidean_norm(Value x, const Axes& axes) {
   return cast(sqrt(sum_of_squares(cast(x, DType::float64), axes)), x.dtype());
 }
 
-Value as_real(Value x) {
+Value integers_as_float64(Value x) {
   return is_integer(x.dtype()) ? cast(x, DType::float64) : x;
 }
 
 Value log_sum(Value x, const Axes& axes) {
-  return cast(log(combine(Function::add, as_real(x), axes)), x.dtype());
+  return cast(log(combine(Function::add, integers_as_float64(x), axes)), x.dtype());
 }
 
 Value log_sum_exp(Value x, const Axes& axes) {
-  const Value terms = as_real(x);
+  const Value terms = integers_as_float64(x);
   const Value largest = combine(Function::max, terms, axes);
   const Value shift = where(is_finite(largest), largest, 0);
   return cast(log_sum(exp(terms - shift), axes) + shift, x.dtype());

@@ -1,0 +1,32 @@
+// The numbers of ONNX's TensorProto.DataType.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "support/error.h"
+#include "tensor/dtype.h"
+
+namespace veritune::onnx {
+
+/// In the order of DType.
+inline constexpr std::array dtype_codes{9, 3, 5, 6, 7, 2, 4, 12, 13, 10, 1, 11, 16};
+
+inline int code_of(DType dtype) {
+  return dtype_codes.at(static_cast<size_t>(dtype));
+}
+
+inline DType dtype_from_code(int64_t code) {
+  const auto found = std::ranges::find(dtype_codes, code) - dtype_codes.begin();
+  if (found < std::ssize(dtype_codes)) return static_cast<DType>(found);
+  if (code <= 0) throw InputError("a tensor has no element type");
+  const std::string_view kind = code == 8 ? "strings"
+                                : code == 14 || code == 15
+                                    ? "complex numbers"
+                                    : "floats under 16 bits or integers under 8";
+  throw UnsupportedError("ONNX element type {} is not supported ({})", code, kind);
+}
+
+}  // namespace veritune::onnx
