@@ -46,6 +46,9 @@ class Module:
         on the way, unless the module was loaded from an artifact. A sequence is a list of arrays,
         and an empty optional is None. The GIL is released meanwhile. Calls from several threads
         take turns, and a module goes on working in the child of a fork, if it runs on the CPU.
+
+        An input may be any tensor in the CPU's memory that has `__dlpack__`, such as PyTorch's, and
+        is read in place if it is contiguous. `torch.from_dlpack` takes an output without a copy.
         """
         return from_bits(self._native.run(to_bits(inputs, self._inputs)), self._outputs)
 

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from veritune._arguments import to_text
+from veritune._dlpack import DLPackTensor, view_of
 from veritune._errors import InputError, UnsupportedError
 
-Inputs = Mapping[str, ArrayLike | Sequence[ArrayLike] | None]
+Tensor = ArrayLike | DLPackTensor
+Inputs = Mapping[str, Tensor | Sequence[Tensor] | None]
 Outputs = dict[str, Any]
 Bits = dict[str, tuple[str, NDArray[Any]]]
 
@@ -57,18 +59,25 @@ def types_of(ports: list[Port]) -> dict[str, TensorType]:
     }
 
 
-def bits_of(name: str, value: Any, role: str = "input") -> tuple[str, NDArray[Any]]:
-    """Contiguous, aligned and in native byte order; copied only if it was not."""
+def _array_of(what: str, value: Any) -> tuple[str, NDArray[Any]]:
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return view_of(what, value)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{role} {name!r} is not an array: {error}") from None
+        raise InputError(f"{what} is not an array: {error}") from None
+    return array.dtype.name, array
+
+
+def bits_of(name: str, value: Any, role: str = "input") -> tuple[str, NDArray[Any]]:
+    """Contiguous, aligned and in native byte order; copied only if it was not."""
+    dtype_name, array = _array_of(f"{role} {name!r}", value)
     dtype = array.dtype
     if (dtype.kind not in "biuf" and dtype.name != "bfloat16") or dtype.itemsize > 8:
         raise InputError(f"{role} {name!r} has dtype {dtype}, which no model takes")
     if not (array.flags.c_contiguous and array.flags.aligned and dtype.isnative):
         array = np.array(array, dtype.newbyteorder("="), order="C")
-    return dtype.name, array.view(f"u{dtype.itemsize}")
+    return dtype_name, array.view(f"u{dtype.itemsize}")
 
 
 def to_bits(inputs: Inputs, ports: list[Port]) -> Bits:
