@@ -1,13 +1,23 @@
 """An auto-tuning tensor compiler that checks every kernel before it is trusted."""
 
 from veritune import testing
-from veritune._compile import TuneProgress, TuneResult, compile, load, reference, tune
+from veritune._compile import TuneResult, compile, load, reference, tune
 from veritune._core import version as __version__
 from veritune._devices import Device, devices
 from veritune._diagnose import Diagnosis, Judgement, Reading, Reduction, diagnose, reduce
-from veritune._errors import CheckError, DeviceError, Error, InputError, UnsupportedError
+from veritune._errors import (
+    CheckError,
+    DeviceError,
+    Error,
+    ExportError,
+    InputError,
+    UnsupportedError,
+)
+from veritune._inference_session import InferenceSession, NodeArg
 from veritune._module import Module
+from veritune._onnx_header import ModelMetadata
 from veritune._ports import TensorType
+from veritune._progress import TuneProgress
 
 __all__ = [
     "CheckError",
@@ -15,9 +25,13 @@ __all__ = [
     "DeviceError",
     "Diagnosis",
     "Error",
+    "ExportError",
+    "InferenceSession",
     "InputError",
     "Judgement",
+    "ModelMetadata",
     "Module",
+    "NodeArg",
     "Reading",
     "Reduction",
     "TensorType",
