@@ -1,0 +1,183 @@
+"""`torch.compile(model, backend="veritune")`, for inference.
+
+Dynamo hands over a graph whose arguments are the inputs, the weights and any symbolic sizes. It is
+compiled when it is called, for the sizes and the weights of that call.
+"""
+
+import inspect
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from veritune._compile import compile
+from veritune._errors import ExportError, InputError, UnsupportedError
+from veritune._torch_trial import try_eagerly
+from veritune._torch_weights import Snapshot
+
+_Function = Callable[[Sequence[Any]], Sequence[Any]]
+
+# The others describe the model or an artifact, which is Dynamo's business here.
+_OPTIONS = inspect.signature(compile).parameters.keys() - {"model", "inputs", "shapes"}
+_OPTIONS = (_OPTIONS - {"triple", "cpu"}) | {"frozen"}
+# Each holds its own packed weights.
+_MOST_VARIANTS = 16
+_CHANGES_BEFORE_WARNING = 3
+
+
+def _is_weight(node: Any, example: Any) -> bool:
+    """Dynamo marks the buffers of modules, though not in public."""
+    marks = node.meta.get("tensor_dict", {})
+    return isinstance(example, torch.nn.Parameter) or "_dynamo_static_input_type" in marks
+
+
+def _to_tensor(array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _laid_out(tensor: Any, order: Sequence[int]) -> Any:
+    """With its axes in that order in memory, which a later `view` may count on."""
+    if list(order) == sorted(order):
+        return tensor
+    return tensor.permute(*order).contiguous().permute(*map(order.index, range(len(order))))
+
+
+class _Bound(torch.nn.Module):  # type: ignore[misc]
+    """A graph as a function of its inputs alone, which returns just its tensors.
+
+    `fixed` has the other arguments, and `inputs` each input's order of axes, both by position.
+    """
+
+    def __init__(
+        self, graph: Any, fixed: Mapping[int, Any], inputs: Mapping[int, Sequence[int]]
+    ) -> None:
+        super().__init__()
+        self.graph = graph
+        self.inputs = inputs
+        self.fixed = list(fixed)
+        for position, value in fixed.items():
+            hold = self.register_buffer if torch.is_tensor(value) else self.__setattr__
+            hold(f"argument{position}", value)
+
+    def forward(self, *tensors: Any) -> list[Any]:
+        arguments = {position: getattr(self, f"argument{position}") for position in self.fixed}
+        arguments |= dict(
+            zip(self.inputs, map(_laid_out, tensors, self.inputs.values()), strict=True)
+        )
+        results = self.graph(*(arguments[position] for position in sorted(arguments)))
+        return [result for result in results if torch.is_tensor(result)]
+
+
+class _Instance:
+    """What has been compiled for one module's weights, by the sizes of the other arguments."""
+
+    def __init__(self, weights: Sequence[Any], changes: int) -> None:
+        self.snapshot = Snapshot(weights)
+        self.changes = changes
+        self.variants: dict[tuple[Any, ...], _Function] = {}
+
+
+class _Graph:
+    """Stands for one captured graph, which Dynamo shares between all modules of a class."""
+
+    def __init__(self, graph: Any, examples: Sequence[Any], options: Mapping[str, Any]) -> None:
+        self._graph = graph
+        self._options = dict(options)
+        self._is_frozen = self._options.pop("frozen", False)
+        nodes = graph.graph.find_nodes(op="placeholder")
+        kinds = list(map(_is_weight, nodes, examples))
+        self._weights = [i for i, is_weight in enumerate(kinds) if is_weight]
+        self._others = [i for i, is_weight in enumerate(kinds) if not is_weight]
+        self._instances: dict[tuple[int, ...], _Instance] = {}
+        self._is_eager = False
+        self._lock = threading.Lock()
+
+    def __call__(self, *arguments: Any) -> Sequence[Any]:
+        with self._lock:
+            function = None if self._is_eager else self._function_for(arguments)
+        results: Sequence[Any] = function(arguments) if function else self._graph(*arguments)
+        return results
+
+    def _function_for(self, arguments: Sequence[Any]) -> _Function | None:
+        others = (arguments[i] for i in self._others)
+        # As text, 0.0 and -0.0 differ, and a NaN equals itself.
+        sizes = tuple(it.shape if torch.is_tensor(it) else repr(it) for it in others)
+        try:
+            instance = self._instance_for([arguments[i] for i in self._weights])
+            function = instance.variants.pop(sizes, None) or self._compile(arguments, instance)
+        except (ExportError, UnsupportedError) as error:
+            if self._options.get("strict"):
+                raise
+            message = f"Veritune leaves a graph to PyTorch, uncompiled: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            self._is_eager = True
+            self._instances.clear()
+            return None
+        instance.variants[sizes] = function  # the most recent is the last
+        if len(instance.variants) > _MOST_VARIANTS:
+            del instance.variants[next(iter(instance.variants))]
+        return function
+
+    def _instance_for(self, weights: Sequence[Any]) -> _Instance:
+        """Identity only picks the snapshot to compare with. The values decide."""
+        key = tuple(map(id, weights))
+        known = self._instances.get(key)
+        if known and (self._is_frozen or known.snapshot.matches(weights)):
+            return known
+        if not known and weights:
+            weakref.finalize(weights[0], self._instances.pop, key, None)
+        instance = self._instances[key] = _Instance(weights, known.changes + 1 if known else 0)
+        if instance.changes == _CHANGES_BEFORE_WARNING:
+            message = "a model's weights keep changing, and Veritune compiles it anew each time"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return instance
+
+    def _compile(self, arguments: Sequence[Any], instance: _Instance) -> _Function:
+        results = try_eagerly(self._graph, arguments)
+        # Dynamo's guards fix each result's rank, and `sizes` the numbers among them.
+        orders = {i: it.dim_order() for i, it in enumerate(results) if torch.is_tensor(it)}
+        numbers = [None if i in orders else it for i, it in enumerate(results)]
+        if not orders:
+            return lambda _: numbers
+        inputs = {
+            i: arguments[i].dim_order() for i in self._others if torch.is_tensor(arguments[i])
+        }
+        fixed = {i: arguments[i] for i in self._others if i not in inputs}
+        fixed |= dict(zip(self._weights, instance.snapshot.copies, strict=True))
+        examples = tuple(arguments[i].detach() for i in inputs)
+        module = compile(_Bound(self._graph, fixed, inputs), inputs=examples, **self._options)
+        names = list(module.inputs)
+
+        def run(arguments: Sequence[Any]) -> Sequence[Any]:
+            feeds = {name: arguments[i] for name, i in zip(names, inputs, strict=True)}
+            results = list(numbers)
+            for (i, order), array in zip(orders.items(), module.run(feeds).values(), strict=True):
+                results[i] = _laid_out(_to_tensor(array), order)
+            return results
+
+        return run
+
+
+def backend(
+    graph: Any,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Sequence[Any]]:
+    """The back end that `torch.compile` knows as "veritune".
+
+    `options` are arguments of `veritune.compile`, such as `target` and `threads`. A graph that
+    trains, or that cannot be compiled, runs in PyTorch with a warning; with `strict` it raises.
+    Each call compares the weights with those compiled, unless `frozen` promises that they stay.
+    """
+    if mode not in (None, "default"):
+        raise InputError(f"Veritune has no mode {mode!r}; it takes `options`")
+    if unknown := sorted((options or {}).keys() - _OPTIONS):
+        raise InputError(f"unknown options {unknown}; Veritune takes {sorted(_OPTIONS)}")
+    return _Graph(graph, example_inputs, options or {}).__call__
