@@ -56,9 +56,13 @@ endif()
 
 # Code generated from schemas and templates. It lives in the build folder, and is never committed.
 set(generated ${PROJECT_BINARY_DIR}/generated)
+include(cmake/Missing.cmake)
 include(cmake/DeviceDependencies.cmake)
 if(NOT VERITUNE_DEVICE_ONLY)
   include(cmake/Dependencies.cmake)
+endif()
+stop_if_anything_is_missing()
+if(NOT VERITUNE_DEVICE_ONLY)
   include(cmake/Schemas.cmake)
 endif()
 add_subdirectory(src)

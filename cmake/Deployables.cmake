@@ -22,7 +22,7 @@ if(VERITUNE_DEVICE_ONLY AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The device may have an older C++ library, or none. The NDK does this by itself.
   target_link_options(veritune-agent PRIVATE -static-libstdc++ -static-libgcc)
 endif()
-install(TARGETS veritune-agent RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>)
+install(TARGETS veritune-agent RUNTIME DESTINATION bin COMPONENT programs)
 
 add_library(veritune-runtime SHARED runtime/c/veritune.cpp)
 target_link_libraries(veritune-runtime PRIVATE veritune_runtime)
@@ -32,17 +32,13 @@ target_include_directories(veritune-runtime INTERFACE $<INSTALL_INTERFACE:includ
 set_target_properties(veritune-runtime PROPERTIES
                       OUTPUT_NAME veritune_runtime EXPORT_NAME runtime SOVERSION 1)
 
-# A wheel leaves it out, but `cmake --install --component runtime` finds it in any build.
-set(component COMPONENT runtime)
-if(VERITUNE_PYTHON)
-  list(APPEND component EXCLUDE_FROM_ALL)
-endif()
 set(package lib/cmake/veritune_runtime)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(${generated}/veritune_runtimeConfigVersion.cmake
                                  COMPATIBILITY AnyNewerVersion)
-install(TARGETS veritune-runtime EXPORT runtime LIBRARY DESTINATION lib ${component})
-install(FILES runtime/c/veritune.h DESTINATION include ${component})
-install(FILES ${generated}/veritune_runtimeConfigVersion.cmake DESTINATION ${package} ${component})
+install(TARGETS veritune-runtime EXPORT runtime LIBRARY DESTINATION lib COMPONENT runtime)
+install(FILES runtime/c/veritune.h DESTINATION include COMPONENT runtime)
+install(FILES ${generated}/veritune_runtimeConfigVersion.cmake DESTINATION ${package}
+        COMPONENT runtime)
 install(EXPORT runtime NAMESPACE veritune:: FILE veritune_runtimeConfig.cmake DESTINATION ${package}
-        ${component})
+        COMPONENT runtime)

@@ -4,4 +4,7 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder}/cmake)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp diagnosis.cpp)
 target_link_libraries(_core PRIVATE veritune_report)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
-install(TARGETS _core LIBRARY DESTINATION veritune)
+
+# All that a wheel gets. It lies inside the package, where the extension looks for the rest.
+install(TARGETS _core veritune veritune-agent veritune-llvm veritune-glslang
+        DESTINATION veritune COMPONENT python EXCLUDE_FROM_ALL)

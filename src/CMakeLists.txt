@@ -13,12 +13,12 @@ function(folder name)
   endif()
   list(TRANSFORM arg_USES PREPEND veritune_)
   add_library(veritune_${name} STATIC ${sources})
-  target_include_directories(veritune_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(veritune_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(veritune_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
 endfunction()
 
 folder(support LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-folder(tensor USES support LIBRARIES PkgConfig::libzip PkgConfig::images)
+folder(tensor USES support LIBRARIES PkgConfig::veritune_files)
 folder(probe USES tensor)
 folder(runtime USES probe LIBRARIES veritune_flatbuffers veritune_opencl_headers)
 folder(device USES runtime)
@@ -60,6 +60,8 @@ add_library(veritune-llvm MODULE ${llvm_sources})
 target_include_directories(veritune-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldMachO lldCommon LLVM)
 target_link_options(veritune-llvm PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
+# LLVM often lies where the loader does not look.
+set_target_properties(veritune-llvm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # And this for the first that is compiled for Vulkan.
 add_library(veritune-glslang MODULE codegen/glslang/shader_compiler.cpp)
@@ -76,7 +78,6 @@ target_link_libraries(veritune PRIVATE veritune_main)
 
 add_dependencies(veritune veritune-agent veritune-llvm veritune-glslang)
 
-# In a wheel the programs lie inside the package, where the extension finds its agent.
 install(TARGETS veritune veritune-llvm veritune-glslang
-        RUNTIME DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,bin>
-        LIBRARY DESTINATION $<IF:$<BOOL:${VERITUNE_PYTHON}>,veritune,lib/veritune>)
+        RUNTIME DESTINATION bin COMPONENT programs LIBRARY DESTINATION lib/veritune COMPONENT programs)
+include(${PROJECT_SOURCE_DIR}/cmake/Library.cmake)

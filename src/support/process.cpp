@@ -16,6 +16,9 @@
 #include "support/text.h"
 #include "support/this_process.h"
 
+// In an outside program, <veritune/veritune.h> defines it. In our own it is null.
+extern "C" [[gnu::weak, gnu::visibility("hidden")]] const char* const veritune_prefix;
+
 namespace veritune {
 
 Process::Process(const std::vector<std::string>& command, Errors errors) {
@@ -86,8 +89,15 @@ Process::Ending Process::stop() {
 
 std::filesystem::path companion_file(std::string_view name) {
   const std::filesystem::path folder = own_folder();
-  const std::filesystem::path apart = folder.parent_path() / "lib" / "veritune" / name;
-  return !exists(folder / name) && exists(apart) ? apart : folder / name;
+  std::vector<std::filesystem::path> places = {folder, folder.parent_path() / "lib/veritune"};
+  if (&veritune_prefix != nullptr) {
+    const std::filesystem::path prefix = veritune_prefix;
+    places.insert(places.end(), {prefix / "bin", prefix / "lib/veritune"});
+  }
+  for (const std::filesystem::path& place : places) {
+    if (std::error_code ignored; exists(place / name, ignored)) return place / name;
+  }
+  return folder / name;
 }
 
 }  // namespace veritune

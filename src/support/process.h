@@ -44,7 +44,7 @@ class Process {
 };
 
 /// A file that is installed with the program or library that holds this code: beside it, or in
-/// ../lib/veritune.
+/// ../lib/veritune; or else in the installation that an outside program was built against.
 std::filesystem::path companion_file(std::string_view name);
 
 }  // namespace veritune
