@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from veritune import _core
 from veritune._arguments import Shape, to_options
 from veritune._errors import ExportError, InputError
-from veritune._frameworks.examples import Arrays, Variants, resized, to_array
+from veritune._frameworks.examples import Arrays, Variants, guessed, resized, to_array
 from veritune._frameworks.export import Export, trying_inputs
 from veritune._ports import TensorType, bits_of, to_bits, to_ports, types_of
 from veritune._suspects import to_running
 
 # The rest are the exporter's. With TF32 off, that includes an error that only looks like TF32's.
 _NOBODYS_FAULT = ("correct", "unstable", "undefined-behavior")
+_FLOAT32_OVER_FLOAT64 = 2.0**29  # the ratio of their ULPs
 # Tried in turn for an open length or image size, if the caller gave none.
 _EXTENTS = (32, 256)
 
@@ -65,6 +66,15 @@ def _require_fit(shapes: Mapping[str, Shape], types: Mapping[str, TensorType]) -
             raise InputError(f"input {name!r} has the shape {tuple(shape)}, but must have {own}")
 
 
+def _is_excused(reading: Mapping[str, Any], output: NDArray[Any]) -> bool:
+    """ONNX keeps an epsilon or a slope as float32, so a float64 model gets float32's noise."""
+    if reading["verdict"] in _NOBODYS_FAULT:
+        return True
+    if output.dtype != np.float64 or None in (reading["error"], reading["allowed"]):
+        return False
+    return bool(reading["error"] <= reading["allowed"] * _FLOAT32_OVER_FLOAT64)
+
+
 class _Comparison:
     def __init__(self, export: Export, graph: _core.Model) -> None:
         self.export = export
@@ -84,9 +94,7 @@ class _Comparison:
         """The variant's extents, else the example's, else a batch of one with `extent`."""
         shapes = {}
         for name, declared in self.types.items():
-            own = declared.shape or ()
-            guess = [n if isinstance(n, int) else extent if i else 1 for i, n in enumerate(own)]
-            base = self.given[name].shape if self.given else guess
+            base = self.given[name].shape if self.given else guessed(declared.shape or (), extent)
             wanted = zip(variant.get(name, base), base, strict=True)
             shapes[name] = tuple(a if isinstance(a, int) else b for a, b in wanted)
         return shapes
@@ -144,8 +152,11 @@ class _Comparison:
             detail = str(error)
         else:
             judgement = json.loads(fields)["results"][framework]
-            if judgement["verdict"] in _NOBODYS_FAULT:
-                return [reading["allowed"] or 0 for reading in judgement["outputs"]]
+            readings = {it["tensor"]: it for it in judgement["outputs"]}
+            if judgement["verdict"] in _NOBODYS_FAULT or all(
+                _is_excused(readings[name], it) for name, it in zip(names, outputs, strict=True)
+            ):
+                return [readings[name]["allowed"] or 0 for name in names]
             detail = " ".join(judgement["evidence"][:1]) or judgement["summary"]
         again = zip(outputs, self.run(inputs), strict=True)
         if any(_distance(first, second) > 1e-3 for first, second in again):

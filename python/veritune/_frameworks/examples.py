@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from veritune._arguments import Shape, to_text
-from veritune._errors import InputError
+from veritune._errors import InputError, UnsupportedError
 
 Arrays = dict[str, NDArray[Any]]
 Variants = Sequence[Mapping[str, Shape]]
@@ -21,6 +21,8 @@ def is_tensor(value: object) -> bool:
 
 def to_array(tensor: Any) -> NDArray[Any]:
     """A framework's tensor may live on a GPU, or be part of a graph of gradients."""
+    if "complex" in str(getattr(tensor, "dtype", "")):
+        raise UnsupportedError("complex inputs and outputs are not supported: use pairs of reals")
     if not hasattr(tensor, "detach"):
         return np.asarray(tensor)
     tensor = tensor.detach().cpu()
@@ -95,6 +97,11 @@ def by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
     return dict(zip(names, tensors, strict=True))
 
 
+def guessed(shape: Shape, extent: int = 32) -> tuple[int, ...]:
+    """A shape to try: an open batch is 1, and any other open dimension `extent`."""
+    return tuple(n if isinstance(n, int) else extent if i else 1 for i, n in enumerate(shape))
+
+
 class Call:
     """A call of a Python function on example inputs, whose tensors can be exchanged.
 
@@ -109,10 +116,7 @@ class Call:
         parameters = list(signature.parameters.values())
         self.is_given = inputs is not None
         if inputs is None and variants:
-            inputs = {
-                name: np.zeros([n if isinstance(n, int) else 1 for n in shape], dtype)
-                for name, shape in variants[0].items()
-            }
+            inputs = {name: np.zeros(guessed(shape), dtype) for name, shape in variants[0].items()}
         if isinstance(inputs, list) and len(parameters) > 1 and _is_required(parameters[1]):
             inputs = tuple(inputs)
         names = [parameter.name for parameter in parameters]

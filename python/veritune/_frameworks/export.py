@@ -48,7 +48,7 @@ def blaming(exporter: str) -> Iterator[None]:
     """Report any failure as the exporter's."""
     try:
         yield
-    except (Error, MemoryError):
+    except (Error, MemoryError, Warning):
         raise
     except Exception as error:
         raise ExportError(f"{exporter} cannot convert the model. {gist(error)}") from error
@@ -59,7 +59,7 @@ def trying_inputs(framework: str, is_given: bool) -> Iterator[None]:
     """Report a failure of the original model as the inputs'."""
     try:
         yield
-    except (Error, MemoryError):
+    except (Error, MemoryError, Warning):
         raise
     except Exception as error:
         inputs = "these inputs" if is_given else "generated inputs, so pass examples as inputs="
@@ -122,6 +122,8 @@ def _declare(graph: Any, shapes: Mapping[str, Shape], exporter: str) -> None:
     symbols = {}
     for value in graph.input:
         dimensions = value.type.tensor_type.shape.dim
+        if len(dimensions) != len(shapes[value.name]):
+            raise ExportError(f"{exporter} changed the rank of {value.name!r}")
         for axis, (own, extent) in enumerate(zip(dimensions, shapes[value.name], strict=True)):
             if isinstance(extent, int):
                 own.dim_value = extent

@@ -1,14 +1,12 @@
-"""Keras 3 models, through the exporter that Keras uses for its backend."""
+"""Keras 3 models, through the exporter of their backend: tf2onnx or `torch.onnx.export`."""
 
 import inspect
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
-import onnx
+import numpy as np
 
 from veritune._arguments import Shape, to_text
 from veritune._errors import InputError, UnsupportedError
@@ -21,6 +19,7 @@ from veritune._frameworks.examples import (
     distinct,
     example_of,
     filled,
+    guessed,
     output_names,
     tensors_in,
 )
@@ -49,7 +48,10 @@ def _declared_signature(model: Any, inputs: Any, variants: Variants) -> _Signatu
     structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     found = list(tensors_in(structure))
     is_keyed = isinstance(structure, Mapping)
-    names = distinct(key if is_keyed else to_text(tensor.name) for key, tensor in found)
+    # The layer's name is the one that summary() shows. An unnamed input's own is "keras_tensor".
+    names = distinct(
+        key if is_keyed else to_text(tensor._keras_history.operation.name) for key, tensor in found
+    )
     given = None if inputs is None else by_name(inputs, names)
     declared = {name: tuple(tensor.shape) for name, (_, tensor) in zip(names, found, strict=True)}
     return _Signature(
@@ -71,6 +73,13 @@ def _called_signature(model: Any, inputs: Any, variants: Variants) -> _Signature
     return _Signature(call.shapes(variants), dtypes, given, call.arguments)
 
 
+def _state_of(model: Any) -> list[Any]:
+    """What a run may assign to. A recurrent layer's states are not among its variables."""
+    states = [getattr(layer, "states", None) for layer in model._flatten_layers()]
+    variables = [it for _, it in tensors_in(states) if isinstance(it, keras.Variable)]
+    return [*model.non_trainable_variables, *variables]
+
+
 def _output_names(model: Any, result: Any) -> list[str]:
     """A dict's keys, else the names of the last layers."""
     if isinstance(model, keras.Sequential) and len(list(tensors_in(result))) == 1:
@@ -80,26 +89,15 @@ def _output_names(model: Any, result: Any) -> list[str]:
     return [to_text(name) for name in model.output_names]
 
 
-def _export(model: Any, flat: Callable[..., list[Any]], signature: _Signature) -> Any:
-    """`Model.export`, of a wrapper whose inputs and outputs have a known order."""
-
-    class Flat(keras.Model):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__(autocast=False)
-            self.model = model
-            self.built = True
-
-        def call(self, tensors: list[Any]) -> list[Any]:
-            return flat(*tensors)
-
-    specs = [
-        keras.InputSpec(dtype, [n if isinstance(n, int) else None for n in shape])
-        for shape, dtype in zip(signature.shapes.values(), signature.dtypes, strict=True)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        Flat().export(str(path), format="onnx", verbose=False, input_signature=[specs])
-        return onnx.load(path)
+def _tensors_to_trace(signature: _Signature) -> list[Any]:
+    """In the caller's shapes. An image or a sequence of any size must not be too small."""
+    tensors = []
+    for (name, shape), dtype in zip(signature.shapes.items(), signature.dtypes, strict=True):
+        given = np.shape((signature.inputs or {}).get(name, ()))
+        guess = given if len(given) == len(shape) else guessed(shape, 256)
+        sizes = [n if isinstance(n, int) else guess[axis] for axis, n in enumerate(shape)]
+        tensors.append(keras.ops.ones(sizes, dtype))
+    return tensors
 
 
 class _Backend(NamedTuple):
@@ -114,18 +112,19 @@ def _backend_of(model: Any) -> _Backend:
         require("keras", "tf2onnx")
         from veritune._frameworks import tensorflow
 
-        # Model.export calls tf2onnx too, but leaves captured constants as inputs.
+        # Model.export calls tf2onnx too, but fails on GELU, and makes inputs of constants.
         return _Backend(
             tensorflow.exporter(),
             lambda flat, signature: tensorflow.to_onnx(flat, signature.shapes, signature.dtypes),
             tensorflow.full_precision,
         )
     if name == "torch":
+        require("torch", "onnxscript")
         from veritune._frameworks import pytorch
 
+        # Model.export traces at size 1, and with open sizes uses the retired TorchScript.
         def through_torch(flat: Callable[..., list[Any]], signature: _Signature) -> Any:
-            with pytorch.evaluating(model):
-                return _export(model, flat, signature)
+            return pytorch.to_onnx(model, flat, signature.shapes, _tensors_to_trace(signature))
 
         return _Backend(pytorch.exporter(), through_torch, pytorch.full_precision)
     raise UnsupportedError(
@@ -151,10 +150,10 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
         return [tensor for _, tensor in tensors_in(result)]
 
     def run(arrays: Arrays) -> list[Any]:
-        with keeping_variables(model.non_trainable_variables), backend.full_precision():
+        with keeping_variables(_state_of(model)), backend.full_precision():
             return flat(*(keras.ops.convert_to_tensor(arrays[name]) for name in signature.shapes))
 
-    with blaming(exporter), keeping_variables(model.non_trainable_variables):
+    with blaming(exporter), keeping_variables(_state_of(model)):
         proto = backend.to_onnx(flat, signature)
     name_ports(proto, signature.shapes, names, exporter)
     return Export(proto, "Keras", exporter, signature.inputs, run)

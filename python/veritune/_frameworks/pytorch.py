@@ -1,7 +1,7 @@
 """PyTorch's modules and exported programs, through `torch.onnx.export`."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -33,11 +33,22 @@ from veritune._frameworks.export import (
     warn_of_state,
 )
 
+# Bounds on a size from here on come from the choice among CUDA's kernels, not from the model.
+_LEAST_CUDA_BOUND = 65535
+
 
 def _restore_precision(backend: Any, precision: str) -> None:
     backend.fp32_precision = "none"  # inherited, as it most likely was
     if backend.fp32_precision != precision:
         backend.fp32_precision = precision
+
+
+@contextmanager
+def _without_autocast() -> Iterator[None]:
+    with ExitStack() as stack:
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 @contextmanager
@@ -50,14 +61,12 @@ def full_precision() -> Iterator[None]:
             if backend.fp32_precision not in ("none", "ieee"):
                 stack.callback(_restore_precision, backend, backend.fp32_precision)
                 backend.fp32_precision = "ieee"
-        for device in ("cpu", "cuda"):
-            if torch.is_autocast_enabled(device):
-                stack.enter_context(torch.autocast(device, enabled=False))
-        yield
+        with _without_autocast():
+            yield
 
 
 @contextmanager
-def evaluating(model: Any) -> Iterator[None]:
+def _evaluating(model: Any) -> Iterator[None]:
     """Put a module in evaluation mode, and afterwards each of its parts back in its own."""
     modes = [(part, part.training) for part in model.modules()]
     try:
@@ -109,39 +118,88 @@ def exporter() -> str:
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
-    """A module as a function from a list of tensors to a list of tensors."""
+    """A function from tensors to a list of tensors, which uses a module's weights."""
 
-    def __init__(self, model: Any, call: Call) -> None:
+    def __init__(self, model: Any, function: Callable[..., list[Any]]) -> None:
         super().__init__()
         self.model = model
-        self.call = call
+        self.function = function
         self.training = False
 
-    def result(self, tensors: list[Any]) -> Any:
-        positional, keywords = self.call.arguments(tensors)
-        return self.model(*positional, **keywords)
-
     def forward(self, tensors: list[Any]) -> list[Any]:
-        return [tensor for _, tensor in tensors_in(self.result(tensors))]
+        return self.function(*tensors)
 
 
-def _warn_of_ranges(program: Any, shapes: Mapping[str, Shape]) -> None:
+def _resized(tensor: Any, sizes: Sequence[int]) -> Any:
+    return _to_tensor(resized(to_array(tensor), sizes), tensor.device)
+
+
+def _warn_of_branches(
+    program: Any, function: Callable[..., Any], tensors: Mapping[str, Any]
+) -> None:
     """A branch on a size narrows the sizes that a trace holds for, and ONNX forgets that."""
     placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    for name, own in zip(shapes, program.graph_signature.user_inputs, strict=True):
-        for axis, extent in enumerate(placeholders[own].meta["val"].shape):
-            sizes = (
-                None if isinstance(extent, int) else program.range_constraints.get(extent.node.expr)
+    shapes = [placeholders[own].meta["val"].shape for own in program.graph_signature.user_inputs]
+    symbols = [[n if isinstance(n, int) else n.node.expr for n in shape] for shape in shapes]
+
+    def runs_with(symbol: Any, size: int) -> bool:
+        resized_tensors = [
+            _resized(
+                tensor, [size if a == symbol else b for a, b in zip(own, tensor.shape, strict=True)]
             )
-            # Larger bounds come from cuDNN's choice of kernels, not from the model.
-            if sizes is not None and (sizes.lower > 2 or sizes.upper < 65535):
-                bound = f"at least {sizes.lower}" if sizes.lower > 2 else f"at most {sizes.upper}"
-                warnings.warn(
-                    f"PyTorch's trace of the model holds only while dimension {axis} of {name!r} "
-                    f"is {bound}, which the converted model does not enforce",
-                    RuntimeWarning,
-                    stacklevel=2,
-                )
+            for own, tensor in zip(symbols, tensors.values(), strict=True)
+        ]
+        try:
+            function(*resized_tensors)
+        except Exception:  # the bound is the model's own, as is a convolution's least size
+            return False
+        return True
+
+    places = {
+        symbol: f"dimension {axis} of {name!r}"
+        for name, own in zip(tensors, symbols, strict=True)
+        for axis, symbol in enumerate(own)
+        if symbol in program.range_constraints
+    }
+    for symbol, place in places.items():
+        sizes = program.range_constraints[symbol]
+        if sizes.lower > 2 and runs_with(symbol, int(sizes.lower) - 1):
+            bound = f"at least {sizes.lower}"
+        elif sizes.upper < _LEAST_CUDA_BOUND and runs_with(symbol, int(sizes.upper) + 1):
+            bound = f"at most {sizes.upper}"
+        else:
+            continue
+        warnings.warn(
+            f"PyTorch's trace of the model holds only while {place} is {bound}, which the "
+            "converted model does not enforce",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def to_onnx(
+    model: Any, function: Callable[..., list[Any]], shapes: Mapping[str, Shape], tensors: list[Any]
+) -> Any:
+    """Convert a function that calls `model`. The graph has its inputs and outputs in order."""
+    open_axes: list[dict[int, Any]] = []
+    traced = []
+    for shape, tensor in zip(shapes.values(), tensors, strict=True):
+        axes = [axis for axis, extent in enumerate(shape) if not isinstance(extent, int)]
+        open_axes.append(dict.fromkeys(axes, torch.export.Dim.DYNAMIC))
+        # torch.export takes a size of 0 or 1 for a constant.
+        sizes = [max(n, 2) if axis in axes else n for axis, n in enumerate(tensor.shape)]
+        traced.append(_resized(tensor, sizes))
+    with _evaluating(model), _keeping_state(model), _without_autocast():
+        program = torch.onnx.export(
+            _Flat(model, function),
+            (traced,),
+            dynamic_shapes=(open_axes,) if any(open_axes) else None,
+            dynamo=True,
+            verbose=False,
+        )
+        named = dict(zip(shapes, traced, strict=True))
+        _warn_of_branches(program.exported_program, function, named)
+    return program.model_proto
 
 
 def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
@@ -159,47 +217,29 @@ def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
     shapes = call.shapes(variants)
     home = weights[0].device if weights else "cpu"
     devices = [it.device if torch.is_tensor(it) else home for it in call.tensors.values()]
-    flat = _Flat(model, call)
+    names: list[str] = []
+
+    def flat(*tensors: Any) -> list[Any]:
+        positional, keywords = call.arguments(tensors)
+        result = model(*positional, **keywords)
+        names[:] = output_names(result)
+        return [tensor for _, tensor in tensors_in(result)]
 
     def tensors_of(arrays: Arrays) -> list[Any]:
         return [_to_tensor(arrays[name], it) for name, it in zip(shapes, devices, strict=True)]
 
-    def run(arrays: Arrays) -> Any:
-        with evaluating(model), _keeping_state(model), full_precision():
-            return flat.result(tensors_of(arrays))
+    def run(arrays: Arrays) -> list[Any]:
+        with _evaluating(model), _keeping_state(model), full_precision():
+            return flat(*tensors_of(arrays))
 
-    example, traced = {}, {}
-    for name, tensor in call.tensors.items():
-        example[name] = array = example_of(tensor, dtype)
-        # torch.export takes a size of 0 or 1 for a constant.
-        extents = zip(shapes[name], array.shape, strict=True)
-        traced[name] = resized(array, [n if own == n else max(n, 2) for own, n in extents])
+    example = {name: example_of(tensor, dtype) for name, tensor in call.tensors.items()}
     with trying_inputs("PyTorch", call.is_given):
-        outputs = output_names(run(example))
-    if not outputs:
-        raise InputError("the model returns no tensor")
-    open_axes = [
-        {axis: torch.export.Dim.DYNAMIC for axis, n in enumerate(shape) if not isinstance(n, int)}
-        for shape in shapes.values()
-    ]
-    with evaluating(model), _keeping_state(model), blaming(exporter()):
-        program = torch.onnx.export(
-            flat,
-            (tensors_of(traced),),
-            dynamic_shapes=(open_axes,) if any(open_axes) else None,
-            dynamo=True,
-            verbose=False,
-        )
-        proto = program.model_proto
-    name_ports(proto, shapes, outputs, exporter())
-    _warn_of_ranges(program.exported_program, shapes)
-    return Export(
-        proto, "PyTorch", exporter(), call.tensors if call.is_given else None, _flattened(run)
-    )
-
-
-def _flattened(run: Callable[[Arrays], Any]) -> Callable[[Arrays], list[Any]]:
-    return lambda arrays: [tensor for _, tensor in tensors_in(run(arrays))]
+        if not run(example):
+            raise InputError("the model returns no tensor")
+    with blaming(exporter()):
+        proto = to_onnx(model, flat, shapes, tensors_of(example))
+    name_ports(proto, shapes, names, exporter())
+    return Export(proto, "PyTorch", exporter(), call.tensors if call.is_given else None, run)
 
 
 def _convert_program(program: Any, inputs: Any) -> Export:
@@ -225,11 +265,11 @@ def _convert_program(program: Any, inputs: Any) -> Export:
         for name, fake in fakes.items()
     }
 
-    def run(arrays: Arrays) -> Any:
+    def run(arrays: Arrays) -> list[Any]:
         tensors = (_to_tensor(arrays[name], fake.device) for name, fake in fakes.items())
         own, named = filled((positional, keywords), tensors)
         with _keeping_state(module), full_precision():
-            return module(*own, **named)
+            return [tensor for _, tensor in tensors_in(module(*own, **named))]
 
     results = [
         node.meta["val"] if isinstance(node, torch.fx.Node) else node
@@ -238,14 +278,14 @@ def _convert_program(program: Any, inputs: Any) -> Export:
         )
         if spec.kind == torch.export.graph_signature.OutputKind.USER_OUTPUT
     ]
-    with blaming(exporter()):
+    with blaming(exporter()), _without_autocast():
         proto = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
     name_ports(
         proto, shapes, output_names(program.call_spec.out_spec.unflatten(results)), exporter()
     )
     given = None if inputs is None else by_name(inputs, list(shapes))
     kept = None if program.example_inputs is None else by_name(program.example_inputs, list(shapes))
-    return Export(proto, "PyTorch", exporter(), given, _flattened(run), kept)
+    return Export(proto, "PyTorch", exporter(), given, run, kept)
 
 
 def convert(model: Any, inputs: Any, variants: Variants) -> Export:

@@ -19,10 +19,10 @@ from veritune._frameworks.examples import (
     by_name,
     completed,
     distinct,
-    example_of,
     filled,
     output_names,
     tensors_in,
+    to_array,
 )
 from veritune._frameworks.export import (
     Export,
@@ -55,6 +55,15 @@ def _spec(shape: Shape, dtype: Any, name: str | None = None) -> Any:
     return tf.TensorSpec([n if isinstance(n, int) else None for n in shape], dtype, name)
 
 
+def _convert_erfc(graph: Any, node: Any, *_: Any) -> None:
+    """tf2onnx lacks it, and TensorFlow's GELU is written with it."""
+    dtype = tf2onnx.utils.map_onnx_to_numpy_type(graph.get_dtype(node.input[0]))
+    one = graph.make_const(tf2onnx.utils.make_name("one"), np.ones((), dtype))
+    erf = graph.make_node("Erf", node.input)
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
+
 def to_onnx(function: Any, shapes: Mapping[str, Shape], dtypes: Iterable[Any]) -> Any:
     """Convert a function from tensors to a list of tensors. The graph has both in order."""
     specs = [
@@ -62,7 +71,8 @@ def to_onnx(function: Any, shapes: Mapping[str, Shape], dtypes: Iterable[Any]) -
         for index, (shape, dtype) in enumerate(zip(shapes.values(), dtypes, strict=True))
     ]
     flat = tf.function(function, autograph=False)
-    proto, _ = tf2onnx.convert.from_function(flat, specs, opset=_OPSET)
+    handlers: dict[str, Any] = {"Erfc": (_convert_erfc, [])}
+    proto, _ = tf2onnx.convert.from_function(flat, specs, _OPSET, custom_op_handlers=handlers)
     # tf2onnx takes the constants that a function has captured for inputs.
     captured = {
         inner.name: outer for outer, inner in flat.get_concrete_function(*specs).graph.captures
@@ -117,7 +127,7 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
         call = Call(function, inputs, variants, np.float32)
         arguments = call.arguments
         shapes = call.shapes(variants)
-        dtypes = [example_of(tensor, np.float32).dtype for tensor in call.tensors.values()]
+        dtypes = [to_array(tensor).dtype for tensor in call.tensors.values()]
         given = call.tensors if call.is_given else None
         positional, keywords = arguments(map(_spec, shapes.values(), dtypes))
         with trying_inputs("TensorFlow", call.is_given):
