@@ -1,4 +1,4 @@
-"""Keras 3 models. scripts/test-frameworks runs this on TensorFlow, and again on PyTorch."""
+"""Keras 3 models. scripts/test-frameworks runs this on each of Keras's backends."""
 
 import keras
 import numpy as np
@@ -92,9 +92,7 @@ def test_a_subclass_is_exported_for_inference(assert_close):
 def test_a_recurrent_layers_state_is_restored_and_reported():
     layer = layers.SimpleRNN(4, stateful=True)
     model = keras.Sequential([keras.Input((3, 8), batch_size=2), layer])
-    on_torch = keras.backend.backend() == "torch"  # whose exporter refuses it
-    refusal = pytest.raises(veritune.ExportError, match="is mutated")
-    with refusal if on_torch else pytest.warns(RuntimeWarning, match="the model changes"):
+    with pytest.warns(RuntimeWarning, match="the model changes"):
         veritune.compile(model)
     assert not layer.states[0].numpy().any()
 

@@ -82,6 +82,21 @@ def test_each_form_has_the_signatures_names(form, assert_close):
     assert_close(outputs["scaled"], 3 * (x @ WEIGHT + BIAS))
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_saved_model_of_tensorflow_1(use_resource, assert_close):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, y, z = (v1.placeholder(tf.float32, [None, 16]) for _ in range(3))
+        weight = v1.get_variable("weight", initializer=WEIGHT, use_resource=use_resource)
+        session.run(v1.global_variables_initializer())
+        outputs = {"logits": (x - y) @ weight, "half": z / 2, "mean": (x + z) / 2}
+        v1.saved_model.simple_save(session, "saved", {"m": x, "z": y, "a": z}, outputs)
+    x, y, z = (normal(3, 16, seed=seed) for seed in range(3))
+    outputs = veritune.compile("saved").run({"m": x, "z": y, "a": z})
+    assert_close(outputs["logits"], (x - y) @ WEIGHT)
+    assert_close(outputs["half"], z / 2)
+
+
 def test_a_function_without_a_signature_needs_examples(assert_close):
     weight = tf.constant(WEIGHT)
 

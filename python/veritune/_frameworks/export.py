@@ -2,12 +2,10 @@
 
 import importlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from veritune._arguments import Shape
 from veritune._errors import Error, ExportError, InputError, UnsupportedError
@@ -66,27 +64,13 @@ def trying_inputs(framework: str, is_given: bool) -> Iterator[None]:
         raise InputError(f"{framework} cannot run the model on {inputs}. {gist(error)}") from error
 
 
-def warn_of_state(name: str) -> None:
+def warn_of_state(what: str) -> None:
     warnings.warn(
-        f"the model changes {name!r} when it runs, but each run of the converted model starts "
-        "from its present value; make it an input and an output",
+        f"the model changes {what} when it runs, but each run of the converted model starts "
+        "from the present state; make that an input and an output",
         RuntimeWarning,
         stacklevel=2,
     )
-
-
-@contextmanager
-def keeping_variables(variables: Iterable[Any]) -> Iterator[None]:
-    """Undo what a run assigns to Keras's or TensorFlow's variables."""
-    saved = [(variable, np.array(variable.numpy())) for variable in variables]
-    try:
-        yield
-    finally:
-        changed = [pair for pair in saved if pair[0].numpy().tobytes() != pair[1].tobytes()]
-        for variable, value in changed:
-            variable.assign(value)
-    if changed:
-        warn_of_state(changed[0][0].name)
 
 
 def _graphs_in(graph: Any) -> Iterator[Any]:

@@ -1,8 +1,9 @@
-"""Keras 3 models, through the exporter of their backend: tf2onnx or `torch.onnx.export`."""
+"""Keras 3 models, through the exporter of their backend."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import keras
@@ -26,9 +27,9 @@ from veritune._frameworks.examples import (
 from veritune._frameworks.export import (
     Export,
     blaming,
-    keeping_variables,
     name_ports,
     require,
+    warn_of_state,
 )
 
 
@@ -71,13 +72,6 @@ def _called_signature(model: Any, inputs: Any, variants: Variants) -> _Signature
     dtypes = [example_of(it, model.variable_dtype).dtype.name for it in call.tensors.values()]
     given = call.tensors if call.is_given else None
     return _Signature(call.shapes(variants), dtypes, given, call.arguments)
-
-
-def _state_of(model: Any) -> list[Any]:
-    """What a run may assign to. A recurrent layer's states are not among its variables."""
-    states = [getattr(layer, "states", None) for layer in model._flatten_layers()]
-    variables = [it for _, it in tensors_in(states) if isinstance(it, keras.Variable)]
-    return [*model.non_trainable_variables, *variables]
 
 
 def _output_names(model: Any, result: Any) -> list[str]:
@@ -127,10 +121,28 @@ def _backend_of(model: Any) -> _Backend:
             return pytorch.to_onnx(model, flat, signature.shapes, _tensors_to_trace(signature))
 
         return _Backend(pytorch.exporter(), through_torch, pytorch.full_precision)
-    raise UnsupportedError(
-        f"Keras's backend is {name}: set KERAS_BACKEND to tensorflow or torch, or pass the file "
-        "that model.export(path, format='onnx') writes"
-    )
+    if name == "jax":
+        jax, jax2onnx = require("keras-jax", "jax", "jax2onnx")
+
+        def through_jax(flat: Callable[..., list[Any]], signature: _Signature) -> Any:
+            specs = []
+            for index, shape in enumerate(signature.shapes.values()):
+                # JAX needs to know that sizes are equal, and Keras's inputs share their batch.
+                symbols = [
+                    f"size_{index}_{axis}" if axis else "batch" for axis in range(len(shape))
+                ]
+                sizes = [
+                    n if isinstance(n, int) else it for n, it in zip(shape, symbols, strict=True)
+                ]
+                specs.append(jax.ShapeDtypeStruct(tuple(sizes), np.dtype(signature.dtypes[index])))
+            return jax2onnx.to_onnx(flat, specs)
+
+        return _Backend(
+            f"jax2onnx {version('jax2onnx')} (JAX {jax.__version__})",
+            through_jax,
+            lambda: jax.default_matmul_precision("highest"),
+        )
+    raise UnsupportedError(f"Keras's backend {name} has no exporter: set KERAS_BACKEND to another")
 
 
 def convert(model: Any, inputs: Any, variants: Variants) -> Export:
@@ -142,18 +154,24 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
     read = _declared_signature if _is_graph(model) else _called_signature
     signature = read(model, inputs, variants)
     names: list[str] = []
+    assigned: set[int] = set()
 
     def flat(*tensors: Any) -> list[Any]:
         positional, keywords = signature.arguments(tensors)
-        result = model(*positional, **keywords | {"training": False})
+        # The scope catches assignments, such as to a recurrent layer's state.
+        with keras.StatelessScope() as scope:
+            result = model(*positional, **keywords | {"training": False})
+        assigned.update(scope.state_mapping.keys())
         names[:] = _output_names(model, result)
         return [tensor for _, tensor in tensors_in(result)]
 
     def run(arrays: Arrays) -> list[Any]:
-        with keeping_variables(_state_of(model)), backend.full_precision():
+        with backend.full_precision():
             return flat(*(keras.ops.convert_to_tensor(arrays[name]) for name in signature.shapes))
 
-    with blaming(exporter), keeping_variables(_state_of(model)):
+    with blaming(exporter):
         proto = backend.to_onnx(flat, signature)
+    if assigned:
+        warn_of_state("some of its variables")
     name_ports(proto, signature.shapes, names, exporter)
     return Export(proto, "Keras", exporter, signature.inputs, run)

@@ -101,7 +101,7 @@ def _keeping_state(model: Any) -> Iterator[None]:
                 setattr(part, name, buffer)
                 changed.append(name)
     if changed:
-        warn_of_state(changed[0])
+        warn_of_state(repr(changed[0]))
 
 
 def _to_tensor(array: NDArray[Any], device: Any) -> Any:

@@ -1,7 +1,7 @@
 """TensorFlow's SavedModels and functions, through tf2onnx."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,9 +28,9 @@ from veritune._frameworks.export import (
     Export,
     blaming,
     gist,
-    keeping_variables,
     name_ports,
     trying_inputs,
+    warn_of_state,
 )
 
 _OPSET = 18  # the newest that tf2onnx supports
@@ -45,6 +45,20 @@ def full_precision() -> Iterator[None]:
         yield
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
+
+
+@contextmanager
+def _keeping_variables(variables: Iterable[Any]) -> Iterator[None]:
+    """Undo what a run assigns to variables."""
+    saved = [(variable, np.array(variable.numpy())) for variable in variables]
+    try:
+        yield
+    finally:
+        changed = [pair for pair in saved if pair[0].numpy().tobytes() != pair[1].tobytes()]
+        for variable, value in changed:
+            variable.assign(value)
+    if changed:
+        warn_of_state(repr(changed[0][0].name))
 
 
 def exporter() -> str:
@@ -108,6 +122,14 @@ def _signed(function: Any) -> Any:
     return None if function.input_signature is None else function.get_concrete_function()
 
 
+def _frozen(concrete: Any) -> Callable[..., Any]:
+    """A TensorFlow 1 signature, whose reference variables cannot be frozen from inside a call."""
+    frozen = tf2onnx.tf_loader.convert_variables_to_constants_v2(concrete)
+    return lambda *positional, **keywords: tf.nest.pack_sequence_as(
+        concrete.structured_outputs, frozen(*tf.nest.flatten((positional, keywords)))
+    )
+
+
 def _load(folder: str) -> Any:
     try:
         return tf.saved_model.load(folder)
@@ -145,16 +167,18 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
         declared = [None if spec.shape.rank is None else tuple(spec.shape) for spec in specs]
         shapes = completed(dict(zip(names, declared, strict=True)), given, variants)
 
-    def flat(*tensors: Any) -> list[Any]:
+    def flat(version: Callable[..., Any], *tensors: Any) -> list[Any]:
         positional, keywords = arguments(tensors)
-        return [tensor for _, tensor in tensors_in(concrete(*positional, **keywords))]
+        return [tensor for _, tensor in tensors_in(version(*positional, **keywords))]
 
     # A loaded model's functions hold its variables only weakly.
     def run(arrays: Arrays, _owner: Any = model) -> list[Any]:
-        with keeping_variables(concrete.variables), full_precision():
-            return flat(*(tf.constant(arrays[name]) for name in shapes))
+        with _keeping_variables(concrete.variables), full_precision():
+            return flat(concrete, *(tf.constant(arrays[name]) for name in shapes))
 
     with blaming(exporter()):
-        proto = to_onnx(flat, shapes, dtypes)
+        is_old = any(node.type == "VariableV2" for node in concrete.graph.get_operations())
+        exported = _frozen(concrete) if is_old else concrete
+        proto = to_onnx(lambda *tensors: flat(exported, *tensors), shapes, dtypes)
     name_ports(proto, shapes, output_names(concrete.structured_outputs), exporter())
     return Export(proto, "TensorFlow", exporter(), given, run)
