@@ -8,7 +8,7 @@ VERITUNE_AGENTS ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/veritune
 # The tests emulate the architecture that this machine has not.
 OTHER := $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
 BIN := $(CURDIR)/.venv/bin
-CXX_FILES = $(shell find src python tests benchmarks examples fuzz -name '*.cpp' -o -name '*.[ch]')
+CXX_FILES = $(shell find src include python tests benchmarks examples fuzz -name '*.cpp' -o -name '*.[ch]')
 
 # The pip build shares its folder with the C++ tests, so that everything is compiled once.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
@@ -20,7 +20,8 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	-DVERITUNE_TESTS=ON -DVERITUNE_SANITIZE=$(2) -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1' \
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
-.PHONY: demo build cross test test-frameworks test-gpu lint format docs sanitize fuzz packages test-packages clean
+.PHONY: demo build cross wheel test test-frameworks test-gpu test-package \
+	lint format docs sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -37,6 +38,9 @@ build: .venv/build.installed
 cross:
 	JOBS=$(JOBS) scripts/cross "$(TRIPLE)" "$(VERITUNE_AGENTS)" "$(TOOLCHAIN)"
 
+wheel: .venv/wheel.installed
+	PATH="$(BIN):$$PATH" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/wheel
+
 test: .venv/test.installed
 	JOBS=$(JOBS) scripts/cross $(OTHER)-linux-gnu build/agents
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
@@ -45,6 +49,11 @@ test: .venv/test.installed
 
 test-frameworks: .venv/test.installed build
 	scripts/test-frameworks
+
+# Installs the wheel, and then the last commit from its git URL, as a user would.
+test-package: wheel .venv/test.installed
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) ORT_DISABLE_TELEMETRY=1 \
+		$(BIN)/python -m pytest tests/package --durations=10
 
 # The back ends' tests, and then the benchmarks, on each API's default GPU.
 test-gpu: export VERITUNE_TEST_GPU = 1
@@ -113,5 +122,9 @@ test-packages: packages
 	$(BIN)/pip install --quiet -r $<
 	touch $@
 
+.venv/wheel.installed: scripts/requirements-wheel.txt .venv/build.installed
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
 clean:
-	rm -rf build .venv
+	rm -rf build dist .venv
