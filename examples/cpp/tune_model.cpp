@@ -7,7 +7,7 @@ int main(int count, char** words) try {
   using namespace veritune;
   if (count != 5) throw InputError("usage: tune_model MODEL.onnx IN.npz MODEL.vtm OUT.npz");
   const Model model = Model::read(words[1]);
-  const NamedTensors inputs = read_npz(words[2]);
+  const NamedTensors inputs = decode_npz(as_text(read_file(words[2]).bytes()));
 
   CompileOptions options;
   options.target = "cpu";
