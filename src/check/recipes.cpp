@@ -15,7 +15,7 @@
 namespace veritune {
 namespace {
 
-constexpr int mantissa_bits = 24;
+constexpr int significand_bits = 24;
 /// By how much a swinging probe overshoots the clamps.
 constexpr int swing_bits = 3;
 
@@ -63,7 +63,7 @@ class Planner {
   }
 
   std::map<ValueId, probe::Recipe> run(ValueId result) {
-    plan(result, {open_top_, mantissa_bits});
+    plan(result, {open_top_, significand_bits});
     return recipes_;
   }
 
@@ -120,7 +120,7 @@ class Planner {
 
   int plan_argument(ValueId value, const Want& want) {
     if (plan_.style == ProbeStyle::covering) return plan_covering_argument(value, want);
-    const int room = is_narrow(graph_[value].type.dtype) ? 8 : mantissa_bits - 1;
+    const int room = is_narrow(graph_[value].type.dtype) ? 8 : significand_bits - 1;
     const int bits =
         want.is_sparse()
             ? 0
@@ -220,10 +220,10 @@ class Planner {
       return quantum;
     }
     // On their way into a long sum, the factors share its bits.
-    const bool shares = want.bits < mantissa_bits - 3;
+    const bool shares = want.bits < significand_bits - 3;
     if (shares) want.bits /= 2;
     const int first = plan(deep, want);
-    const int second = plan(shallow, {0, shares ? want.bits : mantissa_bits});
+    const int second = plan(shallow, {0, shares ? want.bits : significand_bits});
     return shares ? first + second : first;
   }
 
@@ -257,7 +257,7 @@ class Planner {
         want.top -= ceil_log2(std::min(std::abs(*constant), 0x1p20));
       }
       const int quantum = plan(deep, want);
-      plan(shallow, {0, mantissa_bits});
+      plan(shallow, {0, significand_bits});
       return quantum;
     }
     const bool adds = node.applies(Function::add) || node.applies(Function::sub);
@@ -345,12 +345,12 @@ void suit_to_product(const Graph& graph, ValueId input, probe::Recipe& recipe) {
 
 /// The styles for normalisations and maxima replace what an activation holds.
 void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
-  constexpr int32_t full = int32_t{1} << mantissa_bits;
+  constexpr int32_t full = int32_t{1} << significand_bits;
   constexpr int32_t far = 1000 << 8;
   constexpr int32_t spread = 8 << 8;
   if (style == ProbeStyle::full) {
     recipe = {0, -full, full,
-              recipe.exponent + std::ilogb(std::max(recipe.high, -recipe.low)) - mantissa_bits};
+              recipe.exponent + std::ilogb(std::max(recipe.high, -recipe.low)) - significand_bits};
   }
   if (is_weight) return;
   if (style == ProbeStyle::zeros) recipe = {.density = 0};

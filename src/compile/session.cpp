@@ -36,6 +36,11 @@ std::string describe(const InputShapes& shapes) {
               [](const auto& it) { return quote(it.first) + " " + to_string(it.second); });
 }
 
+/// A variant has a sequence as so many tensors, under other names than a run takes and gives.
+bool has_sequence(const Declarations& ports) {
+  return std::ranges::any_of(ports, &Declaration::is_sequence);
+}
+
 bool is_open(const Declaration& input) {
   return input.is_sequence || !input.fixed_shape();
 }
@@ -197,14 +202,16 @@ const Module* Session::only_variant() const {
 Declarations Session::inputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr ? declarations_of(only->inputs()) : interface_.inputs;
+  return only != nullptr && !has_sequence(interface_.inputs) ? declarations_of(only->inputs())
+                                                             : interface_.inputs;
 }
 
 Declarations Session::outputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr && only->model().question.empty() ? declarations_of(only->outputs())
-                                                           : interface_.outputs;
+  return only != nullptr && only->model().question.empty() && !has_sequence(interface_.outputs)
+             ? declarations_of(only->outputs())
+             : interface_.outputs;
 }
 
 std::vector<Compiled> Session::compiled() const {

@@ -175,3 +175,10 @@ def test_a_sequence_longer_than_the_input_is_reported():
     source = single("RNN", (2, 1, 1), weights, weights, None, np.array([3], np.int32))
     with pytest.raises(veritune.InputError, match="length is 3, but must be from 0 to 2"):
         veritune.compile(source).run({"x": normal(2, 1, 1)})
+
+
+def test_a_module_lists_a_sequence_under_the_name_that_a_run_gives():
+    module = veritune.compile(
+        parsed("g (float x) => (seq(float) y) { y = SequenceConstruct (x, x) }")
+    )
+    assert list(module.outputs) == list(module.run({"x": np.float32(1)})) == ["y"]

@@ -44,7 +44,9 @@ def test_shifts_by_1_to_200_agree_everywhere(backend, is_folded):
         {} if is_folded else {"x": (np.uint32, [200])},
         {"counts": COUNTS.astype(np.uint32)} | (x if is_folded else {}),
     )
-    unsigned = veritune.compile(source, strict=True, **backend.options).run({} if is_folded else x)["y"]
+    unsigned = veritune.compile(source, strict=True, **backend.options).run({} if is_folded else x)[
+        "y"
+    ]
     np.testing.assert_array_equal(unsigned, outputs["left"].view(np.uint32), strict=True)
 
 
@@ -73,7 +75,9 @@ def test_the_edges_of_arithmetic_are_defined(backend, is_folded):
     ]
     inputs = {} if is_folded else {name: (x.dtype, x.shape) for name, x in given.items()}
     source = typed_model(nodes, inputs, given if is_folded else {}, outputs=",".join(expected))
-    outputs = veritune.compile(source, strict=True, **backend.options).run({} if is_folded else given)
+    outputs = veritune.compile(source, strict=True, **backend.options).run(
+        {} if is_folded else given
+    )
     assert {name: array.tolist() for name, array in outputs.items()} == expected
 
 

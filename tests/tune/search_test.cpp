@@ -37,11 +37,11 @@ int rejections(bool learns, uint64_t seed) {
 TEST(Search, RejectionsSteerItAwayFromTheirNeighbours) {
   int blind = 0;
   int taught = 0;
-  for (uint64_t seed = 0; seed < 5; ++seed) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
     blind += rejections(false, seed);
     taught += rejections(true, seed);
   }
-  EXPECT_GT(blind, 20);
+  EXPECT_GT(blind, 80);
   EXPECT_LT(taught, blind / 2);
   fmt::print("{} rejections without lessons, {} with\n", blind, taught);
 }
