@@ -63,6 +63,15 @@ def test_dicts_take_their_keys(assert_close):
     assert_close(outputs["both"], inputs["b"] + 2 * inputs["a"])
 
 
+def test_outputs_in_a_nested_dict_keep_their_own_names(assert_close):
+    source, x = keras.Input((4,), name="x"), normal(2, 4)
+    factors = {"twice": 2.0, "tenfold": 10.0, "hundredfold": 100.0}
+    first, z, a = (layers.Rescaling(it, name=name)(source) for name, it in factors.items())
+    outputs = veritune.reference(keras.Model(source, [first, {"z": z, "a": a}]), x)
+    for name, factor in factors.items():
+        assert_close(outputs[name], x * factor)
+
+
 def test_a_sequential_model_of_any_image_size(assert_close):
     model = keras.Sequential(
         [

@@ -1,6 +1,7 @@
 """PyTorch's modules and exported programs."""
 
 import collections
+import types
 
 import numpy as np
 import onnxscript
@@ -131,6 +132,24 @@ def test_a_trace_that_holds_for_some_sizes_only_is_reported():
         veritune.compile(model, shapes={"x": (None, 8)})
 
 
+def test_a_branch_on_a_size_of_one_is_reported():
+    model = Function(lambda x: x * 2 if x.shape[1] > 1 else x * 3)
+    with pytest.warns(RuntimeWarning, match="dimension 1 of 'x' is 1"):
+        veritune.compile(model, inputs=torch.randn(2, 5), shapes={"x": ("b", "n")})
+
+
+@pytest.mark.parametrize(
+    ("bounds", "text"),
+    [({"max": 8}, "at most 8,"), ({"min": 3, "max": 100_000}, "at least 3 and at most 100000,")],
+)
+def test_an_exported_programs_ranges_are_reported(bounds, text):
+    model = Function(lambda x: x * 2 if x.shape[0] <= bounds["max"] else x * 3)
+    shapes = ({0: torch.export.Dim("b", **bounds)},)
+    program = torch.export.export(model, (torch.randn(4),), dynamic_shapes=shapes)
+    with pytest.warns(RuntimeWarning, match=f"dimension 0 of 'x' is {text}"):
+        veritune.compile(program)
+
+
 def test_a_convolutions_least_size_is_no_reason_to_warn(assert_close):
     model, x = nn.Conv2d(3, 4, 5), torch.randn(1, 3, 6, 11)
     module = veritune.compile(model, shapes={"input": (1, 3, "height", "width")})
@@ -189,6 +208,100 @@ def test_state_is_restored_and_reported():
     assert model.count == 0
 
 
+class Stateful(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.hidden = torch.ones(2)
+        self.bias = nn.Parameter(torch.ones(2))
+        self.register_buffer("first", None)
+        self.register_buffer("total", torch.ones(2))
+        self.calls = 0
+        self.memory = types.SimpleNamespace(past=[])
+
+    def forward(self, x):
+        return self.step(self, x)
+
+    def state(self):
+        values = (
+            self.hidden.tolist(),
+            self.total.tolist(),
+            self.bias.tolist(),
+            self.first,
+            self.calls,
+        )
+        return *values, len(self.memory.past), self.bias.data_ptr(), sorted(vars(self))
+
+
+def assigning(self, x):
+    self.hidden = self.hidden * 0.5 + x
+    return self.hidden
+
+
+def accumulating(self, x):
+    return self.total.add_(x)
+
+
+def caching(self, x):
+    if self.first is None:
+        self.first = x.mean()
+    return x - self.first
+
+
+def counting(self, x):
+    self.calls += 1
+    return x * self.calls
+
+
+def appending(self, x):
+    self.memory.past.append(x * 2)
+    return sum(self.memory.past)
+
+
+def initialising(self, x):
+    self.bias.data = -x
+    self.is_initialised = True
+    return x * self.bias
+
+
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        (assigning, "hidden"),
+        (accumulating, "total"),
+        (caching, "first"),
+        (counting, "calls"),
+        (appending, "memory"),
+    ],
+)
+def test_state_of_any_kind_is_not_compiled_in(step, name, assert_close):
+    model, x = Stateful(step), torch.randn(2)
+    before = model.state()
+    with pytest.warns(RuntimeWarning, match=f"changes '{name}'"):
+        outputs = veritune.reference(model, x)
+    assert model.state() == before
+    assert_close(outputs["output"], model(x))
+
+
+def test_changed_parameters_are_restored_and_reported():
+    model = Stateful(initialising)
+    before = model.state()
+    with pytest.raises(RuntimeWarning, match="changes 'bias'"):
+        veritune.reference(model, torch.randn(2))
+    assert model.state() == before
+    embedding = nn.Embedding(4, 3, max_norm=0.1)
+    weight = embedding.weight.detach().clone()
+    with pytest.raises(RuntimeWarning, match="changes 'weight'"):
+        veritune.reference(embedding, torch.tensor([0, 1]))
+    assert torch.equal(embedding.weight, weight)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_an_attribute_that_is_recomputed_is_no_state(assert_close):
+    model, x = nn.utils.weight_norm(nn.Linear(4, 4)), torch.randn(2, 4)
+    assert_close(veritune.reference(model, x)["output"], model(x).detach())
+
+
 def test_narrow_arithmetic_is_off_during_the_comparison_and_back_afterwards():
     def settings():
         backends = torch.backends
@@ -241,6 +354,12 @@ def test_a_model_of_positive_inputs_is_not_compared_on_nan(plant):
     model = nn.Sequential(Function(torch.log), nn.Linear(32, 8))
     with pytest.raises(veritune.ExportError, match="converted the model wrongly"):
         veritune.compile(model, shapes={"input": (1, 32)})
+
+
+def test_a_cast_out_of_range_is_reported():
+    model = Function(lambda x: (x * 255).to(torch.uint8))
+    with pytest.warns(RuntimeWarning, match="ONNX leaves the result open.*the two agree"):
+        veritune.compile(model, inputs=torch.tensor([1.2, -0.1, 0.5]))
 
 
 def test_the_ties_in_an_example_of_zeros_accuse_nobody():

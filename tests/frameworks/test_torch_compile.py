@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import re
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -211,3 +213,24 @@ def test_bools_and_scalars_go_in():
     text = "g (bool[2] keep, int64 n) => (int64[2] y) { m = Neg(n) y = Where(keep, n, m) }"
     feeds = {"keep": torch.tensor([True, False]), "n": torch.tensor(7)}
     np.testing.assert_array_equal(veritune.compile(parsed(text)).run(feeds)["y"], [7, -7])
+
+
+def block_of(page, containing):
+    text = (Path(__file__).parents[2] / page).read_text()
+    (block,) = [it for it in re.findall("```python\n(.*?)```", text, re.DOTALL) if containing in it]
+    return block
+
+
+def test_the_examples_in_the_readme_and_of_dlpack(modules):
+    names = {}
+    exec(block_of("README.md", "import torch"), names)
+    network, x = names["network"], names["x"]
+    expected = network(x).detach()
+    assert len(modules) == 1
+    assert_close(names["y"], expected)
+    assert_close(torch.from_numpy(names["module"].run({"input": x})["output"]), expected)
+
+    names = {"torch": torch, "module": veritune.compile(Net().eval(), shapes={"x": (1, 3, 4, 4)})}
+    names["tensor"] = torch.randn(1, 3, 4, 4)
+    exec(block_of("docs/frameworks.md", "from_dlpack"), names)
+    assert names["y"].shape == (1, 5)

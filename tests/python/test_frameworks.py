@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import veritune
 from models import model, node, normal, single
@@ -98,6 +99,59 @@ def test_a_comparison_that_the_inputs_do_not_reach_is_inconclusive():
         compared(affine(weight), lambda x: x @ weight + BIAS, normal(1, 16))
 
 
+def quantiser(factor=255):
+    nodes = [node("Mul", "x,factor", "scaled"), node("Cast", "scaled", to=TensorProto.UINT8)]
+    proto = model(nodes, {"x": [3]}, {"factor": np.float32(factor)})
+    proto.graph.output[0].type.tensor_type.elem_type = TensorProto.UINT8
+    return proto
+
+
+def test_a_difference_that_onnx_leaves_open_is_reported():
+    def original(x):
+        scaled = x * np.float32(255)
+        return np.where((scaled < 0) | (scaled > 255), 77, scaled).astype(np.uint8)
+
+    compared(quantiser(), original, np.float32([0.9, 0.1, 0.5]))
+    with pytest.warns(RuntimeWarning, match="ONNX leaves the result open.*the two agree"):
+        compared(quantiser(), original, np.float32([1.2, -0.1, 0.5]))
+
+
+def test_a_fault_does_not_hide_behind_what_onnx_leaves_open():
+    def original(x):
+        return (x * 255).clip(77, 200).astype(np.uint8)
+
+    with pytest.raises(veritune.ExportError, match="converted the model wrongly") as caught:
+        compared(quantiser(), original, np.float32([20, -30, 40]))
+    assert "agrees_elsewhere" in [entry.name for entry in caught.traceback]
+
+
+def test_a_comparison_that_is_always_excused_is_inconclusive():
+    with pytest.warns(RuntimeWarning, match="ONNX leaves the result open.*inconclusive"):
+        compared(quantiser(1e9), lambda x: np.full(3, 77, np.uint8), np.float32([1, 2, 3]))
+
+
+def test_a_flipped_near_tie_is_reported():
+    proto = model([node("Exp", "x", "e"), node("Floor", "e")], {"x": [64]})
+    x = np.log(np.arange(2, 66)).astype(np.float32)
+    with pytest.warns(RuntimeWarning, match="near-tie.*the two agree"):
+        compared(proto, lambda x: np.floor(np.exp(x)), x)
+
+
+@pytest.mark.parametrize("declared", [["b", "m", "n"], [None, None, None]])
+@pytest.mark.parametrize("axis", [1, 2])
+def test_each_open_dimension_is_compared_at_one(declared, axis):
+    def refusing(x):
+        if x.shape[axis] == 1:
+            raise ValueError("too short")
+        return -x
+
+    proto, x = model([node("Neg", "x")], {"x": declared}), normal(2, 3, 4)
+    compared(proto, refusing, x)
+    with pytest.warns(RuntimeWarning, match=f"dimension {axis} of 'x' is 1") as caught:
+        compared(proto, lambda x: -x if x.shape[axis] > 1 else x, x)
+    assert len(caught) == 1
+
+
 def test_names_that_are_taken_inside_the_graph_can_be_given_to_its_ports():
     proto = model(
         [node("Neg", "x", "input"), node("Add", "input,output")],
@@ -106,3 +160,9 @@ def test_names_that_are_taken_inside_the_graph_can_be_given_to_its_ports():
     )
     name_ports(proto, {"input": (2,)}, ["output"], "an exporter")
     assert veritune.reference(proto, {"input": np.float32([1, 2])})["output"].tolist() == [9, 18]
+
+
+def test_the_keras_extra_brings_a_backend():
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    (extra,) = [line for line in project.splitlines() if line.startswith("keras = ")]
+    assert '"tensorflow"' in extra

@@ -4,26 +4,50 @@ import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veritune import _core
 from veritune._arguments import Shape, to_options
-from veritune._errors import ExportError, InputError
+from veritune._errors import ExportError, InputError, UnsupportedError
 from veritune._frameworks.examples import Arrays, Variants, guessed, resized, to_array
 from veritune._frameworks.export import Export, trying_inputs
 from veritune._ports import TensorType, bits_of, to_bits, to_ports, types_of
 from veritune._suspects import to_running
 
 # The rest are the exporter's. With TF32 off, that includes an error that only looks like TF32's.
-_NOBODYS_FAULT = ("correct", "unstable", "undefined-behavior")
+_EXCUSES = ("unstable", "undefined-behavior")
+_NOBODYS_FAULT = ("correct", *_EXCUSES)
 _FLOAT32_OVER_FLOAT64 = 2.0**29  # the ratio of their ULPs
 # Tried in turn for an open length or image size, if the caller gave none.
 _EXTENTS = (32, 256)
+# Tried in turn for floats, to get away from a near-tie or from what ONNX leaves open.
+_RANGES = ((-1, 1), (0.1, 1), (0.01, 0.1))
 
 Shapes = dict[str, tuple[int, ...]]
+_Axes = list[tuple[str, int]]  # each with its input's name
+
+
+class _Judged(NamedTuple):
+    allowed: list[float]  # how far each output was allowed to be
+    excuse: str | None  # why a larger difference was let pass
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _shapes_of(arrays: Arrays) -> Shapes:
+    return {name: array.shape for name, array in arrays.items()}
+
+
+def _at_one(shapes: Shapes, axes: _Axes) -> Shapes:
+    return {
+        name: tuple(1 if (name, axis) in axes else n for axis, n in enumerate(shape))
+        for name, shape in shapes.items()
+    }
 
 
 def _is_float(array: NDArray[Any]) -> bool:
@@ -85,7 +109,7 @@ class _Comparison:
         examples = export.examples if export.inputs is None else export.inputs
         if examples is not None:
             given = {name: to_array(tensor) for name, tensor in examples.items()}
-            _require_fit({name: array.shape for name, array in given.items()}, self.types)
+            _require_fit(_shapes_of(given), self.types)
             if missing := [name for name in self.types if name not in given]:
                 raise InputError(f"the inputs lack {missing}")
             self.given = {name: given[name].astype(it.dtype) for name, it in self.types.items()}
@@ -100,11 +124,20 @@ class _Comparison:
         return shapes
 
     def in_other_batch(self, inputs: Arrays) -> Shapes:
-        shapes = {name: array.shape for name, array in inputs.items()}
+        shapes = _shapes_of(inputs)
         for name, declared in self.types.items():
             if declared.shape and not isinstance(declared.shape[0], int):
                 shapes[name] = (2 if shapes[name][0] == 1 else 1, *shapes[name][1:])
         return shapes
+
+    def open_dimensions(self) -> list[_Axes]:
+        """The open axes, grouped by their name, or else by their position."""
+        groups: dict[int | str, _Axes] = {}
+        for name, declared in self.types.items():
+            for axis, extent in enumerate(declared.shape or ()):
+                if not isinstance(extent, int):
+                    groups.setdefault(extent or axis, []).append((name, axis))
+        return list(groups.values())
 
     def run(self, inputs: Arrays) -> list[NDArray[Any]]:
         with trying_inputs(self.export.framework, bool(self.given)):
@@ -139,8 +172,8 @@ class _Comparison:
                 return min(taken, key=lambda it: sum(np.isnan(output).sum() for output in it[1]))
         raise refusals[-1]
 
-    def judge(self, inputs: Arrays, outputs: list[NDArray[Any]]) -> list[float]:
-        """Raise unless the outputs are the graph's. Returns how far each was allowed to be."""
+    def judge(self, inputs: Arrays, outputs: list[NDArray[Any]]) -> _Judged:
+        """Raise unless the outputs are the graph's, or differ through nobody's fault."""
         framework, exporter = self.export.framework, self.export.exporter
         names = [port.name for port in to_ports(self.graph.outputs)]
         result = {name: bits_of(name, it) for name, it in zip(names, outputs, strict=True)}
@@ -156,7 +189,11 @@ class _Comparison:
             if judgement["verdict"] in _NOBODYS_FAULT or all(
                 _is_excused(readings[name], it) for name, it in zip(names, outputs, strict=True)
             ):
-                return [readings[name]["allowed"] or 0 for name in names]
+                has_excuse = any(
+                    it["verdict"] in _EXCUSES for it in [judgement, *readings.values()]
+                )
+                allowed = [readings[name]["allowed"] or 0 for name in names]
+                return _Judged(allowed, judgement["summary"] if has_excuse else None)
             detail = " ".join(judgement["evidence"][:1]) or judgement["summary"]
         again = zip(outputs, self.run(inputs), strict=True)
         if any(_distance(first, second) > 1e-3 for first, second in again):
@@ -164,7 +201,7 @@ class _Comparison:
                 f"{framework} gives other outputs each time that it runs the model on the same "
                 "inputs. Turn off dropout and sampling, or make the random values an input."
             )
-        shapes = {name: array.shape for name, array in inputs.items()}
+        shapes = _shapes_of(inputs)
         raise ExportError(
             f"{exporter} converted the model wrongly. The fault is the exporter's: nothing has "
             f"been compiled. On inputs of the shapes {shapes}, with TF32 off, {framework}'s own "
@@ -185,6 +222,74 @@ class _Comparison:
                 if any(distance > most for distance, most in zip(moved, allowed, strict=True)):
                     return True
         return False
+
+    def alternatives(self, inputs: Arrays) -> Iterator[Arrays]:
+        """Other values in the same shapes: first like the present ones, then ever tamer."""
+        yield {name: _disturbed(array, self.rng) for name, array in inputs.items()}
+        for low, high in _RANGES:
+            yield {
+                name: self.rng.uniform(low, high, it.shape).astype(it.dtype)
+                if _is_float(it)
+                else it
+                for name, it in inputs.items()
+            }
+
+    def agrees_elsewhere(self, inputs: Arrays) -> bool:
+        """Whether other values pass with no excuse, behind which a fault could hide."""
+        for other in self.alternatives(inputs):
+            try:
+                outputs = self.run(other)
+            except InputError:
+                continue
+            allowed, excuse = self.judge(other, outputs)
+            if excuse is None and self.responds(other, outputs, allowed):
+                return True
+        return False
+
+    def check(self, inputs: Arrays, outputs: list[NDArray[Any]]) -> _Judged:
+        """As `judge`, but an excuse is reported, and is not taken for agreement."""
+        judged = self.judge(inputs, outputs)
+        if judged.excuse is not None:
+            outcome = (
+                "On other values the two agree"
+                if self.agrees_elsewhere(inputs)
+                else "No other values that were tried settle it, so the comparison is inconclusive"
+            )
+            _warn(
+                f"on inputs of the shapes {_shapes_of(inputs)}, {self.export.framework}'s result "
+                f"is not the exported graph's: {judged.excuse}. {outcome}."
+            )
+        return judged
+
+    def check_sizes_of_one(self, shapes: Shapes, seen: list[Shapes]) -> None:
+        """A trace takes an open size to be above 1, and does not record that it has."""
+        dimensions = self.open_dimensions()
+        for axes in dimensions:
+            name, axis = axes[0]
+            # If the framework refuses, it may be that other open axes must stay equal to these.
+            equal = [
+                (n, a) for it in dimensions for n, a in it if shapes[n][a] == shapes[name][axis]
+            ]
+            choices = [_at_one(shapes, axes), _at_one(shapes, axes + equal)]
+            if choices[0] in seen:
+                continue
+            try:
+                inputs, outputs = self.sample(choices)
+            except InputError:
+                continue
+            # Where a window does not fit, TensorFlow may return nothing rather than refuse.
+            if _shapes_of(inputs) in seen or not any(output.size for output in outputs):
+                continue
+            seen.append(_shapes_of(inputs))
+            try:
+                with suppress(UnsupportedError):  # which compiling for that size would say too
+                    self.check(inputs, outputs)
+            except ExportError:
+                _warn(
+                    f"the converted model differs from {self.export.framework}'s when dimension "
+                    f"{axis} of {name!r} is 1, as after a branch on that size or a squeeze. "
+                    "Convert it separately for that size."
+                )
 
 
 def _distance(first: NDArray[Any], second: NDArray[Any]) -> float:
@@ -215,12 +320,12 @@ def compare(export: Export, graph: _core.Model, variants: Variants) -> None:
     if len(samples) == 1 and any(other_batch[name] != inputs[name].shape for name in inputs):
         with suppress(InputError):
             samples.append(comparison.sample([other_batch]))
-    allowed = [comparison.judge(*sample) for sample in samples]
+    judged = [comparison.check(*sample) for sample in samples]
+    comparison.check_sizes_of_one(_shapes_of(inputs), [_shapes_of(it) for it, _ in samples])
+    allowed, excuse = judged[0]
     is_empty = not any(array.size for array in inputs.values())
-    if not is_empty and not comparison.responds(inputs, outputs, allowed[0]):
-        warnings.warn(
+    if not is_empty and excuse is None and not comparison.responds(inputs, outputs, allowed):
+        _warn(
             f"the comparison of the exported graph with {export.framework} is inconclusive: the "
-            "outputs hardly depend on the inputs, as with an untrained network",
-            RuntimeWarning,
-            stacklevel=2,
+            "outputs hardly depend on the inputs, as with an untrained network"
         )

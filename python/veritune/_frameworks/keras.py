@@ -45,14 +45,16 @@ def _is_graph(model: Any) -> bool:
     return bool(getattr(model, "inputs", None))
 
 
+def _layer_name(symbolic: Any) -> str:
+    """The name that summary() shows. An unnamed tensor's own is "keras_tensor"."""
+    return to_text(symbolic._keras_history.operation.name)
+
+
 def _declared_signature(model: Any, inputs: Any, variants: Variants) -> _Signature:
     structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     found = list(tensors_in(structure))
     is_keyed = isinstance(structure, Mapping)
-    # The layer's name is the one that summary() shows. An unnamed input's own is "keras_tensor".
-    names = distinct(
-        key if is_keyed else to_text(tensor._keras_history.operation.name) for key, tensor in found
-    )
+    names = distinct(key if is_keyed else _layer_name(tensor) for key, tensor in found)
     given = None if inputs is None else by_name(inputs, names)
     declared = {name: tuple(tensor.shape) for name, (_, tensor) in zip(names, found, strict=True)}
     return _Signature(
@@ -80,7 +82,9 @@ def _output_names(model: Any, result: Any) -> list[str]:
         return [to_text(model.layers[-1].name)]
     if isinstance(result, Mapping) or not hasattr(model, "output_names"):
         return output_names(result)
-    return [to_text(name) for name in model.output_names]
+    # Keras lists its outputs by sorted keys, so only its place tells which tensor is which.
+    symbolic = dict(tensors_in(keras.tree.pack_sequence_as(result, model.outputs)))
+    return [_layer_name(symbolic[place]) for place, _ in tensors_in(result)]
 
 
 def _tensors_to_trace(signature: _Signature) -> list[Any]:

@@ -1,5 +1,6 @@
 """PyTorch's modules and exported programs, through `torch.onnx.export`."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,6 +33,7 @@ from veritune._frameworks.export import (
     trying_inputs,
     warn_of_state,
 )
+from veritune._frameworks.pytorch_state import restoring
 
 # Bounds on a size from here on come from the choice among CUDA's kernels, not from the model.
 _LEAST_CUDA_BOUND = 65535
@@ -80,28 +82,14 @@ def _evaluating(model: Any) -> Iterator[None]:
             part.training = mode
 
 
-@contextmanager
-def _keeping_state(model: Any) -> Iterator[None]:
-    """Undo what a run does to a module's buffers."""
-    saved = [
-        (part, name, buffer, buffer.clone())
-        for part in model.modules()
-        for name, buffer in part.named_buffers(recurse=False)
-    ]
-    changed = []
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for part, name, buffer, value in saved:
-            is_same = torch.equal(buffer.nan_to_num(), value.nan_to_num())
-            if not is_same:
-                buffer.data.copy_(value)
-            if not is_same or getattr(part, name) is not buffer:
-                setattr(part, name, buffer)
-                changed.append(name)
+def _results_of(model: Any, call: Callable[[], Any]) -> list[Any]:
+    """The tensors that a call returns, at full precision, with the model left as it was."""
+    with restoring(model) as changed, full_precision():
+        # Copies, since a result may be the very state that is about to be put back.
+        results = [it.clone() if torch.is_tensor(it) else it for _, it in tensors_in(call())]
     if changed:
         warn_of_state(repr(changed[0]))
+    return results
 
 
 def _to_tensor(array: NDArray[Any], device: Any) -> Any:
@@ -134,47 +122,65 @@ def _resized(tensor: Any, sizes: Sequence[int]) -> Any:
     return _to_tensor(resized(to_array(tensor), sizes), tensor.device)
 
 
-def _warn_of_branches(
-    program: Any, function: Callable[..., Any], tensors: Mapping[str, Any]
+def _symbols_of(tensor: Any) -> list[Any]:
+    return [n if isinstance(n, int) else n.node.expr for n in tensor.shape]
+
+
+def _warn_of_ranges(
+    program: Any, symbols: Mapping[str, list[Any]], matters: Callable[[Any, int], bool]
 ) -> None:
-    """A branch on a size narrows the sizes that a trace holds for, and ONNX forgets that."""
-    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    shapes = [placeholders[own].meta["val"].shape for own in program.graph_signature.user_inputs]
-    symbols = [[n if isinstance(n, int) else n.node.expr for n in shape] for shape in shapes]
+    """A trace holds for a range of each size, and ONNX forgets that.
 
-    def runs_with(symbol: Any, size: int) -> bool:
-        resized_tensors = [
-            _resized(
-                tensor, [size if a == symbol else b for a, b in zip(own, tensor.shape, strict=True)]
-            )
-            for own, tensor in zip(symbols, tensors.values(), strict=True)
-        ]
-        try:
-            function(*resized_tensors)
-        except Exception:  # the bound is the model's own, as is a convolution's least size
-            return False
-        return True
-
+    `matters` is asked about a symbol and the first size beyond one of its bounds.
+    """
     places = {
         symbol: f"dimension {axis} of {name!r}"
-        for name, own in zip(tensors, symbols, strict=True)
+        for name, own in symbols.items()
         for axis, symbol in enumerate(own)
         if symbol in program.range_constraints
     }
     for symbol, place in places.items():
         sizes = program.range_constraints[symbol]
-        if sizes.lower > 2 and runs_with(symbol, int(sizes.lower) - 1):
-            bound = f"at least {sizes.lower}"
-        elif sizes.upper < _LEAST_CUDA_BOUND and runs_with(symbol, int(sizes.upper) + 1):
-            bound = f"at most {sizes.upper}"
-        else:
-            continue
-        warnings.warn(
-            f"PyTorch's trace of the model holds only while {place} is {bound}, which the "
-            "converted model does not enforce",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+        bounds = []
+        # PyTorch assumes of any open size that it is at least 2.
+        if sizes.lower > 2 and matters(symbol, int(sizes.lower) - 1):
+            bounds.append(f"at least {sizes.lower}")
+        if sizes.upper < sys.maxsize - 1 and matters(symbol, int(sizes.upper) + 1):
+            bounds.append(f"at most {sizes.upper}")
+        if bounds:
+            warnings.warn(
+                f"PyTorch's trace of the model holds only while {place} is "
+                f"{' and '.join(bounds)}, which the converted model does not enforce",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+
+def _warn_of_branches(
+    program: Any, model: Any, function: Callable[..., Any], tensors: Mapping[str, Any]
+) -> None:
+    """A branch on a size narrows its range, though the model itself runs beyond that."""
+    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
+    fakes = [placeholders[own].meta["val"] for own in program.graph_signature.user_inputs]
+    symbols = dict(zip(tensors, map(_symbols_of, fakes), strict=True))
+
+    def runs_with(symbol: Any, size: int) -> bool:
+        if size > _LEAST_CUDA_BOUND:
+            return False
+        resized_tensors = [
+            _resized(
+                tensor, [size if a == symbol else b for a, b in zip(own, tensor.shape, strict=True)]
+            )
+            for own, tensor in zip(symbols.values(), tensors.values(), strict=True)
+        ]
+        try:
+            with restoring(model):
+                function(*resized_tensors)
+        except Exception:  # the bound is the model's own, as is a convolution's least size
+            return False
+        return True
+
+    _warn_of_ranges(program, symbols, runs_with)
 
 
 def to_onnx(
@@ -189,16 +195,17 @@ def to_onnx(
         # torch.export takes a size of 0 or 1 for a constant.
         sizes = [max(n, 2) if axis in axes else n for axis, n in enumerate(tensor.shape)]
         traced.append(_resized(tensor, sizes))
-    with _evaluating(model), _keeping_state(model), _without_autocast():
-        program = torch.onnx.export(
-            _Flat(model, function),
-            (traced,),
-            dynamic_shapes=(open_axes,) if any(open_axes) else None,
-            dynamo=True,
-            verbose=False,
-        )
+    with _evaluating(model), _without_autocast():
+        with restoring(model):
+            program = torch.onnx.export(
+                _Flat(model, function),
+                (traced,),
+                dynamic_shapes=(open_axes,) if any(open_axes) else None,
+                dynamo=True,
+                verbose=False,
+            )
         named = dict(zip(shapes, traced, strict=True))
-        _warn_of_branches(program.exported_program, function, named)
+        _warn_of_branches(program.exported_program, model, function, named)
     return program.model_proto
 
 
@@ -229,8 +236,8 @@ def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
         return [_to_tensor(arrays[name], it) for name, it in zip(shapes, devices, strict=True)]
 
     def run(arrays: Arrays) -> list[Any]:
-        with _evaluating(model), _keeping_state(model), full_precision():
-            return flat(*tensors_of(arrays))
+        with _evaluating(model):
+            return _results_of(model, lambda: flat(*tensors_of(arrays)))
 
     example = {name: example_of(tensor, dtype) for name, tensor in call.tensors.items()}
     with trying_inputs("PyTorch", call.is_given):
@@ -268,9 +275,11 @@ def _convert_program(program: Any, inputs: Any) -> Export:
     def run(arrays: Arrays) -> list[Any]:
         tensors = (_to_tensor(arrays[name], fake.device) for name, fake in fakes.items())
         own, named = filled((positional, keywords), tensors)
-        with _keeping_state(module), full_precision():
-            return [tensor for _, tensor in tensors_in(module(*own, **named))]
+        return _results_of(module, lambda: module(*own, **named))
 
+    # The model that was traced is gone, so a branch cannot be told from a mere declaration.
+    symbols = {name: _symbols_of(fake) for name, fake in fakes.items()}
+    _warn_of_ranges(program, symbols, lambda _symbol, _size: True)
     results = [
         node.meta["val"] if isinstance(node, torch.fx.Node) else node
         for node, spec in zip(
