@@ -60,11 +60,14 @@ std::optional<Schedule> Search::propose(std::mt19937_64& random) {
   if (next == nullptr) return std::nullopt;
 
   // One rejection is enough to send what shares a new decision with it behind all the rest.
+  std::vector<double> risks;
+  for (const Neighbour& one : next->untried) risks.push_back(lessons_.risk(one.schedule));
+  const double too_risky = std::ranges::min(risks) < 0.5 ? 0.5 : 1;
   std::vector<std::pair<double, size_t>> ranked;
-  for (const Neighbour& one : next->untried) {
-    ranked.emplace_back(
-        intuition_.predict(one.features) / std::pow(1 - lessons_.risk(one.schedule), 2),
-        ranked.size());
+  for (size_t i = 0; i < risks.size(); ++i) {
+    if (risks[i] >= too_risky) continue;
+    ranked.emplace_back(intuition_.predict(next->untried[i].features) / std::pow(1 - risks[i], 2),
+                        i);
   }
   std::ranges::sort(ranked);
   // The top of a ranking is full of near twins, so the reach widens as the group is explored.
