@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "check/inputs.h"
 #include "check/limited_runs.h"
@@ -115,8 +116,23 @@ std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, 
   return expected;
 }
 
+/// A sum spreads one element's infinity over all that follows. Judging hardly anything would let
+/// wrong code through, so such an output is judged as if no pole were near.
+std::shared_ptr<format::ExpectedT> expect_near_poles(const Graph& model, const Runs& runs,
+                                                     const std::vector<Run>& on_poles,
+                                                     size_t output, double least) {
+  if (!on_poles.empty()) {
+    Runs all = runs;
+    all.noisy.insert(all.noisy.end(), on_poles.begin(), on_poles.end());
+    std::shared_ptr<format::ExpectedT> expected = expect(model, all, output, least);
+    if (2 * std::ssize(expected->unjudged) <= runs.wide[output].size()) return expected;
+  }
+  return expect(model, runs, output, least);
+}
+
 std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns& runner) {
   Runs runs;
+  std::vector<Run> on_poles;
   std::set<const Graph*> reached{&model};
   const auto note_reached = [&](const reference::Evaluated& it) {
     reached.insert(&it.graph);
@@ -143,9 +159,12 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns
     const auto attracted = [&](size_t seed) {
       return poles.attracting(jittered(seed), allowed_noises);
     };
-    add_runs(runs.noisy, 2, 1 + most_noisy_runs, attracted);
+    add_runs(on_poles, 2, 1 + most_noisy_runs, attracted);
     if (poles.was_reached()) {
-      add_runs(runs.noisy, 1 + most_noisy_runs, 1 + runs_near_a_pole, attracted);
+      add_runs(on_poles, 1 + most_noisy_runs, 1 + runs_near_a_pole, attracted);
+      add_runs(runs.noisy, 2, 1 + most_noisy_runs, jittered);
+    } else {
+      std::ranges::copy(std::exchange(on_poles, {}), std::back_inserter(runs.noisy));
     }
   }
   if (can_jump(model)) add_runs(runs.shaken, 0, is_cheap ? 8 : 2, shake);
@@ -156,7 +175,8 @@ std::shared_ptr<format::AnswerT> answer_to(const Graph& model, const LimitedRuns
   const std::vector<bool> is_noisy = noisy_values(model);
   const double least = least_noise(model);
   for (const auto& [name, value] : model.outputs()) {
-    answer->outputs.push_back(expect(model, runs, answer->outputs.size(), least));
+    answer->outputs.push_back(
+        expect_near_poles(model, runs, on_poles, answer->outputs.size(), least));
     answer->outputs.back()->is_exact = !is_noisy[value] || element_count(model[value].shape()) == 0;
   }
   return answer;

@@ -58,6 +58,7 @@ std::vector<std::string> insensitive_outputs(const Signature& outputs,
     const auto& [name, type] = outputs[output];
     const format::ExpectedT& expected = *answer.outputs.at(output);
     if (!is_float(type.dtype) || expected.is_exact) continue;
+    if (std::ssize(expected.unjudged) == element_count(type.shape)) continue;
     if (norm_of(expected, type) == 0 ||
         distance_from(expected, other[output]) < least_sensitivity * expected.allowance) {
       names.push_back(quote(name));
@@ -100,15 +101,17 @@ ModelVerdict judge(const format::ModelT& model, const format::AnswerT& answer,
   if (was_refused(0) || was_refused(2)) return failure("it refuses valid inputs: " + refusal);
   ModelVerdict verdict = compare_runs(outputs, answer, {runs[0], runs[2]});
   if (verdict.status == ModelVerdict::Status::failed) return verdict;
-  note_gaps(outputs, answer, verdict);
-  if (answer.may_not_end || was_refused(1)) return verdict;
-  if (const auto names = insensitive_outputs(outputs, answer, runs[1]); !names.empty()) {
+  const bool has_other_run = !answer.may_not_end && !was_refused(1);
+  const auto names =
+      has_other_run ? insensitive_outputs(outputs, answer, runs[1]) : std::vector<std::string>();
+  if (!names.empty()) {
     verdict.status = ModelVerdict::Status::inconclusive;
     verdict.detail = fmt::format(
         "other inputs change {} by little more than rounding does, so agreeing with the reference "
         "shows little",
         join(names));
   }
+  note_gaps(outputs, answer, verdict);
   return verdict;
 }
 

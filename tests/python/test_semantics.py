@@ -1,5 +1,6 @@
 """One answer on every target, folded or not, and a warning where ONNX has none."""
 
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -210,6 +211,15 @@ def test_an_operand_that_cancels_to_a_pole_is_left_out_of_the_check(cli, ending)
     onnx.save(parsed(text), "cancels.onnx")
     verdict = cli("check", "cancels.onnx", "--json")["check"]
     assert verdict["status"] in ("passed", "inconclusive")
+    assert int(re.search(r"rounding decides (\d+) of", verdict["detail"])[1]) < 320
+
+
+def test_a_pole_before_a_sum_does_not_excuse_the_whole_output(cli):
+    text = """g (float[512, 512] a, float[512, 512] b) => (float y) {
+        product = MatMul(a, b) size = Abs(product) l = Log(size) y = ReduceMean <keepdims = 0> (l)
+    }"""
+    onnx.save(parsed(text), "mean.onnx")
+    assert cli("check", "mean.onnx", "--json")["check"]["status"] == "passed"
 
 
 def test_a_loop_that_only_exact_arithmetic_ends_keeps_no_command_waiting(cli):
