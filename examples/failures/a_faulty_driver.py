@@ -15,7 +15,9 @@ import veritune
 model, size, target, device = sys.argv[1:]
 shape = (1, 3, int(size), int(size))
 
-tuned = veritune.tune(model, trials=12, target=target, device=device, shapes={"data": shape})
+tuned = veritune.tune(
+    model, budget=40, trials=12, target=target, device=device, shapes={"data": shape}
+)
 print(f"{tuned.trials} trials, rejected: {tuned.rejected}")
 for folder in tuned.reproducers:
     print(f"for the vendor: {folder}")

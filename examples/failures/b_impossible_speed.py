@@ -16,7 +16,7 @@ target, device = sys.argv[1:]
 model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 20]>
     product (float[128, 256] a, float[256, 128] b) => (float[128, 128] c) { c = MatMul (a, b) }""")
 
-tuned = veritune.tune(model, trials=12, target=target, device=device)
+tuned = veritune.tune(model, budget=40, trials=12, target=target, device=device)
 print(f"{tuned.trials} trials, rejected: {tuned.rejected}")
 print(f"best checked time: {tuned.latency * 1e6:.0f} microseconds")
 

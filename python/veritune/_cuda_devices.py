@@ -1,13 +1,15 @@
 """Finds CUDA devices by number, which is how ONNX and ONNX Runtime name them."""
 
 import ctypes
+import os
 from functools import cache
 
 from veritune._devices import devices
 
 
 @cache
-def _names() -> list[str]:
+def _names(environment: frozenset[tuple[str, str]]) -> list[str]:
+    """The environment decides what an agent sees, as with CUDA_VISIBLE_DEVICES."""
     return [device.name for device in devices() if device.target == "cuda"]
 
 
@@ -18,5 +20,5 @@ def cuda_device(number: int) -> str | None:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    names = _names()
+    names = _names(frozenset(os.environ.items()))
     return names[number] if 0 <= number < len(names) else None

@@ -37,8 +37,14 @@ std::string describe(const InputShapes& shapes) {
 }
 
 /// A variant has a sequence as so many tensors, under other names than a run takes and gives.
-bool has_sequence(const Declarations& ports) {
-  return std::ranges::any_of(ports, &Declaration::is_sequence);
+Declarations as_compiled(Declarations declared, const Signature& ports) {
+  Declarations compiled = declarations_of(ports);
+  if (std::ranges::none_of(declared, &Declaration::is_sequence)) return compiled;
+  for (Declaration& port : declared) {
+    const auto found = std::ranges::find(compiled, port.name, &Declaration::name);
+    if (found != compiled.end()) port = *found;
+  }
+  return declared;
 }
 
 bool is_open(const Declaration& input) {
@@ -202,15 +208,14 @@ const Module* Session::only_variant() const {
 Declarations Session::inputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr && !has_sequence(interface_.inputs) ? declarations_of(only->inputs())
-                                                             : interface_.inputs;
+  return only != nullptr ? as_compiled(interface_.inputs, only->inputs()) : interface_.inputs;
 }
 
 Declarations Session::outputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr && only->model().question.empty() && !has_sequence(interface_.outputs)
-             ? declarations_of(only->outputs())
+  return only != nullptr && only->model().question.empty()
+             ? as_compiled(interface_.outputs, only->outputs())
              : interface_.outputs;
 }
 

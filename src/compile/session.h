@@ -45,8 +45,7 @@ class Session {
   /// The tensors are taken as `admitted` takes them.
   Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
 
-  /// As the model declares them, or if exactly one variant was prepared, as that has them, unless
-  /// there is a sequence among them.
+  /// As the model declares them, or if exactly one variant was prepared, as that has them.
   Declarations inputs() const;
   Declarations outputs() const;
   const Declarations& declared_inputs() const { return interface_.inputs; }

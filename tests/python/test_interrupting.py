@@ -58,7 +58,8 @@ OWN_HANDLER = """
 import os, signal, veritune
 seen = []
 signal.signal(signal.SIGINT, lambda *_: seen.append(1))
-result = veritune.tune("conv.onnx", trials=4, progress=lambda _: os.kill(os.getpid(), signal.SIGINT))
+press = lambda _: os.kill(os.getpid(), signal.SIGINT)
+result = veritune.tune("conv.onnx", trials=4, progress=press)
 assert seen and result.trials == 4
 """
 
