@@ -182,8 +182,9 @@ std::vector<Accelerator> Agent::list_accelerators(Api api) {
   });
   require_success(reply);
   std::vector<Accelerator> found;
-  for (const auto& device : reply.accelerators)
+  for (const auto& device : reply.accelerators) {
     found.push_back(protocol::to_accelerator(*device, api));
+  }
   return found;
 }
 

@@ -37,8 +37,9 @@ class Nvrtc : public ::testing::Test {
 
 TEST_F(Nvrtc, CompilesDefaultSchedulesWithNoSpill) {
   std::vector<Kernel> kernels = kernels_in(small_mobilenet());
-  for (int seed = 0; seed < scaled(6); ++seed)
+  for (int seed = 0; seed < scaled(6); ++seed) {
     std::ranges::copy(kernels_in(random_model(seed)), std::back_inserter(kernels));
+  }
   Net net;
   kernels.push_back(last_kernel(
       net.finish({net.op("MatMul", {net.input({2048, 512}), net.weight({512, 2048})})})));
@@ -67,8 +68,9 @@ TEST_F(Nvrtc, MakesAProductOfVectorsAndTrueFloat32) {
                              "ld.shared.v4", "st.global.wb.v4"}) {
     EXPECT_THAT(ptx, HasSubstr(wanted));
   }
-  for (const char* unwanted : {"tf32", "mma", ".ftz", ".approx", ".f64"})
+  for (const char* unwanted : {"tf32", "mma", ".ftz", ".approx", ".f64"}) {
     EXPECT_THAT(ptx, Not(HasSubstr(unwanted)));
+  }
 }
 
 TEST_F(Nvrtc, SaysWhatIsWrong) {

@@ -72,8 +72,9 @@ class Stream final : public gpu::Queue {
     }
     const Current current(context_);
     gpu::Program program = load(code.source);
-    if (attribute_of(program, Property::spilled_bytes) > 0)
+    if (attribute_of(program, Property::spilled_bytes) > 0) {
       program = load(without_spills + code.source);
+    }
     const int most_items = attribute_of(program, Property::threads_per_block);
     if (code.items > most_items) {
       throw gpu::OverLimit("it has blocks of {} threads, and the driver allows it {}", code.items,
@@ -133,8 +134,9 @@ class Stream final : public gpu::Queue {
   template <class Release>
   Owned own(Handle object, Release release) const {
     return {object, [release, context = context_](Handle held) {
-              if (!library().is_usable() || api().cuCtxPushCurrent(context.get()) != success)
+              if (!library().is_usable() || api().cuCtxPushCurrent(context.get()) != success) {
                 return;
+              }
               release(held);
               api().cuCtxPopCurrent(&held);
             }};
@@ -152,8 +154,9 @@ class Stream final : public gpu::Queue {
     Handle loaded = nullptr;
     const Status status =
         api().cuModuleLoadData(&loaded, device_.compiler.compile(source).bytes.c_str());
-    if (status == invalid_ptx)
+    if (status == invalid_ptx) {
       throw gpu::BuildFailure(failure_of(status, "cuModuleLoadData").what(), "");
+    }
     check(status, "cuModuleLoadData");
     const Owned module = own(loaded, api().cuModuleUnload);
     Handle function = nullptr;

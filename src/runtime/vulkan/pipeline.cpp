@@ -15,8 +15,9 @@ void require_types(std::span<const uint32_t> spirv, const OptionalTypes& has) {
       std::tuple(39U, has.int8, "int8"),       std::tuple(4448U, has.int8, "int8")};
   for (size_t at = 5; at + 1 < spirv.size() && spirv[at] == declares_capability; at += 2) {
     for (const auto& [capability, is_there, name] : optional) {
-      if (spirv[at + 1] == capability && !is_there)
+      if (spirv[at + 1] == capability && !is_there) {
         throw gpu::OverLimit("the device lacks {}", name);
+      }
     }
   }
 }
@@ -26,8 +27,9 @@ void require_room(const format::CodeT& code, int64_t operands, const Accelerator
        {std::tuple(code.items, device.largest_group, "items in a group"),
         std::tuple(4 * code.scratch, device.local_memory, "bytes of local memory"),
         std::tuple(operands, device.most_operands, "buffers")}) {
-    if (needed > limit)
+    if (needed > limit) {
       throw gpu::OverLimit("it needs {} {}, and the device allows {}", needed, what, limit);
+    }
   }
 }
 

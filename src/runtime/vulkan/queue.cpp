@@ -110,8 +110,9 @@ class CommandQueue final : public gpu::Queue {
           "vkAllocateCommandBuffers");
     Owned<VkCommandBuffer> owned(commands,
                                  [device = context_.handle(), pool = pool_](VkCommandBuffer held) {
-                                   if (library().is_usable())
+                                   if (library().is_usable()) {
                                      api().vkFreeCommandBuffers(device, pool.get(), 1, &held);
+                                   }
                                  });
     const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     check(api().vkBeginCommandBuffer(commands, &begin), "vkBeginCommandBuffer");
@@ -137,15 +138,17 @@ class CommandQueue final : public gpu::Queue {
   }
 
   void stamp(VkCommandBuffer commands, uint32_t number) const {
-    if (clock_)
+    if (clock_) {
       api().vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, clock_.get(),
                                 number);
+    }
   }
 
   Owned<VkDescriptorPool> pool_for(const std::vector<gpu::Dispatch>& dispatches) const {
     VkDescriptorPoolSize buffers{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 0};
-    for (const gpu::Dispatch& dispatch : dispatches)
+    for (const gpu::Dispatch& dispatch : dispatches) {
       buffers.descriptorCount += dispatch.operands.size();
+    }
     return context_.create("vkCreateDescriptorPool", api().vkCreateDescriptorPool,
                            api().vkDestroyDescriptorPool,
                            {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
@@ -180,8 +183,9 @@ class CommandQueue final : public gpu::Queue {
     const auto& pipeline = *static_cast<const Pipeline*>(dispatch.program.get());
     VkDescriptorSet set = bind(pipeline, dispatch.operands, pool);
     std::vector<uint32_t> offsets;
-    for (const gpu::Location& operand : dispatch.operands)
+    for (const gpu::Location& operand : dispatch.operands) {
       offsets.push_back(gpu::elements_before(operand));
+    }
     api().vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
     api().vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout.get(),
                                   0, 1, &set, 0, nullptr);
