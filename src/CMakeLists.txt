@@ -67,6 +67,8 @@ set_target_properties(veritune-llvm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_library(veritune-glslang MODULE codegen/glslang/shader_compiler.cpp)
 target_link_libraries(veritune-glslang PRIVATE veritune_loop glslang::glslang glslang::SPIRV
                       glslang::glslang-default-resource-limits)
+# glslang has no run-time type information, which this one check of UBSan needs.
+target_compile_options(veritune-glslang PRIVATE -fno-sanitize=vptr)
 target_link_options(veritune-glslang PRIVATE LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
 set_target_properties(veritune-llvm veritune-glslang PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
