@@ -110,7 +110,10 @@ TEST_P(OnEveryBackend, DoubleBufferingIsRightAtEveryEdge) {
 TEST_P(OnEveryBackend, TasksBeyondOneRowOfADispatchAllRun) {
   Net net;
   const Kernel kernel = last_kernel(net.finish({net.input({2 * most_groups_in_a_row + 2}) * 3}));
-  expect_right(bench, net.random, kernel, {{1}, {{}}});
+  // lavapipe allocates for each group, and ASan's quarantine of that would exhaust the memory.
+  const Environment for_the_agent{{"ASAN_OPTIONS", "quarantine_size_mb=0"}};
+  Workbench own(selected.sandbox.options);
+  expect_right(own, net.random, kernel, {{1}, {{}}});
 }
 
 TEST(Lowering, AnEarlierStageIsRecomputedWhereBlocksOverlap) {
