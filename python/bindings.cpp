@@ -158,7 +158,9 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
     for (const InputShapes& shapes : variants) graphs.push_back(model.graph_for(shapes));
     if (sample) graphs.push_back(model.graph_for(admitted(model.inputs(), inputs)));
     if (graphs.empty()) graphs.push_back(model.graph_for(InputShapes()));
-    return tune(graphs, tuning, options);
+    Tuned outcome = tune(graphs, tuning, options);
+    stop_if_cancelled();
+    return outcome;
   });
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
   const Compiled& compiled = *tuned.compiled;

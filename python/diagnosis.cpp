@@ -25,14 +25,6 @@ std::string dumped(const nlohmann::ordered_json& json) {
   return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }
 
-std::function<void()> checkpoint_in(Work& work) {
-  return [&work] {
-    work.call_python([] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    });
-  };
-}
-
 NamedTensors copies_of(NamedTensors tensors) {
   for (auto& [name, tensor] : tensors) tensor = Tensor::from_bytes(tensor.type(), tensor.bytes());
   return tensors;
@@ -66,7 +58,7 @@ diagnose::Runner runner_from(nb::handle source, const Running& running, Work& wo
   if (nb::isinstance<nb::str>(source)) {
     const auto& [options, time_limit] = running;
     return diagnose::runner_for(nb::cast<std::string>(source),
-                                {options, time_limit, checkpoint_in(work)});
+                                {options, time_limit});
   }
   const auto [function, description, takes_model] =
       nb::cast<std::tuple<nb::handle, std::string, bool>>(source);
@@ -92,7 +84,7 @@ nb::tuple diagnose_results(const Model& model, const Arrays& arrays, const nb::d
   }
   const NamedTensors inputs = borrow(arrays);
   const diagnose::Diagnosis diagnosis =
-      work.run([&] { return diagnose::diagnose(model, inputs, suspects, checkpoint_in(work)); });
+      work.run([&] { return diagnose::diagnose(model, inputs, suspects); });
   return nb::make_tuple(dumped(report::json_of(diagnosis)), to_python(report::text_of(diagnosis)),
                         to_python(report::page_of(diagnosis, name)));
 }
@@ -101,8 +93,7 @@ std::string reduce_model(const Model& model, const Arrays& arrays, const nb::obj
                          const Running& running, const std::filesystem::path& folder,
                          std::optional<int64_t> calls) {
   Work work;
-  diagnose::ReduceOptions options{
-      .on_progress = [check = checkpoint_in(work)](auto&&...) { check(); }};
+  diagnose::ReduceOptions options;
   if (!runner.is_none()) options.runner = runner_from(runner, running, work);
   if (calls) options.most_calls = *calls;
   report::require_reduction_folder(folder, {model.path().value_or("")});
@@ -110,7 +101,6 @@ std::string reduce_model(const Model& model, const Arrays& arrays, const nb::obj
   return work.run([&] {
     return dumped(
         report::json_of(diagnose::reduce(model, inputs, options, [&](const auto& reduction) {
-          const CancellationScope to_its_end(nullptr);  // this is what is kept after Ctrl-C
           report::write_reduction(folder, reduction);
         })));
   });

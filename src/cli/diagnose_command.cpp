@@ -3,6 +3,7 @@
 #include "cli/outputs.h"
 #include "cli/suspects.h"
 #include "report/diagnosis.h"
+#include "support/cancellation.h"
 
 namespace veritune::cli {
 
@@ -14,9 +15,8 @@ Report diagnose_command(const Arguments& arguments) {
   const auto [model, inputs] = read_model_and_inputs(arguments);
   const std::vector<diagnose::Suspect> suspects = read_suspects(arguments, model);
   // A runner and its files must not outlive us.
-  if (!arguments.runners.empty()) note_interruptions();
-  const diagnose::Diagnosis diagnosis =
-      diagnose::diagnose(model, inputs, suspects, stop_if_interrupted);
+  const CancellationScope cancellation(arguments.runners.empty() ? nullptr : note_interruptions());
+  const diagnose::Diagnosis diagnosis = diagnose::diagnose(model, inputs, suspects);
   Report report{report::json_of(diagnosis), report::text_of(diagnosis),
                 diagnosis.is_all_correct() ? Exit::fine : Exit::finding};
   write_report(

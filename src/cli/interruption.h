@@ -1,19 +1,12 @@
 // Lets Ctrl-C end long work in good order.
 #pragma once
 
-#include "support/error.h"
+#include <atomic>
 
 namespace veritune::cli {
 
-/// From now on, the first SIGINT or SIGTERM is only noted. A second ends the process.
-void note_interruptions();
-
-bool was_interrupted();
-
-class Interrupted : public Error {
-  using Error::Error;
-};
-
-void stop_if_interrupted();
+/// From now on, the first SIGINT or SIGTERM only sets this flag, which is for a CancellationScope.
+/// A second ends the process.
+const std::atomic<bool>* note_interruptions();
 
 }  // namespace veritune::cli

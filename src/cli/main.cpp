@@ -6,7 +6,7 @@
 #include <new>
 
 #include "cli/commands.h"
-#include "cli/interruption.h"
+#include "support/cancellation.h"
 #include "support/files.h"
 #include "support/log.h"
 
@@ -34,8 +34,8 @@ Report execute(int count, const char* const* words) {
     return failure(Exit::bad_input, error.what());
   } catch (const CheckError& error) {
     return failure(Exit::finding, error.what());
-  } catch (const Interrupted& error) {
-    return failure(Exit::interrupted, error.what());
+  } catch (const Cancelled&) {
+    return failure(Exit::interrupted, "interrupted");
   } catch (const std::bad_alloc&) {
     return failure(Exit::failure, "out of memory");
   } catch (const std::exception& error) {

@@ -1,6 +1,5 @@
 #include "cli/options.h"
 
-#include "cli/interruption.h"
 #include "codegen/codegen.h"
 #include "codegen/source.h"
 #include "compile/venue.h"
@@ -46,7 +45,6 @@ CompileOptions compile_options(const Arguments& arguments) {
                          .winograd = !arguments.no_winograd,
                          .reproducible = arguments.reproducible,
                          .device = arguments.device,
-                         .checkpoint = stop_if_interrupted,
                          .platform = platform_from(arguments.triple, arguments.cpu)};
   if (const std::string python = environment_variable("VERITUNE_PYTHON"); !python.empty()) {
     options.python = python;

@@ -5,6 +5,7 @@
 #include "cli/interruption.h"
 #include "cli/suspects.h"
 #include "report/bug_report.h"
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -20,7 +21,6 @@ Report reduce_command(const Arguments& arguments) {
   if (arguments.calls) options.most_calls = *arguments.calls;
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
   options.on_progress = [&](int64_t calls, const diagnose::Excerpt& best) {
-    stop_if_interrupted();
     if (on_terminal) {
       print_diagnostic(fmt::format("\r\033[Krun {}: {}", calls, report::text_of(measure(best))));
     }
@@ -39,10 +39,10 @@ Report reduce_command(const Arguments& arguments) {
                     report::text_of(measure(reduction.excerpt)), counted(reduction.calls, "run"),
                     reduction.is_complete ? "" : ", before it was done", arguments.output);
   };
-  note_interruptions();
+  const CancellationScope cancellation(note_interruptions());
   try {
     diagnose::reduce(model, inputs, options, keep);
-  } catch (const Interrupted&) {
+  } catch (const Cancelled&) {
     if (report.text.empty()) throw;
     report.status = Exit::interrupted;
   }

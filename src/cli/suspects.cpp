@@ -1,7 +1,6 @@
 #include "cli/suspects.h"
 
 #include "cli/inputs.h"
-#include "cli/interruption.h"
 #include "cli/options.h"
 #include "cli/subject.h"
 #include "diagnose/result_file.h"
@@ -19,8 +18,7 @@ std::pair<Model, NamedTensors> read_model_and_inputs(const Arguments& arguments)
 
 std::pair<std::string, diagnose::Runner> open_runner(const Arguments& arguments,
                                                      const std::string& text) {
-  diagnose::RunnerOptions options{.compile = compile_options(arguments),
-                                  .checkpoint = stop_if_interrupted};
+  diagnose::RunnerOptions options{.compile = compile_options(arguments)};
   if (!arguments.runner_limit.empty()) options.time_limit = parse_seconds(arguments.runner_limit);
   const size_t end = text.find_first_of("= \t'\"/\\");
   const bool has_label = end != std::string::npos && end > 0 && text[end] == '=';

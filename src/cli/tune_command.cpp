@@ -7,6 +7,7 @@
 #include "cli/subject.h"
 #include "cli/summary.h"
 #include "report/tuning_page.h"
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "tune/tune.h"
@@ -72,15 +73,14 @@ Report tune_command(const Arguments& arguments) {
   });
   tuning.on_progress = [&](const TuneProgress& progress) {
     display.show(progress);
-    return !was_interrupted();
+    return true;
   };
-  note_interruptions();
+  const CancellationScope cancellation(note_interruptions());
   const CompileOptions options = compile_options(arguments);
   const Tuned tuned = tune(graphs, tuning, options);
   const TuneProgress& progress = tuned.progress;
   const std::optional<Compiled>& compiled = tuned.compiled;
 
-  const bool finished = compiled && !was_interrupted();
   Report report;
   report.json = {{"trials", progress.trials},
                  {"rejected", Json(progress.rejected)},
@@ -90,14 +90,14 @@ Report tune_command(const Arguments& arguments) {
                  {"check_seconds", tuned.check_seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3},
-                 {"interrupted", !finished}};
+                 {"interrupted", !compiled}};
   report.text = fmt::format("{} trials on {} tasks in {:.0f} s{}, {}\n", progress.trials,
                             progress.tasks, progress.seconds,
                             progress.earlier_trials > 0
                                 ? fmt::format(" after {} earlier ones", progress.earlier_trials)
                                 : "",
                             rejections(progress));
-  if (compiled && finished) {
+  if (compiled) {
     report.text += fmt::format("kernel time {:.3f} ms, from {:.3f} ms\n", progress.latency * 1e3,
                                progress.initial_latency * 1e3);
     // One graph is all of a model only if no value decides its shapes.
@@ -111,6 +111,7 @@ Report tune_command(const Arguments& arguments) {
     add_reproducers(tuned.reproducers, report);
     report.status = Exit::interrupted;
   }
+  const CancellationScope to_its_end(nullptr);  // an interrupted run has its report too
   write_report(
       arguments,
       [&](const std::string& name) { return report::page_of(tuned, measure_roofs(options), name); },

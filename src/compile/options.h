@@ -31,8 +31,6 @@ struct CompileOptions {
   std::string device = std::string(default_device);  ///< as `parse_address` takes it
   /// For how long another device is tried again after it was lost.
   double reconnect_seconds = 120;
-  /// Called often, from any thread, while a device is waited for. It throws to stop the work.
-  std::function<void()> checkpoint = [] {};
   /// The interpreter that has this package, for Ray and for other runtimes.
   std::string python = "python3";
   /// What saved code is for, if not for the device. That then checks the same schedules in its own

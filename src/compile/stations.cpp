@@ -43,7 +43,6 @@ Stations::Stations(const CompileOptions& options) {
   std::vector<std::string> losses;
   for (Route& route : routes_to(options.address())) {
     route.python = options.python;
-    route.checkpoint = options.checkpoint;
     route.reconnect_seconds = options.reconnect_seconds;
     try {
       seats_.push_back({std::make_unique<Station>(route, options)});

@@ -131,7 +131,6 @@ void Agent::start() {
       return connect();
     } catch (const DeviceError& error) {
       stop();
-      route_.checkpoint();
       stop_if_cancelled();
       command_.clear();  // a reboot may have removed the agent
       if (waiting.seconds() >= route_.reconnect_seconds) {

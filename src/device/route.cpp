@@ -58,7 +58,7 @@ Words in_shell(const Address& address, const std::string& script) {
 /// What it printed last.
 std::string run_script(const Address& address, const std::string& script, double seconds,
                        std::span<const std::byte> input = {}) {
-  const CommandEnding ending = run_to_end(in_shell(address, script), seconds, [] {}, input);
+  const CommandEnding ending = run_to_end(in_shell(address, script), seconds, input);
   if (ending.status == 0) return ending.tail;
   const std::string why =
       ending.timed_out ? fmt::format("no answer in {} s", seconds) : ending.last_line;

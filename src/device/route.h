@@ -1,7 +1,6 @@
 // How an agent is started on one device.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,6 @@ struct Route {
   std::string cluster = {};      ///< the Ray cluster that queues for it, if any
   std::string python = {};       ///< an interpreter that has Ray and this package
   double reconnect_seconds = 0;  ///< for which a device that was lost is tried again
-  std::function<void()> checkpoint = [] {};  ///< called while it is waited for
 };
 
 /// A command whose standard input and output are an agent's. The agent is uploaded first if the

@@ -31,7 +31,6 @@ Turn::Lock::Lock(const std::filesystem::path& path, const Route& route) {
       warn(fmt::format("waiting for {}, since another process holds {}", to_string(route.address),
                        quote(path.string())));
     }
-    route.checkpoint();
     stop_if_cancelled();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

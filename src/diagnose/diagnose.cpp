@@ -5,6 +5,7 @@
 #include "diagnose/blame.h"
 #include "diagnose/case.h"
 #include "diagnose/locate.h"
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -39,7 +40,7 @@ void require_outputs(const std::string& label, const NamedTensors& result, const
 }
 
 Judgement judge_runner(const Model& model, const NamedTensors& inputs, Case& subject,
-                       const Runner& runner, const std::function<void()>& checkpoint) {
+                       const Runner& runner) {
   const Outcome outcome = runner.run(model, inputs);
   const auto* result = std::get_if<NamedTensors>(&outcome);
   Judgement judgement =
@@ -57,7 +58,7 @@ Judgement judge_runner(const Model& model, const NamedTensors& inputs, Case& sub
         runner.own->target);
   } else if ((judgement.verdict == Verdict::wrong || judgement.verdict == Verdict::crash) &&
              !judgement.tensor && runner.takes_any_model && !runner.own) {
-    locate(model, inputs, runner, checkpoint, judgement);
+    locate(model, inputs, runner, judgement);
   }
   return judgement;
 }
@@ -70,7 +71,7 @@ bool Diagnosis::is_all_correct() const {
 }
 
 Diagnosis diagnose(const Model& model, const NamedTensors& given,
-                   const std::vector<Suspect>& suspects, const std::function<void()>& checkpoint) {
+                   const std::vector<Suspect>& suspects) {
   if (suspects.empty()) throw InputError("there is nothing to judge; give a result or a runner");
   for (const Suspect& suspect : suspects) {
     if (std::ranges::count(suspects, suspect.label, &Suspect::label) > 1) {
@@ -88,10 +89,10 @@ Diagnosis diagnose(const Model& model, const NamedTensors& given,
   }
   Diagnosis diagnosis;
   for (const auto& [label, source] : suspects) {
-    checkpoint();
+    stop_if_cancelled();
     const auto* runner = std::get_if<Runner>(&source);
     diagnosis.results.emplace_back(
-        label, runner != nullptr ? judge_runner(model, inputs, subject, *runner, checkpoint)
+        label, runner != nullptr ? judge_runner(model, inputs, subject, *runner)
                                  : subject.judge(results.at(label)));
   }
   return diagnosis;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/shrink.h"
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -38,8 +39,7 @@ Excerpt bypassing(const Excerpt& whole, const Excerpt& part) {
 
 class Search {
  public:
-  Search(const Runner& runner, std::function<void()> checkpoint)
-      : observe_(observer_of(runner)), checkpoint_(std::move(checkpoint)) {}
+  explicit Search(const Runner& runner) : observe_(observer_of(runner)) {}
 
   /// Says what it has found in the judgement.
   void run(const Excerpt& whole, Judgement& judgement) {
@@ -60,7 +60,6 @@ class Search {
  private:
   Pursuit pursue(const Excerpt& region, const Sighting& sighting) {
     Pursuit pursuit(region, sighting, observe_, most_calls_for_fault);
-    pursuit.before_call = checkpoint_;
     shrink_nodes(pursuit);
     calls_ += pursuit.calls();
     const size_t left = pursuit.best().steps.size();
@@ -76,7 +75,7 @@ class Search {
       const size_t before = region.steps.size();
       region = bypassing(region, faults_.back().part);
       if (region.steps.size() == before) return;
-      checkpoint_();
+      stop_if_cancelled();
       calls_ += region.steps.empty() ? 0 : 1;
       const Sighting rest =
           region.steps.empty() ? Sighting() : observe_(region.model(), region.inputs, false);
@@ -114,7 +113,6 @@ class Search {
   }
 
   Observer observe_;
-  std::function<void()> checkpoint_;
   std::vector<Fault> faults_;
   int64_t calls_ = 0;
   bool is_rest_correct_ = false;
@@ -123,14 +121,14 @@ class Search {
 }  // namespace
 
 void locate(const Model& model, const NamedTensors& inputs, const Runner& runner,
-            const std::function<void()>& checkpoint, Judgement& judgement) {
+            Judgement& judgement) {
   if (judgement.verdict == Verdict::crash && failure_on_any_model(runner)) {
     judgement.evidence.emplace_back("It fails on a lone Relu too, so the model is not the cause.");
     judgement.next_step = "Check the runner by hand.";
     return;
   }
   try {
-    Search(runner, checkpoint).run(whole_of(model, inputs), judgement);
+    Search(runner).run(whole_of(model, inputs), judgement);
   } catch (const InputError& error) {
     judgement.evidence.push_back(fmt::format("It is not located: {}.", error.what()));
   } catch (const UnsupportedError& error) {

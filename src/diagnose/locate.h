@@ -5,8 +5,8 @@
 namespace veritune::diagnose {
 
 /// Runs parts of the model on which a runner is wrong or crashes, and adds to its judgement the
-/// nodes that it takes. `checkpoint` is called before each run.
+/// nodes that it takes.
 void locate(const Model& model, const NamedTensors& inputs, const Runner& runner,
-            const std::function<void()>& checkpoint, Judgement& judgement);
+            Judgement& judgement);
 
 }  // namespace veritune::diagnose

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "diagnose/case.h"
+#include "support/cancellation.h"
 #include "support/hash.h"
 #include "support/log.h"
 
@@ -81,6 +82,7 @@ void Pursuit::anchor() {
 
 bool Pursuit::attempt(const Excerpt& candidate) {
   if (is_spent() || candidate.outputs.empty()) return false;
+  stop_if_cancelled();
   before_call();
   const WarningScope quiet([](const std::string&) {});
   Sighting sighting;

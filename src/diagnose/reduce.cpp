@@ -5,6 +5,7 @@
 #include "diagnose/shrink.h"
 #include "reference/hazards.h"
 #include "reference/reference.h"
+#include "support/cancellation.h"
 #include "support/text.h"
 
 namespace veritune::diagnose {
@@ -89,20 +90,21 @@ Reduction reduce(const Model& model, const NamedTensors& given, const ReduceOpti
   const int64_t spent = has_failed ? 2 : 1;
   Pursuit pursuit(whole, first, observe, options.most_calls - spent);
   pursuit.before_call = [&] { options.on_progress(pursuit.calls() + spent, pursuit.best()); };
-  const auto state = [&](bool is_complete) {
-    return Reduction{pursuit.best(),          pursuit.sighting(),
+  const auto keep_best = [&](bool is_complete) {
+    const CancellationScope to_its_end(nullptr);
+    Reduction reduction{pursuit.best(),          pursuit.sighting(),
                      measure(whole),          options.runner ? options.runner->description : "",
                      pursuit.calls() + spent, is_complete};
+    keep(reduction);
+    return reduction;
   };
   try {
     for (const auto shrink : {shrink_nodes, shrink_shapes, shrink_values}) shrink(pursuit);
   } catch (...) {
-    keep(state(false));
+    keep_best(false);
     throw;
   }
-  Reduction reduction = state(!pursuit.is_spent());
-  keep(reduction);
-  return reduction;
+  return keep_best(!pursuit.is_spent());
 }
 
 }  // namespace veritune::diagnose

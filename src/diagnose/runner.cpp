@@ -45,7 +45,7 @@ Outcome run_command(const Words& command, const fs::path& model, const NamedTens
   write_npz(paths.at("{inputs}"), inputs);
   Words words;
   for (const std::string& word : command) words.push_back(with_paths(word, paths));
-  const CommandEnding ending = run_to_end(words, options.time_limit, options.checkpoint);
+  const CommandEnding ending = run_to_end(words, options.time_limit);
   if (is_built_in && ending.status == status_not_installed) {
     throw InputError("{}", ending.last_line);
   }

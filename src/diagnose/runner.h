@@ -29,8 +29,6 @@ struct Runner {
 struct RunnerOptions {
   CompileOptions compile = {};  ///< for Veritune's own targets
   double time_limit = 300;      ///< for a command, in seconds
-  /// Called often while a command runs. It throws to stop the work.
-  std::function<void()> checkpoint = [] {};
 };
 
 /// From a target's name, "onnxruntime" or "openvino"; or from a command, which is split into words

@@ -78,7 +78,6 @@ std::vector<std::string> split_words(std::string_view text) {
 }
 
 CommandEnding run_to_end(const std::vector<std::string>& words, double time_limit,
-                         const std::function<void()>& checkpoint,
                          std::span<const std::byte> input) {
   std::optional<Process> process;
   try {
@@ -91,7 +90,6 @@ CommandEnding run_to_end(const std::vector<std::string>& words, double time_limi
   while (!process->has_ended() && stopwatch.seconds() < time_limit) {
     input = write_some(process->socket(), input);
     read_some(process->socket(), tail);
-    checkpoint();
     stop_if_cancelled();
   }
   const bool timed_out = !process->has_ended();

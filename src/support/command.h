@@ -1,7 +1,6 @@
 // Runs a user's command, with no shell in between.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,10 +18,9 @@ struct CommandEnding {
   std::string tail;       ///< the last 4 KB of that
 };
 
-/// It gets a process group of its own, which ends with it, after `time_limit`
-/// seconds, or when `checkpoint` throws. Throws InputError if it cannot be started.
+/// It gets a process group of its own, which ends with it, after `time_limit` seconds, or when the
+/// work is cancelled. Throws InputError if it cannot be started.
 CommandEnding run_to_end(const std::vector<std::string>& words, double time_limit,
-                         const std::function<void()>& checkpoint,
                          std::span<const std::byte> input = {});
 
 }  // namespace veritune

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "compile/miscompiles.h"
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/parallel.h"
@@ -73,6 +74,17 @@ class Tuner {
         random_(tuning.seed.value_or(std::random_device()())) {}
 
   Tuned run() {
+    try {
+      const std::optional<Compiled> compiled = search_and_compile();
+      stop_if_cancelled();
+      return outcome(compiled);
+    } catch (const Cancelled&) {
+      return outcome(std::nullopt);
+    }
+  }
+
+ private:
+  std::optional<Compiled> search_and_compile() {
     const Graph graph = optimize(model_, bench_.options());
     regions_ = regions_for(graph, bench_);
     for (const Graph& other : variants_.subspan(1)) {
@@ -81,14 +93,14 @@ class Tuner {
     }
     cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
     make_tasks();
-    if (!start_leaders()) return outcome(std::nullopt);
+    if (!start_leaders()) return std::nullopt;
     bench_.answer(model_);  // now, so that its time comes out of the budget
     const Stopwatch compiling;
     compile_untuned();
     const double compile_seconds = compiling.seconds();
     update_latency();
     progress_.initial_latency = progress_.latency;
-    if (!start_rivals()) return outcome(std::nullopt);
+    if (!start_rivals()) return std::nullopt;
     settle();
     if (progress_.initial_latency == 0) progress_.initial_latency = progress_.latency;
 
@@ -97,19 +109,15 @@ class Tuner {
     reserve_ = per_task * static_cast<double>(started_.size()) + 2.5 * compile_seconds +
                (untuned_ ? 2 * rehearsal_seconds() : 0);
     search();
-    if (stopped_) return outcome(std::nullopt);
+    if (stopped_) return std::nullopt;
     if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
       warn(
           fmt::format("checking took {:.1f} s, which left no time for a trial", progress_.seconds));
     }
     settle();
-    const Compiled compiled = compile_confirmed();
-    count_rejections();
-    progress_.seconds = stopwatch_.seconds();
-    return outcome(compiled);
+    return compile_confirmed();
   }
 
- private:
   /// Its warnings are left to the last compile.
   void compile_untuned() {
     if (bench_.machine().accelerator) return;
@@ -161,6 +169,8 @@ class Tuner {
   }
 
   Tuned outcome(const std::optional<Compiled>& compiled) {
+    count_rejections();
+    progress_.seconds = stopwatch_.seconds();
     Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
     tuned.check_seconds = check_seconds();
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);

@@ -52,7 +52,7 @@ struct KernelSpeed {
 
 struct Tuned {
   TuneProgress progress;
-  std::optional<Compiled> compiled;  ///< absent if `on_progress` ended the run
+  std::optional<Compiled> compiled;  ///< absent if `on_progress` or a cancellation ended the run
   std::vector<std::filesystem::path> reproducers = {};
   /// The seconds since the start, and the latency, at each of its changes and at the end.
   std::vector<std::pair<double, double>> history = {};

@@ -30,12 +30,16 @@ except KeyboardInterrupt:
 """
 
 SILENT = "device='exec:sh -c \"sleep 1000\"'"
+HANGS = "'sh -c \"sleep 1000\" {outputs}'"
+FEW = "endless | {'trips': np.int64(3)}"
 CALLS = {
     "run": ("module.run(endless)", "local"),
     "remote run": ("module.run(endless)", "exec:env"),
     "reference": ("veritune.reference('counter.onnx', endless)", "local"),
     "compile": (f"veritune.compile('counter.onnx', {SILENT})", "local"),
     "tune": ("veritune.tune('conv.onnx', budget=1000)", "local"),
+    "diagnose": (f"veritune.diagnose('counter.onnx', {FEW}, {{'a': {HANGS}}})", "local"),
+    "reduce": (f"veritune.reduce('counter.onnx', {FEW}, 'bug', runner={HANGS})", "local"),
     "devices": (f"veritune.devices({SILENT})", "local"),
 }
 

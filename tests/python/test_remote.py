@@ -220,7 +220,8 @@ def test_a_device_that_stays_away_ends_the_run_and_the_next_resumes(cli, tuner, 
 def test_ctrl_c_ends_the_wait_for_a_lost_device_and_for_a_held_one(cli, tuner):
     lock = cli("agent", "--device", meddled("device"), "--json")["lock"]
     for is_lost in (False, True):
-        process = tuner("--budget", "1h", "--device", meddled("device"), "--reconnect", "1h")
+        device = meddled("device")
+        process = tuner("--budget", "1h", "--device", device, "--reconnect", "1h", "--json")
         wait_for_records(process, len(recorded()) + 4)
         with Path(lock).open() as held:
             if is_lost:
@@ -229,7 +230,8 @@ def test_ctrl_c_ends_the_wait_for_a_lost_device_and_for_a_held_one(cli, tuner):
                 fcntl.flock(held, fcntl.LOCK_EX)
             time.sleep(0.5)
             process.send_signal(signal.SIGINT)
-            assert process.wait() == 130
+            assert json.loads(process.communicate()[0])["interrupted"]
+            assert process.returncode == 130
 
 
 def test_a_crash_behind_ssh_is_still_a_verdict(cli, convolution, sshd):

@@ -19,14 +19,14 @@ TEST(Command, SplitsAsAShellDoesAndExpandsNothing) {
 
 TEST(Command, KeepsTheStatusAndTheLastLineOfAnyAmountOfOutput) {
   const CommandEnding ending =
-      run_to_end({"sh", "-c", "cat; seq 200000; echo last >&2; exit 3"}, 60, [] {});
+      run_to_end({"sh", "-c", "cat; seq 200000; echo last >&2; exit 3"}, 60);
   EXPECT_EQ(ending.status, 3);
   EXPECT_FALSE(ending.timed_out);
   EXPECT_EQ(ending.last_line, "last");
 }
 
 TEST(Command, EndsOneThatPrintsForEver) {
-  EXPECT_TRUE(run_to_end({"yes"}, 0.1, [] {}).timed_out);
+  EXPECT_TRUE(run_to_end({"yes"}, 0.1).timed_out);
 }
 
 }  // namespace
