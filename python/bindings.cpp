@@ -187,6 +187,14 @@ nb::list list_devices(const CompileOptions& options) {
   return list;
 }
 
+nb::list list_cuda_names(const CompileOptions& options) {
+  nb::list names;
+  for (const Accelerator& device : Work().run([&] { return list_accelerators(Api::cuda, options); })) {
+    names.append(to_python(device.name));
+  }
+  return names;
+}
+
 void bind_options(nb::module_& core) {
   nb::class_<CompileOptions>(core, "Options")
       .def(
@@ -263,6 +271,7 @@ void bind(nb::module_& core) {
     return Work().run([&] { return std::make_shared<Session>(load_artifacts(path), options); });
   });
   core.def("devices", list_devices);
+  core.def("cuda_names", list_cuda_names);
   core.def("tune", tune_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
   core.def("require_replaceable", require_replaceable);

@@ -40,7 +40,8 @@ Space::Space(Kernel kernel, Machine machine)
     : kernel_(std::move(kernel)),
       machine_(as_scheduled(std::move(machine))),
       stages_(stages_of(kernel_)),
-      tactics_(tactics_for(machine_)) {}
+      tactics_(tactics_for(machine_)),
+      has_obstacle_(machine_.accelerator && obstacle_to(kernel_, *machine_.accelerator)) {}
 
 Schedule Space::effective(const Schedule& schedule) const {
   return resolve(stages_, schedule).effective();
@@ -84,6 +85,7 @@ bool Space::admits(const Schedule& schedule) const {
 
 bool Space::is_within_limits(const Tiling& tiling) const {
   if (!machine_.accelerator) return true;
+  if (has_obstacle_) return false;
   const Accelerator& device = *machine_.accelerator;
   const int64_t local_memory = traits_of(device.family).local_load > 0 ? device.local_memory : 0;
   for (size_t position = 0; position < stages_.size(); ++position) {
@@ -101,7 +103,7 @@ bool Space::is_within_limits(const Tiling& tiling) const {
       }
     }
   }
-  return tiling.group <= device.largest_group && !obstacle_to(kernel_, device) &&
+  return tiling.group <= device.largest_group &&
          scratch_needed(stages_, tiling) * int64_t{sizeof(float)} <= local_memory;
 }
 

@@ -46,6 +46,7 @@ class Space {
   Machine machine_;
   std::vector<Stage> stages_;
   const Tactics& tactics_;
+  bool has_obstacle_;  ///< then no schedule is admitted
 };
 
 }  // namespace veritune

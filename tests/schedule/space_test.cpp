@@ -2,21 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "helpers/machines.h"
 #include "helpers/random_kernels.h"
 #include "schedule/lower.h"
 
 namespace veritune::testing {
 namespace {
-
-Machine gpu(Family family, int64_t largest_group = 1024, int64_t local_memory = 32768) {
-  return {.accelerator = Accelerator{.family = family,
-                                     .units = 8,
-                                     .lanes = 8,
-                                     .largest_group = largest_group,
-                                     .local_memory = local_memory,
-                                     .largest_allocation = 1 << 28,
-                                     .most_operands = 64}};
-}
 
 Kernel matmul(int64_t size) {
   Net net;
@@ -26,7 +17,7 @@ Kernel matmul(int64_t size) {
 
 TEST(Space, EachFamilyHasItsOwnDefault) {
   const Kernel kernel = matmul(1024);
-  const auto guess = [&](Family family) { return Space(kernel, gpu(family)).best_guess(); };
+  const auto guess = [&](Family family) { return Space(kernel, small_gpu(family, 1024)).best_guess(); };
   const auto accumulators = [](const Schedule& schedule) {
     return schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes;
   };
@@ -39,7 +30,7 @@ TEST(Space, EachFamilyHasItsOwnDefault) {
   EXPECT_EQ(guess(Family::cpu).group, 1);
   for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
     EXPECT_GE(guess(family).stages[0].lanes, 4) << name_of(family);
-    const loop::Function plain = lower(kernel, Space(kernel, gpu(family)).plain()).function;
+    const loop::Function plain = lower(kernel, Space(kernel, small_gpu(family, 1024)).plain()).function;
     EXPECT_EQ(plain.task_count * plain.item_count, 1024 * 1024);
   }
 }
@@ -48,7 +39,7 @@ TEST(Space, EveryMoveKeepsToTheDevicesLimits) {
   int with_local_memory = 0;
   for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
     for (const Kernel& kernel : kernels_in(small_mobilenet())) {
-      const Space space(kernel, gpu(family, 24, 1024));
+      const Space space(kernel, small_gpu(family, 24, 1024));
       if (!space.admits(space.best_guess())) {
         EXPECT_GT(stages_of(kernel).size(), 1) << "only a fused kernel may not fit";
         continue;
@@ -69,9 +60,8 @@ TEST(Space, EveryMoveKeepsToTheDevicesLimits) {
 }
 
 TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
-  Machine machine = gpu(Family::desktop);
-  machine.accelerator =
-      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64};
+  const Machine machine{.accelerator =
+      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64}};
   const Space small(matmul(256), machine);
   const Space large(matmul(512), machine);
   EXPECT_TRUE(small.admits(small.plain()));

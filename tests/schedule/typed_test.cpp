@@ -6,6 +6,7 @@
 #include "graph/indexing.h"
 #include "graph/text.h"
 #include "helpers/backends.h"
+#include "helpers/machines.h"
 #include "helpers/random_kernels.h"
 #include "helpers/typed_kernels.h"
 #include "reference/reference.h"
@@ -231,23 +232,12 @@ TEST_P(OnEveryBackend, StagesOfSeveralDTypesShareTheScratch) {
             "");
 }
 
-Machine device(Family family, OptionalTypes has = {}) {
-  return {.accelerator = Accelerator{.family = family,
-                                     .units = 8,
-                                     .lanes = 8,
-                                     .largest_group = 256,
-                                     .local_memory = 32768,
-                                     .largest_allocation = 1 << 28,
-                                     .most_operands = 64,
-                                     .has = has}};
-}
-
 TEST(TypedKernels, HaveDefaultsThatAreRightForEveryFamily) {
   for (int seed = 0; seed < scaled(2 * kinds); ++seed) {
     const RandomTrial trial(seed);
     if (stages_of(trial.kernel).size() > 1) continue;
     for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
-      const Space space(trial.kernel, device(family));
+      const Space space(trial.kernel, small_gpu(family));
       const Schedule guess = space.best_guess();
       ASSERT_TRUE(space.admits(guess) && space.admits(space.plain())) << seed;
       EXPECT_LE(space.estimate(guess), space.estimate(space.plain())) << seed;
@@ -261,7 +251,7 @@ TEST(TypedKernels, NeedAnOptionalTypeOnlyIfTheyHaveIt) {
     Trial trial;
     const Kernel kernel =
         trial.finish(cast(cast(trial.input(Tensor({DType::float32, {8}})), through), to));
-    const Machine machine = device(Family::mali, has);
+    const Machine machine = small_gpu(Family::mali, 256, 32768, has);
     const Space space(kernel, machine);
     const auto found = obstacle_to(kernel, machine.accelerator.value_or(Accelerator()));
     EXPECT_EQ(space.admits(space.plain()), !found);
@@ -296,7 +286,7 @@ TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndASweepSharesOutItsLines) {
   const Kernel rows =
       sums.finish(prefix(Function::add, sums.input(Tensor({DType::int32, {4096, 100}})), 1));
   EXPECT_GT(lower(rows, Space(rows, {.threads = 4}).best_guess()).function.task_count, 1);
-  const Space space(rows, device(Family::desktop));
+  const Space space(rows, small_gpu(Family::desktop));
   for (const Schedule& schedule : {space.plain(), space.best_guess()}) {
     const loop::Function shared = lower(rows, schedule).function;
     EXPECT_EQ(shared.task_count * shared.item_count, 4096) << to_string(schedule);

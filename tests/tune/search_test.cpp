@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "helpers/machines.h"
 #include "helpers/models.h"
 
 namespace veritune::testing {
@@ -12,11 +13,7 @@ int rejections(bool learns, uint64_t seed) {
   Net net;
   const Kernel kernel =
       last_kernel(net.finish({net.op("MatMul", {net.input({512, 512}), net.weight({512, 512})})}));
-  const Space space(kernel, {.accelerator = Accelerator{.units = 8,
-                                                        .largest_group = 256,
-                                                        .local_memory = 32768,
-                                                        .largest_allocation = 1 << 28,
-                                                        .most_operands = 64}});
+  const Space space(kernel, small_gpu(Family::desktop));
   Lessons lessons;
   Intuition intuition;
   Search search(space, lessons, intuition);
