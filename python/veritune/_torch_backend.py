@@ -79,6 +79,7 @@ class _Instance:
     def __init__(self, weights: Sequence[Any], changes: int) -> None:
         self.snapshot = Snapshot(weights)
         self.changes = changes
+        self.watchers: list[weakref.ref[Any]] = []
         self.variants: dict[tuple[Any, ...], _Function] = {}
 
 
@@ -129,9 +130,11 @@ class _Graph:
         known = self._instances.get(key)
         if known and (self._is_frozen or known.snapshot.matches(weights)):
             return known
-        if not known and weights:
-            weakref.finalize(weights[0], self._instances.pop, key, None)
         instance = self._instances[key] = _Instance(weights, known.changes + 1 if known else 0)
+        # Modules may share some weights, and the identity of any that goes may be used again.
+        instance.watchers = [
+            weakref.ref(weight, lambda _: self._instances.pop(key, None)) for weight in weights
+        ]
         if instance.changes == _CHANGES_BEFORE_WARNING:
             message = "a model's weights keep changing, and Veritune compiles it anew each time"
             warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -19,13 +19,15 @@ __all__ = ["Prepared", "prepare", "run_model", "run_node", "supports_device"]
 _RUNNER_KEYWORDS = ("atol", "rtol")
 
 
-def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:
+def _by_name(inputs: Any, names: Sequence[str], required: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(inputs, Mapping):
         return inputs
     values = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if len(values) > len(names):
-        raise InputError(f"{len(values)} inputs were given, for {list(names)}")
-    return dict(zip(names, values, strict=False))
+    if len(values) <= len(required):
+        return dict(zip(required, values, strict=False))
+    if len(values) != len(names):
+        raise InputError(f"{len(values)} inputs were given, for {list(names)}; name them in a dict")
+    return dict(zip(names, values, strict=True))
 
 
 def _placement(device: str) -> dict[str, Any] | None:
@@ -45,16 +47,19 @@ class Prepared(BackendRep):
     def __init__(self, module: Module, graph: onnx.GraphProto) -> None:
         self.module = module
         stored = {initializer.name for initializer in graph.initializer}
-        # Inputs with an initializer come last, so a list may leave them out wherever they stand.
-        self._inputs = sorted((port.name for port in graph.input), key=stored.__contains__)
+        self._inputs = [port.name for port in graph.input]
+        self._required = [name for name in self._inputs if name not in stored]
         self._outputs = [port.name for port in graph.output]
         self._results = namedtupledict("Outputs", self._outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Run on a list in the model's order, a dict or one array. Index the result either way."""
+        """Run on a list in the model's order, a dict or one array. Index the result either way.
+
+        A list has either every input, or those without an initializer.
+        """
         if kwargs:
             raise InputError(f"a run takes no options, but was given {list(kwargs)}")
-        outputs = self.module.run(_by_name(self._inputs, inputs))
+        outputs = self.module.run(_by_name(inputs, self._inputs, self._required))
         return self._results(*(outputs[name] for name in self._outputs))
 
 
@@ -101,7 +106,8 @@ def run_node(
 
     `outputs_info` is not needed, since the outputs' types follow from the inputs'.
     """
-    feeds = _by_name([name for name in node.input if name], inputs)
+    names = [name for name in node.input if name]
+    feeds = _by_name(inputs, names, names)
     graph = helper.make_graph(
         [node],
         node.op_type,

@@ -107,6 +107,23 @@ def test_instances_of_a_class_each_keep_their_own_until_they_go(modules):
 
 
 @torch.no_grad()
+def test_a_frozen_module_goes_with_any_of_its_weights(modules):
+    backbone, x = nn.Linear(3, 3), torch.randn(4, 3)
+
+    def apply(first, second, x):
+        return second(first(x))
+
+    fast = compiled(apply, frozen=True)
+    for _ in range(3):
+        head = nn.Linear(3, 2)
+        assert_close(fast(backbone, head, x), apply(backbone, head, x))
+        alive = weakref.ref(modules.pop())
+        del head
+        gc.collect()
+        assert alive() is None
+
+
+@torch.no_grad()
 def test_sizes_and_numbers_may_become_symbolic(modules):
     def scaled(x, times, factor):
         return x.reshape(x.shape[0] * 2, -1) * times * factor, x.shape[0] + times

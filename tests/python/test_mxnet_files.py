@@ -46,6 +46,17 @@ def test_a_declared_input_keeps_its_shape():
     assert [each.dim_value for each in dimensions] == [0, 3, 8, 8]
 
 
+def test_inputs_keep_the_symbols_order_whichever_is_used_first():
+    def entry(op, name, *inputs):
+        return {"op": op, "name": name, "inputs": [[i, 0, 0] for i in inputs]}
+
+    nodes = [entry("null", "a"), entry("null", "b"), entry("relu", "r", 1)]
+    symbol = {"nodes": [*nodes, entry("elemwise_sub", "y", 0, 2)], "heads": [[3, 0, 0]]}
+    Path("two-symbol.json").write_text(json.dumps(symbol))
+    a, b = np.float32([5, -1]), np.float32([2, -3])
+    assert veritune.reference("two-symbol.json", (a, b))["y_output"].tolist() == [3, -1]
+
+
 def test_the_latest_epoch_is_taken_unless_a_file_is_named():
     model = to_onnx(SYMBOL)
     for other in ("tiny-9999.params", "tiny-large-20000.params"):

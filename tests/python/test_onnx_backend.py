@@ -46,7 +46,7 @@ def test_inputs_come_as_a_list_a_dict_or_one_array():
         outputs = prepared.run(inputs)
         np.testing.assert_array_equal(outputs, [x - w])
         assert outputs["y"] is outputs[0]
-    assert not veritune.backend.run_model(model, [x, x]).y.any()
+    np.testing.assert_array_equal(veritune.backend.run_model(model, [2 * w, x]).y, x - 2 * w)
     with pytest.raises(veritune.InputError, match="3 inputs were given"):
         prepared.run([x, x, x])
 

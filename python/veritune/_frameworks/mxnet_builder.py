@@ -22,7 +22,8 @@ class Builder:
         """`origin` says where the weights came from, for the message about a missing one."""
         self._weights = weights
         self._origin = origin
-        self._names = {node.name for node in nodes if node.is_variable}
+        self._variables = [node.name for node in nodes if node.is_variable]
+        self._names = set(self._variables)
         self._nodes: list[onnx.NodeProto] = []
         self._values: dict[Node, str] = {}
         self._constants: dict[str, NDArray[Any]] = {}
@@ -111,12 +112,13 @@ class Builder:
         return helper.make_tensor_value_info(node.name, code, shape or implied or None)
 
     def finish(self, name: str, heads: list[Node]) -> onnx.ModelProto:
-        """The model, whose outputs have the names that MXNet lists."""
+        """The model, with its inputs in MXNet's order, and its outputs under MXNet's names."""
         outputs = []
         for head in heads:
             self._label = f"{head.name}_output"
             outputs.append(onnx.ValueInfoProto(name=self.add("Identity", self.value(head))))
-        inputs = [self._declare(node) for node in self._inputs.values()]
+        in_order = sorted(self._inputs, key=self._variables.index)
+        inputs = [self._declare(self._inputs[each]) for each in in_order]
         model = helper.make_model(
             helper.make_graph(self._nodes, name, inputs, outputs),
             opset_imports=[helper.make_opsetid("", _OPSET)],
