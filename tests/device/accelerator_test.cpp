@@ -43,6 +43,8 @@ TEST(Timing, AProfileIsBelievedOnlyAsFarAsTheClockBearsItOut) {
   EXPECT_EQ(believed_seconds(0, 100, 2), 94);
   EXPECT_EQ(believed_seconds(1e6, 100, 2), 100);
   EXPECT_GT(believed_seconds(0, 2, 2), 0);
+  EXPECT_EQ(believed_seconds(5e-6, 65e-6, 60e-6), 5e-6);
+  EXPECT_EQ(believed_seconds(1e-9, 64e-6, 60e-6), 16e-6);
 }
 
 }  // namespace
