@@ -56,17 +56,9 @@ test-package: wheel .venv/test.installed
 		$(BIN)/python -m pytest tests/package --durations=10
 
 # The back ends' tests, and then the benchmarks, on each API's default GPU.
-test-gpu: export VERITUNE_TEST_GPU = 1
-test-gpu: export PATH := $(BIN):$(PATH)
-test-gpu: export ORT_DISABLE_TELEMETRY = 1
 test-gpu: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
-	@veritune devices --json | grep -q '"is_gpu": *true' || { echo "There is no GPU." >&2; exit 1; }
-	LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$$(echo .venv/lib/*/site-packages/nvidia/cu13/lib | xargs realpath)" \
-		build/release/bin/veritune_tests --gtest_filter='Backends/*'
-	pytest -m backends
-	pip install --quiet -r scripts/requirements-gpu.txt
-	python benchmarks/gpu.py
+	scripts/test-gpu --install
 
 lint: .venv/test.installed
 	scripts/install-packages clang-format-19 clang-tidy-19

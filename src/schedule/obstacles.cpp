@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace veritune {
-namespace {
 
 bool has_type(const OptionalTypes& has, DType dtype) {
   switch (size_of(dtype)) {
@@ -13,8 +12,6 @@ bool has_type(const OptionalTypes& has, DType dtype) {
     default: return true;
   }
 }
-
-}  // namespace
 
 bool fits_in_a_buffer(int64_t count, DType dtype, const Accelerator& device) {
   constexpr int64_t most_elements = (int64_t{1} << 31) - (int64_t{1} << 16);

@@ -2,11 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <cfloat>
 #include <cmath>
 #include <set>
 
 #include "codegen/dialect.h"
 #include "helpers/backends.h"
+#include "helpers/machines.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "reference/reference.h"
@@ -27,7 +29,7 @@ TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
       right.push_back(b);
     }
   }
-  const std::vector<std::function<Value(Value, Value)>> cases{
+  std::vector<std::function<Value(Value, Value)>> cases{
       [](Value a, Value b) { return max(a, b) - min(b, a); },
       [](Value a, Value b) { return max(scalar(a, -1), a) + min(b, -0.1); },
       [](Value a, Value b) { return max(a, NAN) + b; },
@@ -38,8 +40,10 @@ TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
       // NOLINTNEXTLINE(misc-redundant-expression)
       [](Value a, Value b) { return (a - a) + (b / b); },
       [](Value a, Value b) { return (a + b) - b; },
-      [](Value a, Value b) { return exp(a) / sqrt(-b); },
-      [](Value a, Value b) { return min(apply(Function::abs, a), INFINITY) * (b + 1e-45); }};
+      [](Value a, Value b) { return exp(a) / sqrt(-b); }};
+  const float least = accuracy_of(machine).keeps_subnormals ? FLT_TRUE_MIN : FLT_MIN;
+  cases.emplace_back(
+      [=](Value a, Value b) { return min(apply(Function::abs, a), INFINITY) * (b + least); });
   const std::vector arguments{Tensor::of<float>({64}, left), Tensor::of<float>({64}, right)};
   for (const auto& expression : cases) {
     Net net;

@@ -38,10 +38,15 @@ std::vector<Backend> backends_under_test() {
     return found;
   }
   for (const Api api : all_apis) {
-    const std::vector<Accelerator> devices = list_accelerators(api, {});
+    const std::string target(name_of(api));
+    std::vector<Accelerator> devices;
+    try {
+      devices = list_accelerators(api, {});
+    } catch (const DeviceError&) {
+      found.push_back({target, target});  // its tests fail with the cause, and the others' run
+    }
     if (std::ranges::none_of(devices, &Accelerator::is_gpu)) continue;
     const Accelerator gpu = pick_accelerator(api, devices, default_device);
-    const std::string target(name_of(api));
     found.push_back({target,
                      target,
                      gpu.name,

@@ -1,9 +1,21 @@
-// Devices that schedules are made for, and that need not exist.
+// What the tests may ask of a device, and a device that need not exist.
 #pragma once
 
 #include "support/machine.h"
 
 namespace veritune::testing {
+
+/// What a GPU's API lets it get wrong, and the check allows for. Drivers for the CPU get no excuse.
+inline Accuracy accuracy_of(const Machine& machine) {
+  return machine.accelerator && machine.accelerator->is_gpu ? machine.accelerator->accuracy
+                                                            : Accuracy();
+}
+
+/// The same for the types that it may lack.
+inline OptionalTypes types_of(const Machine& machine) {
+  return machine.accelerator && machine.accelerator->is_gpu ? machine.accelerator->has
+                                                            : OptionalTypes();
+}
 
 inline Machine small_gpu(Family family, int64_t largest_group = 256, int64_t local_memory = 32768,
                          OptionalTypes has = {}) {

@@ -7,9 +7,11 @@
 
 #include "codegen/codegen.h"
 #include "helpers/backends.h"
+#include "helpers/machines.h"
 #include "helpers/typed_kernels.h"
 #include "reference/reference.h"
 #include "schedule/lower.h"
+#include "schedule/obstacles.h"
 
 namespace veritune::testing {
 namespace {
@@ -95,20 +97,16 @@ Value applied(Function function, Value a, Value b) {
   return arity_of(function) == 1 ? apply(function, a) : apply(function, a, b);
 }
 
-/// What a GPU's API lets it get wrong, and the check allows for. Drivers for the CPU get no excuse.
-Accuracy accuracy_of(const Machine& machine) {
-  const Accelerator device = machine.accelerator.value_or(Accelerator());
-  return device.is_gpu ? device.accuracy : Accuracy();
-}
-
+/// A bfloat16 is computed with as a float32, and has the same exponents.
 bool is_subnormal(const Scalar& value) {
-  return (value.dtype == DType::float32 && std::fpclassify(value.as<float>()) == FP_SUBNORMAL) ||
+  const bool is_single = value.dtype == DType::float32 || value.dtype == DType::bfloat16;
+  return (is_single && std::fpclassify(value.as<float>()) == FP_SUBNORMAL) ||
          (value.dtype == DType::float64 && std::fpclassify(value.as<double>()) == FP_SUBNORMAL);
 }
 
 /// Every exact function of a dtype, and every cast from it.
 struct ExactFunctions : Trial {
-  explicit ExactFunctions(DType dtype) {
+  explicit ExactFunctions(DType dtype, const OptionalTypes& has = {}) {
     Random random(1);
     Cases cases(dtype);
     for (const double point : turning_points()) cases.add_around(point, from_bits(dtype, random()));
@@ -122,6 +120,7 @@ struct ExactFunctions : Trial {
       rows.push_back(applied(function, a, b));
     }
     for (const DType target : all_dtypes()) {
+      if (!has_type(has, target)) continue;
       rows.push_back(builder.add(Elementwise{Function::cast}, {a}, {target, a.shape()}));
     }
     const Value baked = builder.constant(Tensor::filled({}, from_bits(dtype, 0x8123456789abcdef)));
@@ -175,9 +174,10 @@ TEST_P(OnEveryBackend, ExactFunctionsMatchTheReference) {
       {DType::int8, 4}, {DType::uint16, 1}, {DType::float32, 4}};
   const bool has_only_scalars = GetParam().target == "cuda" || GetParam().target == "vulkan";
   for (const DType dtype : all_dtypes()) {
+    if (!has_type(types_of(machine), dtype)) continue;
     for (const int lanes : {1, 4}) {
       if (scaled(1) > 1 || (has_only_scalars ? lanes == 1 : usual.contains({dtype, lanes}))) {
-        ExactFunctions(dtype).expect_exact(lanes, machine);
+        ExactFunctions(dtype, types_of(machine)).expect_exact(lanes, machine);
       }
     }
   }
@@ -297,7 +297,7 @@ void expect_within_bounds_on_processors() {
 
 TEST_P(OnEveryBackend, ApproximationsAreWithinTheirBounds) {
   Approximations<float>().expect_within_bounds(2, machine);
-  Approximations<double>().expect_within_bounds(2, machine);
+  if (types_of(machine).float64) Approximations<double>().expect_within_bounds(2, machine);
 }
 
 TEST(Approximations, AreWithinTheirBoundsInFloat32) {
