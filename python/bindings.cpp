@@ -189,7 +189,8 @@ nb::list list_devices(const CompileOptions& options) {
 
 nb::list list_cuda_names(const CompileOptions& options) {
   nb::list names;
-  for (const Accelerator& device : Work().run([&] { return list_accelerators(Api::cuda, options); })) {
+  for (const Accelerator& device :
+       Work().run([&] { return list_accelerators(Api::cuda, options); })) {
     names.append(to_python(device.name));
   }
   return names;

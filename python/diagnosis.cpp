@@ -57,8 +57,7 @@ diagnose::Outcome call_runner(Work& work, nb::handle function, const Model& mode
 diagnose::Runner runner_from(nb::handle source, const Running& running, Work& work) {
   if (nb::isinstance<nb::str>(source)) {
     const auto& [options, time_limit] = running;
-    return diagnose::runner_for(nb::cast<std::string>(source),
-                                {options, time_limit});
+    return diagnose::runner_for(nb::cast<std::string>(source), {options, time_limit});
   }
   const auto [function, description, takes_model] =
       nb::cast<std::tuple<nb::handle, std::string, bool>>(source);

@@ -56,6 +56,45 @@ class ProgressDisplay {
   double next_ = 0;
 };
 
+Report summary_of(const Tuned& tuned) {
+  const TuneProgress& progress = tuned.progress;
+  Report report;
+  report.json = {{"trials", progress.trials},
+                 {"rejected", Json(progress.rejected)},
+                 {"earlier_trials", progress.earlier_trials},
+                 {"tasks", progress.tasks},
+                 {"seconds", progress.seconds},
+                 {"check_seconds", tuned.check_seconds},
+                 {"initial_latency_ms", progress.initial_latency * 1e3},
+                 {"latency_ms", progress.latency * 1e3}};
+  report.text = fmt::format("{} trials on {} tasks in {:.0f} s{}, {}\n", progress.trials,
+                            progress.tasks, progress.seconds,
+                            progress.earlier_trials > 0
+                                ? fmt::format(" after {} earlier ones", progress.earlier_trials)
+                                : "",
+                            rejections(progress));
+  if (tuned.compiled) {
+    report.text += fmt::format("kernel time {:.3f} ms, from {:.3f} ms\n", progress.latency * 1e3,
+                               progress.initial_latency * 1e3);
+  }
+  return report;
+}
+
+/// Compiles what the tuner has left out, and saves it all. False if that is interrupted.
+bool deliver(const Arguments& arguments, const CompileOptions& options, const ModelSubject& subject,
+             size_t variants, Compiled first, Report& report) {
+  try {
+    // One graph is all of a model only if no value decides its shapes.
+    const bool is_whole = variants == 1 && !subject.model.import(subject.variants[0]).question;
+    first.artifact = labelled(*first.artifact, {subject.model.inputs(), subject.model.outputs()});
+    finish_compiling(arguments, options,
+                     is_whole ? std::vector{first} : subject.compiled(options)->compiled(), report);
+    return true;
+  } catch (const Cancelled&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Report tune_command(const Arguments& arguments) {
@@ -77,44 +116,20 @@ Report tune_command(const Arguments& arguments) {
   };
   const CancellationScope cancellation(note_interruptions());
   const CompileOptions options = compile_options(arguments);
+  // Now, since the device may be out of reach when an interrupted run writes its report.
+  const Roofs roofs = arguments.report.empty() ? Roofs() : measure_roofs(options);
   const Tuned tuned = tune(graphs, tuning, options);
-  const TuneProgress& progress = tuned.progress;
-  const std::optional<Compiled>& compiled = tuned.compiled;
-
-  Report report;
-  report.json = {{"trials", progress.trials},
-                 {"rejected", Json(progress.rejected)},
-                 {"earlier_trials", progress.earlier_trials},
-                 {"tasks", progress.tasks},
-                 {"seconds", progress.seconds},
-                 {"check_seconds", tuned.check_seconds},
-                 {"initial_latency_ms", progress.initial_latency * 1e3},
-                 {"latency_ms", progress.latency * 1e3},
-                 {"interrupted", !compiled}};
-  report.text = fmt::format("{} trials on {} tasks in {:.0f} s{}, {}\n", progress.trials,
-                            progress.tasks, progress.seconds,
-                            progress.earlier_trials > 0
-                                ? fmt::format(" after {} earlier ones", progress.earlier_trials)
-                                : "",
-                            rejections(progress));
-  if (compiled) {
-    report.text += fmt::format("kernel time {:.3f} ms, from {:.3f} ms\n", progress.latency * 1e3,
-                               progress.initial_latency * 1e3);
-    // One graph is all of a model only if no value decides its shapes.
-    const bool is_whole = graphs.size() == 1 && !subject.model.import(subject.variants[0]).question;
-    Compiled whole = *compiled;
-    whole.artifact = labelled(*whole.artifact, {subject.model.inputs(), subject.model.outputs()});
-    finish_compiling(arguments, options,
-                     is_whole ? std::vector{whole} : subject.compiled(options)->compiled(), report);
-  } else {
+  Report report = summary_of(tuned);
+  const bool is_finished = tuned.compiled && deliver(arguments, options, subject, graphs.size(),
+                                                     *tuned.compiled, report);
+  report.json["interrupted"] = !is_finished;
+  if (!is_finished) {
     report.text += "interrupted; every finished trial is recorded, and the same command resumes\n";
     add_reproducers(tuned.reproducers, report);
     report.status = Exit::interrupted;
   }
-  const CancellationScope to_its_end(nullptr);  // an interrupted run has its report too
   write_report(
-      arguments,
-      [&](const std::string& name) { return report::page_of(tuned, measure_roofs(options), name); },
+      arguments, [&](const std::string& name) { return report::page_of(tuned, roofs, name); },
       report);
   return report;
 }

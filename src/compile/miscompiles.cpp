@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "records/store.h"
+#include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -77,6 +78,7 @@ void MiscompileReporter::report(const Rejection& rejection, const Accelerator& d
     const std::optional<Finding> finding =
         investigate({rejection.kernel, rejection.schedule}, device);
     if (!finding) throw DeviceError("it did not fail again");
+    const CancellationScope to_its_end(nullptr);
     write_folder(folder, *finding);
     if (finding->is_our_bug()) blame = " by a bug in Veritune, not in the driver";
     if (finding->on_cpu.passed()) blame = " on this driver, and not on the CPU";
@@ -97,8 +99,8 @@ std::optional<Finding> MiscompileReporter::investigate(const Specimen& original,
 }
 
 void MiscompileReporter::shrink_within_allowance(Finding& finding) {
-  std::pair last_failure(finding.candidate, finding.verdict);
   const auto still_fails = [&](const Specimen& specimen) {
+    ++finding.shrunk.attempts;
     if (!Space(specimen.kernel, bench_.machine()).admits(specimen.schedule)) return false;
     const auto tried = try_out(bench_, specimen);
     if (digest_of(specimen.kernel) != digest_of(finding.original.kernel)) {
@@ -108,14 +110,18 @@ void MiscompileReporter::shrink_within_allowance(Finding& finding) {
     if (tried.second.outcome != finding.verdict.outcome || !try_on_cpu(bench_, specimen).passed()) {
       return false;
     }
-    last_failure = tried;
+    finding.shrunk.specimen = specimen;
+    std::tie(finding.candidate, finding.verdict) = tried;
     return true;
   };
   const double allowance = std::min(shrink_seconds_, bench_.options().shrink_seconds / 2);
   const Stopwatch stopwatch;
-  finding.shrunk = shrink(finding.original, still_fails,
-                          [&] { return stopwatch.seconds() < allowance && may_go_on_(); });
-  std::tie(finding.candidate, finding.verdict) = last_failure;
+  try {
+    finding.shrunk = shrink(finding.original, still_fails,
+                            [&] { return stopwatch.seconds() < allowance && may_go_on_(); });
+  } catch (const Cancelled&) {
+    return;  // no later run repeats a rejected trial, so it is written as far as it has shrunk
+  }
   shrink_seconds_ -= stopwatch.seconds();
 }
 

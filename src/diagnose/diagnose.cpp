@@ -91,9 +91,9 @@ Diagnosis diagnose(const Model& model, const NamedTensors& given,
   for (const auto& [label, source] : suspects) {
     stop_if_cancelled();
     const auto* runner = std::get_if<Runner>(&source);
-    diagnosis.results.emplace_back(
-        label, runner != nullptr ? judge_runner(model, inputs, subject, *runner)
-                                 : subject.judge(results.at(label)));
+    diagnosis.results.emplace_back(label, runner != nullptr
+                                              ? judge_runner(model, inputs, subject, *runner)
+                                              : subject.judge(results.at(label)));
   }
   return diagnosis;
 }

@@ -20,7 +20,7 @@ struct Diagnosis {
 /// Judges each result against the float64 reference, in units of the model's own rounding noise.
 /// If a runner is wrong or crashes, the model is cut until the node is found. The inputs are taken
 /// as `admitted` takes them.
-Diagnosis diagnose(
-    const Model& model, const NamedTensors& inputs, const std::vector<Suspect>& suspects);
+Diagnosis diagnose(const Model& model, const NamedTensors& inputs,
+                   const std::vector<Suspect>& suspects);
 
 }  // namespace veritune::diagnose

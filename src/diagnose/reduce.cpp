@@ -93,8 +93,8 @@ Reduction reduce(const Model& model, const NamedTensors& given, const ReduceOpti
   const auto keep_best = [&](bool is_complete) {
     const CancellationScope to_its_end(nullptr);
     Reduction reduction{pursuit.best(),          pursuit.sighting(),
-                     measure(whole),          options.runner ? options.runner->description : "",
-                     pursuit.calls() + spent, is_complete};
+                        measure(whole),          options.runner ? options.runner->description : "",
+                        pursuit.calls() + spent, is_complete};
     keep(reduction);
     return reduction;
   };

@@ -72,25 +72,23 @@ bool Conveyor::advance() {
     flights_.emplace_back(std::move(*job));
   }
   if (flights_.empty()) return false;
-  try {
-    land_one();
-  } catch (const DeviceError&) {
-    finish();  // what the others have measured is not lost with the device
-    throw;
-  }
+  land_one();
   return true;
 }
 
 void Conveyor::finish() {
-  std::exception_ptr first_error;
+  while (!flights_.empty()) land_one();
+}
+
+void Conveyor::salvage() {
+  go_on_ = [] { return false; };
   while (!flights_.empty()) {
     try {
       land_one();
-    } catch (const DeviceError&) {
-      if (!first_error) first_error = std::current_exception();
+    } catch (const std::exception&) {
+      continue;  // that one was cut short
     }
   }
-  if (first_error) std::rethrow_exception(first_error);
 }
 
 }  // namespace veritune

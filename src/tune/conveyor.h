@@ -28,6 +28,8 @@ class Conveyor {
   bool advance();
   /// Concludes those that are under way.
   void finish();
+  /// The same when the run is failing: `go_on` is not called, and no error is passed on.
+  void salvage();
 
  private:
   struct Flight {

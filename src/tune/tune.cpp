@@ -326,6 +326,15 @@ class Tuner {
     Conveyor conveyor(
         bench_, [this](size_t pending) { return propose(pending); },
         [this] { return count_trial(); });
+    try {
+      spend_budget(conveyor);
+    } catch (...) {
+      conveyor.salvage();  // what has been measured is not lost with the device, or to Ctrl-C
+      throw;
+    }
+  }
+
+  void spend_budget(Conveyor& conveyor) {
     for (double next_settling = settling_interval;
          report() && progress_.fraction < 1 && conveyor.advance();) {
       if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {

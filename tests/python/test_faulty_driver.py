@@ -1,5 +1,10 @@
 """Right answers from a driver that miscompiles. tests/faulty_driver is that driver."""
 
+import json
+import re
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("drivers")
 
 # On a CPU, only the product's default has both groups of one item and a negation.
 ITS_DEFAULT = "(1, 1, 1)|= -r"
+SHRUNK = re.compile(r"\Amatmul (?!k=40 -> 24x48)")
 
 
 @pytest.fixture
@@ -122,6 +128,22 @@ def test_a_reproducer_is_shrunk_and_written_once(cli, product, setenv, run_repro
     assert cli(*command)["reproducers"] == [str(folder)]
     assert str(folder) in cli(*command[:-1], "--strict", status=1).stderr
     assert (folder / "README.md").stat().st_mtime_ns == written
+
+
+def test_ctrl_c_while_shrinking_keeps_the_reproducer(product, setenv, run_reproducer):
+    setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
+    command = ["veritune", "tune", "net.onnx", *POCL.words, "--budget", "1h", "--json"]
+    command += ["--shrink", "20m", "--reproducers", "found", "--dump-ir", "ir"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        # Only shrinking builds a product of another size.
+        while not any(SHRUNK.search(path.read_text()) for path in Path("ir").glob("kernel-*.txt")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.communicate()[0])
+    assert report["interrupted"]
+    (folder,) = map(Path, report["reproducers"])
+    assert run_reproducer(folder).returncode == 1
 
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, setenv):

@@ -17,7 +17,9 @@ Kernel matmul(int64_t size) {
 
 TEST(Space, EachFamilyHasItsOwnDefault) {
   const Kernel kernel = matmul(1024);
-  const auto guess = [&](Family family) { return Space(kernel, small_gpu(family, 1024)).best_guess(); };
+  const auto guess = [&](Family family) {
+    return Space(kernel, small_gpu(family, 1024)).best_guess();
+  };
   const auto accumulators = [](const Schedule& schedule) {
     return schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes;
   };
@@ -30,7 +32,8 @@ TEST(Space, EachFamilyHasItsOwnDefault) {
   EXPECT_EQ(guess(Family::cpu).group, 1);
   for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
     EXPECT_GE(guess(family).stages[0].lanes, 4) << name_of(family);
-    const loop::Function plain = lower(kernel, Space(kernel, small_gpu(family, 1024)).plain()).function;
+    const loop::Function plain =
+        lower(kernel, Space(kernel, small_gpu(family, 1024)).plain()).function;
     EXPECT_EQ(plain.task_count * plain.item_count, 1024 * 1024);
   }
 }
@@ -60,8 +63,9 @@ TEST(Space, EveryMoveKeepsToTheDevicesLimits) {
 }
 
 TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
-  const Machine machine{.accelerator =
-      Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64}};
+  const Machine machine{
+      .accelerator =
+          Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64}};
   const Space small(matmul(256), machine);
   const Space large(matmul(512), machine);
   EXPECT_TRUE(small.admits(small.plain()));
