@@ -30,7 +30,7 @@ except KeyboardInterrupt:
 """
 
 SILENT = "device='exec:sh -c \"sleep 1000\"'"
-HANGS = "'sh -c \"sleep 1000\" {outputs}'"
+HANGS = "'sh -c \"sleep 1000\" {model} {inputs} {outputs}'"
 FEW = "endless | {'trips': np.int64(3)}"
 CALLS = {
     "run": ("module.run(endless)", "local"),
