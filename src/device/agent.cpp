@@ -19,10 +19,10 @@ namespace {
 /// For requests that run no kernel.
 constexpr double routine_seconds = 120;
 
-/// Behind a transport, much can end an agent that is no fault of its code. A shell reports a signal
-/// as a status.
+/// Other signals come from outside. Behind a transport, much else can end an agent that is no fault
+/// of its code, and a shell reports a signal as a status.
 bool has_crashed(const Process::Ending& ending, bool is_remote, System system) {
-  if (!is_remote) return ending.signal != SIGKILL && ending.signal != SIGTERM;
+  if (!is_remote && ending.signal == 0) return true;  // a driver has called `exit`
   const std::array faults{SIGSEGV, system == System::macos ? 10 : SIGBUS, SIGILL, SIGFPE, SIGABRT,
                           SIGTRAP};
   return std::ranges::count(faults, ending.signal != 0 ? ending.signal : ending.status - 128) > 0;

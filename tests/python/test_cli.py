@@ -169,10 +169,11 @@ def test_stopped_tuner_loses_no_trial_and_leaves_no_agent(cli, tuner, stop, stat
     assert len(recorded()) == len(kept) + 3
 
 
-def test_agent_killed_from_outside_is_not_held_against_a_kernel(tuner):
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGUSR1])
+def test_agent_killed_from_outside_is_not_held_against_a_kernel(tuner, stop):
     process = tuner("--trials", "30")
     wait_for_records(process, 3)
-    os.kill(agent_of(process), signal.SIGKILL)
+    os.kill(agent_of(process), stop)
     assert "none rejected" in process.communicate()[0]
     assert process.returncode == 0
 
