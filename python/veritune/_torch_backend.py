@@ -73,11 +73,16 @@ class _Bound(torch.nn.Module):  # type: ignore[misc]
         return [result for result in results if torch.is_tensor(result)]
 
 
+def _addresses(weights: Sequence[Any]) -> list[int]:
+    return [weight.data_ptr() for weight in weights]
+
+
 class _Instance:
     """What has been compiled for one module's weights, by the sizes of the other arguments."""
 
     def __init__(self, weights: Sequence[Any], changes: int) -> None:
         self.snapshot = Snapshot(weights)
+        self.addresses = _addresses(weights)
         self.changes = changes
         self.watchers: list[weakref.ref[Any]] = []
         self.variants: dict[tuple[Any, ...], _Function] = {}
@@ -128,12 +133,16 @@ class _Graph:
         """Identity only picks the snapshot to compare with. The values decide."""
         key = tuple(map(id, weights))
         known = self._instances.get(key)
-        if known and (self._is_frozen or known.snapshot.matches(weights)):
+        if known and self._is_frozen and known.addresses == _addresses(weights):
+            return known
+        if known and known.snapshot.matches(weights):
             return known
         instance = self._instances[key] = _Instance(weights, known.changes + 1 if known else 0)
-        # Modules may share some weights, and the identity of any that goes may be used again.
+        # Modules may share some weights, and the address of any that goes may be used again.
+        # A weak reference to a tensor itself would make `torch.utils.swap_tensors` refuse it.
         instance.watchers = [
-            weakref.ref(weight, lambda _: self._instances.pop(key, None)) for weight in weights
+            weakref.ref(weight.untyped_storage(), lambda _: self._instances.pop(key, None))
+            for weight in weights
         ]
         if instance.changes == _CHANGES_BEFORE_WARNING:
             message = "a model's weights keep changing, and Veritune compiles it anew each time"

@@ -123,6 +123,24 @@ def test_a_frozen_module_goes_with_any_of_its_weights(modules):
         assert alive() is None
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+@torch.no_grad()
+def test_a_weight_may_be_swapped(frozen):
+    layer, x = nn.Linear(3, 2), torch.randn(4, 3)
+    fast, other = compiled(layer, frozen=frozen), nn.Parameter(torch.randn(2))
+    assert_close(fast(x), layer(x))
+    torch.utils.swap_tensors(layer.bias, other)
+    assert_close(fast(x), layer(x))
+
+
+@torch.no_grad()
+def test_frozen_weights_may_be_views_of_one_buffer():
+    flat, x = torch.randn(8, 2, 3), torch.randn(4, 3)
+    fast = compiled(lambda weight, x: x @ weight.T, frozen=True)
+    for part in flat:
+        assert_close(fast(nn.Parameter(part), x), x @ part.T)
+
+
 @torch.no_grad()
 def test_sizes_and_numbers_may_become_symbolic(modules):
     def scaled(x, times, factor):
