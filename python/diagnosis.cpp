@@ -57,7 +57,16 @@ diagnose::Outcome call_runner(Work& work, nb::handle function, const Model& mode
 diagnose::Runner runner_from(nb::handle source, const Running& running, Work& work) {
   if (nb::isinstance<nb::str>(source)) {
     const auto& [options, time_limit] = running;
-    return diagnose::runner_for(nb::cast<std::string>(source), {options, time_limit});
+    diagnose::Runner runner =
+        diagnose::runner_for(nb::cast<std::string>(source), {options, time_limit});
+    runner.run = [&work, run = runner.run](const Model& model, const NamedTensors& inputs) {
+      // The program's own signal handlers must not wait for hundreds of runs.
+      work.call_python([] {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      });
+      return run(model, inputs);
+    };
+    return runner;
   }
   const auto [function, description, takes_model] =
       nb::cast<std::tuple<nb::handle, std::string, bool>>(source);

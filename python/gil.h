@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <exception>
 #include <mutex>
 #include <shared_mutex>
 #include <string>
@@ -87,6 +88,7 @@ class Work {
       raise_warnings();
       return result;
     } catch (const Cancelled&) {
+      raise_warnings();
       CtrlC::raise();
     } catch (...) {
       raise_warnings();
@@ -111,10 +113,15 @@ class Work {
 
  private:
   void raise_warnings() {
+    if (warnings_.empty()) return;
+    // A pending Ctrl-C would be raised inside `warn`, in place of the warning.
+    const std::exception_ptr pending =
+        PyErr_CheckSignals() != 0 ? std::make_exception_ptr(nanobind::python_error()) : nullptr;
     for (const std::string& warning : std::exchange(warnings_, {})) {
       nanobind::module_::import_("warnings")
           .attr("warn")(to_python(warning), nanobind::handle(PyExc_RuntimeWarning), 2);
     }
+    if (pending) std::rethrow_exception(pending);
   }
 
   std::shared_mutex& gate_ = fork_gate();

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import onnx
 import pytest
@@ -70,3 +71,46 @@ assert seen and result.trials == 4
 
 def test_a_handler_of_the_programs_own_decides_for_itself(convolution):
     subprocess.run([sys.executable, "-c", OWN_HANDLER], check=True)
+
+
+TERMINATED = """
+import signal, sys, numpy as np, veritune
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+runner = "sh -c 'echo run >> runs; kill $PPID' {model} {inputs} {outputs}"
+inputs = {"trips": np.int64(3), "x": np.float32(0)}
+veritune.diagnose("counter.onnx", inputs, {"a": runner, "b": runner})
+"""
+
+
+def test_other_handlers_run_before_the_next_call_of_a_runner():
+    onnx.save(parsed(COUNTER), "counter.onnx")
+    assert subprocess.run([sys.executable, "-c", TERMINATED], check=False).returncode == 143
+    assert Path("runs").read_text() == "run\n"
+
+
+# A device that never comes back once `lost` exists. Ctrl-C comes at the third try.
+VANISHING = """
+if [ ! -e lost ]; then echo $$ >> agents; exec "$@"; fi
+echo >> lost
+if [ "$(wc -l < lost)" -eq 3 ]; then kill -INT $PPID; fi
+"""
+
+LOSES_ITS_DEVICE = """
+import os, pathlib, signal, numpy as np, veritune
+signal.signal(signal.SIGINT, signal.default_int_handler)
+module = veritune.compile("counter.onnx", device="exec:sh vanishing.sh")
+inputs = {"trips": np.int64(3), "x": np.float32(0)}
+module.run(inputs)
+pathlib.Path("lost").touch()
+os.kill(int(pathlib.Path("agents").read_text().split()[-1]), signal.SIGKILL)
+module.run(inputs)
+"""
+
+
+def test_a_warning_is_not_lost_to_ctrl_c():
+    onnx.save(parsed(COUNTER), "counter.onnx")
+    Path("vanishing.sh").write_text(VANISHING)
+    command = [sys.executable, "-c", LOSES_ITS_DEVICE]
+    errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "is lost" in errors
+    assert errors.endswith("KeyboardInterrupt\n")
