@@ -148,10 +148,11 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
                      std::optional<uint64_t> seed, const nb::callable& on_progress,
                      const std::optional<std::string>& page_name) {
   Work work;
-  const TuneOptions tuning{budget, trials, seed, [&](const TuneProgress& progress) {
-                             work.call_python([&] { on_progress(to_python(progress)); });
-                             return true;
-                           }};
+  const auto show = [&](const TuneProgress& progress) {
+    work.call_python([&] { on_progress(to_python(progress)); });
+    return true;
+  };
+  const TuneOptions tuning{budget, trials, seed, show, page_name.has_value()};
   const NamedTensors inputs = sample ? borrow(*sample) : NamedTensors();
   const Tuned tuned = work.run([&] {
     std::vector<Graph> graphs;
@@ -171,8 +172,7 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
     for (const InputShapes& shapes : variants) own->prepare(shapes);
     return own;
   });
-  const std::string page = Work().run(
-      [&] { return page_name ? report::page_of(tuned, measure_roofs(options), *page_name) : ""; });
+  const std::string page = page_name ? report::page_of(tuned, *page_name) : "";
   return nb::make_tuple(session, to_python(tuned.progress), tuned.reproducers, to_python(page));
 }
 

@@ -100,7 +100,9 @@ bool deliver(const Arguments& arguments, const CompileOptions& options, const Mo
 Report tune_command(const Arguments& arguments) {
   require_output(arguments, ".vtm");
   require_report(arguments);
-  TuneOptions tuning{.trials = arguments.trials, .seed = arguments.seed};
+  TuneOptions tuning{.trials = arguments.trials,
+                     .seed = arguments.seed,
+                     .measures_roofs = !arguments.report.empty()};
   if (!arguments.budget.empty()) tuning.budget = parse_seconds(arguments.budget);
   const ModelSubject subject = read_subject(arguments);
   const std::vector<Graph> graphs = subject.graphs();
@@ -116,8 +118,6 @@ Report tune_command(const Arguments& arguments) {
   };
   const CancellationScope cancellation(note_interruptions());
   const CompileOptions options = compile_options(arguments);
-  // Now, since the device may be out of reach when an interrupted run writes its report.
-  const Roofs roofs = arguments.report.empty() ? Roofs() : measure_roofs(options);
   const Tuned tuned = tune(graphs, tuning, options);
   Report report = summary_of(tuned);
   const bool is_finished = tuned.compiled && deliver(arguments, options, subject, graphs.size(),
@@ -129,8 +129,7 @@ Report tune_command(const Arguments& arguments) {
     report.status = Exit::interrupted;
   }
   write_report(
-      arguments, [&](const std::string& name) { return report::page_of(tuned, roofs, name); },
-      report);
+      arguments, [&](const std::string& name) { return report::page_of(tuned, name); }, report);
   return report;
 }
 

@@ -50,33 +50,49 @@ MiscompileReporter::MiscompileReporter(Workbench& bench, std::function<bool()> m
       shrink_seconds_(bench.options().shrink_seconds) {}
 
 void MiscompileReporter::catch_up() {
-  const std::optional<Accelerator>& device = bench_.machine().accelerator;
-  if (!device) return;
   for (const Rejection& rejection : bench_.rejections(seen_)) {
     ++seen_;
-    if (!rejection.verdict.is_miscompile()) continue;
-    // The compile has its answer already, and must not be lost for want of a report.
-    const auto give_up = [&](const Error& error) {
-      warn(fmt::format("cannot write a reproducer for {}: {}", describe(rejection.kernel),
-                       error.what()));
-    };
-    try {
-      report(rejection, *device);
-    } catch (const InputError& error) {
-      give_up(error);
-    } catch (const DeviceError& error) {
-      give_up(error);
+    try_to_report(rejection, Age::fresh);
+  }
+}
+
+void MiscompileReporter::make_up_for(const Kernel& kernel) {
+  for (const TrialRecord& trial : bench_.records().trials(digest_of(kernel))) {
+    const Verdict verdict{trial.outcome, trial.detail};
+    if (!verdict.is_miscompile()) continue;
+    const std::optional<Schedule> schedule = parse_schedule(trial.schedule);
+    if (schedule && Space(kernel, bench_.machine()).admits(*schedule)) {
+      try_to_report({kernel, *schedule, verdict}, Age::recorded);
     }
   }
 }
 
-void MiscompileReporter::report(const Rejection& rejection, const Accelerator& device) {
+void MiscompileReporter::try_to_report(const Rejection& rejection, Age age) {
+  const std::optional<Accelerator>& device = bench_.machine().accelerator;
+  if (!device || !rejection.verdict.is_miscompile()) return;
+  // The compile has its answer already, and must not be lost for want of a report.
+  const auto give_up = [&](const Error& error) {
+    warn(fmt::format("cannot write a reproducer for {}: {}", describe(rejection.kernel),
+                     error.what()));
+  };
+  try {
+    report(rejection, *device, age);
+  } catch (const InputError& error) {
+    give_up(error);
+  } catch (const DeviceError& error) {
+    give_up(error);
+  }
+}
+
+void MiscompileReporter::report(const Rejection& rejection, const Accelerator& device, Age age) {
   const std::filesystem::path folder = root_ / folder_name(rejection, device);
+  if ((age == Age::recorded && is_complete(folder)) || !attempted_.insert(folder).second) return;
   std::string_view blame;
   if (!is_complete(folder)) {
     create_folder(root_);  // before the long work
     const std::optional<Finding> finding =
         investigate({rejection.kernel, rejection.schedule}, device);
+    if (!finding && age == Age::recorded) return;
     if (!finding) throw DeviceError("it did not fail again");
     const CancellationScope to_its_end(nullptr);
     write_folder(folder, *finding);
@@ -120,7 +136,7 @@ void MiscompileReporter::shrink_within_allowance(Finding& finding) {
     finding.shrunk = shrink(finding.original, still_fails,
                             [&] { return stopwatch.seconds() < allowance && may_go_on_(); });
   } catch (const Cancelled&) {
-    return;  // no later run repeats a rejected trial, so it is written as far as it has shrunk
+    return;  // it is written as far as it has shrunk
   }
   shrink_seconds_ -= stopwatch.seconds();
 }

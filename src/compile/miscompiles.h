@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <vector>
 
 #include "compile/workbench.h"
@@ -18,10 +19,16 @@ class MiscompileReporter {
 
   /// Deals with the rejections since the last call.
   void catch_up();
+  /// Deals with the recorded ones that have no folder, as an interrupted run leaves them. Tuning
+  /// never repeats their trials.
+  void make_up_for(const Kernel& kernel);
   const std::vector<std::filesystem::path>& folders() const { return folders_; }
 
  private:
-  void report(const Rejection& rejection, const Accelerator& device);
+  enum class Age : uint8_t { fresh, recorded };
+
+  void try_to_report(const Rejection& rejection, Age age);
+  void report(const Rejection& rejection, const Accelerator& device, Age age);
   std::optional<Finding> investigate(const Specimen& original, const Accelerator& device);
   void shrink_within_allowance(Finding& finding);
 
@@ -30,7 +37,7 @@ class MiscompileReporter {
   std::filesystem::path root_;
   double shrink_seconds_;  ///< that are left
   size_t seen_ = 0;
-
+  std::set<std::filesystem::path> attempted_;
   std::vector<std::filesystem::path> folders_;
 };
 

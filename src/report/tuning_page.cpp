@@ -10,7 +10,7 @@
 namespace veritune::report {
 namespace {
 
-Html outcome_of(const Tuned& tuned, const Roofs& roofs) {
+Html outcome_of(const Tuned& tuned) {
   const TuneProgress& progress = tuned.progress;
   std::vector<std::vector<Html>> rows;
   if (const auto& compiled = tuned.compiled) {
@@ -32,7 +32,7 @@ Html outcome_of(const Tuned& tuned, const Roofs& roofs) {
       {"search",
        fmt::format("{} on {} in {:.0f} s, {} rejected", counted(progress.trials, "trial"),
                    counted(progress.tasks, "task"), progress.seconds, tuned.rejections.size())});
-  rows.push_back({"device", roofs.device});
+  rows.push_back({"device", tuned.roofs.device});
   Html list;
   for (const std::vector<Html>& row : rows) {
     list += tagged("tr", tagged("th", row[0]) + tagged("td", row[1]));
@@ -56,7 +56,8 @@ Html progress_chart(const Tuned& tuned) {
       "The sum of the best kernels' times. It starts once every first schedule is checked.");
 }
 
-Html roofline_chart(const Tuned& tuned, const Roofs& roofs) {
+Html roofline_chart(const Tuned& tuned) {
+  const Roofs& roofs = tuned.roofs;
   std::vector<std::pair<Point, const KernelSpeed*>> dots;
   Axis x{"operations per byte of arguments and result", 1, 100, Axis::Scale::logarithmic};
   Axis y{"GFLOPS", std::max(roofs.peak / 1e10, 1.0), roofs.peak / 0.8e9, Axis::Scale::logarithmic};
@@ -129,13 +130,12 @@ Html table_of_rejections(const Tuned& tuned) {
 
 }  // namespace
 
-std::string page_of(const Tuned& tuned, const Roofs& roofs, const std::string& model_name) {
+std::string page_of(const Tuned& tuned, const std::string& model_name) {
   const std::string title = "Tuning of " + model_name;
-  return page(title, tagged("h1", title) + outcome_of(tuned, roofs) + tagged("h2", "Progress") +
-                         progress_chart(tuned) + tagged("h2", "Roofline") +
-                         roofline_chart(tuned, roofs) + tagged("h2", "Rejected kernels") +
-                         table_of_rejections(tuned) + tagged("h2", "Kernels") +
-                         table_of_kernels(tuned.kernels, roofs));
+  return page(title, tagged("h1", title) + outcome_of(tuned) + tagged("h2", "Progress") +
+                         progress_chart(tuned) + tagged("h2", "Roofline") + roofline_chart(tuned) +
+                         tagged("h2", "Rejected kernels") + table_of_rejections(tuned) +
+                         tagged("h2", "Kernels") + table_of_kernels(tuned.kernels, tuned.roofs));
 }
 
 }  // namespace veritune::report

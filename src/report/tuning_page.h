@@ -1,11 +1,10 @@
 #pragma once
 
-#include "compile/devices.h"
 #include "tune/tune.h"
 
 namespace veritune::report {
 
 /// How tuning ended, its progress, each kernel under the device's roofs, and what was rejected.
-std::string page_of(const Tuned& tuned, const Roofs& roofs, const std::string& model_name);
+std::string page_of(const Tuned& tuned, const std::string& model_name);
 
 }  // namespace veritune::report

@@ -69,6 +69,7 @@ class Tuner {
       : variants_(variants),
         model_(variants.front()),
         tuning_(validated(tuning)),
+        roofs_(tuning.measures_roofs ? measure_roofs(for_tuning(options, tuning_)) : Roofs()),
         bench_(for_tuning(options, tuning_)),
         reporter_(bench_, [this] { return report(); }),
         random_(tuning.seed.value_or(std::random_device()())) {}
@@ -173,6 +174,7 @@ class Tuner {
     progress_.seconds = stopwatch_.seconds();
     Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
     tuned.check_seconds = check_seconds();
+    tuned.roofs = roofs_;
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
     for (const Task& task : tasks_) {
       int64_t calls = 0;
@@ -230,6 +232,7 @@ class Tuner {
       overlapped_checks_ += (bench_.check_seconds() - checked) * (1 - 1 / threads);
       for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks[first + i]->start();
       reporter_.catch_up();
+      for (size_t i = 0; i < count; ++i) reporter_.make_up_for(tasks[first + i]->kernel());
     }
   }
 
@@ -372,6 +375,7 @@ class Tuner {
   std::span<const Graph> variants_;
   const Graph& model_;
   TuneOptions tuning_;
+  Roofs roofs_;  ///< measured first: after an interruption, the device may be out of reach
   Workbench bench_;
   MiscompileReporter reporter_;
   Lessons lessons_;

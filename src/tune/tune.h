@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compile/compile.h"
+#include "compile/devices.h"
 #include "compile/workbench.h"
 
 namespace veritune {
@@ -38,6 +39,8 @@ struct TuneOptions {
   /// Called often, on the caller's thread. Returning false ends the run, as does an exception;
   /// every finished trial is in the records by then.
   std::function<bool(const TuneProgress&)> on_progress;
+
+  bool measures_roofs = false;  ///< for a report, within the budget
 };
 
 /// One kind of kernel in the tuned model.
@@ -59,6 +62,7 @@ struct Tuned {
   std::vector<KernelSpeed> kernels = {};
   std::vector<Rejection> rejections = {};
   double check_seconds = 0;  ///< the part of `progress.seconds` that checking took
+  Roofs roofs = {};          ///< if the options ask for them
 };
 
 /// Searches for faster schedules, records them, and compiles the model with the best.

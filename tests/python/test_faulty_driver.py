@@ -146,6 +146,17 @@ def test_ctrl_c_while_shrinking_keeps_the_reproducer(product, setenv, run_reprod
     assert run_reproducer(folder).returncode == 1
 
 
+def test_tuning_makes_up_for_the_folders_that_an_earlier_run_left_out(cli, product, setenv):
+    setenv(faulty(1, share=1, kinds="off", containing="get_local_id"))
+    command = ["tune", "net.onnx", *POCL.words, "--shrink", 0, "--seed", 1, "--json"]
+    runs = (cli(*command, "--trials", 4, "--reproducers", "first") for _ in range(10))
+    written = next(run["reproducers"] for run in runs if run["reproducers"])
+    command += ["--trials", 0, "--reproducers", "second"]
+    made_up = cli(*command)["reproducers"]
+    assert {Path(one).name for one in made_up} == {Path(one).name for one in written}
+    assert cli(*command)["reproducers"] == []
+
+
 def test_a_folder_that_cannot_be_written_does_not_stop_the_work(cli, product, setenv):
     setenv(faulty(1, share=1, kinds="off", containing=ITS_DEFAULT))
     result = cli("run", *product, *POCL.words, "--shrink", 0, "--reproducers", "in.npz/found")
