@@ -50,33 +50,37 @@ MiscompileReporter::MiscompileReporter(Workbench& bench, std::function<bool()> m
       shrink_seconds_(bench.options().shrink_seconds) {}
 
 void MiscompileReporter::catch_up() {
+  const std::optional<Accelerator>& device = bench_.machine().accelerator;
+  if (!device) return;
   for (const Rejection& rejection : bench_.rejections(seen_)) {
     ++seen_;
-    try_to_report(rejection, Age::fresh);
+    if (rejection.verdict.is_miscompile()) try_to_report(rejection, *device, Age::fresh);
   }
 }
 
 void MiscompileReporter::make_up_for(const Kernel& kernel) {
+  const std::optional<Accelerator>& device = bench_.machine().accelerator;
+  if (!device) return;
   for (const TrialRecord& trial : bench_.records().trials(digest_of(kernel))) {
     const Verdict verdict{trial.outcome, trial.detail};
     if (!verdict.is_miscompile()) continue;
     const std::optional<Schedule> schedule = parse_schedule(trial.schedule);
-    if (schedule && Space(kernel, bench_.machine()).admits(*schedule)) {
-      try_to_report({kernel, *schedule, verdict}, Age::recorded);
-    }
+    if (!schedule || !Space(kernel, bench_.machine()).admits(*schedule)) continue;
+    const Rejection rejection{kernel, *schedule, verdict};
+    if (is_complete(root_ / folder_name(rejection, *device))) continue;
+    try_to_report(rejection, *device, Age::recorded);
   }
 }
 
-void MiscompileReporter::try_to_report(const Rejection& rejection, Age age) {
-  const std::optional<Accelerator>& device = bench_.machine().accelerator;
-  if (!device || !rejection.verdict.is_miscompile()) return;
+void MiscompileReporter::try_to_report(const Rejection& rejection, const Accelerator& device,
+                                       Age age) {
   // The compile has its answer already, and must not be lost for want of a report.
   const auto give_up = [&](const Error& error) {
     warn(fmt::format("cannot write a reproducer for {}: {}", describe(rejection.kernel),
                      error.what()));
   };
   try {
-    report(rejection, *device, age);
+    report(rejection, device, age);
   } catch (const InputError& error) {
     give_up(error);
   } catch (const DeviceError& error) {
@@ -86,7 +90,7 @@ void MiscompileReporter::try_to_report(const Rejection& rejection, Age age) {
 
 void MiscompileReporter::report(const Rejection& rejection, const Accelerator& device, Age age) {
   const std::filesystem::path folder = root_ / folder_name(rejection, device);
-  if ((age == Age::recorded && is_complete(folder)) || !attempted_.insert(folder).second) return;
+  if (!attempted_.insert(folder).second) return;
   std::string_view blame;
   if (!is_complete(folder)) {
     create_folder(root_);  // before the long work

@@ -27,7 +27,7 @@ class MiscompileReporter {
  private:
   enum class Age : uint8_t { fresh, recorded };
 
-  void try_to_report(const Rejection& rejection, Age age);
+  void try_to_report(const Rejection& rejection, const Accelerator& device, Age age);
   void report(const Rejection& rejection, const Accelerator& device, Age age);
   std::optional<Finding> investigate(const Specimen& original, const Accelerator& device);
   void shrink_within_allowance(Finding& finding);
