@@ -34,14 +34,12 @@ class Module::Run {
   void all(const Watcher* watcher = nullptr) {
     const DefaultFloats floats;
     watcher_ = watcher;
-    module_.artifact_->require_intact_weights();
     work_.reserve(module_.model().arena, module_.most_scratch_);
     if (times_ != nullptr) times_->assign(steps_.size(), {});
     if (offload_ != nullptr) offload_->send_inputs(host());
     const ThreadPool::Series series(work_.pool);
     steps(0, steps_.size());
     if (offload_ != nullptr) offload_->fetch_outputs(host());
-    module_.artifact_->require_intact_weights();
   }
 
  private:
