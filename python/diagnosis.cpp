@@ -104,7 +104,7 @@ std::string reduce_model(const Model& model, const Arrays& arrays, const nb::obj
   diagnose::ReduceOptions options;
   if (!runner.is_none()) options.runner = runner_from(runner, running, work);
   if (calls) options.most_calls = *calls;
-  report::require_reduction_folder(folder, {model.path().value_or("")});
+  report::require_reduction_folder(folder, model.files());
   const NamedTensors inputs = borrow(arrays);
   return work.run([&] {
     return dumped(

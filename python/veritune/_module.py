@@ -53,7 +53,10 @@ class Module:
         return from_bits(self._native.run(to_bits(inputs, self._inputs)), self._outputs)
 
     def save(self, path: PathLike) -> None:
-        """Write a .vtm artifact of all the shapes that it holds, replacing the file atomically."""
+        """Write a .vtm artifact of all the shapes that it holds.
+
+        An artifact at that path is replaced atomically. Any other file is an InputError.
+        """
         self._native.save(to_path("path", path))
 
     def __repr__(self) -> str:

@@ -1,13 +1,11 @@
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/outputs.h"
 #include "cli/subject.h"
 #include "cli/summary.h"
 
 namespace veritune::cli {
 
 Report compile_command(const Arguments& arguments) {
-  require_output(arguments, ".vtm");
   Report report;
   const ModelSubject subject = read_subject(arguments);
   const CompileOptions options = compile_options(arguments);

@@ -11,7 +11,6 @@ Report diagnose_command(const Arguments& arguments) {
   if (arguments.results.empty() && arguments.runners.empty()) {
     throw InputError("there is nothing to judge; give --result LABEL=FILE.npz or --runner");
   }
-  require_report(arguments);
   const auto [model, inputs] = read_model_and_inputs(arguments);
   const std::vector<diagnose::Suspect> suspects = read_suspects(arguments, model);
   // A runner and its files must not outlive us.

@@ -156,10 +156,10 @@ Tensor image_for(const Declaration& declared, std::string_view content,
   return image.reshaped({batch.end() - static_cast<ptrdiff_t>(rank), batch.end()});
 }
 
-NamedTensors decode(std::string_view content, const Source& source, const Declarations& inputs,
+NamedTensors decode(const InputFile& file, const Source& source, const Declarations& inputs,
                     const Arguments& arguments) {
-  if (is_npz(content)) {
-    NamedTensors arrays = decode_npz(content);
+  if (is_npz(file.head())) {
+    NamedTensors arrays = read_npz(file);
     if (source.name.empty()) return arrays;
     if (arrays.size() != 1) {
       throw InputError("it holds {} arrays, and only one can be called {}", arrays.size(),
@@ -167,10 +167,12 @@ NamedTensors decode(std::string_view content, const Source& source, const Declar
     }
     return {{source.name, arrays.begin()->second}};
   }
-  if (is_npy(content) || is_image(content)) {
+  if (is_npy(file.head())) return {{target_of(inputs, source.name).name, read_npy(file)}};
+  const Pages bytes = onnx::read_message(file);
+  const std::string_view content = as_text(bytes.bytes());
+  if (is_image(content)) {
     const Declaration input = target_of(inputs, source.name);
-    return {
-        {input.name, is_npy(content) ? decode_npy(content) : image_for(input, content, arguments)}};
+    return {{input.name, image_for(input, content, arguments)}};
   }
   if (const std::optional<std::string> stored = onnx::stored_name(content, inputs)) {
     return onnx::decode_value(
@@ -196,11 +198,10 @@ std::optional<NamedTensors> read_inputs(const Arguments& arguments, const Declar
       add(onnx::read_test_data(source.path, inputs));
       continue;
     }
-    const Pages bytes = read_file(source.path);
-    const std::string_view content = as_text(bytes.bytes());
-    has_image = has_image || is_image(content);
+    const InputFile file(source.path);
+    has_image = has_image || is_image(file.head());
     try {
-      add(decode(content, source, inputs, arguments));
+      add(decode(file, source, inputs, arguments));
     } catch (const InputError& error) {
       throw InputError("cannot use {}: {}", quote(source.path.string()), error.what());
     }

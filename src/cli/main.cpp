@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <map>
-#include <new>
 
 #include "cli/commands.h"
+#include "cli/outputs.h"
 #include "support/cancellation.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -18,7 +18,8 @@ Report failure(Exit status, const std::string& message) {
   return {{{"error", message}}, "", status};
 }
 
-Report execute(int count, const char* const* words) {
+/// `stream` is where the report goes.
+Report execute(int count, const char* const* words, int& stream) {
   const std::map<std::string, Report (*)(const Arguments&)> commands{
       {"tune", tune_command},           {"compile", compile_command}, {"run", run_command},
       {"bench", bench_command},         {"check", check_command},     {"inspect", inspect_command},
@@ -27,6 +28,8 @@ Report execute(int count, const char* const* words) {
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
     if (!arguments) return {nullptr};
+    if (takes_standard_output(*arguments)) stream = STDERR_FILENO;
+    require_outputs(*arguments);
     return commands.at(arguments->command)(*arguments);
   } catch (const InputError& error) {
     return failure(Exit::bad_input, error.what());
@@ -36,10 +39,8 @@ Report execute(int count, const char* const* words) {
     return failure(Exit::finding, error.what());
   } catch (const Cancelled&) {
     return failure(Exit::interrupted, "interrupted");
-  } catch (const std::bad_alloc&) {
-    return failure(Exit::failure, "out of memory");
   } catch (const std::exception& error) {
-    return failure(Exit::failure, error.what());
+    return failure(Exit::failure, message_of(error));
   }
 }
 
@@ -48,13 +49,14 @@ Exit run(int count, const char* const* words) {
   for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
-  Report report = execute(count, words);
+  int stream = STDOUT_FILENO;
+  Report report = execute(count, words, stream);
   // Looked for here, so that a command line which does not parse gets an object too.
   const bool json =
       std::count(words, words + count, std::string_view("--json")) > 0 && !report.json.is_null();
   // Names from a model need not be UTF-8.
   if (json) report.text = report.json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-  if (!write_all(STDOUT_FILENO, as_bytes(report.text))) {
+  if (!write_all(stream, as_bytes(report.text))) {
     return failure(Exit::failure, "cannot write to standard output: " + last_system_error()).status;
   }
   return report.status;

@@ -1,39 +1,47 @@
 #include "cli/options.h"
 
+#include "cli/inputs.h"
 #include "codegen/codegen.h"
 #include "codegen/source.h"
 #include "compile/venue.h"
 #include "graph/text.h"
 #include "loop/serialize.h"
-#include "support/files.h"
 #include "support/hash.h"
+#include "support/output_file.h"
 #include "support/text.h"
 #include "support/this_process.h"
 
 namespace veritune::cli {
 namespace {
 
-void add_dumps(CompileOptions& options, const std::filesystem::path& folder) {
+constexpr FileKind dump_file{"a dump of the IR", [](const InputFile& file) {
+                               return file.head().find(graph_text_magic) != std::string::npos;
+                             }};
+
+void add_dumps(CompileOptions& options, const Arguments& arguments) {
+  const std::filesystem::path folder = arguments.dump_ir;
   create_folder(folder);
-  options.after_pass = [folder, count = 0](std::string_view pass, const Graph& graph) mutable {
-    replace_file(folder / fmt::format("{:02}-{}.txt", ++count, pass),
-                 as_bytes(print_graph(graph, Weights::elided)));
+  const auto dump = [folder, read = files_read(arguments)](const std::string& name,
+                                                           const std::string& text) {
+    write_output(folder / name, dump_file, as_bytes(text), read);
   };
-  options.after_lowering = [folder,
+  options.after_pass = [dump, count = 0](std::string_view pass, const Graph& graph) mutable {
+    dump(fmt::format("{:02}-{}.txt", ++count, pass), print_graph(graph, Weights::elided));
+  };
+  options.after_lowering = [dump,
                             platform = options.platform ? *options.platform
                                                         : Venue(options).processor().platform(),
                             api = options.api()](const Kernel& kernel, const Schedule& schedule,
                                                  const loop::Function& function) {
     const std::string name =
         Digest().add(digest_of(kernel)).add(to_string(schedule)).hex().substr(0, 12);
-    replace_file(
-        folder / fmt::format("kernel-{}.txt", name),
-        as_bytes(join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
-                                  loop::print(function),
-                                  api ? codegen::print_source(function, *api)
-                                      : codegen::print_assembly(loop::serialize(function),
-                                                                platform.isa, platform.system)},
-                      "\n")));
+    dump(fmt::format("kernel-{}.txt", name),
+         join(std::vector{describe(kernel), to_string(schedule), print_graph(kernel.graph),
+                          loop::print(function),
+                          api ? codegen::print_source(function, *api)
+                              : codegen::print_assembly(loop::serialize(function), platform.isa,
+                                                        platform.system)},
+              "\n"));
   };
 }
 
@@ -59,7 +67,7 @@ CompileOptions compile_options(const Arguments& arguments) {
     options.shrink_seconds = parse_seconds(arguments.shrink, Zero::allowed);
   }
   if (!arguments.db.empty()) options.db = arguments.db;
-  if (!arguments.dump_ir.empty()) add_dumps(options, arguments.dump_ir);
+  if (!arguments.dump_ir.empty()) add_dumps(options, arguments);
   return options;
 }
 

@@ -1,55 +1,54 @@
 #include "cli/outputs.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
 #include "cli/inputs.h"
+#include "report/bug_report.h"
+#include "report/html.h"
 #include "runtime/artifact.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "support/output_file.h"
+#include "tensor/npz.h"
 
 namespace veritune::cli {
-namespace {
 
 namespace fs = std::filesystem;
 
-fs::path resolved(const fs::path& path) {
-  std::error_code ignored;
-  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-}
-
-void require_writable(const Arguments& arguments, const std::string& output,
-                      const std::string& extension, std::string_view signature) {
-  if (output.empty()) return;
-  require_replaceable(output);
-  for (const fs::path& read : files_read(arguments)) {
-    if (resolved(read) == resolved(output)) {
-      throw InputError("the output would replace {}, which this command reads",
-                       quote(read.string()));
-    }
+void require_outputs(const Arguments& arguments, std::vector<fs::path> also_read) {
+  const std::string& output = arguments.output;
+  if (output.empty() && arguments.report.empty()) return;
+  std::vector<fs::path> read = files_read(arguments);
+  std::ranges::move(also_read, std::back_inserter(read));
+  if (arguments.command == "reduce") {
+    report::require_reduction_folder(output, read);
+  } else if (!output.empty()) {
+    require_writable(output, arguments.command == "run" ? npz_file : artifact_file, read);
   }
-  if (!output.ends_with(extension) && fs::exists(output) && !fs::is_empty(output) &&
-      !file_starts_with(output, signature)) {
-    throw InputError("{} exists and is not a {} file; remove it first to replace it", quote(output),
-                     extension);
-  }
-}
-
-}  // namespace
-
-void require_output(const Arguments& arguments, const std::string& extension) {
-  require_writable(arguments, arguments.output, extension,
-                   extension == ".vtm" ? Artifact::magic : "PK");
-}
-
-void require_report(const Arguments& arguments) {
-  require_writable(arguments, arguments.report, ".html", "<!doctype html>");
-  if (!arguments.report.empty() && resolved(arguments.report) == resolved(arguments.output)) {
+  if (arguments.report.empty()) return;
+  if (!output.empty() && is_same_file(arguments.report, output)) {
     throw InputError("--report and --output name the same file");
   }
+  require_writable(arguments.report, report::page_file, read);
+}
+
+bool takes_standard_output(const Arguments& arguments) {
+  struct stat own{};
+  if (fstat(STDOUT_FILENO, &own) != 0 || S_ISCHR(own.st_mode)) return false;
+  return std::ranges::any_of(std::array{arguments.output, arguments.report}, [&](const auto& path) {
+    struct stat named{};
+    return stat(path.c_str(), &named) == 0 && named.st_dev == own.st_dev &&
+           named.st_ino == own.st_ino;
+  });
 }
 
 void write_report(const Arguments& arguments,
                   const std::function<std::string(const std::string&)>& make_page, Report& report) {
   if (arguments.report.empty()) return;
-  replace_file(arguments.report, as_bytes(make_page(fs::path(arguments.file).filename())));
+  write_output(arguments.report, report::page_file,
+               as_bytes(make_page(fs::path(arguments.file).filename())));
   add_written("report", arguments.report, report);
 }
 

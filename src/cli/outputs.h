@@ -1,20 +1,21 @@
 // What --output and --report name.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
 
 namespace veritune::cli {
 
-/// Fails before the work, not after it, if --output cannot be written or names a file being read.
-/// A file that holds something is replaced only if it has the `extension`, or an artifact's or an
-/// archive's signature: it could be the model's external data.
-void require_output(const Arguments& arguments, const std::string& extension);
+/// Fails before the work, not after it, if --output or --report may not be written. `also_read`
+/// are files that the command line does not name, such as a model's external data.
+void require_outputs(const Arguments& arguments, std::vector<std::filesystem::path> also_read = {});
 
-/// The same for --report.
-void require_report(const Arguments& arguments);
+/// Whether one of them is where the command would print.
+bool takes_standard_output(const Arguments& arguments);
 
 /// If --report was given, writes the page that is made for the model's name.
 void write_report(const Arguments& arguments,

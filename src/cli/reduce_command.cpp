@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/interruption.h"
 #include "cli/suspects.h"
 #include "report/bug_report.h"
@@ -12,7 +11,6 @@
 namespace veritune::cli {
 
 Report reduce_command(const Arguments& arguments) {
-  report::require_reduction_folder(arguments.output, files_read(arguments));
   const auto [model, inputs] = read_model_and_inputs(arguments);
   diagnose::ReduceOptions options;
   if (!arguments.runners.empty()) {

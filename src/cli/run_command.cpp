@@ -8,7 +8,6 @@
 namespace veritune::cli {
 
 Report run_command(const Arguments& arguments) {
-  require_output(arguments, ".npz");
   require_labels(arguments);
   const auto [session, inputs] = open_runnable(arguments);
   const Session::Outputs outputs = session->run(inputs.value_or(NamedTensors()));

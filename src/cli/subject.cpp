@@ -4,6 +4,7 @@
 
 #include "cli/inputs.h"
 #include "cli/options.h"
+#include "cli/outputs.h"
 #include "cli/summary.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -61,6 +62,7 @@ ModelSubject read_subject(const Arguments& arguments) {
   }
   const std::vector<InputShapes> variants = parse_shapes(arguments.shapes);
   ModelSubject subject{Model::read(arguments.file), {}, variants};
+  require_outputs(arguments, subject.model.files());
   subject.inputs = read_inputs(arguments, subject.model.inputs());
   for (InputShapes& shapes : subject.variants) {
     if (!shapes.empty()) shapes = with_implied_shapes(subject.model.inputs(), shapes);

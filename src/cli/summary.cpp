@@ -15,6 +15,13 @@ Artifacts artifacts_of(const std::vector<Compiled>& parts) {
   return artifacts;
 }
 
+/// A session has made it absolute.
+std::string shortened(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path own = path.lexically_relative(std::filesystem::current_path(ignored));
+  return own.empty() || *own.begin() == ".." ? path : own;
+}
+
 }  // namespace
 
 void add_provenance(const std::vector<Compiled>& parts, Report& report) {
@@ -61,10 +68,10 @@ void finish_compiling(const Arguments& arguments, const CompileOptions& options,
 
 void add_reproducers(const std::vector<std::filesystem::path>& folders, Report& report) {
   Json& list = report.json["reproducers"] = Json::array();
-  for (const std::filesystem::path& folder : folders) list.push_back(folder.string());
+  for (const std::filesystem::path& folder : folders) list.push_back(shortened(folder));
   if (folders.empty()) return;
   report.text += fmt::format("{} in {}\n", counted(folders.size(), "reproducer"),
-                             folders[0].parent_path().string());
+                             shortened(folders[0].parent_path()));
 }
 
 std::string schedule_of(const format::ModelT& model, const format::KernelT& kernel) {

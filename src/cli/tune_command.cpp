@@ -98,8 +98,6 @@ bool deliver(const Arguments& arguments, const CompileOptions& options, const Mo
 }  // namespace
 
 Report tune_command(const Arguments& arguments) {
-  require_output(arguments, ".vtm");
-  require_report(arguments);
   TuneOptions tuning{.trials = arguments.trials,
                      .seed = arguments.seed,
                      .measures_roofs = !arguments.report.empty()};

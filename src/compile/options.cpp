@@ -6,6 +6,17 @@
 
 namespace veritune {
 
+CompileOptions with_absolute_paths(CompileOptions options) {
+  for (std::optional<std::filesystem::path>* path : {&options.db, &options.reproducers}) {
+    if (!*path) continue;
+    std::error_code error;
+    std::filesystem::path absolute = std::filesystem::absolute(**path, error);
+    if (error) throw InputError("cannot use {}: {}", quote((*path)->string()), error.message());
+    *path = std::move(absolute);
+  }
+  return options;
+}
+
 void require_known_target(const std::string& target) {
   if (target != "cpu" && !api_named(target)) {
     throw InputError("unknown target {}; use cpu, opencl, cuda or vulkan", quote(target));
@@ -14,6 +25,12 @@ void require_known_target(const std::string& target) {
 
 void require_valid(const CompileOptions& options) {
   require_known_target(options.target);
+  // SQLite refuses any other file that is no database, but takes one of a byte for an empty one.
+  if (std::error_code ignored;
+      options.db && std::filesystem::file_size(*options.db, ignored) == 1) {
+    throw InputError("cannot use the record store {}: file is not a database",
+                     quote(options.db->string()));
+  }
   const std::string accelerator = options.address().accelerator;
   if (options.target == "cpu" && accelerator != default_device &&
       options.device != host_machine(1).name) {

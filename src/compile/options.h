@@ -64,6 +64,9 @@ struct CompileOptions {
 /// From a triple and a processor's name, either of which may be empty.
 std::optional<Platform> platform_from(const std::string& triple, const std::string& cpu);
 
+/// So that they mean the same after the working directory has changed.
+CompileOptions with_absolute_paths(CompileOptions options);
+
 void require_known_target(const std::string& target);
 void require_valid(const CompileOptions& options);
 

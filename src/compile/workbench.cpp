@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compile/borrowing.h"
+#include "compile/limits.h"
 #include "compile/record_keys.h"
 #include "compile/shipping.h"
 #include "graph/text.h"
@@ -90,6 +91,7 @@ void Workbench::keep(const Kernel& kernel, const Schedule& schedule, const Code&
 
 std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
+    require_checkable(kernel);
     const TimeSheet::Entry entry(checking_);
     std::shared_ptr<const ProbeSet> set =
         make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
@@ -190,6 +192,7 @@ std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
     if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
+    require_within_limits(model, *this);
     const TimeSheet::Entry entry(checking_);
     auto computed = reference_answer(model);
     records_.set_answer(key, format::bytes_of(format::encode(*computed)));

@@ -9,26 +9,27 @@
 namespace veritune::diagnose {
 namespace {
 
-NamedTensors decode_result(const std::filesystem::path& path, std::string_view content,
-                           const Declarations& outputs) {
-  if (is_npz(content)) return decode_npz(content);
-  const std::optional<std::string> stored =
-      is_npy(content) ? "" : onnx::stored_name(content, outputs);
+NamedTensors decode_result(const InputFile& file, const Declarations& outputs) {
+  if (is_npz(file.head())) return read_npz(file);
+  const bool is_array = is_npy(file.head());
+  const Pages message = is_array ? Pages() : onnx::read_message(file);
+  const std::string_view content = as_text(message.bytes());
+  const std::optional<std::string> stored = is_array ? "" : onnx::stored_name(content, outputs);
   if (!stored) throw InputError("it is not an .npz archive, an .npy array or a whole ONNX tensor");
   if (outputs.size() != 1) {
     throw InputError("it holds one array, and the model has {} outputs; numpy.savez writes several",
                      outputs.size());
   }
-  if (is_npy(content)) return {{outputs[0].name, decode_npy(content)}};
-  return onnx::decode_value(content, outputs[0], path);
+  if (is_array) return {{outputs[0].name, read_npy(file)}};
+  return onnx::decode_value(content, outputs[0], file.path());
 }
 
 }  // namespace
 
 NamedTensors read_result(const std::filesystem::path& path, const Declarations& outputs) {
-  const Pages content = read_file(path);
+  const InputFile file(path);
   try {
-    return decode_result(path, as_text(content.bytes()), outputs);
+    return decode_result(file, outputs);
   } catch (const InputError& error) {
     throw InputError("cannot use {}: {}", quote(path.string()), error.what());
   }

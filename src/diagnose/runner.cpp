@@ -39,7 +39,7 @@ bool mentions(const Words& words, std::string_view placeholder) {
 Outcome run_command(const Words& command, const fs::path& model, const NamedTensors& inputs,
                     const RunnerOptions& options, bool is_built_in) {
   const TemporaryFolder folder;
-  const std::map<std::string_view, fs::path> paths{{"{model}", fs::absolute(model)},
+  const std::map<std::string_view, fs::path> paths{{"{model}", model},
                                                    {"{inputs}", folder.path() / "inputs.npz"},
                                                    {"{outputs}", folder.path() / "outputs.npz"}};
   write_npz(paths.at("{inputs}"), inputs);
@@ -60,7 +60,7 @@ Outcome run_command(const Words& command, const fs::path& model, const NamedTens
     return Failure{Verdict::crash, "it ended without writing {outputs}", ending.last_line};
   }
   try {
-    return decode_npz(as_text(read_file(paths.at("{outputs}")).bytes()));
+    return read_npz(InputFile(paths.at("{outputs}")));
   } catch (const InputError& error) {
     return Failure{Verdict::crash, "its {outputs} cannot be read", error.what()};
   }
@@ -134,7 +134,12 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
 }
 
 Outcome with_model_file(const Model& model, const std::function<Outcome(const fs::path&)>& use) {
-  if (const std::optional<fs::path>& path = model.path()) return use(*path);
+  if (const std::optional<fs::path>& path = model.path()) {
+    Outcome outcome = use(*path);
+    // A runner that has read another model is not to blame for its result.
+    model.require_current_files();
+    return outcome;
+  }
   const TemporaryFolder folder;
   const fs::path file = folder.path() / "model.onnx";
   replace_file(file, as_bytes(model.content()));

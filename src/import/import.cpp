@@ -6,6 +6,7 @@
 #include "reference/reference.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "tensor/storage.h"
 
 namespace veritune {
 namespace {
@@ -23,12 +24,19 @@ namespace {
 }  // namespace
 
 Model Model::read(const std::filesystem::path& path) {
-  return parse(as_text(read_file(path).bytes()), path);
+  const InputFile file(path);
+  if (!is_graph_text(file.head())) onnx::require_model_size(file.size(), path);
+  Model model = parse(as_text(read_file(file).bytes()), path);
+  const bool has_external_data = !model.files_.empty();
+  model.files_.push_back(file.version());
+  // Otherwise some of the files could be from before an update, and some from after it.
+  if (has_external_data) model.require_current_files();
+  return model;
 }
 
 Model Model::parse(std::string_view content, const std::optional<std::filesystem::path>& path) {
   Model model;
-  model.path_ = path;
+  if (std::error_code ignored; path) model.path_ = std::filesystem::absolute(*path, ignored);
   if (is_graph_text(content)) {
     model.text_form_ = std::make_shared<const Graph>(parse_graph(content));
     model.inputs_ = declarations_of(input_signature(*model.text_form_));
@@ -37,8 +45,35 @@ Model Model::parse(std::string_view content, const std::optional<std::filesystem
     model.document_ = std::make_shared<const onnx::Document>(content, path);
     model.inputs_ = model.document_->inputs();
     model.outputs_ = model.document_->outputs();
+    model.files_ = model.document_->external_files();
   }
   return model;
+}
+
+Metadata Model::metadata() const {
+  if (!document_) return {};
+  const auto& file = document_->model();
+  Metadata metadata{file.producer_name(),
+                    file.domain(),
+                    file.model_version(),
+                    file.doc_string(),
+                    file.graph().name(),
+                    file.graph().doc_string(),
+                    {}};
+  for (const auto& entry : file.metadata_props()) {
+    metadata.properties.emplace_back(entry.key(), entry.value());
+  }
+  return metadata;
+}
+
+std::vector<std::filesystem::path> Model::files() const {
+  std::vector<std::filesystem::path> paths;
+  for (const FileVersion& file : files_) paths.push_back(file.path);
+  return paths;
+}
+
+void Model::require_current_files() const {
+  for (const FileVersion& file : files_) require_current(file);
 }
 
 std::string Model::content() const {
@@ -56,6 +91,7 @@ Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answer
   if (answers.size() > max_questions) {
     throw UnsupportedError("a run's shapes depend on over {} of its values", max_questions);
   }
+  const ConstantLimit limit;
   return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers, naming);
 }
 

@@ -8,6 +8,7 @@
 
 #include "graph/graph.h"
 #include "import/declaration.h"
+#include "support/files.h"
 
 namespace veritune {
 
@@ -31,8 +32,20 @@ struct Traced {
   std::vector<ValueId> questions = {};  ///< the values on which it is specialised
 };
 
-/// An ONNX file or a graph's text form, whose shapes may still be open. Copies share their weights,
-/// as do all the graphs imported from them. Threads may use it at once.
+/// What an ONNX file says about itself.
+struct Metadata {
+  std::string producer;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::vector<std::pair<std::string, std::string>> properties;
+};
+
+/// An ONNX file or a graph's text form, whose shapes may still be open. It owns its weights, and
+/// needs no file once it is made. Copies share them, as do all the graphs imported from them.
+/// Threads may use it at once.
 class Model {
  public:
   static Model read(const std::filesystem::path& path);
@@ -42,6 +55,7 @@ class Model {
 
   const Declarations& inputs() const { return inputs_; }
   const Declarations& outputs() const { return outputs_; }
+  Metadata metadata() const;
 
   /// `answers` are to the questions of the imports before it, in order. An optional input is an
   /// input of the graph only if it has a shape here.
@@ -56,8 +70,12 @@ class Model {
 
   /// Null for a graph's text form.
   const onnx::Document* document() const { return document_.get(); }
-  /// The file that it came from, if any.
+  /// The file that it came from, if any, as an absolute path.
   const std::optional<std::filesystem::path>& path() const { return path_; }
+  /// That file and those of its external data.
+  std::vector<std::filesystem::path> files() const;
+  /// Throws InputError if they no longer hold this model, as another program would need them to.
+  void require_current_files() const;
   /// What such a file would hold, but for external data.
   std::string content() const;
 
@@ -67,6 +85,7 @@ class Model {
   Traced import_for(const NamedTensors& inputs, onnx::Naming naming) const;
 
   std::optional<std::filesystem::path> path_;
+  std::vector<FileVersion> files_;
   std::shared_ptr<const onnx::Document> document_;
   std::shared_ptr<const Graph> text_form_;
   Declarations inputs_;

@@ -4,6 +4,7 @@
 #include <climits>
 #include <set>
 
+#include "import/external_data.h"
 #include "import/onnx_tensor.h"
 #include "import/operators.h"
 #include "support/log.h"
@@ -16,7 +17,17 @@ bool is_standard(const std::string& domain) {
   return domain.empty() || domain == "ai.onnx";
 }
 
+std::string model_label(const std::optional<std::filesystem::path>& path) {
+  return path ? quote(path->string()) : "the data";
+}
+
 }  // namespace
+
+void require_model_size(uint64_t size, const std::optional<std::filesystem::path>& path) {
+  if (size <= INT_MAX) return;
+  throw InputError("{} is over 2 GB, which ONNX allows only through external data",
+                   model_label(path));
+}
 
 std::string origin_of(const proto::NodeProto& node) {
   const bool named_by_output = node.name().empty() && !node.output().empty();
@@ -59,12 +70,10 @@ std::optional<int64_t> standard_opset(const Opsets& opsets) {
   return highest;
 }
 
-Document::Document(std::string_view content, std::optional<std::filesystem::path> path)
-    : path_(std::move(path)), model_(std::make_shared<proto::ModelProto>()) {
-  const std::string subject = path_ ? quote(path_->string()) : "the data";
-  if (content.size() > INT_MAX) {
-    throw InputError("{} is over 2 GB, which ONNX allows only through external data", subject);
-  }
+Document::Document(std::string_view content, const std::optional<std::filesystem::path>& path)
+    : model_(std::make_shared<proto::ModelProto>()) {
+  const std::string subject = model_label(path);
+  require_model_size(content.size(), path);
   if (!model_->ParseFromArray(content.data(), static_cast<int>(content.size())) ||
       !model_->has_graph() || model_->opset_import().empty()) {
     throw InputError("{} is not an ONNX model, or is truncated", subject);
@@ -92,6 +101,11 @@ Document::Document(std::string_view content, std::optional<std::filesystem::path
     }
   }
   if (outputs_.empty()) throw InputError("the model has no outputs");
+
+  // Now, since the files may be gone or others by the time that a run needs a new variant.
+  ExternalData external = read_external_data(external_tensors(*model_), path);
+  tensors_ = std::move(external.tensors);
+  external_files_ = std::move(external.files);
 }
 
 void Document::require_known_operators() const {
@@ -134,7 +148,7 @@ void Document::warn_once(const std::string& message) const {
 
 Tensor Document::tensor(const proto::TensorProto& source) const {
   const std::scoped_lock lock(mutex_);
-  if (!tensors_.contains(&source)) tensors_.emplace(&source, convert_tensor(source, path_, model_));
+  if (!tensors_.contains(&source)) tensors_.emplace(&source, convert_tensor(source, model_));
   return tensors_.at(&source);
 }
 

@@ -11,26 +11,28 @@
 
 #include "import/declaration.h"
 #include "onnx-ml.pb.h"
+#include "support/files.h"
 
 namespace veritune::onnx {
 
 using Opsets = google::protobuf::RepeatedPtrField<proto::OperatorSetIdProto>;
 
-/// A parsed ONNX file, all of whose operators are known.
+/// A parsed ONNX file, all of whose operators are known, with its external data.
 class Document {
  public:
-  Document(std::string_view content, std::optional<std::filesystem::path> path);
+  Document(std::string_view content, const std::optional<std::filesystem::path>& path);
 
   const proto::ModelProto& model() const { return *model_; }
   const proto::GraphProto& graph() const { return model_->graph(); }
   int64_t opset() const { return opset_; }
   const Declarations& inputs() const { return inputs_; }
   const Declarations& outputs() const { return outputs_; }
+  const std::vector<FileVersion>& external_files() const { return external_files_; }
 
   /// The model's own function that a node calls, if it calls one.
   const proto::FunctionProto* function_for(const proto::NodeProto& node) const;
 
-  /// Each of the document's tensors is read once.
+  /// Each of the document's tensors is converted once.
   Tensor tensor(const proto::TensorProto& source) const;
 
   /// However often the model is imported.
@@ -39,11 +41,11 @@ class Document {
  private:
   void require_known_operators() const;
 
-  std::optional<std::filesystem::path> path_;
   std::shared_ptr<proto::ModelProto> model_;
   int64_t opset_ = 0;
   Declarations inputs_;
   Declarations outputs_;
+  std::vector<FileVersion> external_files_;
   /// By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const proto::FunctionProto*>
       functions_;
@@ -51,6 +53,9 @@ class Document {
   mutable std::map<const proto::TensorProto*, Tensor> tensors_;
   mutable std::set<std::string> warnings_;
 };
+
+/// Throws InputError if a model of this many bytes is more than protobuf reads.
+void require_model_size(uint64_t size, const std::optional<std::filesystem::path>& path);
 
 /// How messages name a node, such as `Conv "stem"`.
 std::string origin_of(const proto::NodeProto& node);

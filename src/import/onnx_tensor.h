@@ -1,17 +1,31 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-
 #include "onnx-ml.pb.h"
+#include "support/text.h"
 #include "tensor/tensor.h"
 
 namespace veritune::onnx {
 
-/// `model` is the file that the tensor came from, beside which its external data must lie.
-/// Given the `owner` of `source`, the tensor shares its memory where it can.
+/// Of a tensor that holds its elements itself. Given the `owner` of `source`, the result shares its
+/// memory where it can.
 Tensor convert_tensor(const proto::TensorProto& source,
-                      const std::optional<std::filesystem::path>& model,
                       const std::shared_ptr<const void>& owner = nullptr);
+
+/// Throws unless it is supported, and within the limits.
+TensorType type_of(const proto::TensorProto& source);
+
+void require_size(uint64_t found, int64_t needed, std::string_view unit, const TensorType& type);
+
+/// Puts the tensor's name before the errors of `work`.
+template <class Work>
+auto naming_tensor(const proto::TensorProto& source, Work work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError("tensor {}: {}", quote(source.name()), error.what());
+  } catch (const UnsupportedError& error) {
+    throw UnsupportedError("tensor {}: {}", quote(source.name()), error.what());
+  }
+}
 
 }  // namespace veritune::onnx

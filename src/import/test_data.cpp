@@ -4,6 +4,7 @@
 #include <charconv>
 #include <climits>
 
+#include "import/external_data.h"
 #include "import/onnx_tensor.h"
 #include "onnx-data.pb.h"
 #include "support/files.h"
@@ -48,6 +49,11 @@ std::optional<proto::SequenceProto> parse_container(std::string_view content) {
   return container;
 }
 
+Tensor tensor_from(const proto::TensorProto& source, const std::optional<fs::path>& path) {
+  if (source.data_location() != proto::TensorProto::EXTERNAL) return convert_tensor(source);
+  return read_external_data({&source}, path).tensors.at(&source);
+}
+
 bool may_be_container(const Declaration& input) {
   return input.is_sequence || input.is_optional;
 }
@@ -69,6 +75,13 @@ const Declaration& input_for(const Declarations& inputs, const std::string& name
 
 }  // namespace
 
+Pages read_message(const InputFile& file) {
+  if (file.size() > INT_MAX) {
+    throw InputError("it is over 2 GB, which is the limit for all but .npy and .npz files");
+  }
+  return read_file(file);
+}
+
 std::optional<std::string> stored_name(std::string_view content, const Declarations& inputs) {
   if (std::ranges::any_of(inputs, may_be_container)) {
     if (const auto container = parse_container(content)) return container->name();
@@ -86,13 +99,13 @@ NamedTensors decode_value(std::string_view content, const Declaration& input,
     NamedTensors items;
     for (const proto::TensorProto& item : container->tensor_values()) {
       items.emplace(input.is_sequence ? input.item_name(items.size()) : input.name,
-                    convert_tensor(item, path));
+                    tensor_from(item, path));
     }
     return items;
   }
   const std::optional<proto::TensorProto> tensor = parse_tensor(content);
   if (!tensor) throw InputError("it is not an ONNX tensor, or is truncated");
-  return {{input.name, convert_tensor(*tensor, path)}};
+  return {{input.name, tensor_from(*tensor, path)}};
 }
 
 std::map<size_t, fs::path> test_data_files(const fs::path& folder) {
@@ -118,9 +131,10 @@ NamedTensors read_test_data(const fs::path& folder, const Declarations& inputs) 
   }
   NamedTensors tensors;
   for (const auto& [position, path] : files) {
-    const Pages bytes = read_file(path);
-    const std::string_view content = as_text(bytes.bytes());
+    const InputFile file(path);
     try {
+      const Pages bytes = read_message(file);
+      const std::string_view content = as_text(bytes.bytes());
       const Declaration& input =
           input_for(inputs, stored_name(content, inputs).value_or(""), position);
       NamedTensors more = decode_value(content, input, path);

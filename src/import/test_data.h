@@ -8,8 +8,12 @@
 #include <string_view>
 
 #include "import/declaration.h"
+#include "support/files.h"
 
 namespace veritune::onnx {
+
+/// The whole file, unless it is more than protobuf reads.
+Pages read_message(const InputFile& file);
 
 /// The name in a serialised tensor, sequence or optional, which may be empty. Nothing if `content`
 /// is none of these. The last two look like much else, so they count only if `inputs` has such a

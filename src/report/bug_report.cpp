@@ -1,9 +1,10 @@
 #include "report/bug_report.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "report/diagnosis.h"
-#include "support/files.h"
+#include "support/output_file.h"
 #include "support/text.h"
 #include "support/version.h"
 #include "tensor/npz.h"
@@ -14,6 +15,15 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view report_heading = "# A reduced ONNX model";
+
+constexpr FileKind reduction_report{"a reduction's report", [](const InputFile& file) {
+                                      return file.head().starts_with(report_heading);
+                                    }};
+
+/// Its producer's name comes right after its IR version, which takes two bytes.
+constexpr FileKind reduced_model{"a reduced model", [](const InputFile& file) {
+                                   return file.head().find("\x12\x08veritune") == 2;
+                                 }};
 
 /// An indented block, in which Markdown gives no character a meaning.
 std::string verbatim(std::string_view text) {
@@ -78,17 +88,23 @@ void require_reduction_folder(const fs::path& folder, const std::vector<fs::path
   const fs::path report = folder / "report.md";
   const bool is_ours =
       fs::is_regular_file(report, ignored) && file_starts_with(report, report_heading);
-  for (const char* name : {"model.onnx", "inputs.npz", "expected.npz", "actual.npz", "report.md"}) {
+  const std::array<std::pair<const char*, const FileKind*>, 5> files{
+      {{"model.onnx", &reduced_model},
+       {"inputs.npz", &npz_file},
+       {"expected.npz", &npz_file},
+       {"actual.npz", &npz_file},
+       {"report.md", &reduction_report}}};
+  for (const auto& [name, kind] : files) {
     const fs::path file = folder / name;
     if (!fs::exists(file, ignored)) continue;
-    if (std::ranges::any_of(
-            read, [&](const fs::path& it) { return fs::equivalent(it, file, ignored); })) {
+    if (std::ranges::any_of(read, [&](const fs::path& it) { return is_same_file(it, file); })) {
       throw InputError("the reduction would replace {}, which it reads", quote(file.string()));
     }
     if (!is_ours) {
       throw InputError("{} exists and is from no earlier reduction; name another folder",
                        quote(file.string()));
     }
+    require_writable(file, *kind);
   }
   fs::path nearest = fs::absolute(folder);
   while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) {
@@ -101,10 +117,11 @@ void require_reduction_folder(const fs::path& folder, const std::vector<fs::path
 }
 
 void write_reduction(const fs::path& folder, const diagnose::Reduction& reduction) {
+  require_reduction_folder(folder, {});
   create_folder(folder);
   // First, since it marks the folder as one that may be written again.
-  replace_file(folder / "report.md", as_bytes(markdown_of(reduction)));
-  replace_file(folder / "model.onnx", as_bytes(reduction.excerpt.model().content()));
+  write_output(folder / "report.md", reduction_report, as_bytes(markdown_of(reduction)));
+  write_output(folder / "model.onnx", reduced_model, as_bytes(reduction.excerpt.model().content()));
   write_npz(folder / "inputs.npz", reduction.excerpt.inputs);
   write_npz(folder / "expected.npz", reduction.sighting.expected);
   if (std::error_code ignored; reduction.sighting.actual.empty()) {

@@ -35,7 +35,17 @@ svg text { fill: var(--soft); font-size: 12px; }
 .cells { shape-rendering: crispEdges; }
 )css";
 
+/// How the pages of every release start.
+constexpr std::string_view opening =
+    "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
+    "'unsafe-inline'\">\n";
+
 }  // namespace
+
+constexpr FileKind page_file{"a report of Veritune's", [](const InputFile& file) {
+                               return file.head().starts_with(opening);
+                             }};
 
 Html::Html(const std::string& text) {
   for (const char character : text) {
@@ -85,13 +95,10 @@ Html table(const std::vector<std::string>& headings, const std::vector<std::vect
 
 std::string page(const std::string& title, const Html& body) {
   return fmt::format(
-      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-      "'unsafe-inline'\">\n"
-      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "{}<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>{}</title>\n<style>{}</style></head>\n<body>{}\n<footer>Veritune "
       "{}</footer></body></html>\n",
-      Html(title).markup_, style, body.markup_, version);
+      opening, Html(title).markup_, style, body.markup_, version);
 }
 
 }  // namespace veritune::report

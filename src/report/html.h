@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/output_file.h"
+
 namespace veritune::report {
 
 class Html {
@@ -40,5 +42,8 @@ Html table(const std::vector<std::string>& headings, const std::vector<std::vect
 
 /// One file that loads nothing and runs nothing.
 std::string page(const std::string& title, const Html& body);
+
+/// Such a page, and not just any HTML, which someone may have written.
+extern const FileKind page_file;
 
 }  // namespace veritune::report

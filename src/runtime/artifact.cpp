@@ -29,35 +29,41 @@ struct Header {
 
 constexpr size_t first_summed = offsetof(Header, metadata_size);
 
-Header read_header(std::span<const std::byte> file) {
-  if (!as_text(file).starts_with(Artifact::magic)) {
-    throw InputError("it is not a Veritune artifact");
-  }
+/// From the start of a file of that size.
+Header read_header(std::string_view start, uint64_t size) {
+  if (!start.starts_with(Artifact::magic)) throw InputError("it is not a Veritune artifact");
   Header header{};
-  if (file.size() < sizeof header) throw InputError("it is truncated");
-  std::memcpy(&header, file.data(), sizeof header);
+  if (start.size() < sizeof header) throw InputError("it is truncated");
+  std::memcpy(&header, start.data(), sizeof header);
   if (header.version < 1 || header.version > Artifact::format_version) {
     throw InputError("it has format version {}, and this release reads up to version {}",
                      header.version, Artifact::format_version);
   }
   // Neither size is negative or large enough to overflow.
   if (((header.metadata_size | header.weight_count) >> 48) != 0) throw InputError("it is damaged");
-  if (static_cast<int64_t>(file.size()) < header.file_size()) {
-    throw InputError("it is truncated: {} of {} bytes", file.size(), header.file_size());
+  if (static_cast<int64_t>(size) < header.file_size()) {
+    throw InputError("it is truncated: {} of {} bytes", size, header.file_size());
+  }
+  if (static_cast<int64_t>(size) > header.file_size()) {
+    throw InputError("it is damaged: {} bytes instead of {}", size, header.file_size());
+  }
+  if (header.metadata_size >= int64_t{FLATBUFFERS_MAX_BUFFER_SIZE}) {
+    throw InputError("it is damaged: its metadata is over the limit of 2 GB");
   }
   return header;
 }
 
-Artifacts decode_file(const Block& file, const std::function<uint64_t()>& sum) {
-  const std::span bytes(file.data.get(), file.size);
-  const Header header = read_header(bytes);
-  if (sum() != header.checksum) throw InputError("it is damaged: wrong checksum");
+/// `front` is all that comes before the weights.
+Artifacts decode_file(const Header& header, std::span<const std::byte> front, const Block& block) {
+  const std::array<std::span<const std::byte>, 3> pieces{
+      front.subspan(first_summed), std::span(block.data.get(), block.size), {}};
+  if (size_t next = 0; checksum([&] { return pieces.at(next++); }) != header.checksum) {
+    throw InputError("it is damaged: wrong checksum");
+  }
   const auto first =
-      format::decode<format::ModelT>(bytes.subspan(sizeof header, header.metadata_size));
+      format::decode<format::ModelT>(front.subspan(sizeof header, header.metadata_size));
   if (!first) throw InputError("its metadata is damaged");
-  const Blocks weights{
-      {0,
-       {{file.data, bytes.data() + header.weights_offset()}, 4 * header.weight_count, file.file}}};
+  const Blocks weights{{0, block}};
   std::vector models = std::exchange(first->others, {});
   models.insert(models.begin(), first);
   Artifacts artifacts;
@@ -111,21 +117,11 @@ const std::byte* Artifact::weights_at(int64_t offset) const {
   return block.data.get() + (offset - start);
 }
 
-void Artifact::require_intact_weights() const {
-  for (const auto& [offset, block] : weights_) {
-    if (block.file != nullptr) block.file->require_unchanged();
-  }
-}
-
 int64_t weight_bytes(const Artifacts& artifacts) {
   return Layout(artifacts).size;
 }
 
 Pages encode_artifacts(const Artifacts& artifacts) {
-  const auto require_intact = [&] {
-    for (const auto& artifact : artifacts) artifact->require_intact_weights();
-  };
-  require_intact();
   const Layout layout(artifacts);
   format::ModelT first = layout.relocated(*artifacts.at(0));
   for (size_t i = 1; i < artifacts.size(); ++i) {
@@ -141,7 +137,6 @@ Pages encode_artifacts(const Artifacts& artifacts) {
   for (const auto& [offset, block] : layout.blocks) {
     std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
   }
-  require_intact();
   header.checksum = checksum(file.bytes().subspan(first_summed));
   std::memcpy(file.data(), &header, sizeof header);
   return file;
@@ -149,15 +144,23 @@ Pages encode_artifacts(const Artifacts& artifacts) {
 
 Artifacts decode_artifacts(Pages bytes) {
   const auto file = std::make_shared<const Pages>(std::move(bytes));
-  return decode_file({{file, file->data()}, std::ssize(file->bytes())},
-                     [&] { return checksum(file->bytes().subspan(first_summed)); });
+  const Header header = read_header(as_text(file->bytes()), file->size());
+  const std::span<const std::byte> weights = file->bytes().subspan(header.weights_offset());
+  return decode_file(header, file->bytes().first(header.weights_offset()),
+                     {{file, weights.data()}, std::ssize(weights)});
 }
 
 Artifacts load_artifacts(const std::filesystem::path& path) {
-  const auto file = std::make_shared<MappedFile>(path);
+  const InputFile file(path);
   try {
-    return decode_file({{file, file->bytes().data()}, std::ssize(file->bytes()), file.get()},
-                       [&] { return file->seal(first_summed); });
+    const Header header = read_header(file.head(), file.size());
+    // Apart, so that only the weights are kept.
+    const Pages front(header.weights_offset());
+    const auto weights = std::make_shared<const Pages>(file.size() - front.size());
+    file.read(0, front.bytes());
+    file.read(front.size(), weights->bytes());
+    return decode_file(header, front.bytes(),
+                       {{weights, weights->data()}, std::ssize(weights->bytes())});
   } catch (const InputError& error) {
     throw InputError("cannot load {}: {}", quote(path.string()), error.what());
   }
@@ -169,8 +172,11 @@ uint64_t format_version_of(const std::filesystem::path& path) {
   return header.version;
 }
 
+constexpr FileKind artifact_file{
+    "a .vtm file", [](const InputFile& file) { return file.head().starts_with(Artifact::magic); }};
+
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
-  replace_file(path, encode_artifacts(artifacts).bytes());
+  write_output(path, artifact_file, encode_artifacts(artifacts).bytes());
 }
 
 }  // namespace veritune

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "runtime/format.h"
-#include "support/mapped_file.h"
+#include "support/output_file.h"
 #include "support/pages.h"
 
 namespace veritune {
@@ -17,7 +17,6 @@ namespace veritune {
 struct Block {
   std::shared_ptr<const std::byte> data;
   int64_t size = 0;
-  const MappedFile* file = nullptr;  ///< that `data` keeps alive, if it lies in one
 };
 
 /// By their offsets in bytes, which are multiples of 64.
@@ -37,8 +36,7 @@ class Artifact {
   const format::ModelT& model() const { return model_; }
   const Blocks& weights() const { return weights_; }
   const std::byte* weights_at(int64_t offset) const;
-  /// Throws InputError if they lie in a file that has been written over.
-  void require_intact_weights() const;
+  void require_intact_weights() const {}
 
  private:
   format::ModelT model_;
@@ -54,8 +52,12 @@ Pages encode_artifacts(const Artifacts& artifacts);
 /// Throws InputError if the bytes are not a whole, undamaged file.
 Artifacts decode_artifacts(Pages bytes);
 
-/// The weights stay in the file, which is mapped.
+/// They own their weights, whatever becomes of the file.
 Artifacts load_artifacts(const std::filesystem::path& path);
+
+extern const FileKind artifact_file;
+
+/// As `write_output` does.
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts);
 
 /// Of a file that loads.

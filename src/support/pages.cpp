@@ -1,10 +1,10 @@
 #include "support/pages.h"
 
+#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdint>
-#include <new>
 #include <utility>
 
 namespace veritune {
@@ -26,6 +26,17 @@ size_t alignment_for(size_t size) {
 
 }  // namespace
 
+OutOfMemory::OutOfMemory(size_t size) {
+  fmt::format_to_n(message_.data(), message_.size() - 1, "out of memory: cannot allocate {} bytes",
+                   size);
+}
+
+const char* message_of(const std::exception& error) {
+  const bool is_plain = dynamic_cast<const std::bad_alloc*>(&error) != nullptr &&
+                        dynamic_cast<const OutOfMemory*>(&error) == nullptr;
+  return is_plain ? "out of memory" : error.what();
+}
+
 size_t Pages::rounded(size_t size) {
   return size + padding(size, alignment_for(size));
 }
@@ -36,13 +47,13 @@ Pages::Pages(size_t size) {
   const size_t accessible = rounded(size);
   const size_t total = accessible + alignment + 2 * page;
   void* start = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
+  if (start == MAP_FAILED) throw OutOfMemory(size);
   mapping_ = {static_cast<std::byte*>(start), total};
   usable_ =
       mapping_.subspan(page + padding(reinterpret_cast<uintptr_t>(start) + page, alignment), size);
   if (mprotect(data(), accessible, PROT_READ | PROT_WRITE) != 0) {
     munmap(start, total);
-    throw std::bad_alloc();
+    throw OutOfMemory(size);
   }
 #ifdef MADV_HUGEPAGE
   if (alignment == huge_page) madvise(data(), accessible, MADV_HUGEPAGE);

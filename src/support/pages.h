@@ -1,9 +1,24 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <new>
 #include <span>
 
 namespace veritune {
+
+/// A failed allocation whose size is known.
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(size_t size);
+  const char* what() const noexcept override { return message_.data(); }
+
+ private:
+  std::array<char, 80> message_{};
+};
+
+/// What to tell the user, which for a plain std::bad_alloc is not its `what`.
+const char* message_of(const std::exception& error);
 
 /// Zeroed, page-aligned memory between two inaccessible pages. Large blocks ask for huge pages,
 /// which spare kernels most TLB misses and the cache conflicts of scattered physical pages.

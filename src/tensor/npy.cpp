@@ -127,6 +127,13 @@ Tensor decode_npy(std::string_view content) {
   });
 }
 
+Tensor read_npy(const InputFile& file) {
+  uint64_t offset = 0;
+  return decode_npy(file.size(), [&](std::span<std::byte> destination) {
+    file.read(std::exchange(offset, offset + destination.size()), destination);
+  });
+}
+
 std::string encode_npy(const Tensor& tensor) {
   std::string header = fmt::format(
       "{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind_of(tensor.dtype()),

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "support/files.h"
 #include "tensor/tensor.h"
 
 namespace veritune {
@@ -13,6 +14,7 @@ bool is_npy(std::string_view content);
 
 /// NumPy's format for one array. Either byte order and either element order can be read.
 Tensor decode_npy(std::string_view content);
+Tensor read_npy(const InputFile& file);
 std::string encode_npy(const Tensor& tensor);
 
 /// The same from a stream of `size` bytes, of which `read` fills its argument with the next.

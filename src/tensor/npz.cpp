@@ -1,5 +1,7 @@
 #include "tensor/npz.h"
 
+#include <fcntl.h>
+#include <unistd.h>
 #include <zip.h>
 
 #include <list>
@@ -28,6 +30,23 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
+Archive open_archive(const InputFile& file) {
+  const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+  Archive archive(zip_fdopen(copy, 0, nullptr), zip_discard);
+  if (!archive) close(copy);  // otherwise libzip has
+  return archive;
+}
+
+bool holds_only_arrays(const InputFile& file) {
+  const Archive archive = open_archive(file);
+  if (!archive || !is_npz(file.head())) return false;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    const char* name = zip_get_name(archive.get(), index, 0);
+    if (name == nullptr || !std::string_view(name).ends_with(suffix)) return false;
+  }
+  return true;
+}
+
 Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
       zip_fopen_index(archive, entry.index, 0), zip_fclose);
@@ -44,31 +63,12 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
   return tensor;
 }
 
-std::string content_of(const Source& source) {
-  zip_stat_t whole{};
-  ensure(zip_source_stat(source.get(), &whole) == 0 && zip_source_open(source.get()) == 0,
-         "an archive in memory can be read");
-  std::string content(whole.size, '\0');
-  ensure(zip_source_read(source.get(), content.data(), content.size()) == std::ssize(content),
-         "an archive in memory is whole");
-  return content;
-}
-
-}  // namespace
-
-bool is_npz(std::string_view content) {
-  return content.starts_with(member_signature) || content.starts_with(end_signature);
-}
-
-NamedTensors decode_npz(std::string_view content) {
-  const Source source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr),
-                      zip_source_free);
-  const Archive archive = open_archive(source, ZIP_RDONLY);
-  if (!archive || !is_npz(content)) {
+NamedTensors read_members(const Archive& archive, std::string_view head, uint64_t size) {
+  if (!archive || !is_npz(head)) {
     throw InputError("it is not an .npz archive, or is truncated; numpy.savez writes one");
   }
   NamedTensors tensors;
-  uint64_t allowance = content.size() * max_expansion;
+  uint64_t allowance = size * max_expansion;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry{};
     if (zip_stat_index(archive.get(), index, 0, &entry) != 0) throw InputError("it is damaged");
@@ -87,6 +87,41 @@ NamedTensors decode_npz(std::string_view content) {
     }
   }
   return tensors;
+}
+
+std::string content_of(const Source& source) {
+  zip_stat_t whole{};
+  ensure(zip_source_stat(source.get(), &whole) == 0 && zip_source_open(source.get()) == 0,
+         "an archive in memory can be read");
+  std::string content(whole.size, '\0');
+  ensure(zip_source_read(source.get(), content.data(), content.size()) == std::ssize(content),
+         "an archive in memory is whole");
+  return content;
+}
+
+}  // namespace
+
+constexpr FileKind npz_file{"an .npz file", holds_only_arrays};
+
+bool is_npz(std::string_view content) {
+  return content.starts_with(member_signature) || content.starts_with(end_signature);
+}
+
+NamedTensors decode_npz(std::string_view content) {
+  const Source source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr),
+                      zip_source_free);
+  return read_members(open_archive(source, ZIP_RDONLY), content, content.size());
+}
+
+NamedTensors read_npz(const InputFile& file) {
+  try {
+    NamedTensors tensors = read_members(open_archive(file), file.head(), file.size());
+    file.require_unchanged();
+    return tensors;
+  } catch (const InputError&) {
+    file.require_unchanged();  // that would be the cause
+    throw;
+  }
 }
 
 std::string encode_npz(const NamedTensors& tensors) {
@@ -120,7 +155,7 @@ std::string encode_npz(const NamedTensors& tensors) {
 }
 
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
-  replace_file(path, as_bytes(encode_npz(tensors)));
+  write_output(path, npz_file, as_bytes(encode_npz(tensors)));
 }
 
 }  // namespace veritune

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "support/output_file.h"
 #include "tensor/tensor.h"
 
 namespace veritune {
@@ -14,6 +15,13 @@ bool is_npz(std::string_view content);
 NamedTensors decode_npz(std::string_view content);
 std::string encode_npz(const NamedTensors& tensors);
 
+/// Without holding the whole file in memory.
+NamedTensors read_npz(const InputFile& file);
+
+/// Not just any zip archive, which a PyTorch checkpoint or a Keras model is too.
+extern const FileKind npz_file;
+
+/// As `write_output` does.
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors);
 
 }  // namespace veritune

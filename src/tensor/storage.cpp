@@ -3,7 +3,9 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <utility>
 
+#include "support/error.h"
 #include "support/pages.h"
 #include "support/stock.h"
 
@@ -14,13 +16,16 @@ constexpr size_t least_recycled = size_t{128} << 10;
 constexpr size_t least_in_huge_pages = size_t{2} << 20;
 constexpr size_t most_kept = size_t{64} << 20;
 
+thread_local bool computes_constants = false;
+
 using Block = std::shared_ptr<void>;
 
 Block from_the_heap(size_t size) {
   // Over-allocating costs less than an aligned allocation, which fragments glibc's heap.
   constexpr size_t cache_line = 64;
   size_t room = size + cache_line;
-  void* start = ::operator new(room);
+  void* start = ::operator new(room, std::nothrow);
+  if (start == nullptr) throw OutOfMemory(size);
   const Block block(start, [](void* memory) { ::operator delete(memory); });
   return {block, std::align(cache_line, size, start, room)};
 }
@@ -75,7 +80,17 @@ Bin& bin() {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_storage(size_t size) {
+  if (computes_constants && size > max_constant_bytes) {
+    throw UnsupportedError("it computes a constant of {} bytes; the limit is {:.1f} GB", size,
+                           max_constant_bytes / 1e9);
+  }
   return std::static_pointer_cast<std::byte>(bin().lend(size));
+}
+
+ConstantLimit::ConstantLimit() : was_set_(std::exchange(computes_constants, true)) {}
+
+ConstantLimit::~ConstantLimit() {
+  computes_constants = was_set_;
 }
 
 Recycling::Recycling() {

@@ -18,4 +18,19 @@ class Recycling {
   ~Recycling();
 };
 
+/// A few bytes of a model can ask for a constant of any size.
+inline constexpr size_t max_constant_bytes = 1'400'000'000;
+
+/// While it lives, a larger tensor than that is an UnsupportedError on this thread.
+class ConstantLimit {
+ public:
+  ConstantLimit();
+  ConstantLimit(const ConstantLimit&) = delete;
+  ConstantLimit& operator=(const ConstantLimit&) = delete;
+  ~ConstantLimit();
+
+ private:
+  bool was_set_;
+};
+
 }  // namespace veritune

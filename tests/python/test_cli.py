@@ -117,11 +117,12 @@ def test_bad_input_exits_with_2_and_names_the_cause(cli, network, artifact, feed
 
 
 def test_output_is_replaced_whole_or_not_at_all(cli, artifact, inputs):
-    Path("out.npz").write_text("old")
+    np.savez("out.npz", old=normal(3))
+    old = Path("out.npz").read_bytes()
     cli("run", artifact, "-o", "out.npz", status=2)
-    with Path("out.npz").open() as reader:
+    with Path("out.npz").open("rb") as reader:
         cli("run", artifact, "--inputs", inputs, "-o", "out.npz")
-        assert reader.read() == "old"
+        assert reader.read() == old
     assert list(np.load("out.npz")) == ["probabilities"]
     assert [path.name for path in Path().iterdir()] == ["out.npz"]
 

@@ -33,7 +33,7 @@ TEST(Artifact, AnyTruncationOrChangedBitIsRefused) {
   }
 }
 
-TEST(Module, NoticesWhenItsMappedFileIsWrittenOverButNotWhenItIsReplaced) {
+TEST(Module, KeepsItsWeightsWhateverBecomesOfItsFile) {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.path() / "model.vtm";
   const auto save_adding = [&](float number) {
@@ -49,18 +49,10 @@ TEST(Module, NoticesWhenItsMappedFileIsWrittenOverButNotWhenItIsReplaced) {
   const Module replaced(load_artifacts(path)[0], 1);
   save_adding(2);
   const Module overwritten(load_artifacts(path)[0], 1);
-  const auto touch = [&] {
-    last_write_time(path, last_write_time(path) + std::chrono::seconds(1));
-  };
-  touch();
-  EXPECT_EQ(run(overwritten), 22);
-  const auto modified = last_write_time(path);
   std::fstream(path).seekp(-64, std::ios::end) << "other weights";
-  last_write_time(path, modified);  // as `cp -p` may
-  EXPECT_THAT([&] { run(overwritten); },
-              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("overwritten")));
-  resize_file(path, 10);
-  EXPECT_THROW(run(overwritten), InputError);
+  EXPECT_EQ(run(overwritten), 22);
+  resize_file(path, 0);
+  EXPECT_EQ(run(overwritten), 22);
   EXPECT_EQ(run(replaced), 21);
 }
 

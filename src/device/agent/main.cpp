@@ -40,7 +40,7 @@ int main() {
   try {
     veritune::agent::serve(veritune::Channel(input, output));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "veritune-agent: %s\n", error.what());
+    std::fprintf(stderr, "veritune-agent: %s\n", veritune::message_of(error));
     return 3;
   }
   return 0;

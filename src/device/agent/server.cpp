@@ -141,7 +141,7 @@ class Server {
 ReplyT failure(const std::exception& cause) {
   ReplyT reply;
   reply.fault = rig::fault_of(cause);
-  reply.detail = cause.what();
+  reply.detail = message_of(cause);
   if (const auto* faulty = dynamic_cast<const rig::Faulty*>(&cause)) {
     reply.probe = faulty->probe;
     reply.element = faulty->element;

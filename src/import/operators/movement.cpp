@@ -144,11 +144,12 @@ Value pad_from_itself(Value x, size_t axis, int64_t before, int64_t after, std::
   const int64_t length = x.shape()[axis] + before + after;
   if (length == 0 || (before <= 0 && after <= 0)) return slice(x, axis, first, length);
   if (kept <= 0) throw InputError("axis {} has no element left to pad with", axis);
-  Shape sources(length);
+  const Tensor table({DType::int64, {length}});
+  const std::span<int64_t> sources = table.elements<int64_t>();
   for (int64_t i = 0; i < length; ++i) {
     sources[i] = first + padded_from(i - before - first, kept, mode);
   }
-  return take(x, axis, x.builder->constant(Tensor::of({length}, sources)));
+  return take(x, axis, x.builder->constant(table));
 }
 
 Value pad(OnnxNode& node) {

@@ -164,11 +164,12 @@ double source_of(double x, const Axis& axis, const std::string& transformation) 
 /// Where in the input each element of the output lies, as [1, output].
 Value source_points(Builder& builder, const Axis& axis, const Method& method) {
   if (!axis.region) {
-    std::vector<double> points(axis.output);
+    const Tensor table({DType::float64, {1, axis.output}});
+    const std::span<double> points = table.elements<double>();
     for (size_t i = 0; i < points.size(); ++i) {
       points[i] = source_of(static_cast<double>(i), axis, method.transformation);
     }
-    return builder.constant(Tensor::of({1, axis.output}, points));
+    return builder.constant(table);
   }
   // Dividing last keeps a region that ends at 1 from overshooting the last element.
   const auto last = static_cast<double>(axis.input - 1);

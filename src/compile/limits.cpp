@@ -1,0 +1,101 @@
+#include "compile/limits.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "check/plans.h"
+#include "compile/compile.h"
+#include "compile/select.h"
+#include "graph/traits.h"
+#include "support/text.h"
+#include "tensor/storage.h"
+
+namespace veritune {
+namespace {
+
+/// A message to or from the agent holds 2 GB, and grows by half whenever it is full.
+constexpr double most_checked_bytes = 1.4e9;
+/// Each element then travels with its tolerance.
+constexpr double most_inexact_bytes = 1e9;
+constexpr int64_t checked_runs = 3;
+/// A smaller result rarely passes a limit, and costs little if that is found only in its turn.
+constexpr int64_t least_doubtful_elements = int64_t{1} << 24;
+/// Widening the narrowest weights makes them this much larger.
+constexpr int64_t most_widening = 8;
+
+void require_small_ports(std::string_view role, const Signature& ports) {
+  double bytes = 0;
+  for (const Port& port : ports) bytes += static_cast<double>(port.type.byte_count());
+  if (bytes * checked_runs <= most_checked_bytes) return;
+  const Port largest =
+      std::ranges::max(ports, {}, [](const Port& port) { return port.type.byte_count(); });
+  throw UnsupportedError(
+      "the model's {} are too large to check: they take {:.2f} GB over {} runs, and the limit is "
+      "{:.1f} GB; the largest is {} {}",
+      role, bytes * checked_runs / 1e9, checked_runs, most_checked_bytes / 1e9, quote(largest.name),
+      to_string(largest.type));
+}
+
+void require_small_constants(const Graph& model) {
+  int64_t stored = 0;
+  const Node* largest = nullptr;
+  for (const Graph* graph : graphs_in(model)) {
+    for (ValueId value = 0; value < graph->size(); ++value) {
+      const Node& node = (*graph)[value];
+      const int64_t bytes = node.type.byte_count();
+      if (node.is<Constant>()) stored += bytes;
+      if (graph->is_constant(value) && (largest == nullptr || bytes > largest->type.byte_count())) {
+        largest = &node;
+      }
+    }
+  }
+  const int64_t limit = std::max<int64_t>(max_constant_bytes, most_widening * stored);
+  if (largest == nullptr || largest->type.byte_count() <= limit) return;
+  throw UnsupportedError("{}{}it computes a constant of {} bytes; the limit is {:.1f} GB",
+                         largest->origin, largest->origin.empty() ? "" : ": ",
+                         largest->type.byte_count(), static_cast<double>(limit) / 1e9);
+}
+
+bool has_large_results(const Graph* graph) {
+  for (ValueId value = 0; value < graph->size(); ++value) {
+    const bool is_large = element_count((*graph)[value].shape()) >= least_doubtful_elements;
+    if (is_large && !graph->is_constant(value)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void require_checkable(const Kernel& kernel) {
+  const Node& result = kernel.graph[kernel.result()];
+  const int64_t elements = element_count(result.shape());
+  const size_t probes = plan_probes(kernel.graph, std::numeric_limits<double>::max()).size();
+  const bool rounds = std::ranges::any_of(kernel.graph.nodes(), [](const Node& node) {
+    return node.is<Elementwise>() && is_inexact(node);
+  });
+  const size_t width = std::max(size_of(result.type.dtype), rounds ? sizeof(float) : 0);
+  const auto bytes = static_cast<double>(probes * width * elements);
+  const double limit = rounds ? most_inexact_bytes : most_checked_bytes;
+  if (bytes <= limit) return;
+  throw UnsupportedError(
+      "the result of the kernel {} is too large to check: {} takes {:.2f} GB over {} probes, and "
+      "the limit is {:.1f} GB",
+      quote(describe(kernel)), to_string(result.type), bytes / 1e9, probes, limit / 1e9);
+}
+
+void require_within_limits(const Graph& model, Workbench& bench) {
+  require_small_ports("inputs", input_signature(model));
+  require_small_ports("outputs", output_signature(model));
+  require_small_constants(model);
+  if (std::ranges::none_of(graphs_in(model), has_large_results)) return;
+  // A large tensor does no harm inside a kernel, so it takes the passes to tell.
+  CompileOptions unwatched = bench.options();
+  unwatched.after_pass = nullptr;
+  for (const Region& region : regions_for(optimize(model, unwatched), bench)) {
+    for (const Call& call : region.alternatives[preferred_alternative(bench, region)]) {
+      require_checkable(call.kernel);
+    }
+  }
+}
+
+}  // namespace veritune
