@@ -98,12 +98,40 @@ def test_a_subclass_is_exported_for_inference(assert_close):
         assert_close(module.run({"features": x})["output"], expected)
 
 
-def test_a_recurrent_layers_state_is_restored_and_reported():
+def test_a_recurrent_layers_state_is_restored_and_refused():
     layer = layers.SimpleRNN(4, stateful=True)
     model = keras.Sequential([keras.Input((3, 8), batch_size=2), layer])
-    with pytest.warns(RuntimeWarning, match="the model changes"):
+    refusal = pytest.raises(veritune.UnsupportedError, match="depend on its earlier runs")
+    with pytest.warns(RuntimeWarning, match="the model changes"), refusal:
         veritune.compile(model)
     assert not layer.states[0].numpy().any()
+
+
+def test_a_branch_on_a_size_of_one_gives_no_wrong_answer(assert_close):
+    class Branch(layers.Layer):
+        def call(self, x):
+            return x * 2 if x.shape[1] == 1 else x * 3
+
+    model = keras.Sequential([keras.Input((None,), name="x"), Branch(name="y")])
+    module, x = veritune.compile(model), normal(2, 5)
+    assert_close(module.run({"x": x})["y"], x * 3)
+    if keras.backend.backend() == "torch":
+        assert_close(module.run({"x": x[:, :1]})["y"], x[:, :1] * 2)
+    else:
+        with pytest.raises(veritune.InputError, match="dimension 1 of 'x' is 1"):
+            module.run({"x": x[:, :1]})
+
+
+def test_batches_that_differ_give_no_wrong_answer(assert_close):
+    a, b = keras.Input((2, 3), name="a"), keras.Input((2, 3), name="b")
+    heads = [layers.Flatten(name="p")(a), layers.Flatten(name="q")(b)]
+    module = veritune.compile(keras.Model([a, b], heads))
+    inputs = {"a": normal(2, 2, 3), "b": normal(4, 2, 3)}
+    if keras.backend.backend() == "jax":
+        with pytest.raises(veritune.InputError, match=r"b\.shape\[0\] == a\.shape\[0\]"):
+            module.run(inputs)
+    else:
+        assert_close(module.run(inputs)["q"], inputs["b"].reshape(4, 6))
 
 
 def test_tune_and_diagnose():

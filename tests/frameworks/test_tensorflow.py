@@ -115,6 +115,33 @@ def test_a_function_without_a_signature_needs_examples(assert_close):
     assert_close(outputs["output_1"], -x @ WEIGHT)
 
 
+def test_a_function_that_branches_on_an_open_size_is_compared_as_it_would_be_called():
+    function = tf.function(lambda x: x * 2 if x.shape[1] == 1 else x * 3)
+    module = veritune.compile(function, inputs=normal(2, 5), shapes={"x": (2, "n")})
+    with pytest.raises(veritune.InputError, match="dimension 1 of 'x' is 1"):
+        module.run({"x": normal(2, 1)})
+    assert function(tf.ones((2, 1))).numpy().tolist() == [[2], [2]]
+
+
+def test_a_method_and_a_restored_function_may_have_open_sizes(assert_close):
+    class Scale(tf.Module):
+        def __init__(self):
+            self.factor = tf.Variable(3.0)
+
+        @tf.function
+        def apply(self, x):
+            return x * self.factor
+
+    scale, x = Scale(), normal(3, 4)
+    for shape in ([None, 4], [None]):
+        scale.apply.get_concrete_function(tf.TensorSpec(shape))
+    tf.saved_model.save(scale, "saved")
+    loaded = tf.saved_model.load("saved")
+    for function in (scale.apply, loaded.apply):
+        module = veritune.compile(function, inputs=normal(2, 4), shapes={"x": ("n", 4)})
+        assert_close(module.run({"x": x})["output"], x * 3)
+
+
 def test_an_unknown_rank_comes_from_the_caller():
     function = tf.function(lambda x: x * x, input_signature=[tf.TensorSpec(None)])
     with pytest.raises(veritune.InputError, match="rank"):

@@ -126,31 +126,7 @@ def test_shapes_open_the_batch(shapes, declared, assert_close):
     assert_close(module.run({"input": x.numpy()})["output"], model(x).detach())
 
 
-def test_a_trace_that_holds_for_some_sizes_only_is_reported():
-    model = Function(lambda x: x + 1 if x.shape[0] <= 4 else x - 1)
-    with pytest.warns(RuntimeWarning, match="dimension 0 of 'x' is at most 4"):
-        veritune.compile(model, shapes={"x": (None, 8)})
-
-
-def test_a_branch_on_a_size_of_one_is_reported():
-    model = Function(lambda x: x * 2 if x.shape[1] > 1 else x * 3)
-    with pytest.warns(RuntimeWarning, match="dimension 1 of 'x' is 1"):
-        veritune.compile(model, inputs=torch.randn(2, 5), shapes={"x": ("b", "n")})
-
-
-@pytest.mark.parametrize(
-    ("bounds", "text"),
-    [({"max": 8}, "at most 8,"), ({"min": 3, "max": 100_000}, "at least 3 and at most 100000,")],
-)
-def test_an_exported_programs_ranges_are_reported(bounds, text):
-    model = Function(lambda x: x * 2 if x.shape[0] <= bounds["max"] else x * 3)
-    shapes = ({0: torch.export.Dim("b", **bounds)},)
-    program = torch.export.export(model, (torch.randn(4),), dynamic_shapes=shapes)
-    with pytest.warns(RuntimeWarning, match=f"dimension 0 of 'x' is {text}"):
-        veritune.compile(program)
-
-
-def test_a_convolutions_least_size_is_no_reason_to_warn(assert_close):
+def test_a_convolutions_least_size_is_no_reason_to_refuse(assert_close):
     model, x = nn.Conv2d(3, 4, 5), torch.randn(1, 3, 6, 11)
     module = veritune.compile(model, shapes={"input": (1, 3, "height", "width")})
     assert_close(module.run({"input": x.numpy()})["output"], model(x).detach())
@@ -192,7 +168,11 @@ def test_the_model_and_its_inputs_are_left_as_they_were(assert_close):
     assert_close(module.run({"input": x.detach()})["output"], model.eval()(x.clone()).detach())
 
 
-def test_state_is_restored_and_reported():
+def refusing_state():
+    return pytest.raises(veritune.UnsupportedError, match="depend on its earlier runs")
+
+
+def test_state_is_restored_and_refused():
     class Counter(nn.Module):
         def __init__(self):
             super().__init__()
@@ -203,8 +183,9 @@ def test_state_is_restored_and_reported():
             return x + self.count
 
     model = Counter()
-    with pytest.warns(RuntimeWarning, match="changes 'count'"):
-        veritune.compile(model, inputs=torch.randn(4))
+    for source in (model, torch.export.export(Counter(), (torch.randn(4),))):
+        with pytest.warns(RuntimeWarning, match="changes 'count'"), refusing_state():
+            veritune.compile(source, inputs=torch.randn(4))
     assert model.count == 0
 
 
@@ -279,8 +260,21 @@ def test_state_of_any_kind_is_not_compiled_in(step, name, assert_close):
     before = model.state()
     with pytest.warns(RuntimeWarning, match=f"changes '{name}'"):
         outputs = veritune.reference(model, x)
+    with pytest.warns(RuntimeWarning, match=f"changes '{name}'"), refusing_state():
+        veritune.compile(model, inputs=x)
     assert model.state() == before
     assert_close(outputs["output"], model(x))
+
+
+def test_state_that_reaches_no_output_is_no_reason_to_refuse(assert_close):
+    def tallying(self, x):
+        self.calls += 1
+        return x * self.bias
+
+    model, x = Stateful(tallying), torch.randn(2)
+    with pytest.warns(RuntimeWarning, match="changes 'calls'"):
+        module = veritune.compile(model, inputs=x)
+    assert_close(module.run({"x": x})["output"], model(x).detach())
 
 
 def test_changed_parameters_are_restored_and_reported():

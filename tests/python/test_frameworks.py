@@ -1,5 +1,7 @@
 """What accepting frameworks' models involves, as far as it needs no framework."""
 
+import math
+import random
 import subprocess
 import sys
 import types
@@ -11,9 +13,11 @@ from onnx import TensorProto
 
 import veritune
 from models import model, node, normal, single
-from veritune import _arguments
+from veritune import _arguments, _frameworks
 from veritune._frameworks.comparison import compare
-from veritune._frameworks.export import Export, name_ports
+from veritune._frameworks.export import Export, Trace, name_ports
+from veritune._frameworks.guards import holds, size_of
+from veritune._frameworks.traces import add_branch, add_refusals
 
 WEIGHT, BIAS = normal(16, 32), normal(32, seed=1)
 
@@ -137,19 +141,105 @@ def test_a_flipped_near_tie_is_reported():
         compared(proto, lambda x: np.floor(np.exp(x)), x)
 
 
+@pytest.fixture
+def converted(monkeypatch):
+    """Compiles a graph as if a framework had exported it from a function."""
+
+    def convert(proto, original, example, **more):
+        def run(arrays):
+            return [original(arrays["x"])]
+
+        export = Export(proto, "NumPy", "npexport 1.0", {"x": example}, run, **more)
+        monkeypatch.setattr(_frameworks, "_exported", lambda *_: (export, []))
+        return veritune.compile(original)
+
+    return convert
+
+
+@pytest.mark.filterwarnings("ignore:.*met new shapes")
 @pytest.mark.parametrize("declared", [["b", "m", "n"], [None, None, None]])
-@pytest.mark.parametrize("axis", [1, 2])
-def test_each_open_dimension_is_compared_at_one(declared, axis):
+@pytest.mark.parametrize("axes", [[1], [2], [1, 2], [0, 1, 2]])
+def test_sizes_of_one_at_which_the_graph_differs_are_refused(converted, declared, axes):
+    def is_special(x):
+        return all(x.shape[axis] == 1 for axis in axes)
+
     def refusing(x):
-        if x.shape[axis] == 1:
+        if is_special(x):
             raise ValueError("too short")
         return -x
 
     proto, x = model([node("Neg", "x")], {"x": declared}), normal(2, 3, 4)
     compared(proto, refusing, x)
-    with pytest.warns(RuntimeWarning, match=f"dimension {axis} of 'x' is 1") as caught:
-        compared(proto, lambda x: -x if x.shape[axis] > 1 else x, x)
-    assert len(caught) == 1
+    module = converted(proto, lambda x: x if is_special(x) else -x, x)
+    for shape in np.ndindex(2, 2, 2):
+        x = normal(*(1 + 4 * n for n in shape))
+        if is_special(x):
+            with pytest.raises(veritune.InputError, match=f"dimension {axes[-1]} of 'x' is 1"):
+                module.run({"x": x})
+        else:
+            assert np.array_equal(module.run({"x": x})["y"], -x)
+
+
+def test_the_sizes_pick_a_trace_and_weights_are_shared(converted):
+    def original(x):
+        return x @ WEIGHT + (BIAS if len(x) < 4 else -BIAS)
+
+    rows, proto = size_of("x", 0), affine()
+    traces = [Trace({"x": (2, 16)}, [f"{rows} < 4"]), Trace({"x": (7, 16)}, [f"{rows} > 5"])]
+    add_branch(proto.graph, affine(bias=-BIAS).graph, traces[1])
+    assert len(proto.graph.initializer) == 3
+    module = converted(proto, original, normal(2, 16), traces=traces)
+    for x in (normal(3, 16), normal(6, 16)):
+        np.testing.assert_allclose(module.run({"x": x})["y"], original(x), atol=1e-5)
+    with pytest.raises(veritune.InputError, match=r"holds only if x\.shape\[0\] < 4.*\[5, 16\]"):
+        module.run({"x": normal(5, 16)})
+
+
+def test_each_trace_is_compared(converted):
+    rows, proto = size_of("x", 0), affine()
+    traces = [Trace({"x": (2, 16)}, [f"{rows} < 4"]), Trace({"x": (7, 16)}, [f"{rows} >= 4"])]
+    add_branch(proto.graph, affine(bias=-BIAS).graph, traces[1])
+    with pytest.raises(veritune.ExportError, match=r"wrongly.*\(7, 16\)"):
+        converted(proto, lambda x: x @ WEIGHT + BIAS, normal(2, 16), traces=traces)
+
+
+def random_guard(rng, depth=2):
+    def number(depth):
+        if depth == 0:
+            return rng.choice([size_of("x", 0), size_of("x", 1), str(rng.randint(-9, 9))])
+        forms = (
+            "{} + {}; {} - {}; {} * {}; -{}; {} // (abs({}) + 1); {} % (-1 - abs({})); "
+            "max({}, {}); min({}, 3, {}); round({} / 2); math.trunc({} / 3); math.ceil({} * 0.3); "
+            "math.floor(abs({}) ** 0.5)"
+        )
+        return f"({rng.choice(forms.split('; ')).format(number(depth - 1), number(depth - 1))})"
+
+    if depth == 0:
+        relation = rng.choice(["==", "!=", "<", "<=", ">", ">="])
+        return f"{size_of('x', 0)} + {number(2)} {relation} {number(1)}"
+    form = rng.choice(["({}) and ({})", "({}) or ({})", "not ({})", "{}"])
+    return form.format(random_guard(rng, depth - 1), random_guard(rng, depth - 1))
+
+
+def test_a_guard_means_in_the_graph_what_it_means_in_python():
+    rng = random.Random(0)
+    for _ in range(300):
+        guard, shapes = random_guard(rng), {"x": (rng.randint(0, 9), rng.randint(0, 9))}
+        expected = eval(guard, {"math": math, "shapes": shapes})
+        assert holds(guard, shapes) == expected, guard
+        proto, x = single("Relu", ("m", "n")), normal(*shapes["x"])
+        add_refusals(proto.graph, {guard: "it fails"})
+        if expected:
+            assert veritune.reference(proto, x)["y"].shape == x.shape
+        else:
+            with pytest.raises(veritune.InputError, match="it fails"):
+                veritune.reference(proto, x)
+
+
+@pytest.mark.parametrize("guard", ["n > 1", "1 & 2", "print(1)", "abs(1, 2)", "1 < 2 < 3", "1 +"])
+def test_a_guard_that_cannot_be_tested_is_refused(guard):
+    with pytest.raises(veritune.UnsupportedError, match="cannot test"):
+        holds(guard, {})
 
 
 def test_names_that_are_taken_inside_the_graph_can_be_given_to_its_ports():

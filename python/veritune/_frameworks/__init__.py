@@ -15,6 +15,7 @@ from veritune._errors import ExportError, InputError, UnsupportedError
 from veritune._frameworks.comparison import compare
 from veritune._frameworks.examples import Variants, by_name, to_array
 from veritune._frameworks.export import Export, require
+from veritune._frameworks.traces import add_refusals
 from veritune._ports import Bits, to_bits, to_ports
 
 
@@ -24,6 +25,7 @@ class Source(NamedTuple):
     model: _core.Model
     inputs: Bits | None
     variants: list[dict[str, list[int]]]
+    has_state: bool = False  # then `model` is right for a first run only
 
 
 def _is_instance(model: object, package: str, *classes: str) -> bool:
@@ -94,23 +96,36 @@ def _bits(model: _core.Model, inputs: Any) -> Bits | None:
     return to_bits(plain, ports)
 
 
-def open_model(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
-    """Read or export a model, and put `inputs` under its names."""
+def _source(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
     exported = _exported(model, inputs, shapes)
     if exported is None:
         native = _read_files(model)
         return Source(native, _bits(native, inputs), to_variants(shapes))
     export, variants = exported
     native = _read_export(export)
-    compare(export, native, variants)
+    findings = compare(export, native, variants)
+    if findings.refusals:
+        add_refusals(export.proto.graph, findings.refusals)
+        native = _read_export(export)
     # Shapes with open dimensions have done their work, and leave nothing to compile yet.
     fixed = [it for it in variants if all(isinstance(n, int) for own in it.values() for n in own)]
-    return Source(native, _bits(native, export.inputs), to_variants(fixed))
+    return Source(native, _bits(native, export.inputs), to_variants(fixed), findings.has_state)
+
+
+def open_model(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
+    """Read or export a model that is to run many times, and put `inputs` under its names."""
+    source = _source(model, inputs, shapes)
+    if source.has_state:
+        raise UnsupportedError(
+            "the model's outputs depend on its earlier runs, and a compiled model keeps no state: "
+            "make the state an input and an output"
+        )
+    return source
 
 
 def open_with_inputs(model: Model, inputs: Examples) -> tuple[_core.Model, Bits]:
-    """As `open_model`, for the functions that cannot do without inputs."""
+    """As `open_model`, for the functions that evaluate a model once, on these inputs."""
     if inputs is None:
         raise InputError("the inputs must be a dict of arrays, not None")
-    source = open_model(model, inputs, None)
+    source = _source(model, inputs, None)
     return source.model, source.inputs or {}

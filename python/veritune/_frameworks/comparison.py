@@ -10,11 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veritune import _core
-from veritune._arguments import Shape, to_options
+from veritune._arguments import to_options
 from veritune._errors import ExportError, InputError, UnsupportedError
-from veritune._frameworks.examples import Arrays, Variants, guessed, resized, to_array
-from veritune._frameworks.export import Export, trying_inputs
-from veritune._ports import TensorType, bits_of, to_bits, to_ports, types_of
+from veritune._frameworks.examples import (
+    Arrays,
+    Sizes,
+    Variants,
+    above_one,
+    at_one,
+    choices_of,
+    guessed,
+    open_dimensions,
+    resized,
+    sizes_for,
+    to_array,
+)
+from veritune._frameworks.export import Export, require_fit, trying_inputs
+from veritune._frameworks.guards import all_of, any_of, holds, size_of
+from veritune._frameworks.traces import Refusals, refusals_of, trace_for
+from veritune._ports import bits_of, to_bits, to_ports, types_of
 from veritune._suspects import to_running
 
 # The rest are the exporter's. With TF32 off, that includes an error that only looks like TF32's.
@@ -26,8 +40,12 @@ _EXTENTS = (32, 256)
 # Tried in turn for floats, to get away from a near-tie or from what ONNX leaves open.
 _RANGES = ((-1, 1), (0.1, 1), (0.01, 0.1))
 
-Shapes = dict[str, tuple[int, ...]]
-_Axes = list[tuple[str, int]]  # each with its input's name
+
+class Findings(NamedTuple):
+    """Where the exported graph is not the model, through no fault of the exporter's."""
+
+    refusals: Refusals  # of the sizes at which they differ
+    has_state: bool  # whether a run changes what the next one gives
 
 
 class _Judged(NamedTuple):
@@ -39,15 +57,8 @@ def _warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _shapes_of(arrays: Arrays) -> Shapes:
+def _shapes_of(arrays: Arrays) -> Sizes:
     return {name: array.shape for name, array in arrays.items()}
-
-
-def _at_one(shapes: Shapes, axes: _Axes) -> Shapes:
-    return {
-        name: tuple(1 if (name, axis) in axes else n for axis, n in enumerate(shape))
-        for name, shape in shapes.items()
-    }
 
 
 def _is_float(array: NDArray[Any]) -> bool:
@@ -79,17 +90,6 @@ def _disturbed(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     return np.asarray(array == 0, array.dtype) if np.array_equal(shuffled, array) else shuffled
 
 
-def _require_fit(shapes: Mapping[str, Shape], types: Mapping[str, TensorType]) -> None:
-    for name, shape in shapes.items():
-        if name not in types:
-            raise InputError(f"unknown input {name!r}; the model takes {list(types)}")
-        own = types[name].shape or ()
-        if len(own) != len(shape) or any(
-            isinstance(a, int) and a != b for a, b in zip(own, shape, strict=True)
-        ):
-            raise InputError(f"input {name!r} has the shape {tuple(shape)}, but must have {own}")
-
-
 def _is_excused(reading: Mapping[str, Any], output: NDArray[Any]) -> bool:
     """ONNX keeps an epsilon or a slope as float32, so a float64 model gets float32's noise."""
     if reading["verdict"] in _NOBODYS_FAULT:
@@ -104,46 +104,40 @@ class _Comparison:
         self.export = export
         self.graph = graph
         self.types = types_of(to_ports(graph.inputs))
+        self.declared = {name: it.shape or () for name, it in self.types.items()}
+        self.refusals = refusals_of(export)
         self.rng = np.random.default_rng(0)
         self.given: Arrays = {}
         examples = export.examples if export.inputs is None else export.inputs
         if examples is not None:
             given = {name: to_array(tensor) for name, tensor in examples.items()}
-            _require_fit(_shapes_of(given), self.types)
+            require_fit(_shapes_of(given), self.declared)
             if missing := [name for name in self.types if name not in given]:
                 raise InputError(f"the inputs lack {missing}")
             self.given = {name: given[name].astype(it.dtype) for name, it in self.types.items()}
 
-    def shapes_for(self, variant: Mapping[str, Any], extent: int) -> Shapes:
+    def shapes_for(self, variant: Mapping[str, Any], extent: int) -> Sizes:
         """The variant's extents, else the example's, else a batch of one with `extent`."""
-        shapes = {}
-        for name, declared in self.types.items():
-            base = self.given[name].shape if self.given else guessed(declared.shape or (), extent)
-            wanted = zip(variant.get(name, base), base, strict=True)
-            shapes[name] = tuple(a if isinstance(a, int) else b for a, b in wanted)
-        return shapes
+        guess = {name: guessed(shape, extent) for name, shape in self.declared.items()}
+        return sizes_for(variant, _shapes_of(self.given) or guess)
 
-    def in_other_batch(self, inputs: Arrays) -> Shapes:
+    def in_other_batch(self, inputs: Arrays) -> Sizes:
         shapes = _shapes_of(inputs)
         for name, declared in self.types.items():
             if declared.shape and not isinstance(declared.shape[0], int):
                 shapes[name] = (2 if shapes[name][0] == 1 else 1, *shapes[name][1:])
         return shapes
 
-    def open_dimensions(self) -> list[_Axes]:
-        """The open axes, grouped by their name, or else by their position."""
-        groups: dict[int | str, _Axes] = {}
-        for name, declared in self.types.items():
-            for axis, extent in enumerate(declared.shape or ()):
-                if not isinstance(extent, int):
-                    groups.setdefault(extent or axis, []).append((name, axis))
-        return list(groups.values())
-
     def run(self, inputs: Arrays) -> list[NDArray[Any]]:
+        """The framework's outputs. InputError if it refuses the inputs, or the graph would."""
         with trying_inputs(self.export.framework, bool(self.given)):
-            return [to_array(output) for output in self.export.run(inputs)]
+            outputs = [to_array(output) for output in self.export.run(inputs)]
+        for guard, message in self.refusals.items():
+            if not holds(guard, _shapes_of(inputs)):
+                raise InputError(f"the inputs have the shapes {_shapes_of(inputs)}, but {message}")
+        return outputs
 
-    def candidates(self, shapes: Shapes) -> Iterator[Arrays]:
+    def candidates(self, shapes: Sizes) -> Iterator[Arrays]:
         plain = {
             name: resized(self.given[name], shapes[name])
             if self.given
@@ -156,7 +150,7 @@ class _Comparison:
                 yield varied
         yield plain
 
-    def sample(self, choices: Sequence[Shapes]) -> tuple[Arrays, list[NDArray[Any]]]:
+    def sample(self, choices: Sequence[Sizes]) -> tuple[Arrays, list[NDArray[Any]]]:
         """Inputs that the framework takes, and its outputs, which are finite if they can be."""
         taken, refusals = [], []
         for shapes in choices:
@@ -218,8 +212,7 @@ class _Comparison:
                 for name, array in inputs.items()
             }
             with suppress(InputError):
-                moved = map(_distance, outputs, self.run(other))
-                if any(distance > most for distance, most in zip(moved, allowed, strict=True)):
+                if _exceeds(outputs, self.run(other), allowed):
                     return True
         return False
 
@@ -261,16 +254,11 @@ class _Comparison:
             )
         return judged
 
-    def check_sizes_of_one(self, shapes: Shapes, seen: list[Shapes]) -> None:
-        """A trace takes an open size to be above 1, and does not record that it has."""
-        dimensions = self.open_dimensions()
-        for axes in dimensions:
-            name, axis = axes[0]
-            # If the framework refuses, it may be that other open axes must stay equal to these.
-            equal = [
-                (n, a) for it in dimensions for n, a in it if shapes[n][a] == shapes[name][axis]
-            ]
-            choices = [_at_one(shapes, axes), _at_one(shapes, axes + equal)]
+    def check_sizes_of_one(self, shapes: Sizes, seen: list[Sizes]) -> None:
+        """A trace may take an open size to be above 1, and not record that it has."""
+        dimensions = open_dimensions(self.declared)
+        for chosen in choices_of(dimensions):
+            choices = [at_one(above_one(shapes, dimensions), chosen), at_one(shapes, chosen)]
             if choices[0] in seen:
                 continue
             try:
@@ -285,11 +273,22 @@ class _Comparison:
                 with suppress(UnsupportedError):  # which compiling for that size would say too
                     self.check(inputs, outputs)
             except ExportError:
-                _warn(
-                    f"the converted model differs from {self.export.framework}'s when dimension "
-                    f"{axis} of {name!r} is 1, as after a branch on that size or a squeeze. "
-                    "Convert it separately for that size."
+                guard = any_of(all_of(f"{size_of(*it)} != 1" for it in axes) for axes in chosen)
+                places = " and ".join(f"dimension {it[0][1]} of {it[0][0]!r} is 1" for it in chosen)
+                self.refusals[guard] = (
+                    f"the converted model differs from {self.export.framework}'s when {places}, as "
+                    "after a branch on that size or a squeeze. Convert it separately for that size"
                 )
+
+    def has_state(self, inputs: Arrays, outputs: list[NDArray[Any]], allowed: list[float]) -> bool:
+        """Whether an earlier run moves some output by more than the comparison lets pass."""
+        if self.export.run_after is None:
+            return False
+        for earlier in (next(self.alternatives(inputs)), inputs):
+            with suppress(InputError), trying_inputs(self.export.framework, True):
+                later = [to_array(output) for output in self.export.run_after(earlier, inputs)]
+                return len(later) != len(outputs) or _exceeds(outputs, later, allowed)
+        return True  # since it cannot even run twice
 
 
 def _distance(first: NDArray[Any], second: NDArray[Any]) -> float:
@@ -302,24 +301,35 @@ def _distance(first: NDArray[Any], second: NDArray[Any]) -> float:
         return float(np.nan_to_num(np.linalg.norm(a - b) / np.linalg.norm(a)))
 
 
-def compare(export: Export, graph: _core.Model, variants: Variants) -> None:
+def _exceeds(first: list[NDArray[Any]], second: list[NDArray[Any]], allowed: list[float]) -> bool:
+    return any(_distance(a, b) > most for a, b, most in zip(first, second, allowed, strict=True))
+
+
+def compare(export: Export, graph: _core.Model, variants: Variants) -> Findings:
     """Raise ExportError unless the framework's outputs are within the graph's rounding noise."""
     comparison = _Comparison(export, graph)
     for variant in variants:
-        _require_fit(variant, comparison.types)
+        require_fit(variant, comparison.declared)
     samples: list[tuple[Arrays, list[NDArray[Any]]]] = []
-    seen: list[Shapes] = []
+    seen: list[Sizes] = []
     for variant in [{}, *variants] if comparison.given or not variants else variants:
         choices = [comparison.shapes_for(variant, extent) for extent in _EXTENTS]
         if choices[0] not in seen:
             seen.append(choices[0])
-            samples.append(comparison.sample(choices[:1] if choices[0] == choices[1] else choices))
+            choices = choices[:1] if choices[0] == choices[1] else choices
+            if not comparison.given:  # and the guesses may be sizes that no trace holds for
+                choices += [sizes_for(variant, trace.sizes) for trace in export.traces[:1]]
+            samples.append(comparison.sample(choices))
     # An exporter may take the size that it traced for a constant.
     inputs, outputs = samples[0]
     other_batch = comparison.in_other_batch(inputs)
     if len(samples) == 1 and any(other_batch[name] != inputs[name].shape for name in inputs):
         with suppress(InputError):
             samples.append(comparison.sample([other_batch]))
+    for trace in export.traces:
+        if trace not in [trace_for(export.traces, _shapes_of(it)) for it, _ in samples]:
+            with suppress(InputError):
+                samples.append(comparison.sample([trace.sizes]))
     judged = [comparison.check(*sample) for sample in samples]
     comparison.check_sizes_of_one(_shapes_of(inputs), [_shapes_of(it) for it, _ in samples])
     allowed, excuse = judged[0]
@@ -329,3 +339,4 @@ def compare(export: Export, graph: _core.Model, variants: Variants) -> None:
             f"the comparison of the exported graph with {export.framework} is inconclusive: the "
             "outputs hardly depend on the inputs, as with an untrained network"
         )
+    return Findings(comparison.refusals, comparison.has_state(inputs, outputs, allowed))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from veritune._errors import InputError, UnsupportedError
 
 Arrays = dict[str, NDArray[Any]]
 Variants = Sequence[Mapping[str, Shape]]
+Sizes = dict[str, tuple[int, ...]]  # shapes with nothing open
+Axes = list[tuple[str, int]]  # each with its input's name
 
 
 def is_tensor(value: object) -> bool:
@@ -100,6 +103,49 @@ def by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
 def guessed(shape: Shape, extent: int = 32) -> tuple[int, ...]:
     """A shape to try: an open batch is 1, and any other open dimension `extent`."""
     return tuple(n if isinstance(n, int) else extent if i else 1 for i, n in enumerate(shape))
+
+
+def sizes_for(variant: Mapping[str, Shape], example: Sizes) -> Sizes:
+    """The variant's extents, and the example's where it leaves them open."""
+    return {
+        name: tuple(
+            a if isinstance(a, int) else b
+            for a, b in zip(variant.get(name, shape), shape, strict=True)
+        )
+        for name, shape in example.items()
+    }
+
+
+def open_dimensions(declared: Mapping[str, Shape]) -> list[Axes]:
+    """The open axes, grouped by their name, or else by their position."""
+    groups: dict[int | str, Axes] = {}
+    for name, shape in declared.items():
+        for axis, extent in enumerate(shape):
+            if not isinstance(extent, int):
+                groups.setdefault(extent or axis, []).append((name, axis))
+    return list(groups.values())
+
+
+def choices_of(dimensions: list[Axes]) -> Iterator[tuple[Axes, ...]]:
+    """Each dimension alone, each pair, and then all together."""
+    for count in sorted({1, 2, len(dimensions)} - {0}):
+        yield from itertools.combinations(dimensions, count)
+
+
+def _changed(sizes: Sizes, dimensions: Iterable[Axes], change: Callable[[int], int]) -> Sizes:
+    axes = set(itertools.chain(*dimensions))
+    return {
+        name: tuple(change(n) if (name, axis) in axes else n for axis, n in enumerate(shape))
+        for name, shape in sizes.items()
+    }
+
+
+def at_one(sizes: Sizes, dimensions: Iterable[Axes]) -> Sizes:
+    return _changed(sizes, dimensions, lambda _: 1)
+
+
+def above_one(sizes: Sizes, dimensions: Iterable[Axes]) -> Sizes:
+    return _changed(sizes, dimensions, lambda n: max(n, 2))
 
 
 class Call:

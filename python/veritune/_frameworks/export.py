@@ -5,11 +5,19 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from veritune._arguments import Shape
 from veritune._errors import Error, ExportError, InputError, UnsupportedError
-from veritune._frameworks.examples import Arrays, distinct
+from veritune._frameworks.examples import Arrays, Sizes, distinct
+from veritune._frameworks.guards import Guard
+
+
+class Trace(NamedTuple):
+    """One path through a model, as an exporter saw it."""
+
+    sizes: Sizes  # at which it was taken
+    guards: Sequence[Guard]
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,9 @@ class Export:
     inputs: Mapping[str, Any] | None  # the caller's, by the graph's names
     run: Callable[[Arrays], Sequence[Any]]  # the original, with TF32 off; outputs in order
     examples: Mapping[str, Any] | None = None  # those that the model carries, failing the caller's
+    traces: Sequence[Trace] = ()  # if there are any, `proto` holds only where one of them does
+    # As `run` on its second argument, but in the state that a run on the first has left.
+    run_after: Callable[[Arrays, Arrays], Sequence[Any]] | None = None
 
 
 def require(extra: str, *packages: str) -> list[Any]:
@@ -64,10 +75,21 @@ def trying_inputs(framework: str, is_given: bool) -> Iterator[None]:
         raise InputError(f"{framework} cannot run the model on {inputs}. {gist(error)}") from error
 
 
+def require_fit(shapes: Mapping[str, Shape], declared: Mapping[str, Shape]) -> None:
+    for name, shape in shapes.items():
+        if name not in declared:
+            raise InputError(f"unknown input {name!r}; the model takes {list(declared)}")
+        own = declared[name]
+        if len(own) != len(shape) or any(
+            isinstance(a, int) and a != b for a, b in zip(own, shape, strict=True)
+        ):
+            raise InputError(f"input {name!r} has the shape {tuple(shape)}, but must have {own}")
+
+
 def warn_of_state(what: str) -> None:
     warnings.warn(
-        f"the model changes {what} when it runs, but each run of the converted model starts "
-        "from the present state; make that an input and an output",
+        f"the model changes {what} when it runs, but the converted model starts from the "
+        "present state; make that an input and an output",
         RuntimeWarning,
         stacklevel=2,
     )
@@ -81,8 +103,7 @@ def _graphs_in(graph: Any) -> Iterator[Any]:
                 yield from _graphs_in(attribute.g)
 
 
-def _rename(graph: Any, names: Mapping[str, str]) -> None:
-    """Rename tensors, and move aside any others that have the new names."""
+def _nodes_and_values(graph: Any) -> tuple[list[Any], list[Any]]:
     graphs = list(_graphs_in(graph))
     nodes = [node for each in graphs for node in each.node]
     values = [
@@ -90,7 +111,18 @@ def _rename(graph: Any, names: Mapping[str, str]) -> None:
         for each in graphs
         for value in (*each.input, *each.output, *each.initializer, *each.value_info)
     ]
-    present = {value.name for value in values} | {name for node in nodes for name in node.output}
+    return nodes, values
+
+
+def tensor_names(graph: Any) -> set[str]:
+    nodes, values = _nodes_and_values(graph)
+    return {value.name for value in values} | {it for node in nodes for it in node.output if it}
+
+
+def rename(graph: Any, names: Mapping[str, str]) -> None:
+    """Rename tensors, and move aside any others that have the new names."""
+    nodes, values = _nodes_and_values(graph)
+    present = tensor_names(graph)
     in_the_way = sorted(present.intersection(names.values()).difference(names))
     aside = distinct(in_the_way, present.union(names.values()))
     changes = dict(zip(in_the_way, aside, strict=True)) | dict(names)
@@ -155,5 +187,5 @@ def name_ports(
             graph.node.append(onnx.helper.make_node("Identity", [value.name], [alias]))
             value.name = alias
         names[value.name] = name
-    _rename(graph, names)
+    rename(graph, names)
     _declare(graph, inputs, exporter)

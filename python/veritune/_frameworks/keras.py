@@ -21,16 +21,19 @@ from veritune._frameworks.examples import (
     example_of,
     filled,
     guessed,
+    open_dimensions,
     output_names,
     tensors_in,
 )
 from veritune._frameworks.export import (
     Export,
+    Trace,
     blaming,
     name_ports,
     require,
     warn_of_state,
 )
+from veritune._frameworks.guards import size_of
 
 
 class _Signature(NamedTuple):
@@ -98,37 +101,56 @@ def _tensors_to_trace(signature: _Signature) -> list[Any]:
     return tensors
 
 
+_Function = Callable[..., list[Any]]
+_Converted = tuple[Any, list[Trace]]
+
+
 class _Backend(NamedTuple):
     exporter: str
-    to_onnx: Callable[[Callable[..., list[Any]], _Signature], Any]
+    # The function leaves the names of its results in the list.
+    to_onnx: Callable[[_Function, _Signature, list[str]], _Converted]
     full_precision: Callable[[], AbstractContextManager[None]]
 
 
-def _backend_of(model: Any) -> _Backend:
+def _trace_of_jax(shapes: Mapping[str, Shape]) -> Trace:
+    """JAX takes a symbolic size to be at least 1, and was told that the batches are equal."""
+    axes = [axis for dimension in open_dimensions(shapes) for axis in dimension]
+    batches = [size_of(name, axis) for name, axis in axes if axis == 0]
+    guards = [f"{size_of(*axis)} >= 1" for axis in axes]
+    guards += [f"{batch} == {batches[0]}" for batch in batches[1:]]
+    return Trace({name: guessed(shape) for name, shape in shapes.items()}, guards)
+
+
+def _backend_of(model: Any, variants: Variants) -> _Backend:
     name = keras.backend.backend()
     if name == "tensorflow":
         require("keras", "tf2onnx")
         from veritune._frameworks import tensorflow
 
         # Model.export calls tf2onnx too, but fails on GELU, and makes inputs of constants.
-        return _Backend(
-            tensorflow.exporter(),
-            lambda flat, signature: tensorflow.to_onnx(flat, signature.shapes, signature.dtypes),
-            tensorflow.full_precision,
-        )
+        def through_tensorflow(
+            flat: _Function, signature: _Signature, names: list[str]
+        ) -> _Converted:
+            proto = tensorflow.to_onnx(flat, signature.shapes, signature.dtypes)
+            name_ports(proto, signature.shapes, names, tensorflow.exporter())
+            return proto, []
+
+        return _Backend(tensorflow.exporter(), through_tensorflow, tensorflow.full_precision)
     if name == "torch":
         require("torch", "onnxscript")
         from veritune._frameworks import pytorch
 
         # Model.export traces at size 1, and with open sizes uses the retired TorchScript.
-        def through_torch(flat: Callable[..., list[Any]], signature: _Signature) -> Any:
-            return pytorch.to_onnx(model, flat, signature.shapes, _tensors_to_trace(signature))
+        def through_torch(flat: _Function, signature: _Signature, names: list[str]) -> _Converted:
+            tensors = _tensors_to_trace(signature)
+            return pytorch.to_onnx(model, flat, tensors, signature.shapes, variants, names)
 
         return _Backend(pytorch.exporter(), through_torch, pytorch.full_precision)
     if name == "jax":
         jax, jax2onnx = require("keras-jax", "jax", "jax2onnx")
+        exporter = f"jax2onnx {version('jax2onnx')} (JAX {jax.__version__})"
 
-        def through_jax(flat: Callable[..., list[Any]], signature: _Signature) -> Any:
+        def through_jax(flat: _Function, signature: _Signature, names: list[str]) -> _Converted:
             specs = []
             for index, shape in enumerate(signature.shapes.values()):
                 # JAX needs to know that sizes are equal, and Keras's inputs share their batch.
@@ -139,19 +161,17 @@ def _backend_of(model: Any) -> _Backend:
                     n if isinstance(n, int) else it for n, it in zip(shape, symbols, strict=True)
                 ]
                 specs.append(jax.ShapeDtypeStruct(tuple(sizes), np.dtype(signature.dtypes[index])))
-            return jax2onnx.to_onnx(flat, specs)
+            proto = jax2onnx.to_onnx(flat, specs)
+            name_ports(proto, signature.shapes, names, exporter)
+            return proto, [_trace_of_jax(signature.shapes)]
 
-        return _Backend(
-            f"jax2onnx {version('jax2onnx')} (JAX {jax.__version__})",
-            through_jax,
-            lambda: jax.default_matmul_precision("highest"),
-        )
+        return _Backend(exporter, through_jax, lambda: jax.default_matmul_precision("highest"))
     raise UnsupportedError(f"Keras's backend {name} has no exporter: set KERAS_BACKEND to another")
 
 
 def convert(model: Any, inputs: Any, variants: Variants) -> Export:
     """Export a built model for inference."""
-    backend = _backend_of(model)
+    backend = _backend_of(model, variants)
     exporter = f"Keras {keras.__version__} with {backend.exporter}"
     if not model.built:
         raise InputError("the model has no weights yet: build it, or call it once")
@@ -160,22 +180,27 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
     names: list[str] = []
     assigned: set[int] = set()
 
-    def flat(*tensors: Any) -> list[Any]:
-        positional, keywords = signature.arguments(tensors)
+    def in_turns(*turns: Iterable[Any]) -> list[Any]:
         # The scope catches assignments, such as to a recurrent layer's state.
         with keras.StatelessScope() as scope:
-            result = model(*positional, **keywords | {"training": False})
+            for positional, keywords in map(signature.arguments, turns):
+                result = model(*positional, **keywords | {"training": False})
         assigned.update(scope.state_mapping.keys())
         names[:] = _output_names(model, result)
         return [tensor for _, tensor in tensors_in(result)]
 
-    def run(arrays: Arrays) -> list[Any]:
+    def flat(*tensors: Any) -> list[Any]:
+        return in_turns(tensors)
+
+    def tensors_of(arrays: Arrays) -> list[Any]:
+        return [keras.ops.convert_to_tensor(arrays[name]) for name in signature.shapes]
+
+    def run(*turns: Arrays) -> list[Any]:
         with backend.full_precision():
-            return flat(*(keras.ops.convert_to_tensor(arrays[name]) for name in signature.shapes))
+            return in_turns(*map(tensors_of, turns))
 
     with blaming(exporter):
-        proto = backend.to_onnx(flat, signature)
+        proto, traces = backend.to_onnx(flat, signature, names)
     if assigned:
         warn_of_state("some of its variables")
-    name_ports(proto, signature.shapes, names, exporter)
-    return Export(proto, "Keras", exporter, signature.inputs, run)
+    return Export(proto, "Keras", exporter, signature.inputs, run, traces=traces, run_after=run)

@@ -1,7 +1,5 @@
 """PyTorch's modules and exported programs, through `torch.onnx.export`."""
 
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -11,32 +9,45 @@ import torch
 from numpy.typing import NDArray
 
 from veritune._arguments import Shape
-from veritune._errors import InputError, UnsupportedError
+from veritune._errors import ExportError, InputError, UnsupportedError
 from veritune._frameworks.examples import (
     Arrays,
     Call,
+    Sizes,
     Variants,
+    above_one,
+    at_one,
     by_name,
+    choices_of,
     distinct,
     example_of,
     filled,
+    open_dimensions,
     output_names,
     resized,
+    sizes_for,
     tensors_in,
     to_array,
 )
 from veritune._frameworks.export import (
     Export,
+    Trace,
     blaming,
     name_ports,
     require,
+    require_fit,
     trying_inputs,
     warn_of_state,
 )
+from veritune._frameworks.pytorch_attention import TRANSLATIONS
+from veritune._frameworks.pytorch_guards import (
+    GuardingSqueezes,
+    guards_of_module,
+    guards_of_program,
+    input_values,
+)
 from veritune._frameworks.pytorch_state import restoring
-
-# Bounds on a size from here on come from the choice among CUDA's kernels, not from the model.
-_LEAST_CUDA_BOUND = 65535
+from veritune._frameworks.traces import add_branch, trace_for
 
 
 def _restore_precision(backend: Any, precision: str) -> None:
@@ -46,8 +57,15 @@ def _restore_precision(backend: Any, precision: str) -> None:
 
 
 @contextmanager
-def _without_autocast() -> Iterator[None]:
+def _plainly() -> Iterator[None]:
+    """Turn off autocast, and the fast path of nn.MultiheadAttention and nn.TransformerEncoder.
+
+    That path cannot be exported, and where all is masked it departs from their definition.
+    """
     with ExitStack() as stack:
+        attention = torch.backends.mha
+        stack.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+        attention.set_fastpath_enabled(False)
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(device, enabled=False))
         yield
@@ -55,7 +73,7 @@ def _without_autocast() -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Turn off TF32, bfloat16 products and autocast."""
+    """Turn off TF32, bfloat16 products, autocast and attention's fast path."""
     cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
     backends = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     with ExitStack() as stack:
@@ -63,7 +81,7 @@ def full_precision() -> Iterator[None]:
             if backend.fp32_precision not in ("none", "ieee"):
                 stack.callback(_restore_precision, backend, backend.fp32_precision)
                 backend.fp32_precision = "ieee"
-        with _without_autocast():
+        with _plainly():
             yield
 
 
@@ -115,98 +133,87 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         self.training = False
 
     def forward(self, tensors: list[Any]) -> list[Any]:
-        return self.function(*tensors)
+        with GuardingSqueezes():
+            return self.function(*tensors)
 
 
 def _resized(tensor: Any, sizes: Sequence[int]) -> Any:
     return _to_tensor(resized(to_array(tensor), sizes), tensor.device)
 
 
-def _symbols_of(tensor: Any) -> list[Any]:
-    return [n if isinstance(n, int) else n.node.expr for n in tensor.shape]
-
-
-def _warn_of_ranges(
-    program: Any, symbols: Mapping[str, list[Any]], matters: Callable[[Any, int], bool]
-) -> None:
-    """A trace holds for a range of each size, and ONNX forgets that.
-
-    `matters` is asked about a symbol and the first size beyond one of its bounds.
-    """
-    places = {
-        symbol: f"dimension {axis} of {name!r}"
-        for name, own in symbols.items()
-        for axis, symbol in enumerate(own)
-        if symbol in program.range_constraints
-    }
-    for symbol, place in places.items():
-        sizes = program.range_constraints[symbol]
-        bounds = []
-        # PyTorch assumes of any open size that it is at least 2.
-        if sizes.lower > 2 and matters(symbol, int(sizes.lower) - 1):
-            bounds.append(f"at least {sizes.lower}")
-        if sizes.upper < sys.maxsize - 1 and matters(symbol, int(sizes.upper) + 1):
-            bounds.append(f"at most {sizes.upper}")
-        if bounds:
-            warnings.warn(
-                f"PyTorch's trace of the model holds only while {place} is "
-                f"{' and '.join(bounds)}, which the converted model does not enforce",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-
-
-def _warn_of_branches(
-    program: Any, model: Any, function: Callable[..., Any], tensors: Mapping[str, Any]
-) -> None:
-    """A branch on a size narrows its range, though the model itself runs beyond that."""
-    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    fakes = [placeholders[own].meta["val"] for own in program.graph_signature.user_inputs]
-    symbols = dict(zip(tensors, map(_symbols_of, fakes), strict=True))
-
-    def runs_with(symbol: Any, size: int) -> bool:
-        if size > _LEAST_CUDA_BOUND:
-            return False
-        resized_tensors = [
-            _resized(
-                tensor, [size if a == symbol else b for a, b in zip(own, tensor.shape, strict=True)]
-            )
-            for own, tensor in zip(symbols.values(), tensors.values(), strict=True)
-        ]
-        try:
-            with restoring(model):
-                function(*resized_tensors)
-        except Exception:  # the bound is the model's own, as is a convolution's least size
-            return False
-        return True
-
-    _warn_of_ranges(program, symbols, runs_with)
+def _exported(model: Any, *arguments: Any, **options: Any) -> Any:
+    return torch.onnx.export(
+        model,
+        arguments,
+        dynamo=True,
+        verbose=False,
+        custom_translation_table=TRANSLATIONS,
+        **options,
+    )
 
 
 def to_onnx(
-    model: Any, function: Callable[..., list[Any]], shapes: Mapping[str, Shape], tensors: list[Any]
-) -> Any:
-    """Convert a function that calls `model`. The graph has its inputs and outputs in order."""
-    open_axes: list[dict[int, Any]] = []
-    traced = []
-    for shape, tensor in zip(shapes.values(), tensors, strict=True):
-        axes = [axis for axis, extent in enumerate(shape) if not isinstance(extent, int)]
-        open_axes.append(dict.fromkeys(axes, torch.export.Dim.DYNAMIC))
+    model: Any,
+    function: Callable[..., list[Any]],
+    tensors: list[Any],
+    shapes: Mapping[str, Shape],
+    variants: Variants,
+    outputs: list[str],
+) -> tuple[Any, list[Trace]]:
+    """Convert a function that calls `model`, and that leaves its results' names in `outputs`.
+
+    It is traced again for those of the `variants`, and of the sizes of 1, that no trace holds for.
+    """
+    dimensions = open_dimensions(shapes)
+    example = {name: tuple(it.shape) for name, it in zip(shapes, tensors, strict=True)}
+
+    def tensors_at(sizes: Sizes) -> list[Any]:
+        return list(map(_resized, tensors, sizes.values()))
+
+    def runs_at(sizes: Sizes) -> bool:
+        with suppress(Exception), restoring(model):
+            function(*tensors_at(sizes))
+            return True
+        return False
+
+    def traced_at(sizes: Sizes, kind: Any) -> tuple[Any, Trace]:
         # torch.export takes a size of 0 or 1 for a constant.
-        sizes = [max(n, 2) if axis in axes else n for axis, n in enumerate(tensor.shape)]
-        traced.append(_resized(tensor, sizes))
-    with _evaluating(model), _without_autocast():
-        with restoring(model):
-            program = torch.onnx.export(
+        open_axes = [
+            {i: kind for i, n in enumerate(shape) if not isinstance(n, int) and sizes[name][i] > 1}
+            for name, shape in shapes.items()
+        ]
+        with blaming(exporter()), restoring(model):
+            program = _exported(
                 _Flat(model, function),
-                (traced,),
+                tensors_at(sizes),
                 dynamic_shapes=(open_axes,) if any(open_axes) else None,
-                dynamo=True,
-                verbose=False,
             )
-        named = dict(zip(shapes, traced, strict=True))
-        _warn_of_branches(program.exported_program, model, function, named)
-    return program.model_proto
+            proto = program.model_proto
+        return proto, Trace(sizes, guards_of_module(program.exported_program, shapes))
+
+    with _evaluating(model), _plainly():
+        general = above_one(example, dimensions)
+        proto, first = traced_at(general, torch.export.Dim.DYNAMIC)
+        name_ports(proto, shapes, outputs, exporter())
+        traces, names = [first], list(outputs)
+        for variant in variants:
+            require_fit(variant, shapes)
+        asked = [example, *(sizes_for(variant, example) for variant in variants)]
+        for sizes in [*(at_one(general, chosen) for chosen in choices_of(dimensions)), *asked]:
+            if trace_for(traces, sizes) or not runs_at(sizes):
+                continue
+            try:
+                other, trace = traced_at(sizes, torch.export.Dim.AUTO)
+                if outputs != names:
+                    raise InputError(f"the model returns {names}, but for {sizes} {outputs}")
+                name_ports(other, sizes, names, exporter())
+                add_branch(proto.graph, other.graph, trace)
+            except (ExportError, InputError, UnsupportedError):
+                if sizes in asked:
+                    raise
+            else:
+                traces.append(trace)
+    return proto, traces
 
 
 def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
@@ -235,51 +242,48 @@ def _convert_module(model: Any, inputs: Any, variants: Variants) -> Export:
     def tensors_of(arrays: Arrays) -> list[Any]:
         return [_to_tensor(arrays[name], it) for name, it in zip(shapes, devices, strict=True)]
 
-    def run(arrays: Arrays) -> list[Any]:
+    def run(*turns: Arrays) -> list[Any]:
         with _evaluating(model):
-            return _results_of(model, lambda: flat(*tensors_of(arrays)))
+            return _results_of(model, lambda: [flat(*tensors_of(it)) for it in turns][-1])
 
     example = {name: example_of(tensor, dtype) for name, tensor in call.tensors.items()}
     with trying_inputs("PyTorch", call.is_given):
         if not run(example):
             raise InputError("the model returns no tensor")
-    with blaming(exporter()):
-        proto = to_onnx(model, flat, shapes, tensors_of(example))
-    name_ports(proto, shapes, names, exporter())
-    return Export(proto, "PyTorch", exporter(), call.tensors if call.is_given else None, run)
+    proto, traces = to_onnx(model, flat, tensors_of(example), shapes, variants, names)
+    given = call.tensors if call.is_given else None
+    return Export(proto, "PyTorch", exporter(), given, run, traces=traces, run_after=run)
+
+
+def _traced_size(extent: Any) -> int:
+    return extent if isinstance(extent, int) else int(extent.node.hint or 2)
 
 
 def _convert_program(program: Any, inputs: Any) -> Export:
     module = program.module()
-    user_input = torch.export.graph_signature.InputKind.USER_INPUT
-    # A placeholder's value is a fake tensor, or the constant that the program was exported for.
-    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    leaves = [
-        placeholders[spec.arg.name].meta["val"]
-        for spec in program.graph_signature.input_specs
-        if spec.kind == user_input
-    ]
+    leaves = input_values(program)
     if any(isinstance(leaf, torch.SymInt) for leaf in leaves):
         raise UnsupportedError("the program takes an integer that may vary: make it a tensor")
     positional, keywords = program.call_spec.in_spec.unflatten(leaves)
     parameters = program.module_call_graph[0].signature.forward_arg_names or distinct(
         ["input"] * len(positional)
     )
-    found = list(tensors_in(dict(zip(parameters, positional, strict=False)) | keywords))
+    arguments = dict(zip(parameters, positional, strict=False)) | keywords
+    found = list(tensors_in(arguments))
     fakes = dict(zip(distinct(name for name, _ in found), [it for _, it in found], strict=True))
     shapes = {
         name: tuple(n if isinstance(n, int) else None for n in fake.shape)
         for name, fake in fakes.items()
     }
 
-    def run(arrays: Arrays) -> list[Any]:
+    def call(arrays: Arrays) -> Any:
         tensors = (_to_tensor(arrays[name], fake.device) for name, fake in fakes.items())
         own, named = filled((positional, keywords), tensors)
-        return _results_of(module, lambda: module(*own, **named))
+        return module(*own, **named)
 
-    # The model that was traced is gone, so a branch cannot be told from a mere declaration.
-    symbols = {name: _symbols_of(fake) for name, fake in fakes.items()}
-    _warn_of_ranges(program, symbols, lambda _symbol, _size: True)
+    def run(*turns: Arrays) -> list[Any]:
+        return _results_of(module, lambda: list(map(call, turns))[-1])
+
     results = [
         node.meta["val"] if isinstance(node, torch.fx.Node) else node
         for node, spec in zip(
@@ -287,14 +291,16 @@ def _convert_program(program: Any, inputs: Any) -> Export:
         )
         if spec.kind == torch.export.graph_signature.OutputKind.USER_OUTPUT
     ]
-    with blaming(exporter()), _without_autocast():
-        proto = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
+    with blaming(exporter()), _plainly():
+        proto = _exported(program).model_proto
     name_ports(
         proto, shapes, output_names(program.call_spec.out_spec.unflatten(results)), exporter()
     )
     given = None if inputs is None else by_name(inputs, list(shapes))
     kept = None if program.example_inputs is None else by_name(program.example_inputs, list(shapes))
-    return Export(proto, "PyTorch", exporter(), given, run, kept)
+    sizes = {name: tuple(map(_traced_size, fake.shape)) for name, fake in fakes.items()}
+    traces = [Trace(sizes, guards_of_program(program, arguments, fakes))]
+    return Export(proto, "PyTorch", exporter(), given, run, kept, traces, run)
 
 
 def convert(model: Any, inputs: Any, variants: Variants) -> Export:

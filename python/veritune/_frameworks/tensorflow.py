@@ -20,6 +20,7 @@ from veritune._frameworks.examples import (
     completed,
     distinct,
     filled,
+    open_dimensions,
     output_names,
     tensors_in,
     to_array,
@@ -144,6 +145,8 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
     function = _function_of(model) if hasattr(model, "signatures") else model
     with blaming(exporter()):
         concrete = _signed(function)
+    # One without a signature is traced anew for each shape, and may then take another branch.
+    original = function if concrete is None else concrete
     given: Mapping[str, Any] | None
     if concrete is None:
         call = Call(function, inputs, variants, np.float32)
@@ -152,8 +155,10 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
         dtypes = [to_array(tensor).dtype for tensor in call.tensors.values()]
         given = call.tensors if call.is_given else None
         positional, keywords = arguments(map(_spec, shapes.values(), dtypes))
+        # A copy takes a trace with open sizes, or the function would use that for all later calls.
+        traced = tf.function(function.python_function) if open_dimensions(shapes) else function
         with trying_inputs("TensorFlow", call.is_given):
-            concrete = function.get_concrete_function(*positional, **keywords)
+            concrete = traced.get_concrete_function(*positional, **keywords)
     else:
         signature = concrete.structured_input_signature
 
@@ -172,13 +177,13 @@ def convert(model: Any, inputs: Any, variants: Variants) -> Export:
         return [tensor for _, tensor in tensors_in(version(*positional, **keywords))]
 
     # A loaded model's functions hold its variables only weakly.
-    def run(arrays: Arrays, _owner: Any = model) -> list[Any]:
+    def run(*turns: Arrays, _owner: Any = model) -> list[Any]:
         with _keeping_variables(concrete.variables), full_precision():
-            return flat(concrete, *(tf.constant(arrays[name]) for name in shapes))
+            return [flat(original, *(tf.constant(it[name]) for name in shapes)) for it in turns][-1]
 
     with blaming(exporter()):
         is_old = any(node.type == "VariableV2" for node in concrete.graph.get_operations())
         exported = _frozen(concrete) if is_old else concrete
         proto = to_onnx(lambda *tensors: flat(exported, *tensors), shapes, dtypes)
     name_ports(proto, shapes, output_names(concrete.structured_outputs), exporter())
-    return Export(proto, "TensorFlow", exporter(), given, run)
+    return Export(proto, "TensorFlow", exporter(), given, run, run_after=run)
