@@ -18,6 +18,7 @@
 #include "diagnosis.h"
 #include "gil.h"
 #include "import/import.h"
+#include "model_editor.h"
 #include "reference/reference.h"
 #include "report/tuning_page.h"
 #include "support/files.h"
@@ -70,9 +71,11 @@ nb::list to_python(const Declarations& ports) {
   return list;
 }
 
-nb::dict run(Session& session, const Arrays& arrays) {
+using Flag = std::atomic<bool>;
+
+nb::dict run(Session& session, const Arrays& arrays, const Flag* terminate) {
   const NamedTensors inputs = borrow(arrays);
-  return arrays_of(Work().run([&] { return session.run(inputs); }));
+  return arrays_of(Work(terminate).run([&] { return session.run(inputs); }));
 }
 
 nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide) {
@@ -243,14 +246,16 @@ void bind(nb::module_& core) {
 
   bind_options(core);
 
-  // A session may be busy compiling, and whoever waits for it must not hold the GIL.
+  nb::class_<Flag>(core, "Flag").def(nb::init<>()).def("set", [](Flag& flag) { flag = true; });
+
+  // Whoever waits for a session's lock must not hold the GIL.
   const auto asked = [](auto question) {
     return [question](const Session& session) {
       return to_python(Work().run([&] { return question(session); }));
     };
   };
   nb::class_<Session>(core, "Session")
-      .def("run", run)
+      .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
       .def("save", [](const Session& session,
                       const Path& path) { Work().run([&] { return session.save(path), true; }); })
       .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))
@@ -279,6 +284,7 @@ void bind(nb::module_& core) {
   core.def("write_page",
            [](const Path& path, const std::string& page) { replace_file(path, as_bytes(page)); });
   python::bind_diagnosis(core);
+  python::bind_model_editor(core);
 }
 
 }  // namespace veritune

@@ -3,12 +3,10 @@
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <exception>
-#include <mutex>
-#include <shared_mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,6 +14,7 @@
 #include "ctrl_c.h"
 #include "support/cancellation.h"
 #include "support/default_floats.h"
+#include "support/fork_lock.h"
 #include "support/log.h"
 
 namespace veritune::python {
@@ -59,28 +58,24 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
-/// LLVM, SQLite and the dynamic loader take locks that the child of a fork would find held for
-/// ever. Whoever uses them shares this mutex, and a fork waits until no one does.
-inline std::shared_mutex& fork_gate() {
-  static std::shared_mutex gate;
-  [[maybe_unused]] static const int registered = pthread_atfork(
-      [] { gate.lock(); }, [] { gate.unlock(); }, [] { new (&gate) std::shared_mutex; });
-  return gate;
-}
-
 /// Compiling, tuning or loading: work without the GIL, whose warnings become Python's, and which
 /// Ctrl-C ends.
 class Work {
  public:
+  /// Setting `terminate` ends it too, with a CancelledError.
+  explicit Work(const std::atomic<bool>* terminate = nullptr) : terminate_(terminate) {}
+
   template <class Function>
   auto run(Function function) {
     const CtrlC ctrl_c;
     const CancellationScope cancellation(ctrl_c.flag());
+    std::optional<CancellationScope> termination;
+    if (terminate_ != nullptr) termination.emplace(terminate_);
     try {
       auto result = [&] {
         WithoutGil released;
         released_ = &released;
-        const std::shared_lock no_fork(gate_);
+        const ForkLockScope no_fork(true);
         const WarningScope scope([&](const std::string& warning) { warnings_.push_back(warning); });
         const DefaultFloats floats;
         return function();
@@ -89,6 +84,7 @@ class Work {
       return result;
     } catch (const Cancelled&) {
       raise_warnings();
+      if (terminate_ != nullptr && *terminate_) raise_terminated();
       CtrlC::raise();
     } catch (...) {
       raise_warnings();
@@ -99,12 +95,7 @@ class Work {
   /// From inside `run`, on its thread, at a moment when no lock is held.
   template <class Function>
   void call_python(Function function) {
-    struct Relock {
-      std::shared_mutex& gate;
-      ~Relock() { gate.lock_shared(); }
-    };
-    gate_.unlock_shared();  // a thread that is forking holds the GIL
-    const Relock relock{gate_};
+    const ForkLockScope may_fork(false);  // a thread that is forking holds the GIL
     released_->interrupt([&] {
       raise_warnings();
       function();
@@ -112,6 +103,13 @@ class Work {
   }
 
  private:
+  [[noreturn]] static void raise_terminated() {
+    const nanobind::object type =
+        nanobind::module_::import_("veritune._errors").attr("CancelledError");
+    PyErr_SetString(type.ptr(), "the run was cancelled, since `terminate` is set in its options");
+    throw nanobind::python_error();
+  }
+
   void raise_warnings() {
     if (warnings_.empty()) return;
     // A pending Ctrl-C would be raised inside `warn`, in place of the warning.
@@ -124,7 +122,7 @@ class Work {
     if (pending) std::rethrow_exception(pending);
   }
 
-  std::shared_mutex& gate_ = fork_gate();
+  const std::atomic<bool>* terminate_;
   WithoutGil* released_ = nullptr;
   std::vector<std::string> warnings_;
 };

@@ -1,7 +1,15 @@
 /* Runs an artifact on files of raw elements: run_model MODEL.vtm INPUT... OUTPUT... */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <veritune.h>
+
+static veritune_token* token;
+
+static void cancel(int number) {
+  (void)number;
+  veritune_token_cancel(token);
+}
 
 static void require(veritune_status status) {
   if (status == VERITUNE_OK) return;
@@ -57,7 +65,12 @@ int main(int count, char** words) {
   for (size_t i = 0; i < outputs; ++i)
     buffers[inputs + i] = allocate(veritune_output(model, i)->bytes);
 
-  require(veritune_run(model, (const void* const*)buffers, buffers + inputs));
+  token = veritune_token_new();
+  if (token == NULL) fail("out of", "memory");
+  signal(SIGINT, cancel);
+  require(veritune_run_cancellable(model, (const void* const*)buffers, buffers + inputs, token));
+  signal(SIGINT, SIG_DFL);
+  veritune_token_free(token);
 
   for (size_t i = 0; i < outputs; ++i) {
     write_output(veritune_output(model, i), buffers[inputs + i], paths[inputs + i]);

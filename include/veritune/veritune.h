@@ -7,7 +7,8 @@
 //   Compile   Session(model, CompileOptions), at its first run or by Session::prepare(shapes)
 //   Tune      tune(model.graph_for(shapes), TuneOptions, CompileOptions). A later Session finds the
 //             result in the records, and Session::adopt takes it at once.
-//   Run       Session::run(NamedTensors), Tensor
+//   Run       Session::run(NamedTensors), Tensor. Runs from several threads overlap.
+//   Cancel    Within a CancellationScope(&flag), a call throws Cancelled once the flag is set.
 //   Arrays    decode_npz(as_text(read_file(path).bytes())), write_npz(path, tensors)
 //   Save      Session::save(path)
 //   Load      Session(load_artifacts(path), CompileOptions)
@@ -19,6 +20,7 @@
 #include "diagnose/diagnose.h"
 #include "import/import.h"
 #include "report/diagnosis.h"
+#include "support/cancellation.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"

@@ -18,5 +18,9 @@ class DeviceError(Error):
     """The device, or the agent that drives it, failed."""
 
 
+class CancelledError(Error):
+    """A run ended early, since its options had `terminate` set."""
+
+
 class ExportError(Error):
     """A framework's exporter failed, or made a graph that does not compute what the model does."""

@@ -8,6 +8,8 @@
 #include "compile/parts.h"
 #include "compile/plan_cache.h"
 #include "compile/shipping.h"
+#include "support/cancellation.h"
+#include "support/fork_lock.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -51,6 +53,20 @@ bool is_open(const Declaration& input) {
   return input.is_sequence || !input.fixed_shape();
 }
 
+Session::Outputs run_part(const Module& module, const NamedTensors& known,
+                          std::vector<StepTime>* times) {
+  std::vector<Tensor> given;
+  for (const auto& [name, type] : module.inputs()) {
+    ensure(given.emplace_back(known.at(name)).type() == type, "a part gets its types");
+  }
+  const ForkLockScope may_fork(false);  // it may never end
+  Session::Outputs outputs;
+  for (const Tensor& result : module.run_in_order(given, times)) {
+    outputs.emplace_back(module.outputs()[outputs.size()].name, result);
+  }
+  return outputs;
+}
+
 }  // namespace
 
 Session::Session(CompileOptions options)
@@ -71,10 +87,11 @@ Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(s
 }
 
 void Session::adopt(const Compiled& compiled) {
-  const std::scoped_lock lock(mutex_);
   Compiled own = compiled;
   own.artifact = labelled(*compiled.artifact, interface_);
-  keep(own, venue_->open(own.artifact));
+  const std::shared_ptr<const Module> module = venue_->open(own.artifact);
+  const std::scoped_lock lock(mutex_);
+  keep(own, module);
 }
 
 void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>& module) {
@@ -110,45 +127,77 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
   return compiled;
 }
 
-Session::Entry& Session::entry_for(const Progress& progress) {
+Session::Entry& Session::entry_for(Progress& progress, Lock& lock) {
   const std::string path = path_of(progress.shapes, progress.answers);
-  auto found = std::ranges::find(entries_, path, &Entry::path);
-  if (found == entries_.end() && model_) {
-    const Compiled compiled = specialize(*model_, progress, path);
-    ++made_;
-    found = entries_.insert(found, {path, compiled, venue_->open(compiled.artifact)});
-  } else if (found == entries_.end() && progress.answers.empty()) {
-    std::vector<std::string> variants;
-    for (const Entry& entry : entries_) {
-      if (entry.module->model().path.empty()) {
-        variants.push_back(describe(shapes_of(entry.module->inputs())));
-      }
-    }
-    throw InputError("the artifact was not compiled for {}, but for {}", describe(progress.shapes),
-                     join(variants, "; "));
-  } else if (found == entries_.end()) {
+  while (true) {
+    const auto found = std::ranges::find(entries_, path, &Entry::path);
+    if (found != entries_.end()) return *found;
+    if (!model_) refuse(progress);
+    if (!is_compiling_) break;
+    compile_ended_.wait_for(lock, std::chrono::milliseconds(10));
+    stop_if_cancelled();
+  }
+  progress.has_compiled = true;
+  return compile_entry(*model_, progress, path, lock);
+}
+
+Session::Entry& Session::compile_entry(const Model& model, const Progress& progress,
+                                       const std::string& path, Lock& lock) {
+  const auto end_turn = [&] {
+    lock.lock();
+    is_compiling_ = false;
+    compile_ended_.notify_all();
+  };
+  Entry entry{path};
+  is_compiling_ = true;
+  lock.unlock();
+  try {
+    entry.compiled = specialize(model, progress, path);
+    entry.module = venue_->open(entry.compiled.artifact);
+  } catch (...) {
+    end_turn();
+    throw;
+  }
+  end_turn();
+  return entries_.emplace_back(std::move(entry));
+}
+
+void Session::refuse(const Progress& progress) const {
+  if (!progress.answers.empty()) {
     throw InputError(
         "these inputs lead to shapes that the artifact was not compiled for; run the model itself, "
         "which compiles what it meets");
   }
-  return *found;
+  std::vector<std::string> variants;
+  for (const Entry& entry : entries_) {
+    if (entry.module->model().path.empty()) {
+      variants.push_back(describe(shapes_of(entry.module->inputs())));
+    }
+  }
+  throw InputError("the artifact was not compiled for {}, but for {}", describe(progress.shapes),
+                   join(variants, "; "));
 }
 
-/// Later parts go before the earlier ones that lead to them. Those of this run stay.
-void Session::forget_least_recent() {
+/// Later parts go before the earlier ones that lead to them. Those of `run` and of later runs stay.
+void Session::forget_least_recent(uint64_t run, Lock& lock) {
   const auto age = [](const Entry& entry) {
     return std::tuple(entry.is_kept, entry.last_run, -entry.depth);
   };
   while (std::ranges::count(entries_, false, &Entry::is_kept) > ptrdiff_t{most_cached}) {
     const auto oldest = std::ranges::min_element(entries_, {}, age);
-    if (oldest->last_run == runs_) return;
+    if (oldest->last_run >= run) return;
+    std::shared_ptr<const Module> module = std::move(oldest->module);
     entries_.erase(oldest);
+    lock.unlock();
+    module.reset();  // a driver may wait for the device before it frees anything
+    lock.lock();
   }
 }
 
 bool Session::prepare(const InputShapes& shapes) {
-  const std::scoped_lock lock(mutex_);
-  Entry& entry = entry_for({with_implied_shapes(interface_.inputs, shapes)});
+  Progress progress{with_implied_shapes(interface_.inputs, shapes)};
+  Lock lock(mutex_);
+  Entry& entry = entry_for(progress, lock);
   entry.is_kept = true;
   return entry.module->model().question.empty();
 }
@@ -164,33 +213,28 @@ void Session::count_run(bool has_compiled) {
 }
 
 Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* timings) {
+  stop_if_cancelled();
   Progress progress{.known = admitted(interface_.inputs, inputs)};
   progress.shapes = shapes_of(progress.known);
-  const std::scoped_lock lock(mutex_);
-  forget_least_recent();  // a run that failed has not
-  ++runs_;
   if (timings != nullptr) timings->clear();
-  for (bool has_compiled = false;;) {
-    const uint64_t made_before = made_;
-    Entry& entry = entry_for(progress);
-    entry.last_run = runs_;
+  Lock lock(mutex_);
+  forget_least_recent(runs_, lock);  // a run that failed has not
+  for (const uint64_t run = ++runs_;; lock.lock()) {
+    Entry& entry = entry_for(progress, lock);
+    entry.last_run = std::max(entry.last_run, run);
     entry.depth = std::ssize(progress.answers);
     const std::shared_ptr<const Module> module = entry.module;
-    has_compiled = has_compiled || made_ != made_before;
-    std::vector<Tensor> given;
-    for (const auto& [name, type] : module->inputs()) {
-      ensure(given.emplace_back(progress.known.at(name)).type() == type, "a part gets its types");
-    }
-    Outputs outputs;
-    std::vector<StepTime>* times =
-        timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr;
-    for (const Tensor& result : module->run_in_order(given, times)) {
-      outputs.emplace_back(module->outputs()[outputs.size()].name, result);
-    }
+    lock.unlock();
+
+    Outputs outputs =
+        run_part(*module, progress.known,
+                 timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr);
     const std::string& question = module->model().question;
     if (question.empty()) {
-      forget_least_recent();
-      count_run(has_compiled);
+      lock.lock();
+      forget_least_recent(run, lock);
+      count_run(progress.has_compiled);
+      lock.unlock();  // this may be the module's last owner
       return outputs;
     }
     progress.known.insert(outputs.begin(), outputs.end());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -16,7 +17,10 @@ namespace veritune {
 
 /// A model that runs on any shapes that it takes. It is specialised on the shapes of its inputs,
 /// and on the values that decide other shapes, when it first meets them. Its variants share their
-/// weights, threads and working memory. Calls from several threads take turns.
+/// weights, threads and working memory.
+///
+/// Runs from several threads overlap. One variant is compiled at a time, which delays only the
+/// calls that have to compile too. A CancellationScope ends a call, and leaves the session usable.
 class Session {
  public:
   /// Beyond this many variants and parts, the one that was used least recently goes.
@@ -75,13 +79,19 @@ class Session {
     InputShapes shapes;
     std::vector<Tensor> answers = {};
     NamedTensors known = {};
+    bool has_compiled = false;
   };
+  using Lock = std::unique_lock<std::mutex>;
 
   explicit Session(CompileOptions options);
   void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
-  Entry& entry_for(const Progress& progress);
+  /// These three let go of the lock for whatever takes long.
+  Entry& entry_for(Progress& progress, Lock& lock);
+  Entry& compile_entry(const Model& model, const Progress& progress, const std::string& path,
+                       Lock& lock);
+  void forget_least_recent(uint64_t run, Lock& lock);
+  [[noreturn]] void refuse(const Progress& progress) const;
   Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
-  void forget_least_recent();
   void count_run(bool has_compiled);
   const Module* only_variant() const;
 
@@ -90,10 +100,11 @@ class Session {
   Interface interface_;
   std::unique_ptr<Venue> venue_;
   std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  ///< for all that follows
+  bool is_compiling_ = false;
+  std::condition_variable compile_ended_;
   std::list<Entry> entries_;
   uint64_t runs_ = 0;
-  uint64_t made_ = 0;
   uint32_t recent_compiles_ = 0;  ///< a bit for each of the last runs
   bool has_warned_ = false;
 };

@@ -6,6 +6,7 @@
 #include "compile/peak.h"
 #include "compile/record_keys.h"
 #include "device/pool.h"
+#include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -39,11 +40,12 @@ Station::Station(const Route& route, const CompileOptions& options)
       checker(agent, PeakMeter(open_device(agent, options), to_string(route.address)),
               options.time_limit) {}
 
-Stations::Stations(const CompileOptions& options) {
+Stations::Stations(const CompileOptions& options, bool takes_turns) {
   std::vector<std::string> losses;
   for (Route& route : routes_to(options.address())) {
     route.python = options.python;
     route.reconnect_seconds = options.reconnect_seconds;
+    route.is_shared = route.is_shared && takes_turns;
     try {
       seats_.push_back({std::make_unique<Station>(route, options)});
       require_alike(seats_.front().station->agent, seats_.back().station->agent);
@@ -58,7 +60,8 @@ Stations::Stations(const CompileOptions& options) {
 
 Stations::Seat& Stations::take(std::vector<uint64_t>& stale) {
   std::unique_lock lock(mutex_);
-  for (const int earlier_losses = losses_;; freed_.wait(lock)) {
+  for (const int earlier_losses = losses_;; freed_.wait_for(lock, std::chrono::milliseconds(10))) {
+    stop_if_cancelled();
     // Whoever has queued behind the wait for a device does not wait for it all over again.
     if ((seats_.size() == 1 && losses_ != earlier_losses) ||
         std::ranges::none_of(seats_, [](const Seat& it) { return it.station != nullptr; })) {

@@ -22,8 +22,9 @@ struct Station {
 /// on each.
 class Stations {
  public:
-  /// Those of a pool that cannot be reached are left out with a warning, unless all are.
-  explicit Stations(const CompileOptions& options);
+  /// Those of a pool that cannot be reached are left out with a warning, unless all are. Unless it
+  /// `takes_turns`, it does not wait while others have the devices.
+  explicit Stations(const CompileOptions& options, bool takes_turns = true);
 
   const Machine& machine() const { return machine_; }
   size_t size() const { return seats_.size(); }

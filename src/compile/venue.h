@@ -24,12 +24,15 @@ class Venue {
   std::shared_ptr<Module> open(const std::shared_ptr<const Artifact>& artifact);
 
  private:
-  const std::shared_ptr<Stations>& remote();
+  class Connections;
+  class RemoteModel;
+
+  const std::shared_ptr<Connections>& remote();
 
   CompileOptions options_;
   std::shared_ptr<Workspace> workspace_;
   std::mutex mutex_;
-  std::shared_ptr<Stations> remote_;
+  std::shared_ptr<Connections> remote_;
 };
 
 }  // namespace veritune

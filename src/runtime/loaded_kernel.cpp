@@ -10,6 +10,7 @@
 
 #include <atomic>
 
+#include "support/cancellation.h"
 #include "support/files.h"
 #include "support/temporary_folder.h"
 
@@ -70,8 +71,16 @@ LoadedKernel::LoadedKernel(const format::CodeT& code) : tasks_(code.tasks) {
 void LoadedKernel::launch(ThreadPool& pool, void* const* buffers,
                           std::span<void* const> scratch) const {
   int32_t error = 0;
-  pool.run(tasks_,
-           [&](int64_t task, int thread) { function_(buffers, scratch[thread], task, &error); });
+  const CancellationScope::Flags flags = CancellationScope::current();
+  std::atomic<bool> has_skipped = false;  // a flag may be cleared again before the launch ends
+  pool.run(tasks_, [&](int64_t task, int thread) {
+    if (flags.is_any_set()) {
+      has_skipped.store(true, std::memory_order_relaxed);
+    } else {
+      function_(buffers, scratch[thread], task, &error);
+    }
+  });
+  if (has_skipped) throw Cancelled();
   require_no_error(error);
 }
 

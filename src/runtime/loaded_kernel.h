@@ -15,7 +15,7 @@ class LoadedKernel {
   explicit LoadedKernel(const format::CodeT& code);
 
   /// Runs every task, with one scratch buffer for each of the pool's threads. Throws DeviceError
-  /// if a task reports an error.
+  /// if a task reports an error, and Cancelled between tasks.
   void launch(ThreadPool& pool, void* const* buffers, std::span<void* const> scratch) const;
 
   /// The same on this thread alone, from the last task to the first.

@@ -23,23 +23,23 @@ class Module::Run {
   Run(const Module& module, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
       std::vector<StepTime>* times)
       : module_(module),
-        offload_(module.offload_.get()),
+        stream_(module.offload_ ? module.offload_->stream() : nullptr),
         steps_(module.model().steps),
         inputs_(inputs),
         outputs_(outputs),
         times_(times),
-        work_(module.workspace_->state()),
-        lock_(work_.mutex) {}
+        pool_(module.workspace_->pool()),
+        memory_(module.workspace_->memory(module.model().arena, module.most_scratch_)) {}
 
   void all(const Watcher* watcher = nullptr) {
     const DefaultFloats floats;
     watcher_ = watcher;
-    work_.reserve(module_.model().arena, module_.most_scratch_);
+    stop_if_cancelled();
     if (times_ != nullptr) times_->assign(steps_.size(), {});
-    if (offload_ != nullptr) offload_->send_inputs(host());
-    const ThreadPool::Series series(work_.pool);
+    if (stream_) stream_->send_inputs(host());
+    const ThreadPool::Series series(pool_);
     steps(0, steps_.size());
-    if (offload_ != nullptr) offload_->fetch_outputs(host());
+    if (stream_) stream_->fetch_outputs(host());
   }
 
  private:
@@ -49,7 +49,7 @@ class Module::Run {
       case format::Space::output: return outputs_[stretch.port].bytes().data() + stretch.begin;
       case format::Space::weights:
         return const_cast<std::byte*>(module_.artifact_->weights_at(stretch.begin));
-      case format::Space::arena: return work_.arena.data() + stretch.begin;
+      case format::Space::arena: return memory_->arena.data() + stretch.begin;
     }
     throw InputError("the artifact names an unknown memory space");
   }
@@ -59,13 +59,13 @@ class Module::Run {
   }
 
   const std::byte* fetched(const Stretch& stretch) const {
-    if (offload_ != nullptr) offload_->fetch(stretch, host());
+    if (stream_) stream_->fetch(stretch, host());
     return address_of(stretch);
   }
 
   void write(const Stretch& to, const void* bytes) const {
     std::memcpy(address_of(to), bytes, to.size());
-    if (offload_ != nullptr) offload_->send(to, host());
+    if (stream_) stream_->send(to, host());
   }
 
   template <class Number>
@@ -84,6 +84,7 @@ class Module::Run {
 
   void steps(size_t first, size_t end) {
     for (size_t number = first; number < end; ++number) {
+      stop_if_cancelled();
       const format::StepT& step = *steps_.at(number);
       if (step.loop) {
         repeat(*step.loop, number + 1);
@@ -91,7 +92,7 @@ class Module::Run {
       } else if (const auto& required = step.requirement) {
         require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
       } else if (const size_t last = end_of_offloaded(number, end); last > number + 1) {
-        offload_->launch(number, last);
+        stream_->launch(number, last);
         number = last - 1;
       } else if (times_ == nullptr) {
         launch(number);
@@ -99,7 +100,7 @@ class Module::Run {
       } else {
         const Stopwatch stopwatch;
         launch(number);
-        if (offload_ != nullptr) offload_->wait();
+        if (stream_) stream_->wait();
         (*times_)[number].seconds += stopwatch.seconds();
         ++(*times_)[number].launches;
       }
@@ -108,8 +109,8 @@ class Module::Run {
 
   /// Where the steps end that the accelerator can take from `first` on, with no look at any.
   size_t end_of_offloaded(size_t first, size_t end) const {
-    if (offload_ == nullptr || times_ != nullptr || watcher_ != nullptr) return first;
-    while (first < end && offload_->is_offloaded(*steps_.at(first))) ++first;
+    if (!stream_ || times_ != nullptr || watcher_ != nullptr) return first;
+    while (first < end && module_.offload_->is_offloaded(*steps_.at(first))) ++first;
     return first;
   }
 
@@ -127,32 +128,32 @@ class Module::Run {
 
   void launch(size_t number) {
     const std::optional<LoadedKernel>& native = module_.kernels_.at(steps_[number]->kernel);
-    if (!native && offload_ == nullptr) {
+    if (!native && !stream_) {
       throw InputError("the artifact has code for an accelerator, but names no device");
     }
-    if (!native) return offload_->launch(number, number + 1);
+    if (!native) return stream_->launch(number, number + 1);
     // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
-    native->launch(work_.pool, fetched_operands(number).data(), work_.scratch);
-    if (offload_ != nullptr) offload_->send(module_.operands_[number].back(), host());
+    native->launch(pool_, fetched_operands(number).data(), memory_->scratch);
+    if (stream_) stream_->send(module_.operands_[number].back(), host());
   }
 
   std::span<void*> fetched_operands(size_t number) {
-    work_.buffers.clear();
+    memory_->buffers.clear();
     for (const Stretch& operand : module_.operands_[number]) {
-      work_.buffers.push_back(const_cast<std::byte*>(fetched(operand)));
+      memory_->buffers.push_back(const_cast<std::byte*>(fetched(operand)));
     }
-    return work_.buffers;
+    return memory_->buffers;
   }
 
   const Module& module_;
-  Offload* offload_;
+  ObjectPool<Offload::Stream>::Lease stream_;  ///< null without an accelerator
   const std::vector<std::shared_ptr<format::StepT>>& steps_;
   std::span<const Tensor> inputs_;
   std::span<const Tensor> outputs_;
   std::vector<StepTime>* times_;
   const Watcher* watcher_ = nullptr;
-  Workspace::State& work_;
-  std::scoped_lock<std::mutex> lock_;
+  ThreadPool& pool_;
+  ObjectPool<Workspace::Memory>::Lease memory_;
 };
 
 Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspace> workspace)

@@ -22,8 +22,9 @@ struct StepTime {
 
 double total_seconds(const std::vector<StepTime>& steps);
 
-/// An artifact, ready to run. Calls from several threads take turns, and a child of `fork` may go
-/// on using it, unless it runs on an accelerator.
+/// An artifact, ready to run. A run changes nothing in it, so runs from several threads overlap,
+/// and each heeds its own thread's CancellationScope. A child of `fork` may go on using it, unless
+/// it runs on an accelerator.
 class Module {
  public:
   /// An artifact for an accelerator is refused on any device or driver but the one that checked it;

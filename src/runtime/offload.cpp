@@ -2,11 +2,21 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 #include <tuple>
 
 #include "runtime/drivers.h"
+#include "support/cancellation.h"
 
 namespace veritune {
+namespace {
+
+/// What is queued cannot be taken back, so a long model is queued in batches. This is about a
+/// millisecond's work for the fastest GPUs, against which the wait after a batch is short.
+constexpr double operations_per_batch = 0x1p35;
+constexpr double operations_per_byte = 16;
+
+}  // namespace
 
 Offload::Offload(const Artifact& artifact, const Accelerator& device)
     : model_(artifact.model()), queue_(open_queue(device)) {
@@ -14,27 +24,34 @@ Offload::Offload(const Artifact& artifact, const Accelerator& device)
     programs_.push_back(format::is_offloaded(*kernel->code) ? queue_->build(*kernel->code)
                                                             : nullptr);
   }
-  allocate_banks();
-  for (const auto& step : model_.steps) {
-    std::vector<gpu::Location>& locations = locations_.emplace_back();
-    if (!is_offloaded(*step)) continue;
-    for (const Stretch& operand : operands_of(model_, *step)) {
-      const Bank& bank = banks_under(operand).front();
-      locations.push_back({bank.buffer.get(),
-                           static_cast<size_t>(operand.begin - bank.stretch.begin),
-                           static_cast<size_t>(operand.width)});
-    }
+  plan_banks();
+  for (const Stretch& bank : banks_) {
+    gpu::Buffer& buffer = weights_.emplace_back();
+    if (bank.space != format::Space::weights) continue;
+    buffer = queue_->allocate(bank.size());
+    queue_->write({buffer.get(), 0}, std::span(artifact.weights_at(bank.begin), bank.size()));
   }
-  move_all(Direction::to_device, format::Space::weights, [&](const Stretch& stretch) {
-    return const_cast<std::byte*>(artifact.weights_at(stretch.begin));
-  });
+  streams_.put(std::make_unique<Stream>(*this, queue_));
 }
 
 bool Offload::is_offloaded(const format::StepT& step) const {
   return format::is_launch(step) && programs_.at(step.kernel);
 }
 
-void Offload::allocate_banks() {
+ObjectPool<Offload::Stream>::Lease Offload::stream() {
+  try {
+    return streams_.take([&] { return std::make_unique<Stream>(*this, queue_->sibling()); });
+  } catch (const DeviceError&) {
+    if (forks_ != fork_count()) throw;  // the runs that hold the others are in the parent
+  }
+  while (true) {
+    if (auto idle = streams_.take([] { return std::unique_ptr<Stream>(); })) return idle;
+    stop_if_cancelled();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+void Offload::plan_banks() {
   std::set<Stretch> used;
   for (const auto& step : model_.steps) {
     if (!is_offloaded(*step)) continue;
@@ -44,74 +61,105 @@ void Offload::allocate_banks() {
     }
   }
   for (const Stretch& stretch : used) {
-    if (banks_under(stretch).empty()) banks_.push_back({stretch, nullptr});
-    banks_.back().stretch.end = std::max(banks_.back().stretch.end, stretch.end);
+    if (banks_under(stretch).empty()) banks_.push_back(stretch);
+    banks_.back().end = std::max(banks_.back().end, stretch.end);
   }
-  for (Bank& bank : banks_) bank.buffer = queue_->allocate(bank.stretch.end - bank.stretch.begin);
 }
 
-std::span<const Offload::Bank> Offload::banks_under(const Stretch& stretch) const {
+std::span<const Stretch> Offload::banks_under(const Stretch& stretch) const {
   const auto key = [](const Stretch& of, int64_t position) {
     return std::tuple(of.space, of.port, position);
   };
-  const auto first = std::ranges::partition_point(banks_, [&](const Bank& bank) {
-    return key(bank.stretch, bank.stretch.end) <= key(stretch, stretch.begin);
+  const auto first = std::ranges::partition_point(banks_, [&](const Stretch& bank) {
+    return key(bank, bank.end) <= key(stretch, stretch.begin);
   });
-  return {first, std::find_if(first, banks_.end(), [&](const Bank& bank) {
-            return key(bank.stretch, bank.stretch.begin) >= key(stretch, stretch.end);
+  return {first, std::find_if(first, banks_.end(), [&](const Stretch& bank) {
+            return key(bank, bank.begin) >= key(stretch, stretch.end);
           })};
 }
 
-void Offload::move(Direction direction, const Stretch& stretch, const HostMemory& host) {
-  for (const Bank& bank : banks_under(stretch)) {
-    const int64_t begin = std::max(stretch.begin, bank.stretch.begin);
+Offload::Stream::Stream(const Offload& offload, std::shared_ptr<gpu::Queue> queue)
+    : offload_(offload), queue_(std::move(queue)), buffers_(offload.weights_) {
+  for (size_t bank = 0; bank < buffers_.size(); ++bank) {
+    if (!buffers_[bank]) buffers_[bank] = queue_->allocate(offload_.banks_[bank].size());
+  }
+}
+
+gpu::Location Offload::Stream::location_of(const Stretch& bank, int64_t position,
+                                           int64_t width) const {
+  return {buffers_[&bank - offload_.banks_.data()].get(),
+          static_cast<size_t>(position - bank.begin), static_cast<size_t>(width)};
+}
+
+void Offload::Stream::move(Direction direction, const Stretch& stretch, const HostMemory& host) {
+  for (const Stretch& bank : offload_.banks_under(stretch)) {
+    const int64_t begin = std::max(stretch.begin, bank.begin);
     const std::span elements(host({stretch.space, stretch.port, begin, begin}),
-                             std::min(stretch.end, bank.stretch.end) - begin);
-    const gpu::Location location{bank.buffer.get(),
-                                 static_cast<size_t>(begin - bank.stretch.begin)};
+                             std::min(stretch.end, bank.end) - begin);
     if (direction == Direction::to_device) {
-      queue_->write(location, elements);
+      queue_->write(location_of(bank, begin, 1), elements);
     } else {
-      queue_->read(location, elements);
+      queue_->read(location_of(bank, begin, 1), elements);
     }
   }
 }
 
-void Offload::move_all(Direction direction, format::Space space, const HostMemory& host) {
-  for (const Bank& bank : banks_) {
-    if (bank.stretch.space == space) move(direction, bank.stretch, host);
+void Offload::Stream::move_all(Direction direction, format::Space space, const HostMemory& host) {
+  for (const Stretch& bank : offload_.banks_) {
+    if (bank.space == space) move(direction, bank, host);
   }
 }
 
-void Offload::send_inputs(const HostMemory& host) {
+void Offload::Stream::send_inputs(const HostMemory& host) {
   move_all(Direction::to_device, format::Space::input, host);
 }
 
-void Offload::launch(size_t first, size_t end) {
-  gpu::Recording& recording = recordings_[{first, end}];
-  if (!recording) {
-    std::vector<gpu::Dispatch> dispatches;
-    for (size_t step = first; step < end; ++step) {
-      const uint32_t kernel = model_.steps[step]->kernel;
-      const format::CodeT& code = *model_.kernels[kernel]->code;
-      dispatches.push_back({programs_[kernel], code.tasks, code.items, locations_[step]});
+std::vector<gpu::Recording> Offload::Stream::record(size_t first, size_t end) {
+  const format::ModelT& model = offload_.model_;
+  std::vector<gpu::Recording> batches;
+  std::vector<gpu::Dispatch> batch;
+  double operations = 0;
+  for (size_t number = first; number < end; ++number) {
+    const format::StepT& step = *model.steps[number];
+    const format::KernelT& kernel = *model.kernels[step.kernel];
+    batch.push_back({offload_.programs_[step.kernel], kernel.code->tasks, kernel.code->items});
+    operations += kernel.operations;
+    for (const Stretch& operand : operands_of(model, step)) {
+      batch.back().operands.push_back(
+          location_of(offload_.banks_under(operand).front(), operand.begin, operand.width));
+      operations += operations_per_byte * static_cast<double>(operand.size());
     }
-    recording = queue_->record(std::move(dispatches));
+    if (operations < operations_per_batch && number + 1 < end) continue;
+    batches.push_back(queue_->record(std::exchange(batch, {})));
+    operations = 0;
   }
-  recording();
+  return batches;
 }
 
-void Offload::fetch(const Stretch& stretch, const HostMemory& host) {
+void Offload::Stream::launch(size_t first, size_t end) {
+  std::vector<gpu::Recording>& batches = recordings_[{first, end}];
+  if (batches.empty()) batches = record(first, end);
+  const bool is_cancellable = CancellationScope::current().innermost != nullptr;
+  for (const gpu::Recording& batch : batches) {
+    if (is_cancellable && &batch != batches.data()) {
+      wait();
+      stop_if_cancelled();
+    }
+    batch();
+  }
+}
+
+void Offload::Stream::fetch(const Stretch& stretch, const HostMemory& host) {
   if (stretch.space == format::Space::arena || stretch.space == format::Space::output) {
     move(Direction::to_host, stretch, host);
   }
 }
 
-void Offload::send(const Stretch& stretch, const HostMemory& host) {
+void Offload::Stream::send(const Stretch& stretch, const HostMemory& host) {
   move(Direction::to_device, stretch, host);
 }
 
-void Offload::fetch_outputs(const HostMemory& host) {
+void Offload::Stream::fetch_outputs(const HostMemory& host) {
   move_all(Direction::to_host, format::Space::output, host);
   queue_->finish();
 }

@@ -6,6 +6,7 @@
 
 #include "runtime/artifact.h"
 #include "runtime/gpu/queue.h"
+#include "runtime/object_pool.h"
 #include "runtime/operands.h"
 
 namespace veritune {
@@ -20,39 +21,55 @@ class Offload {
   /// Where a stretch begins on the host.
   using HostMemory = std::function<std::byte*(const Stretch&)>;
 
+  /// What one run needs for itself: a queue, and buffers for all but the weights.
+  class Stream {
+   public:
+    Stream(const Offload& offload, std::shared_ptr<gpu::Queue> queue);
+
+    void send_inputs(const HostMemory& host);
+    /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
+    void launch(size_t first, size_t end);
+    /// These do nothing for memory that only the host uses.
+    void fetch(const Stretch& stretch, const HostMemory& host);
+    void send(const Stretch& stretch, const HostMemory& host);
+    void wait() { queue_->finish(); }
+    void fetch_outputs(const HostMemory& host);
+
+   private:
+    enum class Direction : uint8_t { to_device, to_host };
+
+    gpu::Location location_of(const Stretch& bank, int64_t position, int64_t width) const;
+    std::vector<gpu::Recording> record(size_t first, size_t end);
+    void move(Direction direction, const Stretch& stretch, const HostMemory& host);
+    void move_all(Direction direction, format::Space space, const HostMemory& host);
+
+    const Offload& offload_;
+    std::shared_ptr<gpu::Queue> queue_;
+    std::vector<gpu::Buffer> buffers_;  ///< of each bank
+    std::map<std::pair<size_t, size_t>, std::vector<gpu::Recording>> recordings_;
+  };
+
   /// Throws DeviceError unless the device and the driver are those that checked the artifact.
   Offload(const Artifact& artifact, const Accelerator& device);
 
-  void send_inputs(const HostMemory& host);
   bool is_offloaded(const format::StepT& step) const;
-  /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
-  void launch(size_t first, size_t end);
-  /// These do nothing for memory that only the host uses.
-  void fetch(const Stretch& stretch, const HostMemory& host);
-  void send(const Stretch& stretch, const HostMemory& host);
-  void wait() { queue_->finish(); }
-  void fetch_outputs(const HostMemory& host);
+
+  /// One that no other run is using. If the device has no room for another, this waits for one.
+  ObjectPool<Stream>::Lease stream();
 
  private:
-  /// Overlapping tensors share an allocation, and others have their own, since a device limits the
-  /// size of each.
-  struct Bank {
-    Stretch stretch;
-    gpu::Buffer buffer;
-  };
-  enum class Direction : uint8_t { to_device, to_host };
-
-  void allocate_banks();
-  std::span<const Bank> banks_under(const Stretch& stretch) const;
-  void move(Direction direction, const Stretch& stretch, const HostMemory& host);
-  void move_all(Direction direction, format::Space space, const HostMemory& host);
+  void plan_banks();
+  std::span<const Stretch> banks_under(const Stretch& stretch) const;
 
   const format::ModelT& model_;
-  std::unique_ptr<gpu::Queue> queue_;
-  std::vector<gpu::Program> programs_;                 ///< null for a kernel on the CPU
-  std::vector<Bank> banks_;                            ///< in order
-  std::vector<std::vector<gpu::Location>> locations_;  ///< of each offloaded step's operands
-  std::map<std::pair<size_t, size_t>, gpu::Recording> recordings_;
+  std::shared_ptr<gpu::Queue> queue_;   ///< the first stream's
+  std::vector<gpu::Program> programs_;  ///< null for a kernel on the CPU
+  /// In order. Overlapping tensors share an allocation, and others have their own, since a device
+  /// limits the size of each.
+  std::vector<Stretch> banks_;
+  std::vector<gpu::Buffer> weights_;  ///< of each bank; null for one of another space
+  uint64_t forks_ = fork_count();
+  ObjectPool<Stream> streams_;
 };
 
 }  // namespace veritune

@@ -93,16 +93,25 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run_erased(int64_t count, const void* work, Call call) {
-  if (count == 1 || workers_.empty()) {
-    for (int64_t task = 0; task < count; ++task) call(work, task, 0);
-    return;
+  for (int64_t task = 0; task < count; ++task) {
+    if (task + 1 < count && !workers_.empty() && !has_loop_.load(std::memory_order_relaxed) &&
+        !has_loop_.exchange(true, std::memory_order_acquire)) {
+      run_with_workers(task, count, work, call);
+      has_loop_.store(false, std::memory_order_release);
+      return;
+    }
+    call(work, task, 0);
   }
+}
+
+void ThreadPool::run_with_workers(int64_t first, int64_t end, const void* work, Call call) {
+  const int64_t count = end - first;
   work_ = work;
   call_ = call;
   unfinished_.store(count, std::memory_order_relaxed);
   for (int thread = 0; thread < threads(); ++thread) {
     const auto start_of = [&](int share) -> uint64_t {
-      return (count * share + threads() - 1) / threads();
+      return first + (count * share + threads() - 1) / threads();
     };
     shares_[thread].range.store(start_of(thread) + start_of(thread + 1) * one_at_end,
                                 std::memory_order_release);
@@ -131,7 +140,7 @@ void ThreadPool::serve(int thread) {
   for (uint32_t seen = 0;;) {
     const Stopwatch idle;
     while (!spin([&] { return generation_ != seen; })) {
-      if (idle.seconds() < (is_in_series_ ? spin_seconds_in_series : spin_seconds)) continue;
+      if (idle.seconds() < (series_ > 0 ? spin_seconds_in_series : spin_seconds)) continue;
       ++sleepers_;
       sleep_while_equal(generation_, seen);
       --sleepers_;

@@ -13,6 +13,9 @@ namespace veritune {
 /// Each thread starts on its own contiguous share of the tasks, which keeps it on the data it
 /// wrote in the loop before, and then steals from the far end of the others'. A loop waits for
 /// its tasks, never for a thread, so a worker that gets no processor delays nothing.
+///
+/// The workers serve one loop at a time. Meanwhile any other caller works through its own tasks,
+/// until they are free for the rest. So no caller waits for another, and no thread is added.
 class ThreadPool {
  public:
   /// The caller of `run` is one of the `threads`.
@@ -24,10 +27,10 @@ class ThreadPool {
   /// While one exists, the next loop is worth waiting for.
   class Series {
    public:
-    explicit Series(ThreadPool& pool) : pool_(pool) { pool_.is_in_series_ = true; }
+    explicit Series(ThreadPool& pool) : pool_(pool) { ++pool_.series_; }
     Series(const Series&) = delete;
     Series& operator=(const Series&) = delete;
-    ~Series() { pool_.is_in_series_ = false; }
+    ~Series() { --pool_.series_; }
 
    private:
     ThreadPool& pool_;
@@ -36,7 +39,7 @@ class ThreadPool {
   int threads() const { return static_cast<int>(shares_.size()); }
 
   /// Calls `work(task, thread)` for each task below `count`, which is below 2^32. It allocates
-  /// nothing. One thread calls it at a time, and `work` does not throw.
+  /// nothing. Each caller is thread 0 of its own loop, and `work` does not throw.
   template <class Work>
   void run(int64_t count, const Work& work) {
     run_erased(count, &work, [](const void* erased, int64_t task, int thread) {
@@ -53,6 +56,7 @@ class ThreadPool {
   };
 
   void run_erased(int64_t count, const void* work, Call call);
+  void run_with_workers(int64_t first, int64_t end, const void* work, Call call);
   void drain(int thread);
   void serve(int thread);
   void stop();
@@ -62,11 +66,12 @@ class ThreadPool {
   const void* work_ = nullptr;
   Call call_ = nullptr;
   std::atomic<bool> stopping_ = false;
-  std::atomic<bool> is_in_series_ = false;
+  std::atomic<int> series_ = 0;
   std::vector<std::thread> workers_;
   alignas(64) std::atomic<uint32_t> generation_ = 0;
   std::atomic<int> sleepers_ = 0;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  alignas(64) std::atomic<bool> has_loop_ = false;
 };
 
 }  // namespace veritune

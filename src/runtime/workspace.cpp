@@ -15,31 +15,32 @@ void grow(Pages& pages, int64_t words) {
 
 }  // namespace
 
-Workspace::State::State(int threads)
-    : pool(threads), forks(fork_count()), scratch_pages(threads), scratch(threads) {}
-
-void Workspace::State::reserve(int64_t arena_words, int64_t scratch_words) {
-  grow(arena, arena_words);
-  for (size_t thread = 0; thread < scratch.size(); ++thread) {
-    grow(scratch_pages[thread], scratch_words);
-    scratch[thread] = scratch_pages[thread].data();
-  }
-}
-
 Workspace::Workspace(int threads) : threads_(resolve_threads(threads)) {
   fork_count();  // counts from now on
 }
 
 Workspace::~Workspace() {
-  const State* own = state_;
+  const Workers* own = workers_;
   if (own != nullptr && own->forks == fork_count()) delete own;
 }
 
-Workspace::State& Workspace::state() {
-  State* current = state_;
-  if (current != nullptr && current->forks == fork_count()) return *current;
-  auto fresh = std::make_unique<State>(threads_);
-  return state_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+ThreadPool& Workspace::pool() {
+  Workers* current = workers_;
+  if (current != nullptr && current->forks == fork_count()) return current->pool;
+  auto fresh = std::make_unique<Workers>(threads_);
+  return (workers_.compare_exchange_strong(current, fresh.get()) ? fresh.release() : current)->pool;
+}
+
+ObjectPool<Workspace::Memory>::Lease Workspace::memory(int64_t arena_words, int64_t scratch_words) {
+  ObjectPool<Memory>::Lease memory = memories_.take([] { return std::make_unique<Memory>(); });
+  grow(memory->arena, arena_words);
+  memory->scratch_pages.resize(threads_);
+  memory->scratch.clear();
+  for (Pages& pages : memory->scratch_pages) {
+    grow(pages, scratch_words);
+    memory->scratch.push_back(pages.data());
+  }
+  return memory;
 }
 
 }  // namespace veritune

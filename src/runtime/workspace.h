@@ -1,31 +1,22 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <vector>
 
+#include "runtime/object_pool.h"
 #include "runtime/thread_pool.h"
 #include "support/pages.h"
 
 namespace veritune {
 
-/// The threads, and the memory that a run writes to. The variants of a model share one, and take
-/// turns. The child of a fork has none of its parent's threads, and may find the mutex held by
-/// one, so it abandons what there is and starts afresh.
+/// The threads, and the memory that runs write to. The variants of a model share one. Runs that
+/// overlap share the threads, and each has memory of its own.
 class Workspace {
  public:
-  struct State {
-    explicit State(int threads);
-
-    /// In words of 4 bytes. The mutex must be held.
-    void reserve(int64_t arena_words, int64_t scratch_words);
-
-    ThreadPool pool;
-    uint64_t forks;
-    std::mutex mutex;
+  struct Memory {
     Pages arena;
     std::vector<Pages> scratch_pages;
-    std::vector<void*> scratch;
+    std::vector<void*> scratch;  ///< for each thread
     std::vector<void*> buffers;
   };
 
@@ -36,11 +27,23 @@ class Workspace {
   ~Workspace();
 
   int threads() const { return threads_; }
-  State& state();
+  ThreadPool& pool();
+
+  /// With at least that many words of 4 bytes, which hold anything.
+  ObjectPool<Memory>::Lease memory(int64_t arena_words, int64_t scratch_words);
 
  private:
+  /// The child of a fork has none of its parent's threads, so it abandons them and starts its own.
+  struct Workers {
+    explicit Workers(int threads) : pool(threads) {}
+
+    ThreadPool pool;
+    uint64_t forks = fork_count();
+  };
+
   int threads_;
-  std::atomic<State*> state_ = nullptr;
+  std::atomic<Workers*> workers_ = nullptr;
+  ObjectPool<Memory> memories_;
 };
 
 }  // namespace veritune

@@ -5,23 +5,27 @@
 namespace veritune {
 namespace {
 
-thread_local const std::atomic<bool>* current_flag = nullptr;
+thread_local CancellationScope::Flags current_flags;
 
 }  // namespace
 
-CancellationScope::CancellationScope(const std::atomic<bool>* flag)
-    : outer_(std::exchange(current_flag, flag)) {}
-
-CancellationScope::~CancellationScope() {
-  current_flag = outer_;
+CancellationScope::CancellationScope(const std::atomic<bool>* flag) : outer_(current_flags) {
+  current_flags = {flag, outer_.innermost != nullptr ? &outer_ : nullptr};
 }
 
-const std::atomic<bool>* CancellationScope::current() {
-  return current_flag;
+CancellationScope::CancellationScope(const Flags& flags)
+    : outer_(std::exchange(current_flags, flags)) {}
+
+CancellationScope::~CancellationScope() {
+  current_flags = outer_;
+}
+
+CancellationScope::Flags CancellationScope::current() {
+  return current_flags;
 }
 
 void stop_if_cancelled() {
-  if (current_flag != nullptr && *current_flag) throw Cancelled();
+  if (current_flags.is_any_set()) throw Cancelled();
 }
 
 }  // namespace veritune

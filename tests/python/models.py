@@ -4,6 +4,13 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper, parser
 
+# It takes as many trips as its input says.
+COUNTER = """g (int64 trips, float x) => (float y) <float one = {1}> {
+    y = Loop (trips, "", x) <body = b (int64 i, bool c, float s) => (bool c, float t) {
+        t = Add (s, one)
+    }>
+}"""
+
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)

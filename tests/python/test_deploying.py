@@ -24,7 +24,7 @@ from elsewhere import (
     meddled,
 )
 from faults import faulty
-from models import assert_same, model, node, normal, run_onnxruntime, single
+from models import COUNTER, assert_same, model, node, normal, parsed, run_onnxruntime, single
 
 LLVM = Path("/usr/lib/llvm-19/bin")
 OTHER_CPU = "cortex-a76" if OTHER == "aarch64" else "haswell"
@@ -179,6 +179,14 @@ def test_the_c_example(c_program, network, artifact, feeds):
     for name, reason in {"short": "truncated", "damaged": "checksum", "missing": "No such"}.items():
         result, _ = run_in_c([c_program], f"{name}.vtm", feeds)
         assert (result.returncode, reason in result.stderr) == (2, True)
+
+
+def test_runs_in_c_overlap_and_are_cancelled(c_program):
+    veritune.compile(parsed(COUNTER)).save("counter.vtm")
+    package = c_program.parent
+    libraries = [f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-lveritune_runtime", "-pthread"]
+    output_of("cc", ROOT / "tests/c/overlap.c", f"-I{package}/include", *libraries)
+    output_of("./a.out", "counter.vtm", timeout=120)
 
 
 @only(CUDA, LAVAPIPE)

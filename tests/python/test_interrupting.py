@@ -9,14 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from models import parsed
-
-# It takes as many trips as its input says.
-COUNTER = """g (int64 trips, float x) => (float y) <float one = {1}> {
-    y = Loop (trips, "", x) <body = b (int64 i, bool c, float s) => (bool c, float t) {
-        t = Add (s, one)
-    }>
-}"""
+from models import COUNTER, parsed
 
 SCRIPT = """
 import signal, sys, numpy as np, veritune

@@ -6,6 +6,7 @@
 #include "runtime/drivers.h"
 #include "runtime/relocation.h"
 #include "runtime/self_test.h"
+#include "support/cancellation.h"
 #include "support/default_floats.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -17,6 +18,10 @@ struct veritune_model {
   std::vector<veritune_port> inputs;
   std::vector<veritune_port> outputs;
   std::vector<std::string> warnings;
+};
+
+struct veritune_token {
+  std::atomic<bool> is_cancelled = false;
 };
 
 namespace veritune {
@@ -40,6 +45,8 @@ veritune_status guarded(Work work) noexcept {
     return fail(VERITUNE_BAD_INPUT, error.what());
   } catch (const CheckError& error) {
     return fail(VERITUNE_WRONG_RESULT, error.what());
+  } catch (const Cancelled&) {
+    return fail(VERITUNE_CANCELLED, "the run was cancelled");
   } catch (const std::bad_alloc&) {
     return fail(VERITUNE_FAILURE, "out of memory");
   } catch (const std::exception& error) {
@@ -172,10 +179,28 @@ const char* veritune_warning(const veritune_model* model, size_t index) {
 
 veritune_status veritune_run(veritune_model* model, const void* const* inputs,
                              void* const* outputs) {
+  return veritune_run_cancellable(model, inputs, outputs, nullptr);
+}
+
+veritune_status veritune_run_cancellable(veritune_model* model, const void* const* inputs,
+                                         void* const* outputs, const veritune_token* token) {
   return veritune::guarded([&] {
     if (model == nullptr) throw veritune::InputError("the model is NULL");
+    const veritune::CancellationScope scope(token != nullptr ? &token->is_cancelled : nullptr);
     veritune::run(*model->module, inputs, outputs);
   });
+}
+
+veritune_token* veritune_token_new() {
+  return new (std::nothrow) veritune_token;
+}
+
+void veritune_token_cancel(veritune_token* token) {
+  if (token != nullptr) token->is_cancelled = true;
+}
+
+void veritune_token_free(veritune_token* token) {
+  delete token;
 }
 
 const char* veritune_last_error() {

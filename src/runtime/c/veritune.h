@@ -17,7 +17,8 @@ typedef enum {
   VERITUNE_OK = 0,
   VERITUNE_WRONG_RESULT = 1, /* the artifact failed its self-test */
   VERITUNE_BAD_INPUT = 2,    /* a bad file or argument, or code that this device cannot run */
-  VERITUNE_FAILURE = 3       /* of the device, or for want of memory */
+  VERITUNE_FAILURE = 3,      /* of the device, or for want of memory */
+  VERITUNE_CANCELLED = 130
 } veritune_status;
 
 /* Start from VERITUNE_DEFAULT_OPTIONS. Fields are only ever appended. */
@@ -42,6 +43,7 @@ typedef struct {
 } veritune_port;
 
 typedef struct veritune_model veritune_model;
+typedef struct veritune_token veritune_token;
 
 /* Loads an artifact, which first tests itself if it is new to this device. `options` may be NULL.
  * An artifact holds native code: load only what you would trust as a library. */
@@ -58,9 +60,23 @@ VERITUNE_API const veritune_port* veritune_output(const veritune_model* model, s
 VERITUNE_API const char* veritune_warning(const veritune_model* model, size_t index);
 
 /* Takes a buffer for each input and each output, aligned to its elements. No output may overlap
- * another buffer. Calls from several threads take turns. After an error, outputs hold anything. */
+ * another buffer. Calls from several threads overlap. After an error, outputs hold anything. */
 VERITUNE_API veritune_status veritune_run(veritune_model* model, const void* const* inputs,
                                           void* const* outputs);
+
+/* The same, but it ends with VERITUNE_CANCELLED soon after the token is cancelled, or at once if it
+ * was before. The model stays usable. `token` may be NULL, and several runs may share one. */
+VERITUNE_API veritune_status veritune_run_cancellable(veritune_model* model,
+                                                      const void* const* inputs,
+                                                      void* const* outputs,
+                                                      const veritune_token* token);
+
+/* NULL for want of memory. */
+VERITUNE_API veritune_token* veritune_token_new(void);
+/* For good. Any thread may call it, and so may a signal handler. It takes NULL too. */
+VERITUNE_API void veritune_token_cancel(veritune_token* token);
+/* Once no run is using it. It takes NULL too. */
+VERITUNE_API void veritune_token_free(veritune_token* token);
 
 /* Why this thread's last call failed. It lives until the next one fails. */
 VERITUNE_API const char* veritune_last_error(void);

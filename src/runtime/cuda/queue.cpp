@@ -63,6 +63,10 @@ class Stream final : public gpu::Queue {
     end_ = create("cuEventCreate", api().cuEventCreate, api().cuEventDestroy, 0U);
   }
 
+  std::unique_ptr<gpu::Queue> sibling() const override {
+    return std::make_unique<Stream>(device_, gpu::Profiling::off);
+  }
+
   gpu::Program build(const format::CodeT& code) override {
     const Accelerator& limits = device_.description;
     if (4 * code.scratch > limits.local_memory ||

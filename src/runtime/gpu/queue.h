@@ -11,7 +11,7 @@
 
 namespace veritune::gpu {
 
-/// Only the queue that made one knows what it points to.
+/// Only the queue that made one, and its siblings, know what it points to.
 using Buffer = std::shared_ptr<void>;
 using Program = std::shared_ptr<void>;
 
@@ -66,6 +66,10 @@ class Queue {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   virtual ~Queue() = default;
+
+  /// Another queue, without profiling, that takes the same programs and buffers. Any thread may ask
+  /// for one at any time, and use it while this one is in use.
+  virtual std::unique_ptr<Queue> sibling() const = 0;
 
   virtual Program build(const format::CodeT& code) = 0;
   virtual Buffer allocate(size_t bytes) = 0;

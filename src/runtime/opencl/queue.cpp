@@ -45,17 +45,27 @@ double profiled_seconds(cl_event event) {
 
 }  // namespace
 
-Queue::Queue(Device device, Profiling profiling)
+Queue::Queue(Device device, Profiling profiling, const Queue* sibling)
     : device_(std::move(device)), profiling_(profiling) {
   cl_int status = CL_SUCCESS;
-  context_ = own(api().clCreateContext(nullptr, 1, &device_.id, nullptr, nullptr, &status),
-                 api().clReleaseContext);
-  check(status, "clCreateContext");
+  if (sibling != nullptr) {
+    context_ = sibling->context_;
+    arguments_ = sibling->arguments_;
+  } else {
+    context_ = own(api().clCreateContext(nullptr, 1, &device_.id, nullptr, nullptr, &status),
+                   api().clReleaseContext);
+    check(status, "clCreateContext");
+    arguments_ = std::make_shared<std::mutex>();
+  }
   queue_ = own(api().clCreateCommandQueue(
                    context_.get(), device_.id,
                    profiling == Profiling::on ? CL_QUEUE_PROFILING_ENABLE : 0, &status),
                api().clReleaseCommandQueue);
   check(status, "clCreateCommandQueue");
+}
+
+std::unique_ptr<gpu::Queue> Queue::sibling() const {
+  return std::make_unique<Queue>(device_, Profiling::off, this);
 }
 
 gpu::Program Queue::build(const format::CodeT& code) {
@@ -136,6 +146,7 @@ gpu::Recording Queue::record(std::vector<gpu::Dispatch> dispatches) {
 
 void Queue::launch(const gpu::Dispatch& dispatch) {
   auto* kernel = static_cast<cl_kernel>(dispatch.program.get());
+  std::unique_lock lock(*arguments_);
   cl_uint parameter = 0;
   for (const Location& operand : dispatch.operands) {
     const cl_uint offset = gpu::elements_before(operand);
@@ -149,6 +160,7 @@ void Queue::launch(const gpu::Dispatch& dispatch) {
   cl_event event = nullptr;
   const cl_int status = api().clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &total,
                                                      &items, 0, nullptr, &event);
+  lock.unlock();
   // This is how some drivers say that the group's registers do not fit.
   if (items > 1 && (status == CL_OUT_OF_RESOURCES || status == CL_INVALID_WORK_GROUP_SIZE)) {
     throw OverLimit("{}",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -10,10 +11,12 @@ namespace veritune::opencl {
 /// A context and a command queue. Its buffers are cl_mem, so other libraries can work on them.
 class Queue final : public gpu::Queue {
  public:
-  explicit Queue(Device device, gpu::Profiling profiling = gpu::Profiling::off);
+  explicit Queue(Device device, gpu::Profiling profiling = gpu::Profiling::off,
+                 const Queue* sibling = nullptr);
 
   cl_command_queue handle() const { return queue_.get(); }
 
+  std::unique_ptr<gpu::Queue> sibling() const override;
   gpu::Program build(const format::CodeT& code) override;
   gpu::Buffer allocate(size_t bytes) override;
   void write(const gpu::Location& to, std::span<const std::byte> bytes) override;
@@ -28,6 +31,7 @@ class Queue final : public gpu::Queue {
   Device device_;
   gpu::Profiling profiling_;
   std::shared_ptr<_cl_context> context_;
+  std::shared_ptr<std::mutex> arguments_;  ///< they are set on a kernel, which siblings share
   std::shared_ptr<_cl_command_queue> queue_;
   std::vector<std::pair<std::shared_ptr<_cl_event>, std::string_view>> pending_;
 };

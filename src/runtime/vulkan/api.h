@@ -18,16 +18,16 @@ namespace veritune::vulkan {
   X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(vkCmdPushConstants)                \
   X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool)           \
   X(vkCreateComputePipelines) X(vkCreateDescriptorPool) X(vkCreateDescriptorSetLayout)             \
-  X(vkCreateDevice) X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule)         \
-  X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDescriptorPool)                            \
-  X(vkDestroyDescriptorSetLayout) X(vkDestroyDevice) X(vkDestroyPipeline)                          \
+  X(vkCreateDevice) X(vkCreateFence) X(vkCreatePipelineLayout) X(vkCreateQueryPool)                \
+  X(vkCreateShaderModule) X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDescriptorPool)    \
+  X(vkDestroyDescriptorSetLayout) X(vkDestroyDevice) X(vkDestroyFence) X(vkDestroyPipeline)        \
   X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer)  \
   X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices) X(vkFreeCommandBuffers)    \
   X(vkFreeMemory) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue)                             \
   X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties)                           \
   X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2)                               \
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults) X(vkMapMemory)              \
-  X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkUpdateDescriptorSets)
+  X(vkQueueSubmit) X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences)
 // clang-format on
 
 struct Functions {

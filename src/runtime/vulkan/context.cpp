@@ -27,6 +27,15 @@ Context::Context(Device device) : device_(std::move(device)) {
   handle_ = {made, [](VkDevice held) {
                if (library().is_usable()) api().vkDestroyDevice(held, nullptr);
              }};
+  api().vkGetDeviceQueue(made, device_.queue_family, 0, &queue_);
+}
+
+VkResult Context::submit(VkCommandBuffer commands, VkFence done) {
+  const VkSubmitInfo work{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .commandBufferCount = 1,
+                          .pCommandBuffers = &commands};
+  const std::scoped_lock lock(queue_mutex_);
+  return api().vkQueueSubmit(queue_, 1, &work, done);
 }
 
 uint32_t Context::memory_type(uint32_t allowed, Residence residence) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "runtime/vulkan/devices.h"
 
@@ -49,11 +50,16 @@ class Context {
 
   Memory allocate(size_t bytes, Residence residence);
 
+  /// To the device's one queue, from any thread.
+  VkResult submit(VkCommandBuffer commands, VkFence done);
+
  private:
   uint32_t memory_type(uint32_t allowed, Residence residence) const;
 
   Device device_;
   Owned<VkDevice> handle_;
+  VkQueue queue_ = VK_NULL_HANDLE;
+  std::mutex queue_mutex_;
   std::shared_ptr<bool> tally_ = std::make_shared<bool>();  ///< each allocation holds a copy
 };
 

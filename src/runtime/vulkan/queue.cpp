@@ -32,27 +32,33 @@ void separate(VkCommandBuffer commands) {
 
 class CommandQueue final : public gpu::Queue {
  public:
-  CommandQueue(const Device& device, gpu::Profiling profiling)
-      : context_(device),
-        pool_(context_.create("vkCreateCommandPool", api().vkCreateCommandPool,
-                              api().vkDestroyCommandPool,
-                              {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                               .queueFamilyIndex = device.queue_family})),
-        ferry_(context_.allocate(ferry_bytes, Residence::host)) {
-    api().vkGetDeviceQueue(context_.handle(), device.queue_family, 0, &queue_);
-    if (profiling == gpu::Profiling::off || device.timestamp_bits == 0) return;
-    clock_ = context_.create("vkCreateQueryPool", api().vkCreateQueryPool, api().vkDestroyQueryPool,
-                             {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                              .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                              .queryCount = 2});
+  CommandQueue(std::shared_ptr<Context> context, gpu::Profiling profiling)
+      : context_(std::move(context)),
+        pool_(context_->create("vkCreateCommandPool", api().vkCreateCommandPool,
+                               api().vkDestroyCommandPool,
+                               {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                .queueFamilyIndex = context_->device().queue_family})),
+        done_(context_->create("vkCreateFence", api().vkCreateFence, api().vkDestroyFence,
+                               {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO})),
+        ferry_(context_->allocate(ferry_bytes, Residence::host)) {
+    if (profiling == gpu::Profiling::off || context_->device().timestamp_bits == 0) return;
+    clock_ =
+        context_->create("vkCreateQueryPool", api().vkCreateQueryPool, api().vkDestroyQueryPool,
+                         {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                          .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                          .queryCount = 2});
+  }
+
+  std::unique_ptr<gpu::Queue> sibling() const override {
+    return std::make_unique<CommandQueue>(context_, gpu::Profiling::off);
   }
 
   gpu::Program build(const format::CodeT& code) override {
-    return std::make_shared<Pipeline>(context_, code);
+    return std::make_shared<Pipeline>(*context_, code);
   }
 
   gpu::Buffer allocate(size_t bytes) override {
-    return std::make_shared<Memory>(context_.allocate(bytes, Residence::device));
+    return std::make_shared<Memory>(context_->allocate(bytes, Residence::device));
   }
 
   void write(const gpu::Location& to, std::span<const std::byte> bytes) override {
@@ -90,11 +96,11 @@ class CommandQueue final : public gpu::Queue {
     if (!std::exchange(is_timed_, false)) return 0;
     std::array<uint64_t, 2> ticks{};
     const VkResult status =
-        api().vkGetQueryPoolResults(context_.handle(), clock_.get(), 0, 2, sizeof ticks,
+        api().vkGetQueryPoolResults(context_->handle(), clock_.get(), 0, 2, sizeof ticks,
                                     ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT);
     if (status == VK_NOT_READY) return 0;
     check(status, "vkGetQueryPoolResults");
-    const Device& device = context_.device();
+    const Device& device = context_->device();
     const uint64_t valid = ~uint64_t{0} >> (64 - device.timestamp_bits);
     return static_cast<double>((ticks[1] - ticks[0]) & valid) * device.tick;
   }
@@ -106,10 +112,10 @@ class CommandQueue final : public gpu::Queue {
         .commandPool = pool_.get(),
         .commandBufferCount = 1};
     VkCommandBuffer commands = VK_NULL_HANDLE;
-    check(api().vkAllocateCommandBuffers(context_.handle(), &wanted, &commands),
+    check(api().vkAllocateCommandBuffers(context_->handle(), &wanted, &commands),
           "vkAllocateCommandBuffers");
     Owned<VkCommandBuffer> owned(commands,
-                                 [device = context_.handle(), pool = pool_](VkCommandBuffer held) {
+                                 [device = context_->handle(), pool = pool_](VkCommandBuffer held) {
                                    if (library().is_usable()) {
                                      api().vkFreeCommandBuffers(device, pool.get(), 1, &held);
                                    }
@@ -122,11 +128,10 @@ class CommandQueue final : public gpu::Queue {
   }
 
   void submit(VkCommandBuffer commands, std::string_view what) const {
-    const VkSubmitInfo work{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                            .commandBufferCount = 1,
-                            .pCommandBuffers = &commands};
-    check(api().vkQueueSubmit(queue_, 1, &work, VK_NULL_HANDLE), what);
-    check(api().vkQueueWaitIdle(queue_), what);
+    VkFence done = done_.get();
+    check(api().vkResetFences(context_->handle(), 1, &done), what);
+    check(context_->submit(commands, done), what);
+    check(api().vkWaitForFences(context_->handle(), 1, &done, VK_TRUE, UINT64_MAX), what);
   }
 
   void copy(VkBuffer from, VkBuffer to, const VkBufferCopy& part) const {
@@ -149,12 +154,12 @@ class CommandQueue final : public gpu::Queue {
     for (const gpu::Dispatch& dispatch : dispatches) {
       buffers.descriptorCount += dispatch.operands.size();
     }
-    return context_.create("vkCreateDescriptorPool", api().vkCreateDescriptorPool,
-                           api().vkDestroyDescriptorPool,
-                           {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                            .maxSets = static_cast<uint32_t>(dispatches.size()),
-                            .poolSizeCount = 1,
-                            .pPoolSizes = &buffers});
+    return context_->create("vkCreateDescriptorPool", api().vkCreateDescriptorPool,
+                            api().vkDestroyDescriptorPool,
+                            {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                             .maxSets = static_cast<uint32_t>(dispatches.size()),
+                             .poolSizeCount = 1,
+                             .pPoolSizes = &buffers});
   }
 
   /// Each buffer is bound whole, since a descriptor's offset has to be aligned and a slice is not.
@@ -164,7 +169,7 @@ class CommandQueue final : public gpu::Queue {
     const VkDescriptorSetAllocateInfo wanted{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                              nullptr, pool, 1, &bindings};
     VkDescriptorSet set = VK_NULL_HANDLE;
-    check(api().vkAllocateDescriptorSets(context_.handle(), &wanted, &set),
+    check(api().vkAllocateDescriptorSets(context_->handle(), &wanted, &set),
           "vkAllocateDescriptorSets");
     for (uint32_t number = 0; number < operands.size(); ++number) {
       const VkDescriptorBufferInfo whole{buffer_at(operands[number]), 0, VK_WHOLE_SIZE};
@@ -174,7 +179,7 @@ class CommandQueue final : public gpu::Queue {
                                          .descriptorCount = 1,
                                          .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                          .pBufferInfo = &whole};
-      api().vkUpdateDescriptorSets(context_.handle(), 1, &binding, 0, nullptr);
+      api().vkUpdateDescriptorSets(context_->handle(), 1, &binding, 0, nullptr);
     }
     return set;
   }
@@ -196,10 +201,10 @@ class CommandQueue final : public gpu::Queue {
     separate(commands);
   }
 
-  Context context_;
+  std::shared_ptr<Context> context_;
   Owned<VkCommandPool> pool_;
+  Owned<VkFence> done_;
   Memory ferry_;
-  VkQueue queue_ = VK_NULL_HANDLE;
   Owned<VkQueryPool> clock_;  ///< null without profiling
   bool is_timed_ = false;
 };
@@ -207,7 +212,7 @@ class CommandQueue final : public gpu::Queue {
 }  // namespace
 
 std::unique_ptr<gpu::Queue> open_queue(const Device& device, gpu::Profiling profiling) {
-  return std::make_unique<CommandQueue>(device, profiling);
+  return std::make_unique<CommandQueue>(std::make_shared<Context>(device), profiling);
 }
 
 }  // namespace veritune::vulkan
