@@ -19,7 +19,9 @@
 #include "gil.h"
 #include "import/import.h"
 #include "model_editor.h"
+#include "records/store.h"
 #include "reference/reference.h"
+#include "report/html.h"
 #include "report/tuning_page.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -72,6 +74,20 @@ nb::list to_python(const Declarations& ports) {
 }
 
 using Flag = std::atomic<bool>;
+
+/// In the order of ModelMetadata's fields, and then the inputs that an initializer stands in for.
+nb::tuple header_of(const Model& model) {
+  const Metadata it = model.metadata();
+  const nb::dict properties;
+  for (const auto& [key, value] : it.properties) properties[to_python(key)] = to_python(value);
+  nb::list initialized;
+  for (const Declaration& input : model.inputs()) {
+    if (input.has_default) initialized.append(to_python(input.name));
+  }
+  return nb::make_tuple(to_python(it.producer), to_python(it.domain), it.version,
+                        to_python(it.description), to_python(it.graph_name),
+                        to_python(it.graph_description), properties, initialized);
+}
 
 nb::dict run(Session& session, const Arrays& arrays, const Flag* terminate) {
   const NamedTensors inputs = borrow(arrays);
@@ -237,6 +253,7 @@ void bind(nb::module_& core) {
   nb::class_<Model>(core, "Model")
       .def_static("read", read)
       .def("reference", run_reference)
+      .def("header", header_of)
       .def("read_result",
            [](const Model& model, const Path& path) {
              return arrays_of(diagnose::read_result(path, model.outputs()));
@@ -280,9 +297,14 @@ void bind(nb::module_& core) {
   core.def("cuda_names", list_cuda_names);
   core.def("tune", tune_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
-  core.def("require_replaceable", require_replaceable);
-  core.def("write_page",
-           [](const Path& path, const std::string& page) { replace_file(path, as_bytes(page)); });
+  core.def("require_page", [](const Path& path, const Model& model, const CompileOptions& options) {
+    std::vector<Path> read = model.files();
+    read.push_back(options.db.value_or(default_store_path()));
+    require_writable(path, report::page_file, read);
+  });
+  core.def("write_page", [](const Path& path, const std::string& page) {
+    Work().run([&] { return write_output(path, report::page_file, as_bytes(page)), true; });
+  });
   python::bind_diagnosis(core);
   python::bind_model_editor(core);
 }

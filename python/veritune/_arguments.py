@@ -35,7 +35,7 @@ class SavedModel(Protocol):
 PathLike = str | os.PathLike[str]
 # PyTorch's modules, Keras's models and TensorFlow's functions are callable. A pair is MXNet's.
 FrameworkModel = Callable[..., Any] | ExportedProgram | SavedModel | tuple[PathLike, PathLike]
-Model = PathLike | bytes | ModelProto | FrameworkModel
+Model = PathLike | bytes | ModelProto | FrameworkModel | _core.Model
 # Arrays or a framework's tensors: a dict by name, a tuple in order, or a lone one.
 Examples = Any
 Shape = tuple[int | str | None, ...]
@@ -46,6 +46,14 @@ def to_path(what: str, value: PathLike) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise InputError(f"{what} must be a path, not {value!r:.60}")
     return Path(value)
+
+
+def to_absolute_path(what: str, value: PathLike) -> Path:
+    """For a path that is used later, when the working directory may be another."""
+    try:
+        return to_path(what, value).absolute()
+    except FileNotFoundError:
+        raise InputError(f"{what} is relative to a working directory that is gone") from None
 
 
 def to_text(value: object) -> str:
@@ -79,8 +87,8 @@ def to_options(
     triple: str | None = None,
     cpu: str | None = None,
 ) -> _core.Options:
-    store = None if db is None else to_path("db", db)
-    folder = None if reproducers is None else to_path("reproducers", reproducers)
+    store = None if db is None else to_absolute_path("db", db)
+    folder = None if reproducers is None else to_absolute_path("reproducers", reproducers)
     name = None if device is None else to_text(device)
     return _core.Options(
         to_text(target),
@@ -129,6 +137,8 @@ def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list
 
 
 def to_model(model: Model) -> _core.Model:
+    if isinstance(model, _core.Model):
+        return model
     if isinstance(model, str | os.PathLike):
         return _core.Model.read(to_path("the model", model))
     if isinstance(model, bytes | bytearray | memoryview):

@@ -11,6 +11,7 @@ from veritune._arguments import (
     PathLike,
     Shapes,
     name_of,
+    to_absolute_path,
     to_count,
     to_options,
     to_path,
@@ -153,10 +154,10 @@ def tune(
         raise InputError(f"budget must be a number of seconds, not {budget!r:.60}")
     watcher = Watcher(progress)
     options = to_options(target, threads, db, strict, device, reproducers, winograd, reproducible)
-    page_path = None if report is None else to_path("report", report)
-    if page_path is not None:
-        _core.require_replaceable(page_path)
+    page_path = None if report is None else to_absolute_path("report", report)
     source = open_model(model, inputs, shapes)
+    if page_path is not None:
+        _core.require_page(page_path, source.model, options)
     fields = None
     try:
         native, fields, folders, page = _core.tune(

@@ -12,6 +12,7 @@ from veritune._arguments import (
     Model,
     PathLike,
     name_of,
+    to_absolute_path,
     to_count,
     to_options,
     to_path,
@@ -74,7 +75,7 @@ class Diagnosis(Mapping[str, Judgement]):
         return all(judgement.verdict == "correct" for judgement in self.results.values())
 
     def save_report(self, path: PathLike) -> None:
-        """Write one HTML page, which needs no network."""
+        """Write one HTML page, which needs no network. It replaces only an earlier report."""
         _core.write_page(to_path("path", path), self._page)
 
     def __getitem__(self, label: str) -> Judgement:
@@ -200,7 +201,7 @@ def reduce(
             given,
             None if runner is None else runner_source(runner, to_ports(source.outputs), time_limit),
             running,
-            path,
+            to_absolute_path("folder", path),
             None if calls is None else to_count("calls", calls),
         )
     )

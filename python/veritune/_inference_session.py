@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from veritune._arguments import ModelProto, PathLike, to_path
+from veritune._arguments import ModelProto, PathLike, to_model, to_path
 from veritune._compile import compile
 from veritune._cuda_devices import cuda_device
 from veritune._errors import InputError
@@ -117,7 +117,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **options: Any,
     ) -> None:
-        source = _source(path_or_bytes)
+        source = to_model(_source(path_or_bytes))
         arguments = _settings(sess_options)
         if "target" not in options:
             arguments |= _placement(providers or [], provider_options)

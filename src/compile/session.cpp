@@ -70,7 +70,8 @@ Session::Outputs run_part(const Module& module, const NamedTensors& known,
 }  // namespace
 
 Session::Session(CompileOptions options)
-    : options_(std::move(options)), venue_(std::make_unique<Venue>(options_)) {}
+    : options_(with_absolute_paths(std::move(options))),
+      venue_(std::make_unique<Venue>(options_)) {}
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
   require_valid(options_);
@@ -281,6 +282,7 @@ void Session::save(const std::filesystem::path& path) const {
   if (std::ranges::none_of(all, [](const auto& it) { return it->model().question.empty(); })) {
     throw InputError("the model's shapes are still open; run it on sample inputs before saving it");
   }
+  require_writable(path, artifact_file);
   save_artifacts(path, shipped(all, options_));
 }
 

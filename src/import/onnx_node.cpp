@@ -88,6 +88,11 @@ Shape OnnxNode::integers_of(Value value) {
   if (!is_integer(value.dtype())) {
     throw InputError("{} must hold integers, but is {}", label_of(value), name_of(value.dtype()));
   }
+  constexpr int64_t longest_list = int64_t{1} << 20;
+  if (const int64_t count = element_count(value.shape()); count > longest_list) {
+    throw UnsupportedError("{} lists {} extents or axes; the limit is {}", label_of(value), count,
+                           longest_list);
+  }
   const Tensor tensor = reference::cast(value_of(value), DType::int64);
   return {tensor.elements<int64_t>().begin(), tensor.elements<int64_t>().end()};
 }

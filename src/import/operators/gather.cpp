@@ -5,6 +5,7 @@
 #include "import/operators.h"
 #include "import/operators/expectations.h"
 #include "import/operators/statistics.h"
+#include "reference/elementwise.h"
 
 namespace veritune::onnx {
 namespace {
@@ -17,8 +18,10 @@ Shape part_of(const Shape& shape, size_t first, size_t last = max_rank) {
 
 /// Indices that are constant, as positions. They take the `extents` in turn.
 std::optional<Shape> known_positions(OnnxNode& node, Value indices, const Shape& extents) {
-  if (!node.facts().constant_of(indices)) return std::nullopt;
-  Shape positions = node.integers_of(indices);
+  const std::optional<Tensor> known = node.facts().constant_of(expect_integers(indices));
+  if (!known) return std::nullopt;
+  const Tensor wide = reference::cast(*known, DType::int64);
+  Shape positions(wide.elements<int64_t>().begin(), wide.elements<int64_t>().end());
   for (size_t i = 0; i < positions.size(); ++i) {
     const int64_t extent = extents[i % extents.size()];
     if (positions[i] < -extent || positions[i] >= extent) {

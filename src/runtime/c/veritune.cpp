@@ -1,7 +1,6 @@
 #include "runtime/c/veritune.h"
 
 #include <algorithm>
-#include <new>
 
 #include "runtime/drivers.h"
 #include "runtime/relocation.h"
@@ -47,10 +46,8 @@ veritune_status guarded(Work work) noexcept {
     return fail(VERITUNE_WRONG_RESULT, error.what());
   } catch (const Cancelled&) {
     return fail(VERITUNE_CANCELLED, "the run was cancelled");
-  } catch (const std::bad_alloc&) {
-    return fail(VERITUNE_FAILURE, "out of memory");
   } catch (const std::exception& error) {
-    return fail(VERITUNE_FAILURE, error.what());
+    return fail(VERITUNE_FAILURE, message_of(error));
   }
 }
 

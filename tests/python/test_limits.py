@@ -1,0 +1,87 @@
+"""What is past a limit is refused before the memory for it is taken."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from models import parsed, single
+
+CONSTANT = "bytes; the limit is 1.4 GB"
+HUGE = 2**30
+
+
+def graph(shape, body, **constants):
+    made = parsed(f"g (float[{shape}] x) => (float[] y) {{ {body} }}", opset=19)
+    made.graph.output[0].ClearField("type")
+    for name, value in constants.items():
+        made.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    return made
+
+
+MODELS = {
+    "positions": (graph(HUGE, "y = ArgMax (x)"), CONSTANT),
+    "Range": (graph(1, "y = Range (a, b, c)", a=0, b=HUGE, c=1), CONSTANT),
+    "Pad": (graph(2, 'y = Pad <mode = "edge"> (x, p)', p=[0, HUGE - 2]), CONSTANT),
+    "Resize": (graph(2, "y = Resize (x, , , s)", s=[HUGE]), CONSTANT),
+    "a shape": (
+        graph(
+            1,
+            "c = Expand (one, s) n = ReduceMax (c) y = Reshape (x, n)",
+            one=[1],
+            s=[HUGE],
+        ),
+        CONSTANT,
+    ),
+    "a list": (
+        graph(1, "c = Expand (one, s) y = Reshape (x, c)", one=[1], s=[2**27]),
+        "extents or axes; the limit is 1048576",
+    ),
+}
+
+
+def refusal(*words):
+    """The message, of a command that has never held as much as half a gigabyte."""
+    with subprocess.Popen(["veritune", *words], stderr=subprocess.PIPE, text=True) as process:
+        message = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 2, message
+    # A child starts with the peak of the process that spawned it.
+    own = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    assert usage.ru_maxrss <= max(own, 2**19)
+    return message
+
+
+@pytest.mark.parametrize("command", ["compile", "tune"])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_past_a_limit(name, command):
+    proto, message = MODELS[name]
+    onnx.save(proto, "m.onnx")
+    assert message in refusal(command, "m.onnx", "-o", "m.vtm")
+
+
+def sparse(name, start, size):
+    Path(name).write_bytes(start)
+    os.truncate(name, size)
+    return name
+
+
+def test_a_file_past_a_limit():
+    onnx.save(single("Relu", ("n",)), "m.onnx")
+    assert "over 2 GB" in refusal("run", sparse("big.onnx", b"\x08\x09", 2**31))
+    assert "not a Veritune artifact" in refusal("run", sparse("big.vtm", b"", 2**32))
+    assert "over 2 GB" in refusal("run", "m.onnx", "--inputs", sparse("big.pb", b"", 2**31))
+    np.lib.format.open_memmap("big.npy", "w+", np.float32, (HUGE + 1,))
+    assert f"more than {HUGE} elements" in refusal("run", "m.onnx", "--inputs", "big.npy")
+
+
+def test_external_data_is_not_read_before_all_of_it_is_known_to_fit():
+    proto = graph(1, "c = Add (a, b) y = Add (x, c)")
+    for name, count in (("a", HUGE), ("b", HUGE + 1)):
+        tensor = proto.graph.initializer.add(name=name, dims=[count], data_type=1, data_location=1)
+        tensor.external_data.add(key="location", value=sparse(name, b"", 4 * count))
+    Path("m.onnx").write_bytes(proto.SerializeToString())
+    assert f'tensor "b": the shape [{HUGE + 1}] has more than' in refusal("run", "m.onnx")
