@@ -6,6 +6,7 @@ from veritune._core import version as __version__
 from veritune._devices import Device, devices
 from veritune._diagnose import Diagnosis, Judgement, Reading, Reduction, diagnose, reduce
 from veritune._errors import (
+    CancelledError,
     CheckError,
     DeviceError,
     Error,
@@ -18,8 +19,10 @@ from veritune._module import Module
 from veritune._onnx_header import ModelMetadata
 from veritune._ports import TensorType
 from veritune._progress import TuneProgress
+from veritune._run_options import RunOptions
 
 __all__ = [
+    "CancelledError",
     "CheckError",
     "Device",
     "DeviceError",
@@ -34,6 +37,7 @@ __all__ = [
     "NodeArg",
     "Reading",
     "Reduction",
+    "RunOptions",
     "TensorType",
     "TuneProgress",
     "TuneResult",

@@ -14,7 +14,9 @@ from veritune._compile import compile
 from veritune._cuda_devices import cuda_device
 from veritune._errors import InputError
 from veritune._onnx_header import ModelMetadata, read_header
+from veritune._onnxruntime_options import apply_session_options
 from veritune._ports import Port, to_ports
+from veritune._run_options import AnyRunOptions
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -67,6 +69,9 @@ def _settings(sess_options: object) -> dict[str, Any]:
     for name in ("enable_profiling", "optimized_model_filepath"):
         if getattr(sess_options, name, None):
             warnings.warn(f"{name} is ignored: no file is written", RuntimeWarning, stacklevel=3)
+    if getattr(sess_options, "has_providers", bool)():
+        message = "the providers in sess_options are passed over; name them in `providers`"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
     return {
         "threads": getattr(sess_options, "intra_op_num_threads", 0) or None,
         "reproducible": getattr(sess_options, "use_deterministic_compute", False),
@@ -100,7 +105,8 @@ class InferenceSession:
 
     Args:
         path_or_bytes: The model.
-        sess_options: Its `intra_op_num_threads` and `use_deterministic_compute` are followed.
+        sess_options: Its threads, `use_deterministic_compute`, initializers and free dimension
+            overrides are followed.
         providers: The first of CPU, CUDA and TensorRT that is present decides the target.
         provider_options: Of these, `device_id` is followed.
         options: Arguments of `compile`, such as `target` or `db`. They override the above.
@@ -117,7 +123,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **options: Any,
     ) -> None:
-        source = to_model(_source(path_or_bytes))
+        source = to_model(apply_session_options(sess_options, _source(path_or_bytes)))
         arguments = _settings(sess_options)
         if "target" not in options:
             arguments |= _placement(providers or [], provider_options)
@@ -136,11 +142,12 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: object = None,
+        run_options: AnyRunOptions | None = None,
     ) -> list[Any]:
         """Return the named outputs, or all of them. New shapes are compiled on the way.
 
-        `run_options` is accepted and has no effect.
+        Runs from several threads overlap. Setting `run_options.terminate` ends this one with a
+        CancelledError.
         """
         known = [port.name for port in self._outputs]
         if unknown := [name for name in output_names or [] if name not in known]:
@@ -148,7 +155,7 @@ class InferenceSession:
         if isinstance(input_feed, Mapping):
             ports = self._inputs
             input_feed = {name: _typed(item, ports.get(name)) for name, item in input_feed.items()}
-        outputs = self.module.run(input_feed)
+        outputs = self.module.run(input_feed, run_options)
         return [outputs[name] for name in output_names or known]
 
     def get_inputs(self) -> list[NodeArg]:

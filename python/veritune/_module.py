@@ -1,6 +1,7 @@
 from veritune import _core
 from veritune._arguments import PathLike, to_path
 from veritune._ports import Inputs, Outputs, TensorType, from_bits, to_bits, to_ports, types_of
+from veritune._run_options import AnyRunOptions, run_with
 
 
 class Module:
@@ -39,18 +40,20 @@ class Module:
         """The name of the device that it was checked on."""
         return self._native.device
 
-    def run(self, inputs: Inputs) -> Outputs:
+    def run(self, inputs: Inputs, options: AnyRunOptions | None = None) -> Outputs:
         """Run the model on arrays by name, and return new arrays by name.
 
         The arrays may have any memory layout, but need the model's dtypes. New shapes are compiled
         on the way, unless the module was loaded from an artifact. A sequence is a list of arrays,
         and an empty optional is None. The GIL is released meanwhile. Calls from several threads
-        take turns, and a module goes on working in the child of a fork, if it runs on the CPU.
+        overlap, and a module goes on working in the child of a fork, if it runs on the CPU.
+        Setting `terminate` in its `RunOptions` ends a run with CancelledError.
 
         An input may be any tensor in the CPU's memory that has `__dlpack__`, such as PyTorch's, and
         is read in place if it is contiguous. `torch.from_dlpack` takes an output without a copy.
         """
-        return from_bits(self._native.run(to_bits(inputs, self._inputs)), self._outputs)
+        outputs = run_with(options, self._native, to_bits(inputs, self._inputs))
+        return from_bits(outputs, self._outputs)
 
     def save(self, path: PathLike) -> None:
         """Write a .vtm artifact of all the shapes that it holds.
