@@ -4,6 +4,7 @@
 #include <array>
 
 #include "compile/assemble.h"
+#include "compile/limits.h"
 #include "compile/miscompiles.h"
 #include "optimize/passes.h"
 #include "support/log.h"
@@ -81,6 +82,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
 }
 
 Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter) {
+  require_within_limits(model, bench);
   // The answer comes from the model as imported, so it goes through none of what follows.
   std::shared_ptr<format::AnswerT> answer;
   Background reference([&] { answer = bench.answer(model); });

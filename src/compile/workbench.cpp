@@ -192,7 +192,6 @@ std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
     if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
-    require_within_limits(model, *this);
     const TimeSheet::Entry entry(checking_);
     auto computed = reference_answer(model);
     records_.set_answer(key, format::bytes_of(format::encode(*computed)));

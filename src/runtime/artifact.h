@@ -36,7 +36,6 @@ class Artifact {
   const format::ModelT& model() const { return model_; }
   const Blocks& weights() const { return weights_; }
   const std::byte* weights_at(int64_t offset) const;
-  void require_intact_weights() const {}
 
  private:
   format::ModelT model_;

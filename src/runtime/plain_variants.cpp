@@ -52,7 +52,6 @@ Artifact with_plain_variants(const Artifact& artifact, const Swaps& swaps) {
       slot = {append_block(weights, block) / packing.width, 0, format::Space::weights};
     }
   }
-  artifact.require_intact_weights();
   for (const auto& [number, reason] : swaps) {
     std::shared_ptr<format::KernelT>& kernel = model.kernels.at(number);
     kernel = std::make_shared<format::KernelT>(plain_variant_of(*kernel));

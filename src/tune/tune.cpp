@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "compile/limits.h"
 #include "compile/miscompiles.h"
 #include "support/cancellation.h"
 #include "support/clock.h"
@@ -86,6 +87,7 @@ class Tuner {
 
  private:
   std::optional<Compiled> search_and_compile() {
+    for (const Graph& variant : variants_) require_within_limits(variant, bench_);
     const Graph graph = optimize(model_, bench_.options());
     regions_ = regions_for(graph, bench_);
     for (const Graph& other : variants_.subspan(1)) {

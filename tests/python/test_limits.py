@@ -10,6 +10,7 @@ import pytest
 
 from models import parsed, single
 
+PORTS = "are too large to check"
 CONSTANT = "bytes; the limit is 1.4 GB"
 HUGE = 2**30
 
@@ -22,8 +23,15 @@ def graph(shape, body, **constants):
     return made
 
 
+SUM = "m = Mul (c, x) y = ReduceSum (m)"
 MODELS = {
+    "input": (graph(HUGE, "y = ReduceMax (x)"), f"inputs {PORTS}"),
     "positions": (graph(HUGE, "y = ArgMax (x)"), CONSTANT),
+    "output": (graph(1, "y = Expand (x, s)", s=[HUGE]), f"outputs {PORTS}"),
+    "constant output": (graph(1, "y = ConstantOfShape (s)", s=[2**28]), f"outputs {PORTS}"),
+    "ConstantOfShape": (graph(1, f"c = ConstantOfShape (s) {SUM}", s=[HUGE]), CONSTANT),
+    "Expand": (graph(1, f"c = Expand (v, s) {SUM}", v=np.float32([1]), s=[HUGE]), CONSTANT),
+    "Tile": (graph(1, f"c = Tile (v, s) {SUM}", v=np.float32([1, 2]), s=[2**29]), CONSTANT),
     "Range": (graph(1, "y = Range (a, b, c)", a=0, b=HUGE, c=1), CONSTANT),
     "Pad": (graph(2, 'y = Pad <mode = "edge"> (x, p)', p=[0, HUGE - 2]), CONSTANT),
     "Resize": (graph(2, "y = Resize (x, , , s)", s=[HUGE]), CONSTANT),
@@ -39,6 +47,13 @@ MODELS = {
     "a list": (
         graph(1, "c = Expand (one, s) y = Reshape (x, c)", one=[1], s=[2**27]),
         "extents or axes; the limit is 1048576",
+    ),
+    "a kernel's result": (
+        graph(
+            "32768, 2",
+            "t = Transpose (x) p = MatMul (x, t) q = MatMul (p, p) y = ReduceMax (q)",
+        ),
+        "probes, and the limit is 1.4 GB",
     ),
 }
 
