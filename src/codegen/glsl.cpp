@@ -103,7 +103,13 @@ std::string cast(Text type, Text operand) {
 }
 
 std::string call(loop::Op op, DType from, Type to, Text operand) {
-  if (op == loop::Op::abs) return fmt::format("abs({})", operand);
+  // Mesa would leave out `abs` of a root, though that of -0 is -0.
+  if (op == loop::Op::abs && from == DType::float32) {
+    return fmt::format("uintBitsToFloat(floatBitsToUint({}) & ~0u >> 1)", operand);
+  }
+  if (op == loop::Op::abs) {
+    return fmt::format("packDouble2x32(unpackDouble2x32({}) & uvec2(~0u, ~0u >> 1))", operand);
+  }
   if (op == loop::Op::sqrt) return fmt::format("sqrt({})", operand);
   ensure(op == loop::Op::bitcast, "GLSL's other operations have operators");
   if (from == to.dtype) return operand;

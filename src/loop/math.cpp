@@ -113,20 +113,6 @@ Expression corrected_log(Expression x, Operand correction) {
   return select(less(0, x) & less(x, INFINITY), sum, at_edge);
 }
 
-/// The sum of two floats, which has about half as many bits again as one.
-struct Pair {
-  Expression high;
-  Expression low;
-};
-
-/// Exact, by Knuth's method.
-Pair two_sum(Expression a, Expression b) {
-  const Expression sum = a + b;
-  const Expression from_b = sum - a;
-  const Expression lost_of_a = a - (sum - from_b);
-  return {sum, lost_of_a + (b - from_b)};
-}
-
 /// The upper half of the significand. A product of two is exact, so fusing it changes nothing.
 Expression head_of(Expression x) {
   return bitcast(bits_of(x) & ~uint64_t{0} << by_precision(x, 12, 27), x.dtype());
@@ -179,6 +165,13 @@ Expression precise_exp(const Pair& x) {
 
 }  // namespace
 
+Pair two_sum(Expression a, Expression b) {
+  const Expression sum = a + b;
+  const Expression from_b = sum - a;
+  const Expression lost_of_a = a - (sum - from_b);
+  return {sum, lost_of_a + (b - from_b)};
+}
+
 std::vector<double> inverse_factorials(int first, int step, int count) {
   std::vector<double> inverses;
   double factorial = 1;
@@ -206,12 +199,12 @@ Expression expm1(Expression x) {
   // The last finite results have an n one beyond the largest exponent.
   const Expression n = min(reduced.n, FloatFormat(x.dtype()).bias);
   const Expression lower = scaled_expm1(reduced.r, n);
-  return lower * (reduced.n - n + 1);
+  return select(equal(x, 0), x, lower * (reduced.n - n + 1));
 }
 
 Expression tanh(Expression x) {
   const Expression t = expm1_of_negative(min(abs(x), 40) * -2);
-  return times_sign(t / (-2 - t), x);
+  return times_sign(abs(t / (2 + t)), x);
 }
 
 Expression erf(Expression x) {
@@ -227,7 +220,7 @@ Expression log(Expression x) {
 
 Expression log1p(Expression x) {
   const Expression sum = x + 1;
-  return corrected_log(sum, (x - (sum - 1)) / sum);
+  return select(equal(x, 0), x, corrected_log(sum, (x - (sum - 1)) / sum));
 }
 
 Expression pow(Expression x, Expression y) {

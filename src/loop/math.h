@@ -24,6 +24,15 @@ Expression sin(Expression x);
 Expression cos(Expression x);
 Expression atan(Expression x);
 
+/// The sum of two floats, which has about half as many bits again as one.
+struct Pair {
+  Expression high;
+  Expression low;
+};
+
+/// Exact, by Knuth's method.
+Pair two_sum(Expression a, Expression b);
+
 /// 1 / n! for `count` values of n, from `first` in steps of `step`.
 std::vector<double> inverse_factorials(int first, int step, int count);
 /// 1 / n for `count` odd numbers from `first`.

@@ -119,11 +119,11 @@ Value arc_cosine(Value x) {
   return apply(Function::atan, sqrt((1 - x) / (1 + x))) * 2;
 }
 
-/// An odd function, from its values on the positive side.
+/// An odd function, from its values on the positive side. A zero keeps its sign.
 template <Value (*Positive)(Value)>
 Value odd(Value x) {
   const Value size = Positive(abs(x));
-  return where(less(x, 0), -size, size);
+  return where(less(x, 0), -size, where(equal(x, 0), x, size));
 }
 
 /// Finite for a little longer than exp(x) is.

@@ -58,7 +58,7 @@ std::optional<Value> simple_power(Value x, double exponent) {
   if (exponent == 3) return x * x * x;
   if (!is_float(x.dtype())) return std::nullopt;
   if (exponent == -1) return 1 / x;
-  if (exponent == 0.5) return where(equal(x, -infinity), infinity, sqrt(x));
+  if (exponent == 0.5) return where(equal(x, -infinity), infinity, abs(sqrt(x)));
   return std::nullopt;
 }
 
@@ -73,7 +73,8 @@ Value float_power(Value base, Value exponent) {
   }
   // A large exponent loses its parity when it becomes a float.
   const Value size = power_in(base.dtype(), abs(base), exponent);
-  return where(less(base, 0) & equal(exponent & 1, 1), -size, size);
+  const Value has_sign = less(base, 0) | less(1 / base, 0);  // the second is for -0
+  return where(has_sign & equal(exponent & 1, 1), -size, size);
 }
 
 Value integer_power(Value base, Value exponent) {
