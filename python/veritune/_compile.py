@@ -79,7 +79,7 @@ def compile(
         device: Another machine, as "ssh://HOST", "adb://SERIAL", "exec:COMMAND" or "pool:KEY".
             After a "#", or alone, a part of an accelerator's name; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.
-        winograd: Allow Winograd's convolution, which spreads a NaN or an infinity over its tile.
+        winograd: Allow Winograd's convolution, in the runs on which it is accurate.
         reproducible: Give the same bits with any threads, schedules and processor.
         triple: Make `save` write code for another platform, such as "aarch64-linux-android". The
             module itself runs the same schedules here.

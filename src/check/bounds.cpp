@@ -6,10 +6,12 @@
 #include <cmath>
 
 #include "check/bounded.h"
+#include "graph/summation.h"
 #include "graph/traits.h"
 #include "reference/contraction.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
+#include "support/arithmetic.h"
 #include "support/vectors.h"
 
 namespace veritune {
@@ -169,7 +171,7 @@ Bounded bound_sum(const Node& node, std::vector<Bounded> operands) {
 
   const Tensor mass = term.has_negative ? evaluate(node, each(operands, magnitude_of)) : value;
   const Tensor most = all_exact(operands) ? mass : evaluate(node, each(operands, at_most));
-  const double growth = std::expm1((terms + 1) * roundoff);
+  const double growth = std::expm1(real(most_roundings(node, std::llround(terms)) + 1) * roundoff);
   const bool inputs_are_unjudged = has_unjudged(operands);
 
   const Tensor error(value.type());

@@ -1,5 +1,6 @@
-// Evaluates a kernel in float64, and bounds how far a right result can be from that, whatever its
-// order of summation and its use of FMA. Where no step can round, the bound is zero.
+// Evaluates a kernel in float64, and bounds how far a right result can be from that, with or
+// without FMA, in any order that graph/summation.h allows. Where no step can round, the bound is
+// zero.
 #pragma once
 
 #include <optional>

@@ -34,7 +34,7 @@ std::vector<Tensor> LimitedRuns::wide(const reference::Interception& observe) co
 std::optional<std::vector<Tensor>> LimitedRuns::disturbed(
     const reference::Interception& disturb) const {
   try {
-    return run(reference::Mode::drifting, disturb);
+    return run(reference::Mode::blocked, disturb);
   } catch (const InputError&) {
     return std::nullopt;
   }

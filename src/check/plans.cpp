@@ -9,6 +9,7 @@
 #include "check/attention.h"
 #include "check/normalization.h"
 #include "graph/kernel.h"
+#include "graph/summation.h"
 #include "graph/traits.h"
 
 namespace veritune {
@@ -101,6 +102,16 @@ void add_focused(const Graph& graph, int gain, std::vector<ProbePlan>& plans) {
   }
 }
 
+/// Each constant's roundings cancel at some lengths, so there are two. A variance or a Softmax
+/// needs a third probe, which mixes two.
+void add_drifting(const Graph& graph, std::vector<ProbePlan>& plans) {
+  int count = 0;
+  for (const Node& node : graph.nodes()) {
+    if (is_long_sum(node)) count = std::max(count, node.is<Reduce>() ? 3 : 2);
+  }
+  for (int part = 0; part < count; ++part) plans.push_back({.style = drifting, .part = part});
+}
+
 std::vector<ProbePlan> plan_for_attention(const Attention& attention, double effort) {
   std::vector<ProbePlan> plans{{dense}, {swinging}, {zeros}};
   // Far from zero on both sides, and then all far below it.
@@ -109,6 +120,8 @@ std::vector<ProbePlan> plan_for_attention(const Attention& attention, double eff
   const auto wanted = static_cast<size_t>(std::clamp(ample_effort / effort, 11.0, ample_probes));
   const std::array subjects{attention.queries, attention.keys, attention.values};
   while (plans.size() < wanted) plans.push_back({attentive, subjects.at(plans.size() % 3)});
+  // One NaN among the keys would hide all that happens to the others in its head.
+  for (const ValueId subject : subjects) plans.push_back({nan, subject, 0, 1});
   return plans;
 }
 
@@ -147,7 +160,7 @@ std::string name_of(const ProbePlan& plan) {
   // In the order of the enumeration.
   constexpr std::array names{"dense",  "swinging", "wide",      "covering", "full-width", "flat",
                              "flat",   "level",    "needle",    "negative", "large-mean", "huge",
-                             "masked", "NaN",      "attentive", "wild"};
+                             "masked", "NaN",      "attentive", "drifting", "wild"};
   return names[static_cast<size_t>(plan.style)];
 }
 
@@ -189,7 +202,9 @@ Covering covering_of(const Graph& graph) {
 
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   if (const std::optional<Attention> attention = as_attention(graph)) {
-    return plan_for_attention(*attention, effort);
+    std::vector<ProbePlan> plans = plan_for_attention(*attention, effort);
+    add_drifting(graph, plans);
+    return plans;
   }
   const auto has = [&](auto predicate) { return std::ranges::any_of(graph.nodes(), predicate); };
   const bool multiplies =
@@ -220,9 +235,8 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const bool normalizes =
       sums_results && has([](const Node& it) { return it.applies(Function::sqrt); });
   const bool is_costly = (multiplies && !normalizes) || has(std::mem_fn(&Node::is<Gather>));
-  add(is_costly ? optional : plans, {full, nan});
-  // The reference would multiply a NaN by a table's zeros, which the code leaves out.
-  if (has([&](const Node& node) { return table_of(graph, node) != nullptr; })) optional.pop_back();
+  add(is_costly ? optional : plans, {full});
+  add(plans, {nan});
   if (has(has_narrow_domain) && !multiplies) {
     plans.insert(plans.end(), {{dense, 0, -2}, {swinging, 0, -5}});
   }
@@ -238,6 +252,7 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const auto wanted = static_cast<size_t>(std::min(ample_effort / effort, ample_probes));
   optional.insert(optional.end(), plans.begin(), plans.end());
   for (size_t i = 0; plans.size() < wanted; ++i) plans.push_back(optional[i % optional.size()]);
+  add_drifting(graph, plans);
   for (const Node& node : graph.nodes()) {
     if (picks_extreme(node)) add_needles(graph, node, effort, plans);
   }

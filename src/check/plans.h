@@ -25,6 +25,7 @@ enum class ProbeStyle : uint8_t {
   masked,      ///< half of the elements are -1e9
   nan,         ///< a few of the elements are NaN
   attentive,   ///< for attention: exact scores a few units apart, and one wide argument
+  drifting,    ///< equal terms, whose roundings add up unless a long sum is blocked
   wild,        ///< numbers of every size, the dtypes' limits, ties, and indices out of range
 };
 
@@ -32,7 +33,8 @@ struct ProbePlan {
   ProbeStyle style;
   ValueId subject = 0;  ///< the argument that is wide, or the value that holds needles
   int gain = 0;         ///< scales the values by a power of two
-  int part = 0;         ///< of a covering probe; 1 lets a wide one see a normalisation
+  int part = 0;         ///< of a covering or a drifting probe
+  // Part 1 lets a wide probe see a normalisation, and keeps a NaN probe's NaN to its subject.
   probe::Needles needles = {};
   ValueId focus = 0;  ///< of a wide probe: the contraction with the most terms that are not zero
   bool has_signs = false;  ///< of a covering probe: the other factor is 1 or -1

@@ -81,7 +81,7 @@ reference::Interception Poles::attracting(reference::Interception disturb, doubl
     was_reached_ = true;
     std::vector<Tensor> operands(it.operands.begin(), it.operands.end());
     operands[*position] = *moved;
-    const Tensor result = reference::evaluate_node(it.node(), operands, reference::Mode::drifting);
+    const Tensor result = reference::evaluate_node(it.node(), operands, reference::Mode::blocked);
     return disturb({it.graph, it.value, operands, result});
   };
 }

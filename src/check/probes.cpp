@@ -74,6 +74,25 @@ void generate_rows(const probe::Recipe& recipe, const Tensor& indices, const Ten
   }
 }
 
+/// The terms of a table's zeros are left out, so a NaN reaches only the rows that use it.
+Bounded evaluate_with_table(const Node& node, std::vector<Bounded> operands,
+                            const Accuracy& accuracy) {
+  const Tensor source = reference::held_in(reference::Mode::wide, operands[0].value);
+  const Tensor is_nan = reference::apply(Function::is_nan, std::array{source}, source.shape());
+  const Tensor& table = operands[1].value;
+  const std::array counted{reference::cast(is_nan, DType::float64),
+                           reference::apply(Function::abs, std::array{table}, table.shape())};
+  const Tensor reached = reference::evaluate_node(node, counted, reference::Mode::wide);
+  const auto choose = [](const Tensor& flags, double then, const Tensor& otherwise) {
+    const std::array choices{flags, Tensor::of<double>({}, {then}), otherwise};
+    return reference::apply(Function::select, choices, otherwise.shape());
+  };
+  operands[0].value = choose(is_nan, 0, source);
+  Bounded result = evaluate_bounded(node, operands, accuracy);
+  result.value = choose(reference::cast(reached, DType::boolean), NAN, result.value);
+  return result;
+}
+
 std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
                                            uint64_t seed, const Accuracy& accuracy,
                                            Hidden& hidden) {
@@ -106,7 +125,9 @@ std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan
     if (node.is<Gather>() && tables.contains(node.operands[0])) {
       generate_rows(tables.at(node.operands[0]), operands[1].value, operands[0].value);
     }
-    known[value] = evaluate_bounded(node, operands, accuracy);
+    known[value] = plan.style == ProbeStyle::nan && table_of(graph, node) != nullptr
+                       ? evaluate_with_table(node, operands, accuracy)
+                       : evaluate_bounded(node, operands, accuracy);
     note_open_elements(graph, value, known, hidden);
     for (const ValueId operand : node.operands) {
       if (users[operand].back() == value) known[operand] = {};

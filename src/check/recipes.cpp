@@ -11,6 +11,7 @@
 #include "check/attention.h"
 #include "check/normalization.h"
 #include "graph/traits.h"
+#include "support/arithmetic.h"
 
 namespace veritune {
 namespace {
@@ -361,9 +362,47 @@ void restyle(probe::Recipe& recipe, ProbeStyle style, bool is_weight) {
   if (style == ProbeStyle::large_mean) recipe = {0, far, far + spread, -8};
   if (style == ProbeStyle::huge) recipe = {0, -far, far, -8};
   if (style == ProbeStyle::masked) recipe = {0, -spread, spread, -8, 0.5F, -1e9F};
-  if (style == ProbeStyle::nan) {
-    recipe.density = 0.98F;
-    recipe.background = std::numeric_limits<float>::quiet_NaN();
+}
+
+/// An activation gets a fraction that never ends in binary, so that each addition rounds as the
+/// last did. Its size and sign stay those of a dense probe, at which the clamps are open.
+probe::Recipe drifting_recipe(const probe::Recipe& dense, int part, bool is_weight) {
+  constexpr std::array significands{0xaaaaab, 0x924925, 0xcccccd};  // 4/3, 8/7 and 8/5
+  const int sign = dense.high < 0 ? -1 : 1;
+  const int top = dense.exponent + std::ilogb(std::max(dense.high, -dense.low));
+  if (is_weight) return {0, sign, sign, top};
+  const int32_t significand = sign * significands.at(part);
+  probe::Recipe recipe{0, significand, significand, top - significand_bits};
+  if (part == 2) {
+    recipe.density = 0.5F;
+    recipe.background = std::ldexp(static_cast<float>(sign) / 7, top);
+  }
+  return recipe;
+}
+
+/// How many of an argument's elements the products bring together in one element of the result.
+double fan_in(const Graph& graph, ValueId input) {
+  std::vector<double> counts(graph.size());
+  counts[input] = 1;
+  for (ValueId value = input + 1; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    for (const ValueId operand : node.operands) {
+      counts[value] = std::max(counts[value], counts[operand]);
+    }
+    if (node.is<Contraction>()) counts[value] *= real(element_count(reduced_extents(node)));
+  }
+  return counts[graph.outputs().front().value];
+}
+
+/// Most results of a long product become NaN, and the rest show that it spreads no further.
+void add_nan(const Graph& graph, ValueId input, uint64_t place, probe::Recipe& recipe) {
+  const double share = std::min(0.02, 2 / fan_in(graph, input));
+  recipe.density = static_cast<float>(1 - share);
+  recipe.background = std::numeric_limits<float>::quiet_NaN();
+  // Chance would leave a small tensor with no NaN, so each gets one, in a place of its own.
+  const int64_t size = element_count(graph[input].shape());
+  if (size > 1 && real(size) * share < 20) {
+    recipe.needles = {1, size, static_cast<int64_t>(place % size), recipe.background};
   }
 }
 
@@ -380,7 +419,10 @@ std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& p
   std::vector<probe::Recipe> recipes;
   for (const ValueId input : kernel.graph.inputs()) {
     probe::Recipe& recipe = recipes.emplace_back(planned[input]);
-    if (is_float(kernel.graph[input].type.dtype)) {
+    const bool holds_floats = is_float(kernel.graph[input].type.dtype);
+    if (holds_floats && plan.style == ProbeStyle::drifting) {
+      recipe = drifting_recipe(recipe, plan.part, kernel.is_weight(input));
+    } else if (holds_floats) {
       restyle(recipe, plan.style, kernel.is_weight(input));
       if (plan.style == ProbeStyle::dense) suit_to_product(kernel.graph, input, recipe);
     } else {
@@ -391,11 +433,9 @@ std::vector<probe::Recipe> plan_recipes(const Kernel& kernel, const ProbePlan& p
     if (kernel.graph[input].shape() == kernel.graph[plan.subject].shape()) {
       recipe.needles = plan.needles;
     }
-    // Chance would leave a small tensor with no NaN, so each gets one, in a place of its own.
-    const int64_t size = element_count(kernel.graph[input].shape());
-    if (plan.style == ProbeStyle::nan && std::isnan(recipe.background) && size > 1 && size < 1024) {
-      const auto place = (static_cast<int64_t>(seed % size) + std::ssize(recipes)) % size;
-      recipe.needles = {1, size, place, recipe.background};
+    if (plan.style == ProbeStyle::nan && holds_floats && !kernel.is_weight(input) &&
+        (plan.part == 0 || input == plan.subject)) {
+      add_nan(kernel.graph, input, seed + recipes.size(), recipe);
     }
   }
   return recipes;

@@ -62,6 +62,11 @@ Report inspect_model(const Graph& graph) {
   return report;
 }
 
+std::string name_of(const format::LoopT& loop) {
+  if (!loop.condition) return fmt::format("repeat {}", loop.trips);
+  return loop.trips == 1 ? "if" : "repeat while";
+}
+
 /// Its ports and its steps, with a loop's body indented.
 Report inspect_part(const format::ModelT& model) {
   Report report{{{"steps", Json::array()}}};
@@ -78,9 +83,7 @@ Report inspect_part(const format::ModelT& model) {
     std::erase(loop_ends, number);
     const std::string margin(2 * loop_ends.size(), ' ');
     if (!format::is_launch(step)) {
-      const std::string kind = !step.loop             ? "require"
-                               : step.loop->condition ? "repeat while"
-                                                      : fmt::format("repeat {}", step.loop->trips);
+      const std::string kind = step.loop ? name_of(*step.loop) : "require";
       report.json["steps"].push_back({{"control", kind}, {"origin", step.origin}});
       rows.push_back({margin + kind, "", step.origin});
       if (step.loop) loop_ends.push_back(number + 1 + step.loop->length);

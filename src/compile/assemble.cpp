@@ -76,8 +76,14 @@ class Assembler {
     frame.arena = reserve(frame.plan.arena);
 
     const std::vector<std::vector<ValueId>> users = users_of(frame.graph);
+    std::optional<ValueId> condition;
+    std::shared_ptr<format::LoopT> branch;
     for (const Call& call : calls) {
       const Node& node = frame.graph[call.result];
+      if (std::exchange(condition, call.condition) != call.condition && call.condition) {
+        branch = add_branch(frame.slot_of(*call.condition), node.origin);
+      }
+      if (call.condition) ++branch->length;
       const auto step = model_.steps.emplace_back(std::make_shared<format::StepT>());
       step->origin = node.origin;
       if (node.is<Repeat>()) {
@@ -144,6 +150,17 @@ class Assembler {
     add(frame.slot_of(call.result), checked.code->width);
   }
 
+  /// A loop of one trip or none, with no steps in it yet.
+  std::shared_ptr<format::LoopT> add_branch(const Slot& condition, const std::string& origin) {
+    const auto step = model_.steps.emplace_back(std::make_shared<format::StepT>());
+    step->origin = origin;
+    step->loop = std::make_shared<format::LoopT>();
+    step->loop->trips = 1;
+    step->loop->counter = std::make_shared<Slot>(reserve(sizeof(int64_t)));
+    step->loop->condition = std::make_shared<Slot>(condition);
+    return step->loop;
+  }
+
   /// Each state has a cell that the body reads and another that it writes, so that no trip sees
   /// half of the next.
   std::shared_ptr<format::LoopT> add_loop(const Frame& frame, ValueId value,
@@ -203,6 +220,7 @@ Kernel kernel_of(const format::KernelT& stored) {
 format::ModelT empty_model(const Graph& graph, const Machine& machine) {
   format::ModelT model;
   model.compiler = version;
+  model.contract = contract_version;
   model.isa = traits_of(machine.isa).name;
   model.system = name_of(machine.system);
   model.device = machine.name;

@@ -62,6 +62,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   };
 
   run("fold_constants", fold_constants);
+  run("widen_scatters", widen_scatters);
 
   if (rewrites == Rewrites::all) {
     // Before simplifying moves epilogues into the flattened shapes.

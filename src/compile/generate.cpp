@@ -1,5 +1,7 @@
 #include "compile/generate.h"
 
+#include <algorithm>
+
 #include "codegen/codegen.h"
 #include "codegen/source.h"
 #include "loop/serialize.h"
@@ -38,6 +40,16 @@ Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machi
     code->packings.push_back(
         to_format(lowered.packings[code->packings.size()], kernel.graph[input].type));
   }
+  return code;
+}
+
+Code regenerate(const Kernel& kernel, const format::KernelT& stored, const Machine& machine) {
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  if (!schedule) throw InternalError("a kernel's schedule does not read back");
+  Code code = generate(kernel, lower(kernel, *schedule), machine);
+  const auto packing = [](const auto& it) { return format::to_packing(*it); };
+  ensure(std::ranges::equal(code->packings, stored.code->packings, {}, packing, packing),
+         "a schedule packs its weights alike on every target");
   return code;
 }
 

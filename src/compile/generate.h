@@ -17,4 +17,7 @@ std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packin
 /// Source for the machine's accelerator if it has one, or else native code. It is not yet checked.
 Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine);
 
+/// A stored kernel's code once more, under its schedule, for the weights as they are packed.
+Code regenerate(const Kernel& kernel, const format::KernelT& stored, const Machine& machine);
+
 }  // namespace veritune

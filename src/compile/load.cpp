@@ -5,6 +5,7 @@
 #include "compile/audit.h"
 #include "compile/miscompiles.h"
 #include "compile/record_keys.h"
+#include "compile/upgrade.h"
 #include "runtime/self_test.h"
 #include "support/this_process.h"
 
@@ -87,7 +88,7 @@ std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
     }
   }
   AgentExaminer agent(own);
-  artifact = self_tested(artifact, machine,
+  artifact = self_tested(upgraded(artifact, machine, options.strict), machine,
                          {std::bind_front(&AgentExaminer::kernel, &agent),
                           std::bind_front(&AgentExaminer::model, &agent),
                           std::bind_front(&AgentExaminer::is_sure, &agent)},

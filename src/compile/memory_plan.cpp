@@ -52,6 +52,7 @@ class Owners {
     std::vector<ValueId> values = written_by(call);
     std::ranges::copy_if(call.arguments, std::back_inserter(values),
                          [&](ValueId value) { return !graph_[value].is<Constant>(); });
+    if (call.condition) values.push_back(*call.condition);
     return values;
   }
 
@@ -187,8 +188,10 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
         return entry.first != owner && other.space == target.space && other.port == target.port &&
                overlap(other.bytes, target.bytes);
       });
-      intact.emplace(owner, target).first->second.count += graph[result].type.byte_count();
+      intact.emplace(owner, target).first->second.count +=
+          call.is_fallback ? 0 : graph[result].type.byte_count();
     }
+    if (call.condition) require_whole(*call.condition);
     for (const ValueId argument : call.arguments) {
       if (graph[storage_of(graph, argument)].operands.empty()) continue;  // an input or a constant
       ensure(require_whole(argument).bytes == extent_of(argument).bytes,

@@ -21,7 +21,7 @@ struct CompileOptions {
   std::optional<std::filesystem::path> db;  ///< by default, in the user's cache folder
   bool strict = false;                      ///< a fallback is an error
   bool recheck = false;                     ///< stored verdicts and answers are not trusted
-  /// Convolutions on the CPU may be Winograd's, which spreads a NaN or an infinity over its tile.
+  /// Convolutions on the CPU may be Winograd's, in the runs whose inputs pass its guard.
   bool winograd = true;
   /// The outputs have the same bits with any threads, schedules and instruction set.
   bool reproducible = false;

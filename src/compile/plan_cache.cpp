@@ -9,6 +9,7 @@
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/parallel.h"
+#include "support/version.h"
 
 namespace veritune {
 namespace {
@@ -22,7 +23,8 @@ fs::path file_for(const Graph& model, Workbench& bench) {
   const RecordScope scope = scope_of(bench.machine());
   Digest digest;
   digest.add(digest_of(model)).add(scope.device).add(scope.threads).add(scope.compiler);
-  digest.add(int64_t{Artifact::format_version}).add(bench.records().revision());
+  digest.add(int64_t{Artifact::format_version}).add(int64_t{contract_version});
+  digest.add(bench.records().revision());
   digest.add(fmt::format("{} {}", bench.options().winograd, bench.options().reproducible));
   return folder_beside(bench.options().db, "plans") / (digest.hex() + ".plan");
 }

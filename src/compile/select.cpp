@@ -162,6 +162,7 @@ std::vector<double> estimate_alternatives(Workbench& bench, const Region& region
   for (const Alternative& calls : region.alternatives) {
     double& cycles = estimates.emplace_back();
     for (const Call& call : calls) {
+      if (call.is_fallback) continue;
       cycles += Space(call.kernel, bench.machine()).estimate(bench.best_guess(call.kernel));
     }
   }

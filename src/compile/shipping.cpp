@@ -13,16 +13,6 @@ Accelerator any_accelerator(Api api) {
   return {.largest_group = 32, .accuracy = least_accuracy(api), .api = api};
 }
 
-Code rebuilt(const Kernel& kernel, const format::KernelT& stored, const Machine& machine) {
-  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
-  if (!schedule) throw InternalError("a kernel's schedule does not read back");
-  Code code = generate(kernel, lower(kernel, *schedule), machine);
-  const auto packing = [](const auto& it) { return format::to_packing(*it); };
-  ensure(std::ranges::equal(code->packings, stored.code->packings, {}, packing, packing),
-         "a schedule packs its weights alike on every target");
-  return code;
-}
-
 format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bool is_cross,
                          Records& records) {
   const bool is_offloaded = format::is_offloaded(*stored.code);
@@ -32,7 +22,7 @@ format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bo
   Machine machine{.isa = platform.isa, .system = platform.system};
   const std::optional<Api> api = is_offloaded ? api_named(format::target_of(model)) : std::nullopt;
   if (api) machine.accelerator = any_accelerator(*api);
-  if (is_cross && !is_offloaded) stored.code = rebuilt(kernel, stored, machine);
+  if (is_cross && !is_offloaded) stored.code = regenerate(kernel, stored, machine);
   stored.probes = probes_for_artifact(records, kernel, api);
   const Space space(kernel, machine);
   const Schedule plain = space.effective(space.plain());

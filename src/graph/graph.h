@@ -2,9 +2,11 @@
 //
 // Evaluation (docs/semantics.md has the details)
 //  - Every primitive has one defined result for every input, and rounds to its dtype.
-//  - The terms of a sum or a product may be combined in any order, and a product may be fused into
-//    the addition that follows it. Besides `fold_scales` and Winograd's rewrite, nothing else
-//    reassociates. The sign of a zero is not defined, nor which NaN a NaN is.
+//  - The terms of a sum or a product may be combined in any order that graph/summation.h allows,
+//    and a product may be fused into the addition that follows it. Besides `fold_scales` and
+//    Winograd's rewrite, nothing else reassociates.
+//  - A zero has the sign that IEEE 754 gives it, but for one that a sum of terms, `max` or `min`
+//    makes. Which NaN a NaN is, is not defined.
 //  - `max` and `min` propagate NaN.
 //  - Integers wrap. Division truncates; by zero it gives 0, as does the remainder, and MIN / -1
 //    gives MIN. A shift by the width or more gives 0, or -1 for a negative value shifted right.

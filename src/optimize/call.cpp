@@ -52,6 +52,7 @@ Graph splice_rewrites(const Graph& graph, std::vector<Call>& calls) {
     const auto& known = call.rewrite ? splices.at(call.rewrite->replaced).numbers : numbers;
     for (ValueId& argument : call.arguments) argument = known[argument];
     call.result = known[call.result];
+    if (call.condition) call.condition = known[*call.condition];
     call.rewrite = nullptr;
   }
   return spliced;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph/kernel.h"
@@ -25,6 +26,10 @@ struct Call {
   size_t body = 0;  ///< the graph, by its position in `graphs_in`
   /// If set, the values are those of its graph, until it has been spliced in.
   std::shared_ptr<const Rewrite> rewrite = {};
+  /// A bool scalar, without which the kernel is not launched.
+  std::optional<ValueId> condition = {};
+  /// It writes the result of the calls before it, in the rare runs that leave them out.
+  bool is_fallback = false;
 };
 
 /// One way to compute a region: calls in order.

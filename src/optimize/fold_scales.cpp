@@ -4,9 +4,9 @@
 #include <limits>
 #include <map>
 
+#include "optimize/exact_sums.h"
 #include "optimize/passes.h"
 #include "optimize/rewrite.h"
-#include "optimize/sensitivity.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 
@@ -22,7 +22,7 @@ Tensor combine(Function function, const Tensor& left, const Tensor& right) {
 struct Scaled {
   ValueId contraction;
   Tensor scale = Tensor::of<double>({}, {1});
-  Tensor shift = Tensor::of<double>({}, {0});
+  std::optional<Tensor> shift = {};
   int steps = 0;
 };
 
@@ -57,7 +57,11 @@ std::optional<Scaled> extend(const Graph& graph, Scaled before, Function functio
   } else if ((function != Function::add && function != Function::sub) || absorbs(constant)) {
     return std::nullopt;
   }
-  before.shift = combine(function, before.shift, constant);
+  if (before.shift) {
+    before.shift = combine(function, *before.shift, constant);
+  } else if (function == Function::add || function == Function::sub) {
+    before.shift = combine(function, Tensor::of<double>({}, {-0.0}), constant);
+  }
   ++before.steps;
   return before;
 }
@@ -90,31 +94,58 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph, const Rewriter& rewrit
   return chains;
 }
 
-bool is_everywhere(const Tensor& tensor, double value) {
-  return std::ranges::all_of(tensor.elements<double>(), [&](double x) { return x == value; });
+template <class Predicate>
+bool holds_everywhere(const Tensor& tensor, Predicate predicate) {
+  return std::ranges::all_of(tensor.elements<double>(), predicate);
 }
 
-/// Nothing if the new constants would leave the range in which float32 is accurate.
-std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& chain) {
-  const Node& node = graph[chain.contraction];
-  const DType dtype = node.type.dtype;
-  Tensor weights = graph[node.operands[1]].as<Constant>()->value;
-  const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
-  if (!access) return std::nullopt;
-  const Tensor factors = reference::gather(chain.scale, *access, weights.shape());
-  const Tensor scaled = combine(Function::mul, reference::cast(weights, DType::float64), factors);
-  weights = reference::cast(scaled, dtype);
-  const Tensor bias = reference::cast(chain.shift, dtype);
-  const bool underflows = std::ranges::any_of(scaled.elements<double>(), [](double x) {
-    return x != 0 && std::abs(x) < std::numeric_limits<float>::min();
-  });
-  if (!all_finite(weights) || !all_finite(bias) || underflows) return std::nullopt;
+bool is_accurate_in_float32(double x) {
+  using Limits = std::numeric_limits<float>;
+  return x == 0 || (std::abs(x) >= Limits::min() && std::abs(x) <= Limits::max());
+}
 
+/// Nothing if a term could overflow that did not, a weight underflow, or a zero change its sign.
+std::optional<Tensor> scaled_weights(const Graph& graph, const Scaled& chain) {
+  const Node& node = graph[chain.contraction];
+  const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
+  // A sum of zeros is +0 with weights of any sign, which only a shift hides.
+  const bool hides_zeros =
+      chain.shift && holds_everywhere(*chain.shift, [](double x) { return x != 0; });
+  const auto shrinks = [&](double x) { return std::abs(x) <= 1 && (x > 0 || hides_zeros); };
+  if (!access || !holds_everywhere(chain.scale, shrinks)) return std::nullopt;
+  const Tensor& weights = graph[node.operands[1]].as<Constant>()->value;
+  const Tensor scaled = combine(Function::mul, reference::cast(weights, DType::float64),
+                                reference::gather(chain.scale, *access, weights.shape()));
+  if (!holds_everywhere(scaled, is_accurate_in_float32)) return std::nullopt;
+  return reference::cast(scaled, DType::float32);
+}
+
+/// Nothing if that saves no step, or the new constants would leave float32's range.
+std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& chain) {
+  // Below half of the largest floats' spacing, a shift cannot bring back a sum that has overflowed.
+  const auto is_modest = [](double x) { return std::abs(x) < 0x1p100; };
+  if (!holds_everywhere(chain.scale, is_accurate_in_float32) ||
+      (chain.shift && !holds_everywhere(*chain.shift, is_modest))) {
+    return std::nullopt;
+  }
+  const bool is_scaled = !holds_everywhere(chain.scale, [](double x) { return x == 1; });
+  const std::optional<Tensor> weights = is_scaled ? scaled_weights(graph, chain) : std::nullopt;
+  if (!weights && chain.steps < 2) return std::nullopt;
+
+  const Node& node = graph[chain.contraction];
   Builder& builder = rewriter.builder();
   builder.origin = node.origin;
-  const Value sums = builder.add(
-      node.operation, {rewriter[node.operands[0]], builder.constant(weights)}, node.type);
-  return is_everywhere(chain.shift, 0) ? sums : sums + builder.constant(bias);
+  const auto rounded = [&](const Tensor& it) {
+    return builder.constant(reference::cast(it, DType::float32));
+  };
+  Value result = rewriter[chain.contraction];
+  if (weights) {
+    result =
+        builder.add(node.operation, {result.operand(0), builder.constant(*weights)}, node.type);
+  } else if (is_scaled) {
+    result = result * rounded(chain.scale);
+  }
+  return chain.shift ? result + rounded(*chain.shift) : result;
 }
 
 /// The same without a scalar factor of moderate size, by which `scale` is then multiplied.
@@ -134,17 +165,19 @@ Value unscaled(Value value, double& scale) {
   return operand;
 }
 
-/// Attention scales its queries and its keys, which costs a pass over each. One scale after their
-/// product joins its kernel.
-std::optional<Value> with_scales_last(const Node& node, Values factors) {
-  if (!node.is<Contraction>() || node.type.dtype != DType::float32) return std::nullopt;
-  double scale = 1;
-  for (Value& factor : factors) {
-    if (factor.node().is<Constant>()) return std::nullopt;
-    factor = unscaled(factor, scale);
+/// Attention scales its queries and its keys, which costs a pass over each. With both scales on the
+/// queries, the terms are as large as they were. After the product, its sums would overflow sooner.
+std::optional<Value> with_scales_first(const Node& node, Values factors) {
+  if (!node.is<Contraction>() || node.type.dtype != DType::float32 ||
+      factors[0].node().is<Constant>()) {
+    return std::nullopt;
   }
+  double scale = 1;
+  factors[1] = unscaled(factors[1], scale);
   if (scale == 1) return std::nullopt;
-  return factors[0].builder->add(node.operation, factors, node.type) * scale;
+  const Value first = unscaled(factors[0], scale);
+  factors[0] = first * scale;
+  return first.builder->add(node.operation, factors, node.type);
 }
 
 }  // namespace
@@ -154,11 +187,10 @@ Graph fold_scales(const Graph& graph) {
   const std::map<ValueId, Scaled> chains = find_chains(graph, rewriter);
   return rewriter.run([&](ValueId old) {
     const auto chain = chains.find(old);
-    if (chain != chains.end() &&
-        (chain->second.steps > 1 || !is_everywhere(chain->second.scale, 1))) {
+    if (chain != chains.end()) {
       if (const std::optional<Value> folded = fold(graph, rewriter, chain->second)) return *folded;
     }
-    const std::optional<Value> moved = with_scales_last(graph[old], rewriter.operands(old));
+    const std::optional<Value> moved = with_scales_first(graph[old], rewriter.operands(old));
     return moved ? *moved : rewriter.copy(old);
   });
 }

@@ -18,9 +18,9 @@ Graph undo_flattening(const Graph& graph);
 /// zero padding before a contraction, and reshapes before an epilogue.
 Graph simplify(const Graph& graph);
 
-/// Folds constant scales and shifts after a contraction, such as a BatchNorm, into its weights
-/// and one bias, and moves scalar factors behind a product of two activations. The only pass that
-/// changes rounding.
+/// Merges constant scales and shifts after a contraction, such as a BatchNorm, into one scale and
+/// one bias, and folds the scale into the weights if that makes no term larger. A product of two
+/// activations gets both of their scalar factors on the first. The only pass that changes rounding.
 Graph fold_scales(const Graph& graph);
 
 /// Reorders the axes of intermediate tensors so that the channels of a convolution come last.
@@ -31,6 +31,9 @@ Graph absorb_views(const Graph& graph);
 
 /// Widens the rows that products pass to each other, where their pitch would collide in the cache.
 Graph pad_pitches(const Graph& graph);
+
+/// Adds a long Scatter's updates in float64, as graph/summation.h says.
+Graph widen_scatters(const Graph& graph);
 
 /// Inserts the copies that give every output and every operand of a Concat a kernel of its own,
 /// which can then write it straight into place.

@@ -4,8 +4,9 @@
 #include <array>
 
 #include "graph/builder.h"
-#include "optimize/sensitivity.h"
+#include "optimize/exact_sums.h"
 #include "optimize/toom_cook.h"
+#include "optimize/winograd_guard.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 #include "support/arithmetic.h"
@@ -31,6 +32,11 @@ struct Convolution {
   std::array<int64_t, 2> taps{1, 1};
   std::array<int64_t, 2> offsets{};
   Access weights;  ///< over i, j, c and k
+  Shape weight_shape;
+
+  Tensor gathered(const Tensor& stored) const {
+    return reference::gather(stored, weights, weight_shape);
+  }
 };
 
 std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) {
@@ -62,6 +68,7 @@ std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) 
       element_count(reduced_extents(node)) != found.taps[0] * found.taps[1] * input[3];
   if (has_other_terms || uses(right, 0) || uses(right, 1) || uses(right, 2)) return std::nullopt;
   found.weights = substitute(right, renamed);
+  found.weight_shape = {found.taps[0], found.taps[1], input[3], axes[3]};
   return found;
 }
 
@@ -106,13 +113,17 @@ class WinogradForm {
     }
   }
 
-  std::vector<Alternative> alternatives() {
+  std::vector<Alternative> alternatives(const WeightProfile& profile) {
     builder_.origin = graph_[stage_].origin;
     const Shape& x = graph_[node_.operands[0]].shape();
     const Shape shape{filters_[0].filter.shape()[0], filters_[1].filter.shape()[0], x[3],
                       node_.shape()[3]};
     const Value weights = builder_.input("weights", {DType::float32, shape});
-    Value y = reshape(outer(node_.operands[0]), {1, 1, x[0], x[1], 1, x[2], 1, x[3]});
+    const Value image = outer(node_.operands[0]);
+    const WinogradGuard guard = add_guard(
+        image, profile,
+        {{node_.shape()[1], node_.shape()[2]}, convolution_.taps, convolution_.offsets, places_});
+    Value y = reshape(image, {1, 1, x[0], x[1], 1, x[2], 1, x[3]});
     std::array<Stages, 3> steps;
     for (const size_t side : sides()) steps[0].insert((y = into_points(y, side)).id);
     steps[1].insert((y = multiplied(y, weights)).id);
@@ -125,9 +136,15 @@ class WinogradForm {
       steps[2].erase(sums);
       steps[2].insert(y.id);
     }
-    builder_.graph.add_output("result", reshape(y, node_.shape()).id);
+    Call direct = map_.extract({stage_});
+    for (ValueId& argument : direct.arguments) argument = outer(argument).id;
+    direct.result = reshape(y, node_.shape()).id;
+    direct.condition = guard.fails.id;
+    direct.is_fallback = true;
+    builder_.graph.add_output("result", direct.result);
 
-    const StageMap own(finish());
+    direct.rewrite = finish();
+    const StageMap own(direct.rewrite);
     Stages all = steps[0];
     all.insert(steps[1].begin(), steps[1].end());
     all.insert(steps[2].begin(), steps[2].end());
@@ -138,11 +155,28 @@ class WinogradForm {
       if (is_cropped) calls.push_back(own.extract({y.id}));
       calls.back().kernel.enclosing =
           is_cropped ? map_.enclosing(stage_) : tiled(map_.enclosing(stage_));
+      for (Call& call : calls) call.condition = guard.passes.id;
+      const Alternative tests = calls_of(guard, own);
+      calls.insert(calls.begin(), tests.begin(), tests.end());
+      calls.push_back(direct);
     }
     return found;
   }
 
  private:
+  static Alternative calls_of(const WinogradGuard& guard, const StageMap& map) {
+    Alternative calls;
+    ValueId value = 0;
+    for (const ValueId end : guard.kernel_ends) {
+      Stages stages;
+      for (; value <= end; ++value) {
+        if (map.stage_of(value) == value) stages.insert(value);
+      }
+      calls.push_back(map.extract(stages));
+    }
+    return calls;
+  }
+
   std::vector<size_t> sides() const {
     std::vector<size_t> all{0, 1};
     std::erase_if(all, [&](size_t side) { return convolution_.taps.at(side) == 1; });
@@ -246,12 +280,10 @@ class WinogradForm {
   }
 
   std::shared_ptr<const Rewrite> finish() {
-    const Shape shape{convolution_.taps[0], convolution_.taps[1],
-                      graph_[node_.operands[0]].shape()[3], node_.shape()[3]};
-    const auto weights = [shape, stored = graph_[node_.operands[1]].as<Constant>()->value,
-                          access = convolution_.weights,
+    const auto weights = [stored = graph_[node_.operands[1]].as<Constant>()->value,
+                          convolution = convolution_,
                           filters = std::array{filters_[0].filter, filters_[1].filter}] {
-      return transformed(reference::gather(stored, access, shape), filters);
+      return transformed(convolution.gathered(stored), filters);
     };
     return std::make_shared<const Rewrite>(Rewrite{stage_, builder_.graph, sources_, weights});
   }
@@ -280,14 +312,15 @@ std::vector<Alternative> winograd_alternatives(const StageMap& map, ValueId stag
   const auto* weights = graph[node->operands[1]].as<Constant>();
   if (taps == 1 || std::min(input.shape()[3], node->shape()[3]) < least_channels ||
       input.is<Constant>() || weights == nullptr || !map.is_finite(node->operands[1]) ||
-      may_sum_exactly(weights->value) ||
-      needs_exact_zeros(map, static_cast<ValueId>(node - graph.nodes().data()))) {
+      may_sum_exactly(weights->value)) {
     return {};
   }
+  const std::optional<WeightProfile> profile = profile_of(convolution->gathered(weights->value));
+  if (!profile) return {};
   std::vector<Alternative> all;
   for (const int64_t points : {6, 4}) {
     if (points <= taps) continue;
-    std::ranges::move(WinogradForm(map, stage, *convolution, points).alternatives(),
+    std::ranges::move(WinogradForm(map, stage, *convolution, points).alternatives(*profile),
                       std::back_inserter(all));
   }
   return all;

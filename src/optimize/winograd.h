@@ -5,9 +5,9 @@
 
 namespace veritune {
 
-/// None, unless the stage is a dense float32 convolution with stride 1 and enough channels. An
-/// output's error grows with the largest input of its tile, so there are none either if what
-/// follows `needs_exact_zeros`.
+/// None, unless the stage is a dense float32 convolution with stride 1 and enough channels. Each
+/// starts with the guard of optimize/winograd_guard.h, and ends with the direct convolution, which
+/// runs in its place when the guard fails.
 std::vector<Alternative> winograd_alternatives(const StageMap& map, ValueId stage);
 
 }  // namespace veritune

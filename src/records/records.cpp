@@ -7,6 +7,7 @@
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "support/version.h"
 
 namespace veritune {
 namespace {
@@ -23,6 +24,11 @@ std::string select(std::string_view columns, std::string_view table, std::string
   return fmt::format(
       "SELECT {} FROM {} WHERE device = ?1 AND threads = ?2 AND compiler = ?3 AND {} = ?4", columns,
       table, key);
+}
+
+/// What an earlier, laxer check has left must not vouch for anything.
+std::string under_contract(const std::string& key) {
+  return fmt::format("{} {}", key, contract_version);
 }
 
 }  // namespace
@@ -136,18 +142,21 @@ void Records::set_choice(const std::string& region, size_t alternative) {
 }
 
 std::optional<VerdictRecord> Records::verdict(const std::string& code) {
-  const std::vector<Row> rows = read(select("outcome, detail", "verdicts", "code"), code);
+  const std::vector<Row> rows =
+      read(select("outcome, detail", "verdicts", "code"), under_contract(code));
   if (rows.empty()) return std::nullopt;
   return VerdictRecord{rows[0].text(0), rows[0].text(1)};
 }
 
 void Records::set_verdict(const std::string& code, const VerdictRecord& verdict) {
-  write("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", {code, verdict.outcome, verdict.detail});
+  write("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)",
+        {under_contract(code), verdict.outcome, verdict.detail});
 }
 
 std::optional<std::string> Records::answer(const std::string& model) {
   for (const Row& row :
-       read("SELECT answer, checksum FROM answers WHERE compiler = ?3 AND model = ?4", model)) {
+       read("SELECT answer, checksum FROM answers WHERE compiler = ?3 AND model = ?4",
+            under_contract(model))) {
     // A damaged answer would accuse right code.
     if (static_cast<int64_t>(checksum(as_bytes(row.text(0)))) == row.integer(1)) return row.text(0);
   }
@@ -157,7 +166,7 @@ std::optional<std::string> Records::answer(const std::string& model) {
 void Records::set_answer(const std::string& model, std::span<const std::byte> answer) {
   if (answer.size() > largest_answer) return;
   write("REPLACE INTO answers VALUES (?3, ?4, ?5, ?6)",
-        {model, answer, static_cast<int64_t>(checksum(answer))});
+        {under_contract(model), answer, static_cast<int64_t>(checksum(answer))});
   write("DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?4", {most_answers});
 }
 
@@ -170,8 +179,8 @@ bool Records::has_probes_table() {
 
 std::optional<std::string> Records::probes(const std::string& kernel) {
   if (!has_probes_table()) return std::nullopt;
-  for (const Row& row :
-       read("SELECT probes FROM probes WHERE compiler = ?3 AND kernel = ?4", kernel)) {
+  for (const Row& row : read("SELECT probes FROM probes WHERE compiler = ?3 AND kernel = ?4",
+                             under_contract(kernel))) {
     const std::string content = row.text(0);
     if (const auto probes = unsealed(as_bytes(content))) return std::string(as_text(*probes));
   }
@@ -181,7 +190,7 @@ std::optional<std::string> Records::probes(const std::string& kernel) {
 void Records::set_probes(const std::string& kernel, std::span<const std::byte> probes) {
   if (!has_probes_table()) return;
   const std::string content = sealed(probes);
-  write("REPLACE INTO probes VALUES (?3, ?4, ?5)", {kernel, as_bytes(content)});
+  write("REPLACE INTO probes VALUES (?3, ?4, ?5)", {under_contract(kernel), as_bytes(content)});
   write("DELETE FROM probes WHERE rowid <= (SELECT max(rowid) FROM probes) - ?4", {most_probes});
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/summation.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 #include "reference/matrices.h"
@@ -63,6 +64,21 @@ Access matrix_access(const Access& access, const Groups& groups, const Shape& po
 }
 
 template <class Number>
+void multiply_in_blocks(const Matrices<Number>& whole) {
+  if (whole.terms <= product_block) return multiply_matrices(whole);
+  std::vector<CompensatedSum<Number>> sums(whole.rows * whole.columns);
+  for (int64_t first = 0; first < whole.terms; first += product_block) {
+    Matrices<Number> block = whole;
+    block.left += first;
+    block.right += whole.is_transposed ? first : first * whole.columns;
+    block.terms = std::min(product_block, whole.terms - first);
+    multiply_matrices(block);
+    for (size_t i = 0; i < sums.size(); ++i) sums[i].add(whole.result[i]);
+  }
+  std::ranges::transform(sums, whole.result, &CompensatedSum<Number>::total);
+}
+
+template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
               const Groups& groups, Number* result,
               void (*multiply_one)(const Matrices<Number>&) = multiply_matrices<Number>) {
@@ -89,8 +105,8 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    multiply_one(
-        {bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms, is_transposed});
+    multiply_one({bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms, terms,
+                  is_transposed});
     result += rows * columns;
   } while (advance(position, batch));
 }
@@ -111,11 +127,14 @@ Tensor contract(const Contraction& product, const Tensor& left, const Tensor& ri
   const Tensor grouped({left.dtype(), groups.shape_of(order)});
   if (left.dtype() == DType::float32) {
     multiply(product, left, right, groups, grouped.elements<float>().data(),
-             sums == Sums::exact ? multiply_exact_matrices : multiply_matrices<float>);
+             sums == Sums::exact     ? multiply_exact_matrices
+             : sums == Sums::blocked ? multiply_in_blocks<float>
+                                     : multiply_matrices<float>);
   } else if (left.dtype() == DType::uint64) {
     multiply(product, left, right, groups, grouped.elements<uint64_t>().data());
   } else {
-    multiply(product, left, right, groups, grouped.elements<double>().data());
+    multiply(product, left, right, groups, grouped.elements<double>().data(),
+             sums == Sums::blocked ? multiply_in_blocks<double> : multiply_matrices<double>);
   }
   if (std::ranges::is_sorted(order)) return grouped.reshaped(shape);
   Access access;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "reference/sums.h"
 
 namespace veritune::reference {
 
@@ -16,7 +17,7 @@ Tensor gather(const Tensor& source, const Access& access, const Shape& shape, do
 /// The source is a scalar, or has the rank of `shape`.
 Tensor broadcast(const Tensor& source, const Shape& shape);
 
-/// Combines each element's terms one after the other.
-Tensor reduce(const Reduce& reduction, const Tensor& source, const Shape& shape);
+Tensor reduce(const Reduce& reduction, const Tensor& source, const Shape& shape,
+              Sums sums = Sums::sequential);
 
 }  // namespace veritune::reference

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/summation.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 #include "reference/scalar.h"
@@ -47,6 +48,19 @@ Tensor scatter_with(size_t axis, const Tensor& target, const Tensor& indices, co
     if (index < 0 || index >= extent) return;
     Number& element = bits_of<Number>(result)[start + index * lines.inner];
     element = combine(element, bits_of<Number>(updates)[position]);
+  });
+  return result;
+}
+
+template <class Number>
+Tensor compensated_prefix(const Lines& lines, const Tensor& source) {
+  Tensor result(source.type());
+  std::vector<CompensatedSum<Number>> sums(lines.inner);
+  lines.walk(lines.length, [&](int64_t at, int64_t start) {
+    CompensatedSum<Number>& sum = sums[start % lines.inner];
+    if (at == start) sum = {};
+    sum.add(bits_of<Number>(source)[at]);
+    bits_of<Number>(result)[at] = sum.total();
   });
   return result;
 }
@@ -98,8 +112,12 @@ Tensor scatter_along(const Scatter& scatter, std::span<const Tensor> operands) {
   return cast(result, dtype);
 }
 
-Tensor prefix_along(const Prefix& prefix, const Tensor& source) {
+Tensor prefix_along(const Prefix& prefix, const Tensor& source, Sums sums) {
   const Lines lines(source.shape(), prefix.axis);
+  if (sums == Sums::blocked && lines.length > sum_block) {
+    return source.dtype() == DType::float32 ? compensated_prefix<float>(lines, source)
+                                            : compensated_prefix<double>(lines, source);
+  }
   return with_working_type(source.dtype(), [&]<class Number>(Number) {
     const Tensor terms = cast(source, dtype_of<Number>());
     const Tensor result = Tensor::from_bytes(terms.type(), terms.bytes());

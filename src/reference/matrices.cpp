@@ -12,7 +12,7 @@ namespace {
 /// One row would not repay the copying of panels.
 template <class Number>
 void multiply_row(Matrices<Number> product) {
-  const auto [left, right, result, rows, columns, terms, is_transposed] = product;
+  const auto [left, right, result, rows, columns, terms, pitch, is_transposed] = product;
   if (!is_transposed) {
     std::fill_n(result, columns, 0);
     for (int64_t term = 0; term < terms; ++term) {
@@ -25,7 +25,7 @@ void multiply_row(Matrices<Number> product) {
   for (int64_t first = 0; first < columns; first += together) {
     std::array<const Number*, together> starts{};
     for (int64_t i = 0; i < together; ++i) {
-      starts[i] = right + std::min(first + i, columns - 1) * terms;
+      starts[i] = right + std::min(first + i, columns - 1) * pitch;
     }
     std::array<Number, together> sums{};
     for (int64_t term = 0; term < terms; ++term) {

@@ -13,6 +13,7 @@ struct Matrices {
   int64_t rows;
   int64_t columns;
   int64_t terms;
+  int64_t pitch;       ///< between the rows of `left`, and of `right` if that is transposed
   bool is_transposed;  ///< `right` is stored as [columns, terms]
 };
 

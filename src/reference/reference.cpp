@@ -1,8 +1,11 @@
 #include "reference/reference.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
+#include "graph/summation.h"
+#include "graph/traits.h"
 #include "reference/contraction.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
@@ -158,6 +161,17 @@ Tensor evaluate_elementwise(const Node& node, std::span<const Tensor> operands, 
       mode, (is_held_wide ? cast(operands[0], DType::float32) : operands[0]).reinterpreted(dtype));
 }
 
+bool rounds_each_step(Mode mode) {
+  return mode == Mode::blocked || mode == Mode::drifting;
+}
+
+/// A float32 sum that is carried out in float64 needs no blocks.
+Sums sums_for(const Node& node, Mode mode) {
+  const bool adds_floats = accumulates(node) && combiner_of(node) == Function::add;
+  const bool can_drift = mode == Mode::blocked || node.type.dtype == DType::float64;
+  return adds_floats && can_drift && mode != Mode::drifting ? Sums::blocked : Sums::sequential;
+}
+
 }  // namespace
 
 Tensor held_in(Mode mode, const Tensor& tensor) {
@@ -169,8 +183,9 @@ Tensor held_in(Mode mode, const Tensor& tensor) {
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mode) {
   stop_if_cancelled();
   const Shape& shape = node.shape();
+  const Sums sums = sums_for(node, mode);
   const auto accumulated = [&](const auto& combine) {
-    if (mode == Mode::drifting || operands[0].dtype() != DType::float32) {
+    if (rounds_each_step(mode) || operands[0].dtype() != DType::float32) {
       return combine(operands[0]);
     }
     return cast(combine(cast(operands[0], DType::float64)), DType::float32);
@@ -185,17 +200,25 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mo
       },
       [&](const Concat& concat) { return join_along(concat.axis, operands, shape); },
       [&](const Reduce& reduction) {
-        return accumulated([&](const Tensor& terms) { return reduce(reduction, terms, shape); });
+        return accumulated(
+            [&](const Tensor& terms) { return reduce(reduction, terms, shape, sums); });
       },
       [&](const Contraction& product) {
         return accumulated([&](const Tensor& left) {
-          return contract(product, left, cast(operands[1], left.dtype()), shape);
+          return contract(product, left, cast(operands[1], left.dtype()), shape, sums);
         });
       },
       [&](const Gather& it) { return gather_along(it.axis, operands[0], operands[1], shape); },
-      [&](const Scatter& scatter) { return scatter_along(scatter, operands); },
+      [&](const Scatter& scatter) {
+        if (mode == Mode::drifting || !is_long_scatter(node, operands[2].shape())) {
+          return scatter_along(scatter, operands);
+        }
+        const std::array wide{cast(operands[0], DType::float64), operands[1],
+                              cast(operands[2], DType::float64)};
+        return cast(scatter_along(scatter, wide), operands[0].dtype());
+      },
       [&](const Prefix& prefix) {
-        return accumulated([&](const Tensor& terms) { return prefix_along(prefix, terms); });
+        return accumulated([&](const Tensor& terms) { return prefix_along(prefix, terms, sums); });
       },
       [&](const Sort& sort) { return sort_along(sort.axis, operands[0]); },
       [&](const Require& require) {

@@ -14,7 +14,9 @@ namespace veritune::reference {
 enum class Mode : uint8_t {
   typed,  ///< rounds each primitive to its dtype: defines the semantics, and does all folding
   wide,   ///< holds float32 as float64 but honours explicit casts: judges accuracy
-  /// Typed, but adds long sums term by term, the least accurate order: measures rounding noise.
+  /// Typed, but rounds each step of a sum, in blocks as kernels do: measures their rounding noise.
+  blocked,
+  /// The same, but term by term, the least accurate order: measures that of any other runtime.
   drifting,
 };
 

@@ -36,7 +36,7 @@ static void multiply_tile(std::array<const Number*, Height> rows, const Number* 
 template <class Number, size_t Bytes, int64_t Height>
 static void multiply_in_tiles(const Matrices<Number>& product) {
   constexpr int64_t width = 2 * Bytes / sizeof(Number);
-  const auto [left, right, result, rows, columns, terms, is_transposed] = product;
+  const auto [left, right, result, rows, columns, terms, pitch, is_transposed] = product;
   std::vector<Number> storage((terms + Height) * width);
   Number* panel = storage.data();
   Number* tile = panel + terms * width;
@@ -50,7 +50,7 @@ static void multiply_in_tiles(const Matrices<Number>& product) {
     for (int64_t term = 0; term < terms; ++term) {
       if (is_transposed) {
         for (int64_t i = 0; i < count; ++i) {
-          panel[term * width + i] = right[(first + i) * terms + term];
+          panel[term * width + i] = right[(first + i) * pitch + term];
         }
       } else {
         copy(right + term * columns + first, panel + term * width);
@@ -58,7 +58,7 @@ static void multiply_in_tiles(const Matrices<Number>& product) {
     }
     for (int64_t top = 0; top < rows; top += Height) {
       std::array<const Number*, Height> starts{};
-      for (int64_t i = 0; i < Height; ++i) starts[i] = left + std::min(top + i, rows - 1) * terms;
+      for (int64_t i = 0; i < Height; ++i) starts[i] = left + std::min(top + i, rows - 1) * pitch;
       multiply_tile<Number, Bytes, Height>(starts, panel, terms, tile);
       for (int64_t i = 0; i < std::min(Height, rows - top); ++i) {
         copy(tile + i * width, result + (top + i) * columns + first);

@@ -19,7 +19,8 @@ namespace fs = std::filesystem;
 std::string verdict_name(const format::ModelT& model, const Machine& machine) {
   const Accelerator device = machine.accelerator.value_or(Accelerator());
   Digest digest;
-  digest.add(version).add(format::bytes_of(format::encode(model)));
+  digest.add(version).add(int64_t{contract_version});
+  digest.add(format::bytes_of(format::encode(model)));
   digest.add(machine.name).add(traits_of(machine.isa).name).add(name_of(machine.system));
   return digest.add(device.name).add(device.driver).hex();
 }

@@ -139,9 +139,12 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
   const Stage& stage = stages.back();
   Nest& nest = tiling.nests.back();
   const int64_t terms = stage.axes[stage.reduced.back()];
+  // Staging ends a sum's blocks elsewhere, which a reproducible kernel cannot allow.
   if (stages.size() == 1 && stage.terms.size() == 2 && terms > 1 && !nest.schedule.along_terms &&
-      tiling.group == most_tiles && loads_terms(stage)) {
-    nest.staging = static_cast<int>(std::min<int64_t>(schedule.staging, terms));
+      tiling.group == most_tiles && loads_terms(stage) &&
+      !(stage.partials > 0 && sum_blocks_of(stage, nest))) {
+    nest.staging =
+        static_cast<int>(std::min<int64_t>({schedule.staging, terms, stage.block_length}));
   }
   if (nest.staging == 0) return;
   nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
@@ -201,6 +204,27 @@ int64_t staged_share(const Stage& stage, const Nest& nest) {
         ceil_div(element_count(staged_layout(stage, nest, read).extents), tile_count(stage, nest));
   }
   return share;
+}
+
+std::optional<SumBlocks> sum_blocks_of(const Stage& stage, const Nest& nest) {
+  int64_t room = stage.block_length;
+  for (size_t level = stage.reduced.size(); level-- > 0;) {
+    const size_t axis = stage.reduced[level];
+    const int64_t unit = nest.schedule.along_terms && axis == nest.vector_axis ? nest.width() : 1;
+    const int64_t steps = ceil_div(stage.axes[axis], unit);
+    if (steps <= room) {
+      room /= steps;
+      continue;
+    }
+    // Blocks that divide the axis need no code for a shorter last one.
+    int64_t length = room;
+    while (2 * length >= room && steps % length != 0) --length;
+    if (2 * length < room) length = room;
+    int64_t count = ceil_div(steps, length);
+    while (level-- > 0) count *= stage.axes[stage.reduced[level]];
+    return SumBlocks{axis, length * unit, count};
+  }
+  return std::nullopt;
 }
 
 Shape box_of(const Stage& stage, const Nest& nest) {

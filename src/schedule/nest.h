@@ -67,6 +67,17 @@ StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& rea
 /// The elements of both factors that each item holds on their way to a second copy.
 int64_t staged_share(const Stage& stage, const Nest& nest);
 
+/// Where a long sum's blocks end: after each `length` positions of one of its reduced axes.
+struct SumBlocks {
+  size_t axis;
+  int64_t length;
+  int64_t count;  ///< in the whole sum
+};
+
+/// Nothing if one block holds all the terms. Unless lanes run along the terms, no choice of the
+/// schedule moves the blocks.
+std::optional<SumBlocks> sum_blocks_of(const Stage& stage, const Nest& nest);
+
 /// What an earlier stage keeps for the later ones, with any padding of its rows.
 Shape box_of(const Stage& stage, const Nest& nest);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/summation.h"
+
 namespace veritune {
 namespace {
 
@@ -66,6 +68,7 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
                     reached <= element_count(read.shape);
   }
   stage.reduced = order_reduced_axes(stage);
+  if (node.sums() && is_float(node.type.dtype)) stage.block_length = block_length(node);
   if (kernel.is_reproducible) stage.partials = fixed_partials(stage);
 }
 

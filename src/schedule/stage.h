@@ -1,6 +1,7 @@
 // What a kernel's stages compute and read, whatever the schedule.
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,9 @@ struct Stage {
   /// In a reproducible kernel, the number of partial results that the terms of the innermost of
   /// those axes are dealt to in turn. Else 0, and the schedule decides.
   int partials = 0;
+
+  /// The most terms that one accumulator may take in a row. Only a sum of floats has a limit.
+  int64_t block_length = std::numeric_limits<int64_t>::max();
 
   std::vector<ValueId> epilogue;  ///< the other nodes, in order
   std::vector<Read> others;       ///< what those read

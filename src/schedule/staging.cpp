@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "schedule/running_sums.h"
 #include "support/arithmetic.h"
 
 namespace veritune {
@@ -43,10 +44,15 @@ class StagedReduction {
     for (int i = 0; i < nest_.schedule.rows * nest_.schedule.vectors; ++i) {
       sums_.push_back(emitter_.literal(zero_, nest_.schedule.lanes));
     }
+    for (const size_t axis : stage_.reduced) chunks_.push_back(stage_.axes[axis]);
+    chunks_.back() = ceil_div(chunks_.back(), nest_.staging);
+    const int64_t blocks = ceil_div(element_count(chunks_), chunks_in_block());
+    if (blocks > 1) totals_.emplace(emitter_, sums_, blocks);
   }
 
   std::vector<Register> run() {
-    nest_.double_buffered ? alternate() : descend(0);
+    nest_.double_buffered ? alternate() : descend(0, 0);
+    if (totals_) totals_->finish();
     return sums_;
   }
 
@@ -76,33 +82,40 @@ class StagedReduction {
     return flatten(coordinates, dense_strides(packing->shape));
   }
 
-  void descend(size_t level) {
-    const size_t axis = stage_.reduced[level];
+  int64_t chunks_in_block() const { return stage_.block_length / nest_.staging; }
+
+  void end_block_after(const Affine& chunk) {
+    if (!totals_) return;
+    const int64_t period = chunks_in_block();
+    const Affine rest = chunk + 1 - emitter_.let(loop::IndexOp::div, chunk + 1, period) * period;
+    emitter_.branch({{rest, 1}}, [&, &totals = *totals_] { totals.end_block(); });
+  }
+
+  /// `outer` numbers the positions of the axes further out.
+  void descend(size_t level, const Affine& outer) {
     const bool is_innermost = level + 1 == stage_.reduced.size();
-    emitter_.repeat(0, stage_.axes[axis], is_innermost ? nest_.staging : 1,
-                    [&](const Affine& position) {
-                      at_[axis] = position;
-                      if (!is_innermost) return descend(level + 1);
-                      for (const Factor& factor : factors_) copy(factor);
-                      emitter_.barrier();
-                      multiply(0);
-                      emitter_.barrier();
-                    });
+    emitter_.repeat(0, chunks_[level], 1, [&](const Affine& position) {
+      const Affine chunk = outer * chunks_[level] + position;
+      at_[stage_.reduced[level]] = position * (is_innermost ? nest_.staging : 1);
+      if (!is_innermost) return descend(level + 1, chunk);
+      for (const Factor& factor : factors_) copy(factor);
+      emitter_.barrier();
+      multiply(0);
+      end_block_after(chunk);
+      emitter_.barrier();
+    });
   }
 
   /// One loop over all the chunks of terms. While one copy is read, the other is written, so a
   /// chunk needs one barrier only. The last turn fetches nothing, and writes zeros that nobody
   /// reads.
   void alternate() {
-    Shape chunks;
-    for (const size_t axis : stage_.reduced) chunks.push_back(stage_.axes[axis]);
-    chunks.back() = ceil_div(chunks.back(), nest_.staging);
-    const int64_t count = element_count(chunks);
+    const int64_t count = element_count(chunks_);
     const int64_t items = tile_count(stage_, nest_);
     for (const Factor& factor : factors_) copy(factor);
     emitter_.barrier();
     emitter_.repeat(0, count, 1, [&](const Affine& chunk) {
-      const Access next = emitter_.unflatten(chunk + 1, chunks);
+      const Access next = emitter_.unflatten(chunk + 1, chunks_);
       for (size_t level = 0; level < next.size(); ++level) {
         at_[stage_.reduced[level]] = next[level] * (level + 1 == next.size() ? nest_.staging : 1);
       }
@@ -121,6 +134,7 @@ class StagedReduction {
         }
       }
       multiply(side);
+      end_block_after(chunk);
       for (const auto& [exists, parcel] : parcels) {
         emitter_.branch(exists, [&, &it = parcel] { emitter_.store(it.to, it.value); });
       }
@@ -230,6 +244,8 @@ class StagedReduction {
   Access at_;  ///< on the reduced axes
   std::vector<Factor> factors_;
   std::vector<Register> sums_;
+  Shape chunks_;  ///< along each of the reduced axes
+  std::optional<BlockedSums> totals_;
 };
 
 }  // namespace

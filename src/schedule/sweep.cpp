@@ -2,8 +2,10 @@
 // task or item whose tile it crosses, so nothing needs a barrier or an atomic.
 #include <bit>
 
+#include "graph/summation.h"
 #include "loop/elementwise.h"
 #include "loop/expression.h"
+#include "schedule/running_sums.h"
 #include "schedule/tile.h"
 
 namespace veritune {
@@ -41,6 +43,9 @@ class Sweep {
   }
 
   void prefix(Function combiner) {
+    if (combiner == Function::add && is_float(zero_.dtype) && length_ > sum_block) {
+      return compensated_prefix();
+    }
     std::map<int64_t, Register> totals;
     for (const Slot& slot : slots_) {
       totals[slot.offset] =
@@ -80,6 +85,20 @@ class Sweep {
     Expression key;
     Expression position;
   };
+
+  /// Every term is compensated, since sums of positive terms could fall where a block ends.
+  void compensated_prefix() {
+    std::map<int64_t, RunningSum> sums;
+    for (const Slot& slot : slots_) {
+      sums.try_emplace(slot.offset, Expression{&emitter_, emitter_.literal(zero_, slot.lanes)},
+                       true);
+    }
+    walk(length_, [&](Loader& load, const Slot& slot) {
+      const RunningSum& sum = sums.at(slot.offset);
+      sum.add({&emitter_, read(load, 0, slot)});
+      emitter_.store(destination_of(context_, slot), sum.total().number);
+    });
+  }
 
   Slot at(Slot slot, const Affine& position) const {
     slot.point.at[axis_] = position;

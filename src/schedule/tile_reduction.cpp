@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "loop/elementwise.h"
+#include "schedule/running_sums.h"
 #include "schedule/tile.h"
 #include "support/arithmetic.h"
 
@@ -47,13 +48,15 @@ class Reduction {
         // Adding to -0 changes nothing, so that a table's first term costs no addition.
         identity_(
             Scalar::of(stage_.terms[0].dtype, stage_.table ? -0.0 : identity_of(stage_.combiner))),
-        combine_(loop::combining_op(stage_.combiner, identity_.dtype)) {
+        combine_(loop::combining_op(stage_.combiner, identity_.dtype)),
+        blocks_(sum_blocks_of(stage_, nest_)) {
     const int lanes = nest_.schedule.lanes;
     vectors_ =
         nest_.schedule.along_terms ? nest_.schedule.vectors : ceil_div(tile.columns.size, lanes);
     for (size_t i = 0; i < rows_.size() * vectors_; ++i) {
       accumulators_.push_back(emitter_.literal(identity_, lanes));
     }
+    if (blocks_) totals_.emplace(emitter_, accumulators_, blocks_->count);
     if (nest_.schedule.stream) {
       own_panel_ = emitter_.let(loop::IndexOp::div, tile.column - tile.first_column, nest_.width());
     }
@@ -66,6 +69,7 @@ class Reduction {
 
   std::vector<Register> run() {
     test_then_descend(0);
+    if (totals_) totals_->finish();
     if (!nest_.schedule.along_terms) return accumulators_;
     std::vector<Register> totals;
     for (size_t row = 0; row < rows_.size(); ++row) totals.push_back(across_lanes(row));
@@ -129,43 +133,54 @@ class Reduction {
   void descend(size_t level) {
     if (level == stage_.reduced.size()) return add_terms({rows_});
     const size_t axis = stage_.reduced[level];
-    const int64_t extent = stage_.axes[axis];
-    const Interval whole{0, extent - 1};
-    const bool is_innermost = level + 1 == stage_.reduced.size();
+    const TileClass whole{stage_.axes[axis], {0, 0}};
     const bool unrolls = unrolls_for_padding(axis);
-    if (is_innermost && nest_.schedule.along_terms) {
-      in_chunks(axis, nest_.width());
-    } else if (is_innermost && (unrolls || nest_.schedule.unroll > 1)) {
-      in_chunks(axis, unrolls ? extent : nest_.schedule.unroll);
-    } else if (unrolls) {
-      for (int64_t position = 0; position < extent; ++position) {
-        bind(axis, position, {position, position});
-        test_then_descend(level + 1);
-      }
+    if (blocks_ && totals_ && blocks_->axis == axis) {
+      in_pieces(0, whole, blocks_->length, unrolls, [&](const Affine& at, const TileClass& block) {
+        add_range(level, at, block, unrolls);
+        totals_->end_block();
+      });
     } else {
-      emitter_.repeat(0, extent, 1, [&](const Affine& position) {
-        bind(axis, position, whole);
+      add_range(level, 0, whole, unrolls);
+    }
+    bind(axis, 0, {0, whole.size - 1});
+  }
+
+  /// The terms of a range of one reduced axis, and of all those inside it.
+  void add_range(size_t level, const Affine& origin, const TileClass& range, bool unrolls) {
+    const size_t axis = stage_.reduced[level];
+    const StageSchedule& schedule = nest_.schedule;
+    if (level + 1 < stage_.reduced.size() ||
+        !(schedule.along_terms || unrolls || schedule.unroll > 1)) {
+      return in_pieces(origin, range, 1, unrolls, [&](const Affine& at, const TileClass& one) {
+        bind(axis, at, one.origins);
         test_then_descend(level + 1);
       });
     }
-    bind(axis, 0, whole);
-  }
-
-  /// A loop over whole chunks of the innermost axis, then the rest in a straight line.
-  void in_chunks(size_t axis, int64_t size) {
-    const int64_t extent = stage_.axes[axis];
-    const int64_t covered = extent - extent % size;
-    const auto chunk = [&](const Affine& origin, const TileClass& kind) {
+    const int64_t size = schedule.along_terms ? nest_.width()
+                         : unrolls            ? range.size
+                                              : schedule.unroll;
+    in_pieces(origin, range, size, false, [&](const Affine& at, const TileClass& chunk) {
       std::vector<std::vector<Point>> steps;
-      for (int64_t step = 0; step < (nest_.schedule.along_terms ? 1 : kind.size); ++step) {
-        bind(axis, origin + step, {kind.origins.low + step, kind.origins.high + step});
+      for (int64_t step = 0; step < (schedule.along_terms ? 1 : chunk.size); ++step) {
+        bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
         steps.push_back(rows_);
       }
-      add_terms(steps, kind);
-    };
-    emitter_.repeat(0, covered, size,
-                    [&](const Affine& at) { chunk(at, {size, {0, covered - size}}); });
-    if (covered < extent) chunk(covered, {extent - covered, {covered, covered}});
+      add_terms(steps, chunk);
+    });
+  }
+
+  /// A loop over the whole pieces of a range, and then the rest.
+  void in_pieces(const Affine& origin, const TileClass& range, int64_t size, bool unrolls,
+                 const std::function<void(const Affine&, const TileClass&)>& piece) {
+    const auto [low, high] = range.origins;
+    int64_t done = unrolls ? 0 : range.size - range.size % size;
+    emitter_.repeat(0, done, size, [&, last = high + done - size, first = low](const Affine& at) {
+      piece(origin + at, {size, {first, last}});
+    });
+    for (; done < range.size; done += size) {
+      piece(origin + done, {std::min(size, range.size - done), {low + done, high + done}});
+    }
   }
 
   /// Straight-line code for each step, row and vector.
@@ -320,6 +335,8 @@ class Reduction {
   std::vector<Point> rows_;
   Scalar identity_;
   loop::Op combine_;
+  std::optional<SumBlocks> blocks_;
+  std::optional<BlockedSums> totals_;
   size_t vectors_ = 1;
   Affine own_panel_;  ///< among the task's
   std::vector<Register> accumulators_;

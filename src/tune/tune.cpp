@@ -205,6 +205,7 @@ class Tuner {
         Contest::Team& team = teams.emplace_back();
         if (chances_[kind][teams.size() - 1] == 0) continue;
         for (const Call& call : calls) {
+          if (call.is_fallback) continue;
           Task*& task = known[digest_of(call.kernel)];
           if (task == nullptr) {
             task = &tasks_.emplace_back(bench_, lessons_, intuition_, call.kernel, cold_weights_);

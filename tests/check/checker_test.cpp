@@ -38,10 +38,13 @@ TEST(Probes, OfFusedConvolutionsAreExactAndOpenEveryClamp) {
           256, [](Net& net, Value x) { return min(max(-net.conv(x, 512, 3), -0.5), 0.25); })};
   for (const Kernel& kernel : kernels) {
     const auto set = make_probes(kernel);
-    EXPECT_GE(set->contents.probes.size(), 4);
+    int exact = 0;
     for (const auto& probe : set->contents.probes) {
+      if (probe->name == "drifting") continue;  // it is there to round
       EXPECT_TRUE(probe->tolerances.empty()) << probe->name << " probe of " << describe(kernel);
+      ++exact;
     }
+    EXPECT_GE(exact, 4);
     EXPECT_EQ(set->hidden, 0) << describe(kernel);
   }
 }

@@ -193,6 +193,48 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
              tried - outcomes["passed"]);
 }
 
+/// As a driver that assumes no NaN: `max` and a subtraction give their second operand for one.
+void drop_nan(loop::Block& block, loop::Function& function) {
+  for (size_t i = 0; i < block.size(); ++i) {
+    if (auto* repeated = std::get_if<loop::For>(&block[i].kind)) drop_nan(repeated->body, function);
+    if (auto* branch = std::get_if<loop::If>(&block[i].kind)) {
+      drop_nan(branch->then, function);
+      drop_nan(branch->otherwise, function);
+    }
+    auto* step = std::get_if<loop::Compute>(&block[i].kind);
+    if (step == nullptr || (step->op != loop::Op::max && step->op != loop::Op::sub)) continue;
+    const auto type = function.registers[step->to];
+    loop::Compute honest = *step;
+    honest.to = function.add_register(type);
+    const loop::Compute is_number{function.add_register({DType::boolean, type.lanes}),
+                                  loop::Op::equal,
+                                  {honest.to, honest.to}};
+    *step = {step->to, loop::Op::select, {is_number.to, honest.to, honest.operands[1]}};
+    block.insert(block.begin() + static_cast<ptrdiff_t>(i), {{honest}, {is_number}});
+    i += 2;
+  }
+}
+
+TEST(LargeKernels, ThatLoseANaNAreRejected) {
+  const auto large_product = [](Net& net, Value) {
+    return max(net.conv(transpose(net.input({1, 28, 28, 512}), {0, 3, 1, 2}), 256, 1), 0);
+  };
+  Sandbox sandbox;
+  sandbox.options.after_lowering = [](const Kernel&, const Schedule&, loop::Function& function) {
+    drop_nan(function.body, function);
+  };
+  Workbench bench(sandbox.options);
+  for (const Subject& subject : std::vector<Subject>{{"", large_product, ""},
+                                                     {"", winograd_layer, "", "winograd 4x6 ->"},
+                                                     {"", winograd_layer, "", "winograd 6x6 + mat"},
+                                                     {"", attention, "", "matmul k=19 + max"}}) {
+    const Kernel kernel = kernel_of(subject);
+    const Verdict verdict = bench.check(kernel, bench.build(kernel, bench.best_guess(kernel)));
+    EXPECT_EQ(verdict.outcome, rejection::wrong_output) << describe(kernel);
+    EXPECT_THAT(verdict.detail, ::testing::HasSubstr("NaN")) << describe(kernel);
+  }
+}
+
 /// Random inputs seldom show these, so each is a mutant that drops a term beyond doubt.
 TEST(LongRows, MutantsThatDropOneTermAreRejected) {
   const std::vector<Value (*)(Net&, Value)> rows{

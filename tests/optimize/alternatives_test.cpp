@@ -6,6 +6,7 @@
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "optimize/toom_cook.h"
+#include "runtime/module.h"
 
 namespace veritune::testing {
 namespace {
@@ -102,20 +103,67 @@ TEST(Winograd, IsNotOfferedWhereItWouldBeWrongOrEndExactSums) {
   EXPECT_FALSE(offers({}, 32, std::numeric_limits<double>::infinity()));
 }
 
-TEST(Winograd, IsNotOfferedWhereItsNoiseInAZeroWouldBeMagnified) {
-  const auto offers = [](const std::function<Value(Net&, Value)>& after) {
-    Net net;
-    return offers_winograd(
-        net.finish({after(net, net.conv(channels_first(net, {1, 12, 12, 32}), 32, 3))}));
-  };
-  EXPECT_FALSE(offers([](Net&, Value y) { return sqrt(y + 1e-6); }));
+TEST(Winograd, IsNotOfferedForWeightsThatCouldNotPassItsGuard) {
+  const auto offers =
+      [](const std::function<double(int64_t filter, int64_t channel, int64_t tap)>& gain) {
+        Net net;
+        const Tensor weights = normal(net.random, {32, 32, 3, 3});
+        for (int64_t i = 0; i < weights.size(); ++i) {
+          weights.elements<float>()[i] *= static_cast<float>(gain(i / 288, i / 9 % 32, i % 9));
+        }
+        const Value x = channels_first(net, {1, 12, 12, 32});
+        return offers_winograd(net.finish({net.op("Conv", {x, net.builder.constant(weights)})}));
+      };
+  // Whole filters and whole channels may have any size.
+  EXPECT_TRUE(offers([](int64_t filter, int64_t, int64_t) { return filter % 3 * 1e5; }));
+  EXPECT_TRUE(
+      offers([](int64_t, int64_t channel, int64_t) { return channel % 2 == 0 ? 1e-6 : 1; }));
+  EXPECT_FALSE(offers([](int64_t, int64_t, int64_t tap) { return tap == 8 ? 0 : 1; }));
+  EXPECT_FALSE(offers(
+      [](int64_t filter, int64_t, int64_t tap) { return filter == 5 && tap > 4 ? 1e-9 : 1; }));
   EXPECT_FALSE(
-      offers([](Net&, Value y) { return y / max(reduce(Function::add, abs(y), {1}), 1e-12); }));
-  EXPECT_FALSE(offers([](Net& net, Value y) { return net.op("Sign", {y}); }));
-  EXPECT_TRUE(offers([](Net& net, Value y) { return net.op("LeakyRelu", {y}); }));
-  EXPECT_TRUE(offers([](Net& net, Value y) { return y * net.op("Sigmoid", {y}); }));
-  EXPECT_TRUE(offers([](Net& net, Value y) {
-    return net.op("InstanceNormalization", {y, net.weight({32}), net.weight({32})});
+      offers([](int64_t filter, int64_t channel, int64_t) { return filter % 2 == channel % 2; }));
+  EXPECT_FALSE(offers([](int64_t, int64_t, int64_t) { return 1e35; }));
+}
+
+TEST(Winograd, RunsOnOrdinaryInputsAndGivesWayOnOthers) {
+  Net net;
+  const Value y = net.op("Conv", {channels_first(net, {2, 13, 14, 32}), net.weight({32, 32, 3, 3})},
+                         {{"pads", Shape(4, 1)}});
+  const Graph model = net.finish({transpose(y, {0, 2, 3, 1})});
+  const Sandbox sandbox;
+  Workbench bench(sandbox.options);
+  bench.records().set_choice(digest_of(regions_for(optimize(model, {}), bench).at(0)), 0);
+  const Module module(compile(model, bench).artifact, 2);
+  const auto uses_winograd = [&](const std::function<void(std::span<float>)>& change) {
+    const std::vector<Tensor> inputs = normal_inputs(net.random, model);
+    change(inputs[0].elements<float>());
+    std::vector<StepTime> times;
+    module.run_in_order(inputs, &times);
+    // The last step is the direct convolution, and before its branch stands the last of Winograd's.
+    EXPECT_EQ(times.back().launches + times.at(times.size() - 3).launches, 1);
+    return times.back().launches == 0;
+  };
+  const auto scale = [](float by, size_t first = 0) {
+    return [=](std::span<float> x) {
+      for (float& element : x.subspan(first)) element *= by;
+    };
+  };
+  EXPECT_TRUE(uses_winograd(scale(1)));
+  EXPECT_TRUE(uses_winograd(scale(1e-6F)));
+  EXPECT_TRUE(uses_winograd(scale(1e12F)));
+  EXPECT_TRUE(uses_winograd([](std::span<float> x) {
+    for (float& element : x) element = std::max(element, 0.0F);
+  }));
+  EXPECT_FALSE(uses_winograd(scale(1e30F)));
+  EXPECT_FALSE(uses_winograd(scale(1e-30F)));
+  EXPECT_FALSE(uses_winograd(scale(1e-3F, size_t{19} * 14 * 32)));
+  for (const float outlier : {1e4F, INFINITY, NAN}) {
+    EXPECT_FALSE(uses_winograd([&](std::span<float> x) { x.back() = outlier; })) << outlier;
+  }
+  // All of each window lies in one channel, where some filter's weights are small.
+  EXPECT_FALSE(uses_winograd([](std::span<float> x) {
+    for (size_t i = 0; i < x.size(); ++i) x[i] *= i % 32 == 0 ? 1 : 0;
   }));
 }
 
@@ -164,11 +212,11 @@ TEST(Fusion, PyTorchsMultiheadAttentionKeepsItsBatchOutermost) {
   const Value rows = reshape(transpose(mixed, {2, 0, 1, 3}), {60, 32});
   const Value y = net.op("Gemm", {rows, net.weight({32, 32}, 0.3), net.weight({32})});
   const Graph model = net.finish({transpose(reshape(y, {20, 3, 32}), {1, 0, 2}) + x});
-  EXPECT_EQ(cut_regions(optimize(model, {})).size(), 3);
+  EXPECT_EQ(cut_regions(optimize(model, {})).size(), 4);  // one scales the queries
   EXPECT_THAT(compile_each_alternative(model), Contains("matmul k=32 -> 3x20x32"));
 }
 
-TEST(Fusion, AttentionOnPartsOfOneTensorIsOneKernelWithNoCopy) {
+TEST(Fusion, AttentionOnPartsOfOneTensorIsOneKernel) {
   Net net;
   const Value all = net.op("MatMul", {net.input({1, 20, 16}), net.weight({16, 96}, 0.3)});
   const auto heads = [&](int64_t part) {
@@ -180,8 +228,8 @@ TEST(Fusion, AttentionOnPartsOfOneTensorIsOneKernelWithNoCopy) {
   const Graph model = net.finish(
       {reshape(transpose(net.op("MatMul", {weights, heads(2)}), {0, 2, 1, 3}), {1, 20, 32})});
   const std::vector<Region> regions = cut_regions(optimize(model, {}));
-  ASSERT_EQ(regions.size(), 2);
-  EXPECT_EQ(regions[1].alternatives[0].size(), 1);
+  ASSERT_EQ(regions.size(), 3);  // the second puts both scales on the queries
+  EXPECT_EQ(regions[2].alternatives[0].size(), 1);
   EXPECT_THAT(compile_each_alternative(model),
               Contains("matmul k=16 + max of 20 + exp + sum of 20 + matmul k=20 -> 1x20x2x16"));
 }

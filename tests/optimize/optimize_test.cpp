@@ -57,13 +57,27 @@ TEST(Optimize, DepthwiseThenPointwiseCanBeFusedOrSplit) {
   EXPECT_EQ(region.alternatives[0].back().result, region.alternatives[1].back().result);
 }
 
-TEST(Optimize, BatchNormFoldsIntoWeightsAndOneBias) {
+TEST(Optimize, AScaleJoinsTheWeightsOnlyIfNoTermGrowsAndNoZeroChangesSign) {
+  const auto multiplications = [](double scale, double shift) {
+    Net net;
+    const Value y = net.op("MatMul", {net.input({2, 3}), net.weight({3, 4})}) * scale;
+    const Graph model = net.finish({shift == 0 ? y : y + shift});
+    EXPECT_EQ(kernels_after_optimizing(model).size(), 1);
+    return count(last_kernel(model), Function::mul);
+  };
+  EXPECT_EQ(multiplications(0.3, 0), 0);
+  EXPECT_EQ(multiplications(-0.3, 2), 0);
+  EXPECT_EQ(multiplications(-0.3, 0), 1);
+  EXPECT_EQ(multiplications(1.3, 2), 1);
+}
+
+TEST(Optimize, BatchNormBecomesOneScaleAndOneBias) {
   for (const int64_t groups : {1, 2, 8}) {
     Net net;
     const Value y = max(net.batch_norm(net.conv(net.input({1, 8, 5, 5}), 8, 3, 1, groups)), 0);
     const Graph model = net.finish({transpose(y, {0, 2, 3, 1})});
     EXPECT_EQ(kernels_after_optimizing(model).size(), 1) << groups;
-    EXPECT_EQ(count(last_kernel(model), Function::mul), 0);
+    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
     EXPECT_EQ(count(last_kernel(model), Function::add), 1);
   }
 }

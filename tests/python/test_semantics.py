@@ -256,24 +256,3 @@ def test_names_never_reach_generated_source(cli, backend):
 def test_the_operators_page_is_current(cli):
     page = Path(__file__).parents[2] / "docs" / "operators.md"
     assert cli("operators").stdout == page.read_text(), "run `make docs`"
-
-
-def test_without_winograd_a_nan_stays_in_its_windows(cli):
-    # The first layer puts the channels last, which Winograd needs.
-    layers = [node("Conv", "x,v", "a"), node("Conv", "a,w", pads=[1] * 4)]
-    weights = {"v": normal(64, 64, 1, 1), "w": normal(64, 64, 3, 3)}
-    onnx.save(model(layers, {"x": [1, 64, "n", "n"]}, weights), "net.onnx")
-    x = normal(1, 64, 64, 64)
-    x[0, 5, 13, 13] = np.nan
-    np.savez("in.npz", x=x)
-    expected = np.zeros(x.shape, bool)
-    expected[..., 12:15, 12:15] = True
-
-    # It goes first, so that its plan is in the cache.
-    spread = np.isnan(veritune.compile("net.onnx").run({"x": x})["y"])
-    assert spread[expected].all()
-    assert expected.sum() < spread.sum() == spread[..., 9:18, 9:18].sum()
-    direct = veritune.compile("net.onnx", winograd=False).run({"x": x})["y"]
-    np.testing.assert_array_equal(np.isnan(direct), expected)
-    cli("run", "net.onnx", "--inputs", "in.npz", "--output", "out.npz", "--no-winograd")
-    np.testing.assert_array_equal(np.load("out.npz")["y"], direct)

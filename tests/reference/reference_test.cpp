@@ -45,7 +45,7 @@ TEST(Reference, MatricesOfAnySizeAreAddedInOrder) {
     }
     std::vector<float> actual(rows * columns, NAN);
     reference::multiply_matrices<float>(
-        {left.data(), right.data(), actual.data(), rows, columns, terms, is_transposed});
+        {left.data(), right.data(), actual.data(), rows, columns, terms, terms, is_transposed});
     ASSERT_EQ(actual, expected) << trial;
   }
 }

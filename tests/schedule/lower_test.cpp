@@ -26,11 +26,12 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
   const Tensor actual = launch(kernel, *code, arguments, bench.machine());
   const Tensor expected = evaluate(kernel.graph, arguments, reference::Mode::wide)[0];
   double scale = 1;
-  for (const double value : expected.elements<double>()) {
-    scale = std::max(scale, std::isinf(value) ? 0 : std::abs(value));
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected.at(i))) scale = std::max(scale, std::abs(expected.at(i)));
   }
   for (int64_t i = 0; i < expected.size(); ++i) {
     if (actual.at(i) == expected.at(i)) continue;
+    if (std::isnan(actual.at(i)) && std::isnan(expected.at(i))) continue;
     ASSERT_NEAR(actual.at(i), expected.at(i), 1e-4 * scale) << "element " << i;
   }
 }

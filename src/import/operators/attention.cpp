@@ -149,9 +149,11 @@ Results attention(OnnxNode& node) {
   }
   require_compatible(query.shape(), key.shape(), value.shape());
 
-  const std::optional<float> scale = node.attribute<float>("scale");
-  const Value scores = multiply_heads(widened(query), key, true) *
-                       (scale ? *scale : 1 / std::sqrt(std::max<int64_t>(query.shape()[3], 1)));
+  const std::optional<float> given = node.attribute<float>("scale");
+  const double scale = given ? *given : 1 / std::sqrt(std::max<int64_t>(query.shape()[3], 1));
+  // The scale goes where it makes no term larger than in the scores, so that none overflows early.
+  const Value scores = std::abs(scale) < 1 ? multiply_heads(widened(query) * scale, key, true)
+                                           : multiply_heads(widened(query), key, true) * scale;
   const float cap = node.real("softcap", 0);
   const Value capped = cap == 0 ? scores : tanh(scores / cap) * cap;
   const std::optional<Value> bias = attention_bias(node, scores, key.shape()[2] - new_keys);

@@ -94,6 +94,12 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
         *own, describe_devices(own->api),
         options.device != nullptr ? options.device : default_device, options.strict != 0);
   }
+  // Without a compiler, this library can neither find the outdated kernels nor replace them.
+  if (artifact->model().contract < contract_version) {
+    warn(
+        "the artifact is from an earlier release, whose long sums and Winograd convolutions can be "
+        "inaccurate; compile the model again");
+  }
   artifact = self_tested(artifact, machine, examiner_in_process(machine),
                          options.cache_folder != nullptr ? options.cache_folder : cache_folder());
   report_fallbacks(*artifact, options.strict != 0);
