@@ -69,7 +69,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
     run("undo_flattening", undo_flattening);
     // Simplifying first brings a grouped convolution's BatchNorm up against it.
     run("simplify", simplify);
-    run("fold_scales", fold_scales);
+    run("merge_scales", merge_scales);
     run("choose_layouts", choose_layouts);
     // Layouts leave transposed constants and chains of reshapes behind.
     run("fold_transposed_constants", fold_constants);

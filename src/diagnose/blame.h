@@ -11,7 +11,7 @@ namespace veritune::diagnose {
 class Case;
 
 struct Blame {
-  std::string culprit;  ///< such as `the pass "fold_scales"`
+  std::string culprit;  ///< such as `the pass "merge_scales"`
   std::string evidence;
 };
 

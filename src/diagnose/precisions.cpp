@@ -129,7 +129,7 @@ Experiment experiment_with(const Precision& precision, const Oracle& oracle) {
   const auto run = [precision, &oracle] {
     Graph graph = oracle.model();
     if (precision.scope == Scope::folded) {
-      for (const auto pass : {fold_constants, simplify, fold_scales, fold_constants}) {
+      for (const auto pass : {fold_constants, simplify, fold_scales_into_weights, fold_constants}) {
         graph = run_everywhere(pass, graph);
       }
     }

@@ -3,7 +3,7 @@
 // Evaluation (docs/semantics.md has the details)
 //  - Every primitive has one defined result for every input, and rounds to its dtype.
 //  - The terms of a sum or a product may be combined in any order that graph/summation.h allows,
-//    and a product may be fused into the addition that follows it. Besides `fold_scales` and
+//    and a product may be fused into the addition that follows it. Besides `merge_scales` and
 //    Winograd's rewrite, nothing else reassociates.
 //  - A zero has the sign that IEEE 754 gives it, but for one that a sum of terms, `max` or `min`
 //    makes. Which NaN a NaN is, is not defined.

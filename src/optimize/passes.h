@@ -19,9 +19,12 @@ Graph undo_flattening(const Graph& graph);
 Graph simplify(const Graph& graph);
 
 /// Merges constant scales and shifts after a contraction, such as a BatchNorm, into one scale and
-/// one bias, and folds the scale into the weights if that makes no term larger. A product of two
-/// activations gets both of their scalar factors on the first. The only pass that changes rounding.
-Graph fold_scales(const Graph& graph);
+/// one bias. The only pass that changes rounding.
+Graph merge_scales(const Graph& graph);
+
+/// The same, but with the scale in the weights, as other runtimes have it. It is for diagnosing
+/// them, and not for compiling: terms could then overflow or underflow that did not.
+Graph fold_scales_into_weights(const Graph& graph);
 
 /// Reorders the axes of intermediate tensors so that the channels of a convolution come last.
 Graph choose_layouts(const Graph& graph);

@@ -101,6 +101,18 @@ std::vector<std::vector<double>> small_weights_of(const Filters& filters,
   return small;
 }
 
+/// A filter that ignores a pixel of its window must not feel that pixel's rounding errors either.
+bool has_masked_tap(const Filters& filters, const std::vector<double>& filter_scales) {
+  for (int64_t tap = 0; tap < filters.taps; ++tap) {
+    for (int64_t i = 0; i < filters.count; ++i) {
+      int64_t channel = 0;
+      while (channel < filters.channels && filters.at(tap, channel)[i] == 0) ++channel;
+      if (channel == filters.channels && filter_scales[i] > 0) return true;
+    }
+  }
+  return false;
+}
+
 bool allows_spread(const std::vector<double>& small_weights, double spread) {
   double squares = 0;
   for (const double weight : small_weights) {
@@ -181,7 +193,9 @@ std::optional<WeightProfile> profile_of(const Tensor& weights) {
   const auto is_in_range = [](double scale) {
     return scale == 0 || (scale >= least_filter_scale && scale <= largest_filter_scale);
   };
-  if (!std::ranges::all_of(filter_scales, is_in_range)) return std::nullopt;
+  if (!std::ranges::all_of(filter_scales, is_in_range) || has_masked_tap(filters, filter_scales)) {
+    return std::nullopt;
+  }
 
   const double limit = largest_spread * std::sqrt(real(filters.taps * filters.channels));
   double spread = least_spread;

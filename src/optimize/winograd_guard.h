@@ -26,7 +26,7 @@ struct WeightProfile {
 };
 
 /// Of finite float32 weights, as [taps, taps, channels, filters]. Nothing if hardly any input would
-/// pass the guard: if a filter has many zeros, as a masked or a pruned one does.
+/// pass the guard: if a filter has many zeros. Nor if one has a masked tap.
 std::optional<WeightProfile> profile_of(const Tensor& weights);
 
 /// For the rows and for the columns. Output i reads `taps` inputs from i + `offsets` on.

@@ -41,6 +41,16 @@ bool is_write_protected(const fs::path& path) {
                                              (owner_write | group_write | others_write)) == none;
 }
 
+/// SQLite keeps these beside a database, and deletes any that it cannot read.
+bool is_journal(const fs::path& path) {
+  const std::string name = path.string();
+  const size_t dash = std::min(name.rfind('-'), name.size());
+  const std::string ending = name.substr(dash);
+  std::error_code ignored;
+  return (ending == "-wal" || ending == "-shm" || ending == "-journal") &&
+         fs::is_regular_file(name.substr(0, dash), ignored);
+}
+
 }  // namespace
 
 bool is_same_file(const fs::path& first, const fs::path& second) {
@@ -53,6 +63,7 @@ bool is_same_file(const fs::path& first, const fs::path& second) {
 void require_writable(const fs::path& path, const FileKind& kind, std::span<const fs::path> read) {
   if (is_stream(path)) return;
   require_replaceable(path);
+  if (is_journal(path)) refuse_output(path, "that is the name of a database's journal");
   for (const fs::path& input : read) {
     if (is_same_file(path, input)) {
       throw InputError("the output would replace {}, which this command reads",

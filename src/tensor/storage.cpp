@@ -16,7 +16,8 @@ constexpr size_t least_recycled = size_t{128} << 10;
 constexpr size_t least_in_huge_pages = size_t{2} << 20;
 constexpr size_t most_kept = size_t{64} << 20;
 
-thread_local bool computes_constants = false;
+/// The bytes of the constants that this thread's ConstantLimit has let through, while they live.
+thread_local std::shared_ptr<std::atomic<size_t>> constant_bytes;
 
 using Block = std::shared_ptr<void>;
 
@@ -80,17 +81,25 @@ Bin& bin() {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_storage(size_t size) {
-  if (computes_constants && size > max_constant_bytes) {
-    throw UnsupportedError("it computes a constant of {} bytes; the limit is {:.1f} GB", size,
-                           max_constant_bytes / 1e9);
+  if (!constant_bytes || size < least_recycled) {
+    return std::static_pointer_cast<std::byte>(bin().lend(size));
   }
-  return std::static_pointer_cast<std::byte>(bin().lend(size));
+  if (*constant_bytes + size > max_constant_bytes) {
+    throw UnsupportedError("it computes constants of {} bytes; the limit is {:.1f} GB",
+                           *constant_bytes + size, max_constant_bytes / 1e9);
+  }
+  const Block block = bin().lend(size);
+  *constant_bytes += size;
+  return {static_cast<std::byte*>(block.get()),
+          [block, size, total = constant_bytes](void*) { *total -= size; }};
 }
 
-ConstantLimit::ConstantLimit() : was_set_(std::exchange(computes_constants, true)) {}
+ConstantLimit::ConstantLimit() : is_outermost_(!constant_bytes) {
+  if (is_outermost_) constant_bytes = std::make_shared<std::atomic<size_t>>();
+}
 
 ConstantLimit::~ConstantLimit() {
-  computes_constants = was_set_;
+  if (is_outermost_) constant_bytes = nullptr;
 }
 
 Recycling::Recycling() {

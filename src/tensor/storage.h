@@ -21,7 +21,7 @@ class Recycling {
 /// A few bytes of a model can ask for a constant of any size.
 inline constexpr size_t max_constant_bytes = 1'400'000'000;
 
-/// While it lives, a larger tensor than that is an UnsupportedError on this thread.
+/// While it lives, tensors of more than that in all are an UnsupportedError on this thread.
 class ConstantLimit {
  public:
   ConstantLimit();
@@ -30,7 +30,7 @@ class ConstantLimit {
   ~ConstantLimit();
 
  private:
-  bool was_set_;
+  bool is_outermost_;
 };
 
 }  // namespace veritune

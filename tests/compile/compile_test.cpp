@@ -73,7 +73,7 @@ TEST_F(Compile, RefusesWhenNothingIsRight) {
 }
 
 TEST_F(Compile, AWrongRewriteIsCaughtByTheWholeModelAndLeftOut) {
-  corrupt("fold_scales");
+  corrupt("merge_scales");
   EXPECT_LT(distance_from_reference(model, compile(model, options)), 1e-5);
   EXPECT_THAT(warnings, Contains(HasSubstr("without graph rewrites")));
   corrupt("insert_copies");

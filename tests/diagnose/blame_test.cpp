@@ -53,7 +53,7 @@ TEST_F(Blaming, AHealthyCompileHasNoCulprit) {
 }
 
 TEST_F(Blaming, NamesThePass) {
-  for (const std::string faulty : {"simplify", "fold_scales"}) {
+  for (const std::string faulty : {"simplify", "merge_scales"}) {
     sandbox.options.after_pass = [&](std::string_view pass, Graph& graph) {
       std::string text = print_graph(graph);
       if (pass == faulty) graph = parse_graph(text.replace(text.find("= max"), 5, "= min"));

@@ -168,3 +168,9 @@ def test_an_encoders_fast_path_is_left_to_pytorch():
     torch.compiler.reset()
     with pytest.warns(RuntimeWarning, match="leaves a graph to PyTorch"):
         assert_close(torch.compile(model, backend="veritune")(*batch), expected)
+
+
+def test_a_scale_comes_before_the_product_overflows():
+    x = torch.full((1, 2, 16, 64), 4e18)
+    module = veritune.compile(Attention(), inputs=tuple(torch.randn_like(x) for _ in range(3)))
+    torch.testing.assert_close(as_function(module)(x, x, x), x)

@@ -9,6 +9,7 @@
 #include "graph/text.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
+#include "optimize/passes.h"
 #include "reference/reference.h"
 
 namespace veritune::testing {
@@ -57,18 +58,16 @@ TEST(Optimize, DepthwiseThenPointwiseCanBeFusedOrSplit) {
   EXPECT_EQ(region.alternatives[0].back().result, region.alternatives[1].back().result);
 }
 
-TEST(Optimize, AScaleJoinsTheWeightsOnlyIfNoTermGrowsAndNoZeroChangesSign) {
-  const auto multiplications = [](double scale, double shift) {
+TEST(Optimize, AScaleJoinsTheWeightsOnlyForADiagnosis) {
+  for (const double scale : {0.3, -0.3, 1.3}) {
     Net net;
-    const Value y = net.op("MatMul", {net.input({2, 3}), net.weight({3, 4})}) * scale;
-    const Graph model = net.finish({shift == 0 ? y : y + shift});
+    const Graph model =
+        net.finish({net.op("MatMul", {net.input({2, 3}), net.weight({3, 4})}) * scale + 2});
     EXPECT_EQ(kernels_after_optimizing(model).size(), 1);
-    return count(last_kernel(model), Function::mul);
-  };
-  EXPECT_EQ(multiplications(0.3, 0), 0);
-  EXPECT_EQ(multiplications(-0.3, 2), 0);
-  EXPECT_EQ(multiplications(-0.3, 0), 1);
-  EXPECT_EQ(multiplications(1.3, 2), 1);
+    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
+    EXPECT_EQ(count(last_kernel(fold_scales_into_weights(fold_constants(model))), Function::mul),
+              0);
+  }
 }
 
 TEST(Optimize, BatchNormBecomesOneScaleAndOneBias) {
@@ -91,16 +90,6 @@ TEST(Optimize, FoldingRespectsSharedWeightsAndSharedResults) {
       {net.batch_norm(net.op("Conv", {x, weight})), net.batch_norm(shared), shared,
        net.conv(x, 4, 1) * net.weight({1, 1, 5, 5}), net.weight({4, 1, 1}) - net.conv(x, 4, 1)});
   EXPECT_GE(kernels_after_optimizing(model).size(), 5);
-}
-
-TEST(Optimize, AScaleThatWouldTakeTheWeightsOutOfRangeIsNotFolded) {
-  for (const double scale : {1e25, 1e-25}) {
-    Net net;
-    const Value product = net.op("MatMul", {net.input({2, 3}) / scale, net.weight({3, 4}, scale)});
-    const Graph model = net.finish({product * scale});
-    EXPECT_EQ(kernels_after_optimizing(model).size(), 2);
-    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
-  }
 }
 
 TEST(Optimize, AdditionsThatRoundOnPurposeAreNotMerged) {

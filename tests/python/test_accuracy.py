@@ -137,6 +137,53 @@ def test_long_sums_on_an_accelerator(seed, backend):
     hold_to_contract(long_graph(seed), seed, backend)
 
 
+def with_and_without_winograd(weights, shape):
+    def graph_of(x):
+        graph = Bounded(x.astype(np.float32))
+        graph.convolve(np.eye(64, dtype=np.float32)[..., None, None], [0] * 4)
+        graph.error[:] = 0
+        graph.convolve(weights.astype(np.float32), [weights.shape[2] // 2] * 4)
+        return graph
+
+    source = graph_of(np.zeros(shape)).model()
+    modules = [veritune.compile(source, threads=2, winograd=flag) for flag in (True, False)]
+
+    def run(x):
+        graph = graph_of(x)
+        return graph, *(module.run({"x": graph.x})["y"] for module in modules)
+
+    return run
+
+
+@pytest.mark.parametrize(("outer_taps", "factor"), [(1, 1), (0.004, 4096)], ids=["even", "peaked"])
+def test_winograd_on_both_sides_of_its_guard(outer_taps, factor):
+    random = np.random.default_rng(0)
+    shape = (1, 64, 24, 24)
+    weights = random.choice([-1, 1], (64, 64, 3, 3)) * random.uniform(0.9, 1.1, (64, 64, 3, 3))
+    weights[..., np.arange(9).reshape(3, 3) != 4] *= outer_taps
+    run = with_and_without_winograd(weights, shape)
+    was_direct = []
+    for contrast in np.geomspace(1, 1e4, 16):
+        for bright in (np.s_[..., ::3, ::3], np.s_[..., 9:, :], np.s_[..., 10, 10]):
+            x = random.standard_normal(shape)
+            x[bright] *= contrast
+            graph, y, direct = run(x)
+            graph.error *= factor
+            assert len(graph.violations(y)) == 0, contrast
+            was_direct.append(np.array_equal(y, direct))
+    assert 0.2 < np.mean(was_direct) < 0.8
+
+
+def test_a_masked_pixel_changes_nothing():
+    weights = normal(64, 64, 5, 5)
+    weights[..., 2, 2] = 0
+    x = normal(1, 64, 24, 24)
+    run = with_and_without_winograd(weights, x.shape)
+    before = run(x)[1]
+    x[..., 10, 10] *= 2
+    np.testing.assert_array_equal(run(x)[1][..., 10, 10], before[..., 10, 10])
+
+
 def test_winograd_keeps_zeros_and_nan_to_their_windows(cli):
     layers = [node("Conv", "x,v", "a"), node("Conv", "a,w", pads=[1] * 4)]
     weights = {"v": normal(64, 64, 1, 1), "w": normal(64, 64, 3, 3)}
@@ -195,6 +242,21 @@ def test_a_gain_after_a_product_does_not_make_its_terms_overflow():
     nodes = [node("MatMul", "x,w", "p"), node("Mul", "p,gain")]
     module = veritune.compile(model(nodes, {"x": [1, 3]}, weights))
     assert np.isfinite(module.run({"x": floats(2**113, 2**113, 1)[None]})["y"]).all()
+
+
+def test_a_small_scale_does_not_make_terms_underflow():
+    weights = {"w": np.full((4096, 1), 1.1, np.float32), "gain": np.float32(1e-4)}
+    nodes = [node("MatMul", "x,w", "p"), node("Mul", "p,gain")]
+    module = veritune.compile(model(nodes, {"x": [1, 4096]}, weights))
+    y = module.run({"x": np.full((1, 4096), 5e-38, np.float32)})["y"]
+    np.testing.assert_allclose(y, [[4096 * 1.1 * 5e-42]], rtol=321 * 2**-24)
+
+
+def test_a_scale_stays_on_its_own_factor():
+    nodes = [node("Mul", "k,s", "small"), node("MatMul", "q,small")]
+    module = veritune.compile(model(nodes, {"q": [1, 1], "k": [1, 1]}, {"s": np.float32(1 / 32)}))
+    y = module.run({"q": floats(2**-149)[None], "k": floats(2**126)[None]})["y"]
+    assert y == 2**-28
 
 
 @pytest.mark.parametrize(

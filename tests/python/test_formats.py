@@ -1,8 +1,10 @@
 """Files that an earlier release wrote keep opening. tests/data/README.md describes them."""
 
+import contextlib
 import platform
 import re
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +70,54 @@ def test_artifacts_for_cuda_and_vulkan_of_version_2(cli, backend, setenv):
     cli("run", path, "--device", backend.device, "--inputs", "in.npz", "--output", "out.npz")
     assert np.load("out.npz")["y"].tolist() == Y
     assert list(Path("cache/veritune/self-tests").iterdir())
+
+
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="the stored code is for AVX2")
+
+
+@needs_avx2
+def test_a_long_sum_from_before_the_contract_is_compiled_again(cli):
+    path = DATA / "contract0-sum.vtm"
+    assert "drifting" in cli("check", path, status=1).stdout
+    x = np.full((100_000, 2), 0.1, np.float32)
+    module = veritune.load(path, strict=True)
+    np.testing.assert_allclose(module.run({"x": x})["y"], x.sum(0, dtype=float), rtol=1e-6)
+    module.save("new.vtm")
+    assert cli("check", "new.vtm", "--json")["check"]["status"] == "passed"
+
+
+@needs_avx2
+def test_winograd_from_before_the_contract_runs_with_a_warning():
+    path = DATA / "contract0-winograd.vtm"
+    with pytest.warns(RuntimeWarning, match="earlier release.*compile the model again"):
+        module = veritune.load(path)
+    assert module.run({"x": np.ones((1, 2, 16, 16), np.float32)})["y"].shape == (1, 16, 16, 16)
+    with pytest.raises(veritune.CheckError, match="earlier release"):
+        veritune.load(path, strict=True)
+
+
+def test_a_verdict_from_before_the_contract_vouches_for_nothing(cli):
+    """An older store has the same rows, but without the contract in their keys."""
+
+    def compile_it(status):
+        cli(
+            "compile",
+            DATA / "version1.txt",
+            "--db",
+            "a.db",
+            "-o",
+            "a.vtm",
+            "--strict",
+            status=status,
+        )
+
+    compile_it(0)
+    with contextlib.closing(sqlite3.connect("a.db", isolation_level=None)) as store:
+        store.execute("UPDATE verdicts SET outcome = 'wrong-output'")
+        compile_it(1)
+        store.execute("DELETE FROM trials")
+        store.execute("UPDATE verdicts SET code = substr(code, 1, instr(code, ' ') - 1)")
+        compile_it(0)
 
 
 def test_record_store_of_version_1(cli):

@@ -34,6 +34,15 @@ MODELS = {
     "Tile": (graph(1, f"c = Tile (v, s) {SUM}", v=np.float32([1, 2]), s=[2**29]), CONSTANT),
     "Range": (graph(1, "y = Range (a, b, c)", a=0, b=HUGE, c=1), CONSTANT),
     "Pad": (graph(2, 'y = Pad <mode = "edge"> (x, p)', p=[0, HUGE - 2]), CONSTANT),
+    "two tables": (
+        graph(
+            2,
+            'a = Pad <mode = "edge"> (x, p) y = Pad <mode = "wrap"> (a, q)',
+            p=[0, 30_000_000],
+            q=[0, 130_000_000],
+        ),
+        CONSTANT,
+    ),
     "Resize": (graph(2, "y = Resize (x, , , s)", s=[HUGE]), CONSTANT),
     "a shape": (
         graph(

@@ -113,6 +113,12 @@ def test_tuning_does_not_start_with_a_bad_report(report):
     assert not Path("new.db").exists()
 
 
+@pytest.mark.parametrize("name", ["own.db-wal", "own.db-shm", "own.db-journal"])
+def test_a_journal_of_the_store_is_no_place_for_an_artifact(module, name):
+    with pytest.raises(veritune.InputError, match="journal"):
+        module.save(name)
+
+
 def test_a_file_that_appears_during_the_work_is_kept():
     notes = Path("r.html")
     with pytest.raises(veritune.InputError, match="exists and is not"):

@@ -45,12 +45,16 @@ def _attention(
     if enable_gqa:
         k = _for_each_head(k, _extent(query, -3), _extent(key, -3), rank)
         v = _for_each_head(v, _extent(query, -3), _extent(value, -3), len(value.shape))
-    scores = op.MatMul(q, op.Transpose(k, perm=[*range(rank - 2), rank - 1, rank - 2]))
     if scale is None:
         factor = op.Reciprocal(op.Sqrt(op.Cast(op.Squeeze(_extent(query, -1)), to=wide)))
     else:
         factor = _number(scale, wide) if isinstance(scale, int | float) else op.Cast(scale, to=wide)
-    scores = op.Mul(scores, factor)
+    k = op.Transpose(k, perm=[*range(rank - 2), rank - 1, rank - 2])
+    # The scale goes where it makes no term larger than in the scores, so that none overflows early.
+    if isinstance(scale, int | float) and abs(scale) >= 1:
+        scores = op.Mul(op.MatMul(q, k), factor)
+    else:
+        scores = op.MatMul(op.Mul(q, factor), k)
 
     zero, hidden = _number(0, wide), _number(-math.inf, wide)
     bias = is_blind = None

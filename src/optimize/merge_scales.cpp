@@ -104,24 +104,19 @@ bool is_accurate_in_float32(double x) {
   return x == 0 || (std::abs(x) >= Limits::min() && std::abs(x) <= Limits::max());
 }
 
-/// Nothing if a term could overflow that did not, a weight underflow, or a zero change its sign.
-std::optional<Tensor> scaled_weights(const Graph& graph, const Scaled& chain) {
+Tensor scaled_weights(const Graph& graph, const Scaled& chain) {
   const Node& node = graph[chain.contraction];
   const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
-  // A sum of zeros is +0 with weights of any sign, which only a shift hides.
-  const bool hides_zeros =
-      chain.shift && holds_everywhere(*chain.shift, [](double x) { return x != 0; });
-  const auto shrinks = [&](double x) { return std::abs(x) <= 1 && (x > 0 || hides_zeros); };
-  if (!access || !holds_everywhere(chain.scale, shrinks)) return std::nullopt;
+  if (!access) throw InternalError("a chain's scale does not fit its weights");
   const Tensor& weights = graph[node.operands[1]].as<Constant>()->value;
-  const Tensor scaled = combine(Function::mul, reference::cast(weights, DType::float64),
-                                reference::gather(chain.scale, *access, weights.shape()));
-  if (!holds_everywhere(scaled, is_accurate_in_float32)) return std::nullopt;
-  return reference::cast(scaled, DType::float32);
+  return combine(Function::mul, reference::cast(weights, DType::float64),
+                 reference::gather(chain.scale, *access, weights.shape()));
 }
 
+enum class Into : uint8_t { epilogue, weights };
+
 /// Nothing if that saves no step, or the new constants would leave float32's range.
-std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& chain) {
+std::optional<Value> merge(const Graph& graph, Rewriter& rewriter, const Scaled& chain, Into into) {
   // Below half of the largest floats' spacing, a shift cannot bring back a sum that has overflowed.
   const auto is_modest = [](double x) { return std::abs(x) < 0x1p100; };
   if (!holds_everywhere(chain.scale, is_accurate_in_float32) ||
@@ -129,8 +124,8 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
     return std::nullopt;
   }
   const bool is_scaled = !holds_everywhere(chain.scale, [](double x) { return x == 1; });
-  const std::optional<Tensor> weights = is_scaled ? scaled_weights(graph, chain) : std::nullopt;
-  if (!weights && chain.steps < 2) return std::nullopt;
+  const bool folds = is_scaled && into == Into::weights;
+  if (!folds && chain.steps < 2) return std::nullopt;
 
   const Node& node = graph[chain.contraction];
   Builder& builder = rewriter.builder();
@@ -139,60 +134,33 @@ std::optional<Value> fold(const Graph& graph, Rewriter& rewriter, const Scaled& 
     return builder.constant(reference::cast(it, DType::float32));
   };
   Value result = rewriter[chain.contraction];
-  if (weights) {
-    result =
-        builder.add(node.operation, {result.operand(0), builder.constant(*weights)}, node.type);
+  if (folds) {
+    const Value weights = rounded(scaled_weights(graph, chain));
+    result = builder.add(node.operation, {result.operand(0), weights}, node.type);
   } else if (is_scaled) {
     result = result * rounded(chain.scale);
   }
   return chain.shift ? result + rounded(*chain.shift) : result;
 }
 
-/// The same without a scalar factor of moderate size, by which `scale` is then multiplied.
-Value unscaled(Value value, double& scale) {
-  const Node node = value.node();
-  if (node.operands.empty()) return value;
-  const Value operand = value.operand(0);
-  if (node.is<Reshape>() || (node.is<View>() && node.as<View>()->fill == 0)) {
-    const Value plain = unscaled(operand, scale);
-    return plain.id == operand.id ? value : value.builder->add(node.operation, {plain}, node.type);
-  }
-  if (!node.applies(Function::mul) || operand.shape() != node.shape()) return value;
-  const auto* factor = value.operand(1).node().as<Constant>();
-  const double by = factor != nullptr && factor->value.size() == 1 ? factor->value.at(0) : 1;
-  if (!(by >= 0x1p-5 && by < 1)) return value;
-  scale *= by;
-  return operand;
-}
-
-/// Attention scales its queries and its keys, which costs a pass over each. With both scales on the
-/// queries, the terms are as large as they were. After the product, its sums would overflow sooner.
-std::optional<Value> with_scales_first(const Node& node, Values factors) {
-  if (!node.is<Contraction>() || node.type.dtype != DType::float32 ||
-      factors[0].node().is<Constant>()) {
-    return std::nullopt;
-  }
-  double scale = 1;
-  factors[1] = unscaled(factors[1], scale);
-  if (scale == 1) return std::nullopt;
-  const Value first = unscaled(factors[0], scale);
-  factors[0] = first * scale;
-  return first.builder->add(node.operation, factors, node.type);
+Graph merge_chains(const Graph& graph, Into into) {
+  Rewriter rewriter(graph);
+  const std::map<ValueId, Scaled> chains = find_chains(graph, rewriter);
+  return rewriter.run([&](ValueId old) {
+    const std::optional<Value> merged =
+        chains.contains(old) ? merge(graph, rewriter, chains.at(old), into) : std::nullopt;
+    return merged ? *merged : rewriter.copy(old);
+  });
 }
 
 }  // namespace
 
-Graph fold_scales(const Graph& graph) {
-  Rewriter rewriter(graph);
-  const std::map<ValueId, Scaled> chains = find_chains(graph, rewriter);
-  return rewriter.run([&](ValueId old) {
-    const auto chain = chains.find(old);
-    if (chain != chains.end()) {
-      if (const std::optional<Value> folded = fold(graph, rewriter, chain->second)) return *folded;
-    }
-    const std::optional<Value> moved = with_scales_first(graph[old], rewriter.operands(old));
-    return moved ? *moved : rewriter.copy(old);
-  });
+Graph merge_scales(const Graph& graph) {
+  return merge_chains(graph, Into::epilogue);
+}
+
+Graph fold_scales_into_weights(const Graph& graph) {
+  return merge_chains(graph, Into::weights);
 }
 
 }  // namespace veritune
