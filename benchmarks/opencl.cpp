@@ -7,16 +7,16 @@
 
 #include <random>
 
-#include "compile/workbench.h"
+#include "compile/context/context.h"
 #include "graph/builder.h"
 #include "import/import.h"
 #include "optimize/regions.h"
 #include "runtime/drivers.h"
+#include "runtime/gpu/opencl/queue.h"
 #include "runtime/module.h"
-#include "runtime/opencl/queue.h"
 #include "support/clock.h"
+#include "support/os/temporary_folder.h"
 #include "support/statistics.h"
-#include "support/temporary_folder.h"
 #include "tune/tune.h"
 
 namespace veritune {

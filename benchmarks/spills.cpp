@@ -7,11 +7,11 @@
 #include "codegen/source.h"
 #include "compile/compile.h"
 #include "import/import.h"
+#include "lower/lower.h"
 #include "optimize/regions.h"
-#include "runtime/cuda/compiler.h"
-#include "schedule/lower.h"
-#include "schedule/space.h"
-#include "support/parallel.h"
+#include "runtime/gpu/cuda/compiler.h"
+#include "schedule/space/space.h"
+#include "support/os/parallel.h"
 #include "support/text.h"
 
 namespace veritune {

@@ -1,9 +1,9 @@
 # What goes onto a device: the agent, and the runtime as a C library with its CMake package.
 
 # Alone, these stay out of both, and so do the libraries that they need.
-set_source_files_properties(tensor/image.cpp tensor/npz.cpp device/pool.cpp
+set_source_files_properties(tensor/io/image.cpp tensor/io/npz.cpp device/pool.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-foreach(name support tensor probe runtime device)
+foreach(name support target tensor probe runtime device)
   target_compile_options(veritune_${name} PRIVATE -ffunction-sections -fdata-sections)
 endforeach()
 if(APPLE)

@@ -29,15 +29,15 @@ else()
   need(fmt_FOUND fmt libfmt-dev)
 endif()
 
-set(flatbuffers_schemas ${PROJECT_SOURCE_DIR}/src/runtime/artifact.fbs
-                        ${PROJECT_SOURCE_DIR}/src/runtime/probes.fbs
+set(flatbuffers_schemas ${PROJECT_SOURCE_DIR}/src/runtime/format/artifact.fbs
+                        ${PROJECT_SOURCE_DIR}/src/runtime/format/probes.fbs
                         ${PROJECT_SOURCE_DIR}/src/device/protocol.fbs)
 set(flatbuffers_headers ${generated}/artifact_generated.h ${generated}/probes_generated.h
                         ${generated}/protocol_generated.h)
 add_custom_command(
   OUTPUT ${flatbuffers_headers}
   COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api --cpp-ptr-type std::shared_ptr
-          -I ${PROJECT_SOURCE_DIR}/src/runtime -o ${generated} ${flatbuffers_schemas}
+          -I ${PROJECT_SOURCE_DIR}/src/runtime/format -o ${generated} ${flatbuffers_schemas}
   DEPENDS ${flatbuffers_schemas})
 add_library(veritune_flatbuffers INTERFACE ${flatbuffers_headers})
 target_include_directories(veritune_flatbuffers SYSTEM INTERFACE $<BUILD_INTERFACE:${generated}>)

@@ -6,7 +6,7 @@ target_compile_options(veritune_fuzz_targets PRIVATE -O1)
 
 if(VERITUNE_FUZZ)
   # Linking these sources' libraries instead would build the whole compiler.
-  add_executable(veritune-fuzz ../src/cli/arguments.cpp ../src/cli/results.cpp ../src/schedule/schedule.cpp)
+  add_executable(veritune-fuzz ../src/cli/io/arguments.cpp ../src/cli/io/results.cpp ../src/schedule/schedule.cpp)
   target_link_libraries(veritune-fuzz PRIVATE veritune_fuzz_targets)
   target_link_options(veritune-fuzz PRIVATE -fsanitize=fuzzer)
 endif()

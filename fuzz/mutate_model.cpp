@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "fuzz/targets.h"
-#include "import/operators.h"
+#include "import/onnx/operators.h"
 #include "onnx-ml.pb.h"
 
 namespace veritune::fuzz {

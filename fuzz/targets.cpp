@@ -7,25 +7,25 @@
 #include <map>
 #include <sstream>
 
-#include "cli/results.h"
+#include "cli/io/results.h"
 #include "device/pool.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "import/import.h"
-#include "import/test_data.h"
+#include "import/onnx/test_data.h"
 #include "onnx-ml.pb.h"
 #include "protocol_generated.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
-#include "runtime/artifact.h"
+#include "runtime/format/artifact.h"
 #include "schedule/schedule.h"
-#include "support/command.h"
-#include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
+#include "support/os/command.h"
+#include "support/os/files.h"
 #include "support/text.h"
-#include "tensor/image.h"
-#include "tensor/npy.h"
-#include "tensor/npz.h"
+#include "tensor/io/image.h"
+#include "tensor/io/npy.h"
+#include "tensor/io/npz.h"
 
 namespace veritune::fuzz {
 namespace {

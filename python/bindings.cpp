@@ -12,9 +12,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
-#include "compile/devices.h"
-#include "compile/session.h"
-#include "diagnose/result_file.h"
+#include "compile/context/devices.h"
+#include "diagnose/runner/result_file.h"
 #include "diagnosis.h"
 #include "gil.h"
 #include "import/import.h"
@@ -23,7 +22,8 @@
 #include "reference/reference.h"
 #include "report/html.h"
 #include "report/tuning_page.h"
-#include "support/files.h"
+#include "session/session.h"
+#include "support/os/files.h"
 #include "support/text.h"
 #include "support/version.h"
 #include "tune/tune.h"

@@ -11,7 +11,7 @@
 #include "arrays.h"
 #include "report/bug_report.h"
 #include "report/diagnosis.h"
-#include "support/files.h"
+#include "support/os/files.h"
 
 namespace veritune::python {
 namespace {

@@ -14,8 +14,8 @@
 #include "ctrl_c.h"
 #include "support/cancellation.h"
 #include "support/default_floats.h"
-#include "support/fork_lock.h"
 #include "support/log.h"
+#include "support/os/fork_lock.h"
 
 namespace veritune::python {
 

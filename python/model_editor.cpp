@@ -10,9 +10,9 @@
 
 #include "arrays.h"
 #include "import/import.h"
-#include "import/onnx_document.h"
-#include "import/onnx_dtype.h"
-#include "support/files.h"
+#include "import/onnx/document.h"
+#include "import/onnx/dtype.h"
+#include "support/os/files.h"
 
 namespace veritune::python {
 namespace {

@@ -1,8 +1,8 @@
 # The files in the device's folders that only a host needs.
-set(host_files "support/(command|parallel|process)|tensor/(image|np.)|device/(address|agent|pool|route|turn)")
+set(host_files "support/os/(command|parallel|process)|tensor/io/.*|device/(address|agent|device_lock|pool|route)")
 
-# One library for each folder. A folder includes only what it links, which tests/python/
-# test_architecture.py reads from this file and enforces.
+# One library for each top folder, which includes only what it links. test_architecture.py reads
+# that from this file and enforces it, and also that no subfolders include each other in a circle.
 function(folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -18,9 +18,10 @@ function(folder name)
 endfunction()
 
 folder(support LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+folder(target USES support)
 folder(tensor USES support LIBRARIES PkgConfig::veritune_files)
 folder(probe USES tensor)
-folder(runtime USES probe LIBRARIES veritune_flatbuffers veritune_opencl_headers)
+folder(runtime USES probe target LIBRARIES veritune_flatbuffers veritune_opencl_headers)
 folder(device USES runtime)
 include(${PROJECT_SOURCE_DIR}/cmake/Deployables.cmake)
 if(VERITUNE_DEVICE_ONLY)
@@ -32,19 +33,21 @@ folder(reference USES graph)
 folder(import USES reference LIBRARIES veritune_onnx_schema)
 folder(optimize USES reference)
 folder(loop USES tensor)
-folder(schedule USES graph loop)
-folder(codegen USES loop)
+folder(schedule USES graph target)
+folder(lower USES schedule loop)
+folder(codegen USES loop target)
 folder(check USES reference device)
 folder(records USES support LIBRARIES SQLite::SQLite3)
-folder(reproducer USES schedule codegen check)
+folder(reproducer USES lower codegen check)
 folder(compile USES import optimize records reproducer)
-folder(tune USES compile)
-folder(diagnose USES compile)
+folder(session USES compile)
+folder(tune USES session)
+folder(diagnose USES session)
 folder(report USES diagnose tune LIBRARIES nlohmann_json::nlohmann_json)
 folder(cli USES report LIBRARIES CLI11::CLI11)
 
 # CLI11 is slow to compile again whenever a neighbour changes.
-set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cli/io/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(reference/exact_matrices.cpp PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -ffp-contract=fast)
 # These are large, and have no hot loops.
@@ -58,7 +61,7 @@ target_include_directories(veritune_device SYSTEM PRIVATE ${TOML_HEADERS})
 file(GLOB llvm_sources CONFIGURE_DEPENDS codegen/llvm/*.cpp)
 add_library(veritune-llvm MODULE ${llvm_sources})
 target_include_directories(veritune-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(veritune-llvm PRIVATE veritune_loop lldELF lldMachO lldCommon LLVM)
+target_link_libraries(veritune-llvm PRIVATE veritune_loop veritune_target lldELF lldMachO lldCommon LLVM)
 target_link_options(veritune-llvm PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
 # LLVM often lies where the loader does not look.
 set_target_properties(veritune-llvm PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

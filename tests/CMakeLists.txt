@@ -2,7 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 # The pool has a program of its own, small enough to build under ThreadSanitizer.
-add_executable(thread_pool_tests runtime/thread_pool_test.cpp ../src/runtime/thread_pool.cpp)
+add_executable(thread_pool_tests runtime/thread_pool_test.cpp ../src/runtime/cpu/thread_pool.cpp)
 target_link_libraries(thread_pool_tests PRIVATE veritune_support GTest::gtest_main)
 gtest_discover_tests(thread_pool_tests DISCOVERY_MODE PRE_TEST)
 

@@ -16,16 +16,16 @@
 //   Failures  Error and its subclasses are thrown. A WarningScope takes the warnings.
 #pragma once
 
-#include "compile/session.h"
 #include "diagnose/diagnose.h"
 #include "import/import.h"
 #include "report/diagnosis.h"
+#include "session/session.h"
 #include "support/cancellation.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/log.h"
+#include "support/os/files.h"
 #include "support/version.h"
-#include "tensor/npz.h"
+#include "tensor/io/npz.h"
 #include "tune/tune.h"
 
 #ifdef VERITUNE_PREFIX

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/commands.h"
-#include "cli/outputs.h"
+#include "cli/commands/commands.h"
+#include "cli/io/outputs.h"
 #include "support/cancellation.h"
-#include "support/files.h"
 #include "support/log.h"
+#include "support/os/files.h"
 
 namespace veritune::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "codegen/back_end.h"
 #include "codegen/source.h"
-#include "support/process.h"
+#include "support/os/process.h"
 #include "support/text.h"
 #include "support/version.h"
 

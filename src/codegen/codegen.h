@@ -5,11 +5,12 @@
 #include <string>
 
 #include "loop/loop.h"
-#include "support/machine.h"
+#include "target/machine.h"
 
 namespace veritune::codegen {
 
-/// A shared library that calls into no other, and exports the function of runtime/kernel_abi.h.
+/// A shared library that calls into no other, and exports the function of
+/// runtime/format/kernel_abi.h.
 std::string build_library(const loop::Function& function, Isa isa,
                           System system = System::gnu_linux);
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "loop/loop.h"
-#include "support/accelerator.h"
+#include "target/accelerator.h"
 
 namespace veritune::codegen {
 

@@ -3,12 +3,12 @@
 
 #include <array>
 
-#include "compile/assemble.h"
 #include "compile/limits.h"
 #include "compile/miscompiles.h"
-#include "optimize/passes.h"
+#include "compile/plan/assemble.h"
+#include "optimize/passes/passes.h"
 #include "support/log.h"
-#include "support/parallel.h"
+#include "support/os/parallel.h"
 
 namespace veritune {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "check/model_check.h"
-#include "compile/options.h"
-#include "runtime/relocation.h"
+#include "check/model/model_check.h"
+#include "compile/context/options.h"
+#include "runtime/format/relocation.h"
 
 namespace veritune {
 

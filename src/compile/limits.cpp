@@ -1,22 +1,15 @@
 #include "compile/limits.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "check/plans.h"
 #include "compile/compile.h"
 #include "compile/select.h"
-#include "graph/traits.h"
 #include "support/text.h"
 #include "tensor/storage.h"
 
 namespace veritune {
 namespace {
 
-/// A message to or from the agent holds 2 GB, and grows by half whenever it is full.
-constexpr double most_checked_bytes = 1.4e9;
-/// Each element then travels with its tolerance.
-constexpr double most_inexact_bytes = 1e9;
 constexpr int64_t checked_runs = 3;
 /// A smaller result rarely passes a limit, and costs little if that is found only in its turn.
 constexpr int64_t least_doubtful_elements = int64_t{1} << 24;
@@ -65,23 +58,6 @@ bool has_large_results(const Graph* graph) {
 }
 
 }  // namespace
-
-void require_checkable(const Kernel& kernel) {
-  const Node& result = kernel.graph[kernel.result()];
-  const int64_t elements = element_count(result.shape());
-  const size_t probes = plan_probes(kernel.graph, std::numeric_limits<double>::max()).size();
-  const bool rounds = std::ranges::any_of(kernel.graph.nodes(), [](const Node& node) {
-    return node.is<Elementwise>() && is_inexact(node);
-  });
-  const size_t width = std::max(size_of(result.type.dtype), rounds ? sizeof(float) : 0);
-  const auto bytes = static_cast<double>(probes * width * elements);
-  const double limit = rounds ? most_inexact_bytes : most_checked_bytes;
-  if (bytes <= limit) return;
-  throw UnsupportedError(
-      "the result of the kernel {} is too large to check: {} takes {:.2f} GB over {} probes, and "
-      "the limit is {:.1f} GB",
-      quote(describe(kernel)), to_string(result.type), bytes / 1e9, probes, limit / 1e9);
-}
 
 void require_within_limits(const Graph& model, Workbench& bench) {
   require_small_ports("inputs", input_signature(model));

@@ -1,7 +1,7 @@
 // What is too large to be compiled and checked, found before the memory for it is taken.
 #pragma once
 
-#include "graph/kernel.h"
+#include "graph/kernel/kernel.h"
 
 namespace veritune {
 
@@ -10,8 +10,5 @@ class Workbench;
 /// Throws UnsupportedError, naming the limit, for the model's inputs, its outputs, the constants
 /// that it computes, or the result of one of the kernels that it would be cut into.
 void require_within_limits(const Graph& model, Workbench& bench);
-
-/// The last of those, for one kernel.
-void require_checkable(const Kernel& kernel);
 
 }  // namespace veritune

@@ -5,9 +5,9 @@
 #include "records/store.h"
 #include "support/cancellation.h"
 #include "support/clock.h"
-#include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
+#include "support/os/files.h"
 #include "support/text.h"
 
 namespace veritune {

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "compile/workbench.h"
+#include "compile/context/context.h"
 #include "reproducer/folder.h"
 
 namespace veritune {

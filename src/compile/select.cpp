@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "schedule/obstacles.h"
-#include "support/parallel.h"
+#include "schedule/space/obstacles.h"
+#include "support/os/parallel.h"
 #include "support/text.h"
 #include "tensor/storage.h"
 

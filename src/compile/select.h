@@ -5,17 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "compile/workbench.h"
+#include "compile/context/context.h"
+#include "compile/plan/selection.h"
 #include "optimize/regions.h"
 
 namespace veritune {
-
-using Fallbacks = std::vector<std::shared_ptr<format::FallbackT>>;
-
-struct CheckedKernel {
-  Schedule schedule;
-  Code code;
-};
 
 /// The first schedule to pass the check, out of the recorded champions, the analytic model's
 /// choice and the plainer ones. Those that fail are added to `fallbacks`.
@@ -30,13 +24,6 @@ std::vector<double> estimate_alternatives(Workbench& bench, const Region& region
 
 /// The alternative that was measured to be fastest, or else is estimated to be.
 size_t preferred_alternative(Workbench& bench, const Region& region);
-
-struct Selection {
-  std::vector<Call> calls;
-  std::vector<CheckedKernel> kernels;  ///< for each call
-  Fallbacks fallbacks;
-  bool is_stand_in = false;  ///< for a model that its accelerator could not compute
-};
 
 /// A kernel that an accelerator cannot compute goes to the CPU. Throws CheckError for a region
 /// that nothing computes correctly.

@@ -5,8 +5,8 @@
 #include <cctype>
 #include <span>
 
-#include "support/command.h"
 #include "support/error.h"
+#include "support/os/command.h"
 #include "support/text.h"
 
 namespace veritune {

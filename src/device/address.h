@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/accelerator.h"
+#include "target/accelerator.h"
 
 namespace veritune {
 

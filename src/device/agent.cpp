@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "device/turn.h"
+#include "device/device_lock.h"
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/log.h"

@@ -9,9 +9,9 @@
 #include "device/channel.h"
 #include "device/protocol.h"
 #include "device/route.h"
-#include "runtime/artifact.h"
-#include "support/machine.h"
-#include "support/process.h"
+#include "runtime/format/artifact.h"
+#include "support/os/process.h"
+#include "target/machine.h"
 
 namespace veritune {
 

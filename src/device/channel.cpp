@@ -10,8 +10,8 @@
 
 #include "support/cancellation.h"
 #include "support/clock.h"
-#include "support/files.h"
 #include "support/hash.h"
+#include "support/os/files.h"
 
 namespace veritune {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "support/error.h"
-#include "support/pages.h"
+#include "support/os/pages.h"
 
 namespace veritune {
 

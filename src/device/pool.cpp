@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "support/files.h"
+#include "support/os/files.h"
+#include "support/os/this_process.h"
 #include "support/text.h"
-#include "support/this_process.h"
 
 namespace veritune {
 namespace {

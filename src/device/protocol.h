@@ -1,8 +1,8 @@
 #pragma once
 
 #include "protocol_generated.h"
-#include "runtime/probes.h"
-#include "support/machine.h"
+#include "runtime/format/probes.h"
+#include "target/machine.h"
 #include "tensor/tensor.h"
 
 namespace veritune::protocol {

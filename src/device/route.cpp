@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <sstream>
 
-#include "support/command.h"
 #include "support/hash.h"
-#include "support/platform.h"
-#include "support/process.h"
+#include "support/os/command.h"
+#include "support/os/process.h"
+#include "support/os/this_process.h"
 #include "support/text.h"
-#include "support/this_process.h"
+#include "target/platform.h"
 
 namespace veritune {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "diagnose/blame.h"
-#include "diagnose/case.h"
-#include "diagnose/locate.h"
+#include "diagnose/judge/case.h"
+#include "diagnose/locate/blame.h"
+#include "diagnose/locate/locate.h"
 #include "support/cancellation.h"
 #include "support/log.h"
 #include "support/text.h"

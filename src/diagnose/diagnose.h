@@ -1,7 +1,7 @@
 // Says who is wrong, where and why. docs/diagnose.md has the method.
 #pragma once
 
-#include "diagnose/runner.h"
+#include "diagnose/runner/runner.h"
 
 namespace veritune::diagnose {
 

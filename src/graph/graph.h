@@ -29,7 +29,7 @@
 #include <vector>
 
 #include "tensor/affine.h"
-#include "tensor/function.h"
+#include "tensor/scalar_op.h"
 #include "tensor/signature.h"
 #include "tensor/tensor.h"
 

@@ -1,10 +1,10 @@
 #include "import/import.h"
 
-#include "graph/text.h"
-#include "import/onnx_document.h"
-#include "import/onnx_graph.h"
+#include "graph/text/text.h"
+#include "import/onnx/document.h"
+#include "import/onnx/graph.h"
 #include "reference/reference.h"
-#include "support/files.h"
+#include "support/os/files.h"
 #include "support/text.h"
 #include "tensor/storage.h"
 

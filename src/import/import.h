@@ -6,25 +6,11 @@
 #include <span>
 #include <string_view>
 
-#include "graph/graph.h"
-#include "import/declaration.h"
-#include "support/files.h"
+#include "import/onnx/declaration.h"
+#include "import/onnx/graph.h"
+#include "support/os/files.h"
 
 namespace veritune {
-
-namespace onnx {
-class Document;
-
-/// Whether two of a model's tensors may be one value, as an Identity's are.
-enum class Naming : uint8_t { shared, distinct };
-}  // namespace onnx
-
-/// A model's graph, or as much of it as there is before a shape that depends on values.
-struct Imported {
-  Graph graph;
-  std::optional<ValueId> question = {};  ///< the value that the import needs to go on
-  std::vector<ValueId> live = {};        ///< then, values that the rest is known to need
-};
 
 /// A whole graph in which each of the model's tensors is a value of its own, under its own name.
 struct Traced {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "loop/emitter.h"
-#include "tensor/function.h"
+#include "tensor/scalar_op.h"
 
 namespace veritune::loop {
 

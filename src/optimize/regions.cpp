@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "optimize/fusion.h"
-#include "optimize/winograd.h"
+#include "optimize/fusion/fusion.h"
+#include "optimize/winograd/winograd.h"
 #include "support/hash.h"
 
 namespace veritune {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "optimize/call.h"
+#include "optimize/fusion/call.h"
 
 namespace veritune {
 

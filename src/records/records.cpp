@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "records/store.h"
-#include "support/files.h"
 #include "support/hash.h"
 #include "support/log.h"
+#include "support/os/files.h"
 #include "support/text.h"
 #include "support/version.h"
 

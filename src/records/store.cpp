@@ -1,8 +1,8 @@
 #include "records/store.h"
 
 #include "support/log.h"
+#include "support/os/this_process.h"
 #include "support/text.h"
-#include "support/this_process.h"
 
 namespace veritune {
 namespace {

@@ -11,8 +11,8 @@
 #include "reference/indexing.h"
 #include "reference/lines.h"
 #include "support/cancellation.h"
-#include "support/offence.h"
 #include "support/overloaded.h"
+#include "support/violation.h"
 #include "tensor/storage.h"
 
 namespace veritune::reference {

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "support/error.h"
-#include "tensor/function.h"
+#include "tensor/scalar_op.h"
 
 namespace veritune::reference {
 

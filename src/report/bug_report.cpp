@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "report/diagnosis.h"
-#include "support/output_file.h"
+#include "support/os/output_file.h"
 #include "support/text.h"
 #include "support/version.h"
-#include "tensor/npz.h"
+#include "tensor/io/npz.h"
 
 namespace veritune::report {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 
-#include "diagnose/reduce.h"
+#include "diagnose/reduce/reduce.h"
 
 namespace veritune::report {
 

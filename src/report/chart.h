@@ -1,7 +1,7 @@
 // Charts, as inline SVG.
 #pragma once
 
-#include "diagnose/judgement.h"
+#include "diagnose/findings/judgement.h"
 #include "report/html.h"
 
 namespace veritune::report {

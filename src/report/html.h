@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "support/output_file.h"
+#include "support/os/output_file.h"
 
 namespace veritune::report {
 

@@ -1,8 +1,8 @@
 #include "reproducer/folder.h"
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "reproducer/program.h"
-#include "support/files.h"
+#include "support/os/files.h"
 #include "support/text.h"
 #include "support/version.h"
 

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "check/checker.h"
+#include "check/kernel/checker.h"
 #include "reproducer/shrink.h"
 
 namespace veritune {

@@ -8,8 +8,8 @@
 
 #include "codegen/dialect.h"
 #include "reproducer_templates.h"
-#include "runtime/cuda/compiler.h"
-#include "runtime/opencl/devices.h"
+#include "runtime/gpu/cuda/compiler.h"
+#include "runtime/gpu/opencl/devices.h"
 #include "support/text.h"
 
 namespace veritune {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "check/checker.h"
+#include "check/kernel/checker.h"
 
 namespace veritune {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/resize.h"
+#include "graph/kernel/resize.h"
 #include "schedule/nest.h"
 
 namespace veritune {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "graph/kernel.h"
+#include "graph/kernel/kernel.h"
 #include "schedule/schedule.h"
 
 namespace veritune {

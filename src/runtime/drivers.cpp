@@ -1,8 +1,8 @@
 #include "runtime/drivers.h"
 
-#include "runtime/cuda/queue.h"
-#include "runtime/opencl/queue.h"
-#include "runtime/vulkan/queue.h"
+#include "runtime/gpu/cuda/queue.h"
+#include "runtime/gpu/opencl/queue.h"
+#include "runtime/gpu/vulkan/queue.h"
 #include "support/text.h"
 
 namespace veritune {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/gpu/queue.h"
-#include "support/accelerator.h"
+#include "target/accelerator.h"
 
 namespace veritune {
 

@@ -7,7 +7,7 @@
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/default_floats.h"
-#include "support/offence.h"
+#include "support/violation.h"
 
 namespace veritune {
 

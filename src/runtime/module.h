@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/artifact.h"
-#include "runtime/loaded_kernel.h"
-#include "runtime/operands.h"
-#include "runtime/workspace.h"
+#include "runtime/cpu/loaded_kernel.h"
+#include "runtime/cpu/workspace.h"
+#include "runtime/format/artifact.h"
+#include "runtime/format/operands.h"
 
 namespace veritune {
 

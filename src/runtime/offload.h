@@ -4,10 +4,10 @@
 #include <map>
 #include <vector>
 
-#include "runtime/artifact.h"
+#include "runtime/format/artifact.h"
+#include "runtime/format/operands.h"
 #include "runtime/gpu/queue.h"
-#include "runtime/object_pool.h"
-#include "runtime/operands.h"
+#include "support/object_pool.h"
 
 namespace veritune {
 

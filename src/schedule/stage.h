@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/kernel.h"
+#include "graph/kernel/kernel.h"
 
 namespace veritune {
 

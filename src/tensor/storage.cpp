@@ -5,9 +5,9 @@
 #include <new>
 #include <utility>
 
+#include "support/buffer_cache.h"
 #include "support/error.h"
-#include "support/pages.h"
-#include "support/stock.h"
+#include "support/os/pages.h"
 
 namespace veritune {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "schedule/space.h"
-#include "tune/intuition.h"
-#include "tune/lessons.h"
+#include "schedule/space/space.h"
+#include "tune/learned_cost_model.h"
+#include "tune/rejection_history.h"
 
 namespace veritune {
 

@@ -13,11 +13,11 @@
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/log.h"
-#include "support/parallel.h"
-#include "support/this_process.h"
+#include "support/os/parallel.h"
+#include "support/os/this_process.h"
 #include "tensor/storage.h"
-#include "tune/contest.h"
-#include "tune/conveyor.h"
+#include "tune/region_tuner.h"
+#include "tune/trial_pipeline.h"
 
 namespace veritune {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "compile/compile.h"
-#include "compile/devices.h"
-#include "compile/workbench.h"
+#include "compile/context/context.h"
+#include "compile/context/devices.h"
 
 namespace veritune {
 

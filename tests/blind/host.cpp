@@ -1,8 +1,8 @@
 // Linked ahead of the real functions, these make a tuner that trusts every time and every model.
 // The product has no such switch: this exists to show that the tests fail without the check.
-#include "check/model_check.h"
-#include "graph/kernel.h"
-#include "runtime/self_test.h"
+#include "check/model/model_check.h"
+#include "graph/kernel/kernel.h"
+#include "runtime/self_test/self_test.h"
 
 namespace veritune {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "check/answer.h"
-#include "check/bounds.h"
+#include "check/kernel/bounds.h"
+#include "check/model/answer.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "reference/reference.h"

@@ -7,7 +7,7 @@
 #include "helpers/models.h"
 #include "helpers/mutations.h"
 #include "helpers/running.h"
-#include "schedule/lower.h"
+#include "lower/lower.h"
 
 namespace veritune::testing {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "helpers/models.h"
 #include "helpers/running.h"
-#include "schedule/lower.h"
+#include "lower/lower.h"
 
 namespace veritune::testing {
 namespace {

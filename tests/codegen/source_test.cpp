@@ -11,8 +11,8 @@
 #include "helpers/machines.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
+#include "lower/lower.h"
 #include "reference/reference.h"
-#include "schedule/lower.h"
 
 namespace veritune::testing {
 namespace {

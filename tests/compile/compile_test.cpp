@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
-#include "compile/assemble.h"
-#include "compile/audit.h"
-#include "compile/memory_plan.h"
-#include "graph/text.h"
+#include "compile/plan/assemble.h"
+#include "compile/plan/memory_plan.h"
+#include "graph/text/text.h"
 #include "helpers/models.h"
 #include "helpers/mutations.h"
 #include "helpers/running.h"
+#include "session/audit.h"
 #include "support/log.h"
 
 namespace veritune::testing {

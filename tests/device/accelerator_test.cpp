@@ -1,8 +1,8 @@
-#include "support/accelerator.h"
+#include "target/accelerator.h"
 
 #include <gmock/gmock.h>
 
-#include "runtime/rig/timing.h"
+#include "runtime/harness/timing.h"
 #include "support/error.h"
 
 namespace veritune {

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "support/files.h"
+#include "support/os/files.h"
 
 namespace veritune::testing {
 namespace {

@@ -1,10 +1,10 @@
-#include "diagnose/blame.h"
+#include "diagnose/locate/blame.h"
 
 #include <gmock/gmock.h>
 
-#include "diagnose/case.h"
 #include "diagnose/diagnose.h"
-#include "graph/text.h"
+#include "diagnose/judge/case.h"
+#include "graph/text/text.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 

@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "compile/devices.h"
-#include "support/this_process.h"
+#include "compile/context/devices.h"
+#include "support/os/this_process.h"
 
 namespace veritune::testing {
 namespace {

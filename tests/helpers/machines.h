@@ -1,7 +1,7 @@
 // What the tests may ask of a device, and a device that need not exist.
 #pragma once
 
-#include "support/machine.h"
+#include "target/machine.h"
 
 namespace veritune::testing {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "compile/compile.h"
-#include "import/operators.h"
+#include "import/onnx/operators.h"
 
 namespace veritune::testing {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "import/onnx_node.h"
+#include "import/onnx/node.h"
 #include "optimize/regions.h"
 
 namespace veritune::testing {

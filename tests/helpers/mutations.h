@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/kernel.h"
+#include "graph/kernel/kernel.h"
 #include "loop/loop.h"
-#include "runtime/format.h"
+#include "runtime/format/format.h"
 
 namespace veritune::testing {
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "compile/compile.h"
-#include "compile/workbench.h"
-#include "support/files.h"
-#include "support/temporary_folder.h"
+#include "compile/context/context.h"
+#include "support/os/files.h"
+#include "support/os/temporary_folder.h"
 
 namespace veritune::testing {
 

@@ -1,8 +1,8 @@
 #include "helpers/typed_kernels.h"
 
-#include "compile/generate.h"
+#include "compile/plan/generate.h"
 #include "helpers/running.h"
-#include "schedule/lower.h"
+#include "lower/lower.h"
 
 namespace veritune::testing {
 

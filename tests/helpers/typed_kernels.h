@@ -6,7 +6,7 @@
 
 #include "helpers/models.h"
 #include "schedule/schedule.h"
-#include "support/machine.h"
+#include "target/machine.h"
 
 namespace veritune::testing {
 

@@ -9,9 +9,9 @@
 #include "helpers/backends.h"
 #include "helpers/machines.h"
 #include "helpers/typed_kernels.h"
+#include "lower/lower.h"
 #include "reference/reference.h"
-#include "schedule/lower.h"
-#include "schedule/obstacles.h"
+#include "schedule/space/obstacles.h"
 
 namespace veritune::testing {
 namespace {

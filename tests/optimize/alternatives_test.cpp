@@ -5,7 +5,7 @@
 #include "graph/indexing.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
-#include "optimize/toom_cook.h"
+#include "optimize/winograd/toom_cook.h"
 #include "runtime/module.h"
 
 namespace veritune::testing {

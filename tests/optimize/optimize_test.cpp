@@ -6,10 +6,10 @@
 
 #include "compile/compile.h"
 #include "graph/indexing.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
-#include "optimize/passes.h"
+#include "optimize/passes/passes.h"
 #include "reference/reference.h"
 
 namespace veritune::testing {

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "support/files.h"
 #include "support/log.h"
-#include "support/temporary_folder.h"
+#include "support/os/files.h"
+#include "support/os/temporary_folder.h"
 
 namespace veritune::testing {
 namespace {

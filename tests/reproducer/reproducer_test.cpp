@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "compile/miscompiles.h"
-#include "graph/resize.h"
+#include "graph/kernel/resize.h"
 #include "helpers/backends.h"
 #include "helpers/mutations.h"
 #include "helpers/random_kernels.h"

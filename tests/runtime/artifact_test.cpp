@@ -5,7 +5,7 @@
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "runtime/module.h"
-#include "support/temporary_folder.h"
+#include "support/os/temporary_folder.h"
 
 namespace veritune::testing {
 namespace {

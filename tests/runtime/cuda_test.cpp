@@ -5,7 +5,7 @@
 #include "helpers/backends.h"
 #include "helpers/models.h"
 #include "helpers/random_kernels.h"
-#include "runtime/cuda/compiler.h"
+#include "runtime/gpu/cuda/compiler.h"
 #include "runtime/gpu/queue.h"
 
 namespace veritune::testing {

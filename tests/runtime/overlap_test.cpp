@@ -4,10 +4,10 @@
 #include <future>
 #include <latch>
 
-#include "compile/session.h"
 #include "helpers/backends.h"
 #include "helpers/models.h"
-#include "import/onnx_document.h"
+#include "import/onnx/document.h"
+#include "session/session.h"
 #include "support/cancellation.h"
 
 namespace veritune::testing {

@@ -1,15 +1,15 @@
-#include "runtime/self_test.h"
+#include "runtime/self_test/self_test.h"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 
-#include "compile/assemble.h"
-#include "compile/shipping.h"
+#include "compile/plan/assemble.h"
 #include "helpers/models.h"
 #include "helpers/mutations.h"
 #include "helpers/random_kernels.h"
 #include "helpers/running.h"
+#include "session/shipping.h"
 
 namespace veritune::testing {
 namespace {

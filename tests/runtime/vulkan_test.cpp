@@ -2,7 +2,7 @@
 
 #include "helpers/backends.h"
 #include "helpers/models.h"
-#include "runtime/vulkan/queue.h"
+#include "runtime/gpu/vulkan/queue.h"
 
 namespace veritune::testing {
 namespace {

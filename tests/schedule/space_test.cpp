@@ -1,10 +1,10 @@
-#include "schedule/space.h"
+#include "schedule/space/space.h"
 
 #include <gmock/gmock.h>
 
 #include "helpers/machines.h"
 #include "helpers/random_kernels.h"
-#include "schedule/lower.h"
+#include "lower/lower.h"
 
 namespace veritune::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "support/parallel.h"
+#include "support/os/parallel.h"
 
 namespace veritune {
 namespace {

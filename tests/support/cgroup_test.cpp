@@ -1,9 +1,9 @@
-#include "support/cgroup.h"
+#include "support/os/cgroup.h"
 
 #include <gmock/gmock.h>
 
-#include "support/files.h"
-#include "support/temporary_folder.h"
+#include "support/os/files.h"
+#include "support/os/temporary_folder.h"
 
 namespace veritune {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/command.h"
+#include "support/os/command.h"
 
 #include <gmock/gmock.h>
 

@@ -1,10 +1,10 @@
-#include "support/files.h"
+#include "support/os/files.h"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 
-#include "support/temporary_folder.h"
+#include "support/os/temporary_folder.h"
 
 namespace veritune::testing {
 namespace {

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "helpers/models.h"
-#include "support/files.h"
-#include "support/temporary_folder.h"
-#include "tensor/npy.h"
-#include "tensor/npz.h"
+#include "support/os/files.h"
+#include "support/os/temporary_folder.h"
+#include "tensor/io/npy.h"
+#include "tensor/io/npz.h"
 #include "tensor/storage.h"
 
 namespace veritune::testing {

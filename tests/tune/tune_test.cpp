@@ -2,14 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "compile/assemble.h"
+#include "compile/plan/assemble.h"
 #include "helpers/models.h"
 #include "helpers/mutations.h"
 #include "helpers/random_kernels.h"
 #include "helpers/running.h"
 #include "support/hash.h"
 #include "support/log.h"
-#include "tune/rehearsal.h"
+#include "tune/model_benchmark.h"
 
 namespace veritune::testing {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "support/error.h"
-#include "support/files.h"
+#include "support/os/files.h"
 
 LLD_HAS_DRIVER(elf)
 LLD_HAS_DRIVER(macho)

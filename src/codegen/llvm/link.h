@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "support/platform.h"
+#include "target/platform.h"
 
 namespace veritune::codegen {
 

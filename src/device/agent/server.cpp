@@ -6,8 +6,8 @@
 
 #include "device/protocol.h"
 #include "runtime/drivers.h"
+#include "runtime/harness/device.h"
 #include "runtime/module.h"
-#include "runtime/rig/stand.h"
 #include "support/clock.h"
 #include "support/version.h"
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "runtime/drivers.h"
-#include "runtime/relocation.h"
-#include "runtime/self_test.h"
+#include "runtime/format/relocation.h"
+#include "runtime/self_test/self_test.h"
 #include "support/cancellation.h"
 #include "support/default_floats.h"
 #include "support/log.h"
+#include "support/os/this_process.h"
 #include "support/text.h"
-#include "support/this_process.h"
 #include "support/version.h"
 
 struct veritune_model {

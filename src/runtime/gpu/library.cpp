@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "support/error.h"
-#include "support/this_process.h"
+#include "support/os/this_process.h"
 
 namespace veritune::gpu {
 

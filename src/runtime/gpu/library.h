@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "support/accelerator.h"
+#include "target/accelerator.h"
 
 namespace veritune::gpu {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/format.h"
+#include "runtime/format/format.h"
 
 namespace veritune::gpu {
 

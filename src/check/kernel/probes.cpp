@@ -1,0 +1,241 @@
+#include "check/kernel/probes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "check/kernel/bounds.h"
+#include "check/kernel/recipes.h"
+#include "device/agent.h"
+#include "graph/traits.h"
+#include "reference/elementwise.h"
+#include "reference/reference.h"
+#include "support/text.h"
+#include "tensor/storage.h"
+
+namespace veritune {
+namespace {
+
+/// For each clamp against a constant, the elements that it has changed in every probe so far.
+using Hidden = std::map<ValueId, std::vector<uint8_t>>;
+
+int64_t count_hidden(const Hidden& hidden) {
+  int64_t count = 0;
+  for (const auto& [clamp, flags] : hidden) count += std::ranges::count(flags, 1);
+  return count;
+}
+
+void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bounded>& known,
+                        Hidden& hidden) {
+  const Node& node = graph[value];
+  if (!node.applies(Function::max) && !node.applies(Function::min)) return;
+  if (!is_float(node.type.dtype)) return;
+  const size_t free = scalar_of(graph[node.operands[0]]) ? 1 : 0;
+  if (!scalar_of(graph[node.operands[1 - free]])) return;
+  const std::span<double> before = known[node.operands[free]].value.elements<double>();
+  const std::span<double> after = known[value].value.elements<double>();
+  std::vector<uint8_t>& flags = hidden.try_emplace(value, after.size(), 1).first->second;
+  for (size_t i = 0; i < flags.size(); ++i) flags[i] &= before[i] != after[i] ? 1 : 0;
+}
+
+void set_answer(format::ProbeT& probe, const Bounded& result, DType dtype) {
+  const Tensor expected = reference::cast(result.value, dtype);
+  probe.expected = format::to_vector(expected.bytes());
+  if (!result.error) return;
+  const std::span<double> errors = result.error->elements<double>();
+  const double* wide = dtype == DType::float32 ? result.value.elements<double>().data() : nullptr;
+  probe.tolerances.resize(errors.size());
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const bool rounds = wide != nullptr && std::isfinite(wide[i]);
+    const double bound = errors[i] + (rounds ? std::abs(wide[i] - static_cast<float>(wide[i])) : 0);
+    // The conversion must not round the bound down.
+    probe.tolerances[i] = bound == 0 ? 0 : static_cast<float>(bound * (1 + 0x1p-22) + 0x1p-149);
+  }
+}
+
+/// Whether it is read only by gathers of whole rows, as an embedding is.
+bool is_table(const Graph& graph, ValueId input, const std::vector<ValueId>& users) {
+  return std::ranges::all_of(users, [&](ValueId user) {
+    const auto* gather = graph[user].as<Gather>();
+    return gather != nullptr && gather->axis == 0 && graph[user].operands[1] != input;
+  });
+}
+
+/// A probe reads few rows of a large table. The rest are never made, nor widened.
+void generate_rows(const probe::Recipe& recipe, const Tensor& indices, const Tensor& table) {
+  const int64_t rows = table.shape()[0];
+  for (const int64_t row :
+       std::set(indices.elements<int64_t>().begin(), indices.elements<int64_t>().end())) {
+    if (row < 0 || row >= rows) continue;
+    const int64_t length = table.size() / rows;
+    const size_t bytes = table.bytes().size() / rows;
+    probe::generate(recipe, table.dtype(), table.size(), {{length}, {1}, row * length},
+                    table.bytes().subspan(row * bytes, bytes));
+  }
+}
+
+/// The terms of a table's zeros are left out, so a NaN reaches only the rows that use it.
+Bounded evaluate_with_table(const Node& node, std::vector<Bounded> operands,
+                            const Accuracy& accuracy) {
+  const Tensor source = reference::held_in(reference::Mode::wide, operands[0].value);
+  const Tensor is_nan = reference::apply(Function::is_nan, std::array{source}, source.shape());
+  const Tensor& table = operands[1].value;
+  const std::array counted{reference::cast(is_nan, DType::float64),
+                           reference::apply(Function::abs, std::array{table}, table.shape())};
+  const Tensor reached = reference::evaluate_node(node, counted, reference::Mode::wide);
+  const auto choose = [](const Tensor& flags, double then, const Tensor& otherwise) {
+    const std::array choices{flags, Tensor::of<double>({}, {then}), otherwise};
+    return reference::apply(Function::select, choices, otherwise.shape());
+  };
+  operands[0].value = choose(is_nan, 0, source);
+  Bounded result = evaluate_bounded(node, operands, accuracy);
+  result.value = choose(reference::cast(reached, DType::boolean), NAN, result.value);
+  return result;
+}
+
+std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
+                                           uint64_t seed, const Accuracy& accuracy,
+                                           Hidden& hidden) {
+  const Graph& graph = kernel.graph;
+  const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
+  auto made = format::make_probe(name_of(plan), {});
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
+  std::vector<Bounded> known(graph.size());
+  std::map<ValueId, probe::Recipe> tables;
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    if (node.is<Input>()) {
+      const probe::Recipe& recipe = recipes[made->recipes.size()];
+      made->recipes.push_back(format::from_recipe(recipe));
+      const Tensor data(node.type);
+      if (is_table(graph, value, users[value])) {
+        tables.emplace(value, recipe);
+        known[value].value = data;
+        continue;
+      }
+      probe::generate(recipe, data.dtype(), data.size(), probe::Packing::none(data.size()),
+                      data.bytes());
+      const bool is_factor = std::ranges::all_of(
+          users[value], [&](ValueId it) { return graph[it].is<Contraction>(); });
+      known[value].value = is_factor ? data : reference::held_in(reference::Mode::wide, data);
+      continue;
+    }
+    std::vector<Bounded> operands;
+    for (const ValueId operand : node.operands) operands.push_back(known[operand]);
+    if (node.is<Gather>() && tables.contains(node.operands[0])) {
+      generate_rows(tables.at(node.operands[0]), operands[1].value, operands[0].value);
+    }
+    known[value] = plan.style == ProbeStyle::nan && table_of(graph, node) != nullptr
+                       ? evaluate_with_table(node, operands, accuracy)
+                       : evaluate_bounded(node, operands, accuracy);
+    note_open_elements(graph, value, known, hidden);
+    for (const ValueId operand : node.operands) {
+      if (users[operand].back() == value) known[operand] = {};
+    }
+  }
+  set_answer(*made, known[kernel.result()], graph[kernel.result()].type.dtype);
+  return made;
+}
+
+int64_t count_unjudged(const format::ProbesT& contents) {
+  int64_t count = 0;
+  for (size_t i = 0; i < contents.probes[0]->tolerances.size(); ++i) {
+    const auto judges = [&](const auto& probe) {
+      return probe->tolerances.empty() || !std::isinf(probe->tolerances[i]);
+    };
+    count += std::ranges::any_of(contents.probes, judges) ? 0 : 1;
+  }
+  return count;
+}
+
+format::ProbesT describe_buffers(const Kernel& kernel) {
+  format::ProbesT contents;
+  contents.id = new_agent_id();
+  contents.weights = kernel.weights;
+  for (const ValueId input : kernel.graph.inputs()) {
+    contents.sizes.push_back(element_count(kernel.graph[input].shape()));
+    contents.dtypes.push_back(static_cast<uint8_t>(kernel.graph[input].type.dtype));
+  }
+  contents.dtypes.push_back(static_cast<uint8_t>(kernel.graph[kernel.result()].type.dtype));
+  const Shape& shape = kernel.shape();
+  const auto [own, outer] = std::ranges::mismatch(shape, kernel.enclosing);
+  const bool is_slice = own != shape.end();
+  contents.count = element_count(shape);
+  contents.run = element_count(is_slice ? Shape(own, shape.end()) : shape);
+  contents.pitch = is_slice ? element_count({outer, kernel.enclosing.end()}) : contents.run;
+  return contents;
+}
+
+}  // namespace
+
+std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
+  const double operations = operation_count(kernel);
+  auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
+  const auto terms =
+      static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
+  const auto probe = format::make_probe(
+      "counting", std::vector(kernel.graph.inputs().size(), format::from_recipe({})));
+  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes());
+  set->contents.probes.push_back(probe);
+  return set;
+}
+
+size_t ProbeSet::exact_count() const {
+  return std::ranges::count_if(contents.probes,
+                               [](const auto& probe) { return probe->tolerances.empty(); });
+}
+
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy) {
+  auto set =
+      std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
+  double effort = set->operations / 32;
+  for (const Node& node : kernel.graph.nodes()) {
+    const auto size = static_cast<double>(element_count(node.shape()));
+    effort += size;
+    set->work += size * static_cast<double>(element_count(reduced_extents(node)) + 20);
+  }
+
+  const Recycling recycling;
+  auto& probes = set->contents.probes;
+  Hidden hidden;
+  uint64_t seed = 0;
+  const auto add = [&](const ProbePlan& plan) {
+    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
+  };
+  std::ranges::for_each(plan_probes(kernel.graph, effort), add);
+
+  // Clamps that the plan could not open are tried at other scales, for as long as that helps.
+  constexpr std::array gains{0, -3, 4, -6, 10};
+  for (size_t turn = 0, futile = 0;
+       count_hidden(hidden) > 0 && futile < gains.size() && turn < 64;) {
+    const int64_t before = count_hidden(hidden);
+    add({ProbeStyle::swinging, 0, gains[turn++ % gains.size()]});
+    futile = count_hidden(hidden) < before ? 0 : futile + 1;
+    if (futile > 0) probes.pop_back();
+  }
+  set->hidden = count_hidden(hidden);
+  set->unjudged = count_unjudged(set->contents);
+  return set;
+}
+
+void require_checkable(const Kernel& kernel) {
+  constexpr double most_inexact_bytes = 1e9;  // each element then travels with its tolerance
+  const Node& result = kernel.graph[kernel.result()];
+  const int64_t elements = element_count(result.shape());
+  const size_t probes = plan_probes(kernel.graph, std::numeric_limits<double>::max()).size();
+  const bool rounds = std::ranges::any_of(kernel.graph.nodes(), [](const Node& node) {
+    return node.is<Elementwise>() && is_inexact(node);
+  });
+  const size_t width = std::max(size_of(result.type.dtype), rounds ? sizeof(float) : 0);
+  const auto bytes = static_cast<double>(probes * width * elements);
+  const double limit = rounds ? most_inexact_bytes : most_checked_bytes;
+  if (bytes <= limit) return;
+  throw UnsupportedError(
+      "the result of the kernel {} is too large to check: {} takes {:.2f} GB over {} probes, and "
+      "the limit is {:.1f} GB",
+      quote(describe(kernel)), to_string(result.type), bytes / 1e9, probes, limit / 1e9);
+}
+
+}  // namespace veritune

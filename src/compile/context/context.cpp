@@ -1,0 +1,219 @@
+#include "compile/context/context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compile/context/borrowing.h"
+#include "compile/context/record_keys.h"
+#include "graph/text/text.h"
+#include "support/log.h"
+#include "support/os/files.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+CompileOptions validated(CompileOptions options) {
+  require_valid(options);
+  return options;
+}
+
+Machine scheduled_for(const Machine& device, const CompileOptions& options) {
+  Machine machine = device;
+  if (const std::optional<Platform>& platform = options.platform) {
+    // Nothing is known of its caches.
+    machine = {.name = fmt::format("{}, checked on {}", triple_of(*platform), device.name),
+               .isa = platform->isa,
+               .threads = device.threads,
+               .accelerator = device.accelerator,
+               .system = platform->system};
+  }
+  if (options.reproducible && machine.isa == Isa::sse2) {
+    throw UnsupportedError(
+        "reproducible code needs fused multiply-adds, which sse2 lacks; use a processor with avx2");
+  }
+  return machine;
+}
+
+}  // namespace
+
+Workbench::Workbench(CompileOptions options, std::shared_ptr<WeightPool> weights)
+    : options_(validated(std::move(options))),
+      stations_(options_),
+      machine_(scheduled_for(device(), options_)),
+      records_(options_.db, scope_of(machine_)),
+      weights_(std::move(weights)) {}
+
+Workbench& Workbench::host() {
+  const std::scoped_lock lock(memory_mutex_);
+  if (!host_) host_ = std::make_unique<Workbench>(options_.for_processor());
+  return *host_;
+}
+
+template <class Result, class Make>
+Result Workbench::remembered(std::map<std::string, Result>& known, const std::string& key,
+                             Make make) {
+  std::unique_lock lock(memory_mutex_);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  lock.unlock();
+  Result made = make();
+  lock.lock();
+  return known.emplace(key, std::move(made)).first->second;
+}
+
+Schedule Workbench::best_guess(const Kernel& kernel) {
+  return remembered(guesses_, digest_of(kernel), [&] {
+    const Space space(kernel, machine_);
+    if (!options_.borrows_schedules) return space.best_guess();
+    const std::optional<Schedule> borrowed = borrow_schedule(kernel, space, records_.champions());
+    return borrowed ? *borrowed : space.best_guess();
+  });
+}
+
+Code Workbench::build(const Kernel& kernel, const Schedule& schedule) {
+  if (const std::scoped_lock lock(memory_mutex_); !kept_.empty()) {
+    const auto codes = kept_.find(digest_of(kernel));
+    if (codes != kept_.end() && codes->second.contains(to_string(schedule))) {
+      return codes->second.at(to_string(schedule));
+    }
+  }
+  Lowered lowered = lower(kernel, schedule);
+  if (options_.after_lowering) options_.after_lowering(kernel, schedule, lowered.function);
+  return generate(kernel, lowered, device());
+}
+
+void Workbench::keep(const Kernel& kernel, const Schedule& schedule, const Code& code) {
+  const std::scoped_lock lock(memory_mutex_);
+  kept_[digest_of(kernel)][to_string(schedule)] = code;
+}
+
+std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
+  return remembered(probes_, digest_of(kernel), [&] {
+    require_checkable(kernel);
+    const TimeSheet::Entry entry(checking_);
+    std::shared_ptr<const ProbeSet> set =
+        make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
+    if (set->hidden > 0) {
+      warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
+                       quote(describe(kernel)), set->hidden));
+    }
+    if (2 * set->unjudged > element_count(kernel.shape())) {
+      warn(fmt::format("in the kernel {}, rounding leaves {} elements open in every probe",
+                       quote(describe(kernel)), set->unjudged));
+    }
+    return set;
+  });
+}
+
+void Workbench::release_probes(const Kernel& kernel) {
+  const std::scoped_lock lock(memory_mutex_);
+  const std::string digest = digest_of(kernel);
+  if (kept_.contains(digest)) return;
+  if (const auto entry = probes_.extract(digest)) release_probes(*entry.mapped());
+}
+
+void Workbench::note_probes_to_store(const Kernel& kernel) {
+  // Those of an accelerator allow for that very device's accuracy, and stored ones for any.
+  if (machine_.accelerator) return;
+  std::unique_lock lock(memory_mutex_);
+  const auto found = probes_.find(digest_of(kernel));
+  const std::shared_ptr<const ProbeSet> set = found != probes_.end() ? found->second : nullptr;
+  lock.unlock();
+  if (set) probes_for_artifact(records_, kernel, std::nullopt, set);
+}
+
+Verdict Workbench::check(const Kernel& kernel, const Code& code) {
+  const std::string key = verdict_key(kernel, *code);
+  return remembered(verdicts_, key, [&]() -> Verdict {
+    if (const auto stored = options_.recheck ? std::nullopt : records_.verdict(key)) {
+      return {stored->outcome,
+              stored->detail + " (a stored verdict; `veritune check MODEL` repeats it)"};
+    }
+    const Candidate candidate{probes(kernel), code};
+    Verdict verdict = examine(candidate);
+    if (verdict.passed()) {
+      verdict.detail = fmt::format("{} probes, {} exact", candidate.probes->contents.probes.size(),
+                                   candidate.probes->exact_count());
+    }
+    if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
+    return verdict;
+  });
+}
+
+void Workbench::distrust_verdicts() {
+  const std::scoped_lock lock(memory_mutex_);
+  options_.recheck = true;
+  verdicts_.clear();
+}
+
+Verdict Workbench::examine(const Candidate& candidate) {
+  return stations_.use([&](Station& station) {
+    const TimeSheet::Entry entry(checking_);
+    return station.checker.check(candidate);
+  });
+}
+
+void Workbench::reject(const Rejection& rejection) {
+  const auto& [kernel, schedule, verdict] = rejection;
+  const std::string digest = digest_of(kernel);
+  // What a busy machine can cause must not cost a champion its record.
+  if (verdict.is_lasting() || std::ranges::count(records_.trials(digest), to_string(schedule),
+                                                 &TrialRecord::schedule) == 0) {
+    records_.add({digest, to_string(schedule), describe(kernel), verdict.outcome, verdict.detail});
+  }
+  const std::scoped_lock lock(memory_mutex_);
+  if (rejected_.insert(digest + to_string(schedule)).second) rejections_.push_back(rejection);
+}
+
+std::vector<Rejection> Workbench::rejections(size_t from) {
+  const std::scoped_lock lock(memory_mutex_);
+  return {rejections_.begin() + static_cast<ptrdiff_t>(from), rejections_.end()};
+}
+
+void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& verdict) {
+  const std::string key = verdict_key(kernel, *code);
+  if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
+  const std::scoped_lock lock(memory_mutex_);
+  verdicts_[key] = verdict;
+}
+
+Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
+  Race race =
+      stations_.use([&](Station& it) { return it.checker.race(candidates, rounds, cold_weights); });
+  checking_.add(race.check_seconds);
+  return race;
+}
+
+std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
+  const std::string key = digest_of(model);
+  return remembered(answers_, key, [&] {
+    if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
+      if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
+    }
+    const TimeSheet::Entry entry(checking_);
+    auto computed = reference_answer(model);
+    records_.set_answer(key, format::bytes_of(format::encode(*computed)));
+    return computed;
+  });
+}
+
+ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact,
+                                    const std::vector<Tensor>& inputs,
+                                    const format::AnswerT& answer) {
+  const bool runs_here = options_.runs_at_once && options_.address().is_local() &&
+                         !machine_.accelerator && !answer.may_not_end;
+  return stations_.use([&](Station& station) {
+    const TimeSheet::Entry entry(checking_);
+    return runs_here ? veritune::check_model(Module(artifact, machine_.threads), inputs, answer)
+                     : veritune::check_model(station.agent, artifact, inputs, answer);
+  });
+}
+
+ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact) {
+  const format::ModelT& model = artifact->model();
+  return check_model(artifact,
+                     generated_inputs(format::to_signature(model.inputs), model.answer->ranges),
+                     *model.answer);
+}
+
+}  // namespace veritune

@@ -1,0 +1,75 @@
+#include "compile/context/devices.h"
+
+#include "compile/context/device_pool.h"
+#include "compile/context/peak.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+double measure_peak(Station& station) {
+  return PeakMeter(station.agent.machine()).measure(station.checker);
+}
+
+std::vector<Accelerator> working_accelerators(Agent& agent, Api api) {
+  try {
+    return agent.list_accelerators(api);
+  } catch (const Unreachable&) {
+    throw;
+  } catch (const DeviceError& error) {
+    warn(fmt::format("cannot list the {} devices: {}", title_of(api), error.what()));
+    return {};
+  }
+}
+
+std::vector<DeviceSurvey> survey(Station& station) {
+  Agent& agent = station.agent;
+  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(station), true}};
+  for (const Api api : all_apis) {
+    const std::vector<Accelerator> devices = working_accelerators(agent, api);
+    for (const Accelerator& device : devices) {
+      const bool is_default = pick_accelerator(api, devices, default_device).name == device.name;
+      surveys.push_back({std::string(name_of(api)), agent.machine(), 0, is_default});
+      surveys.back().machine.accelerator = device;
+    }
+  }
+  for (DeviceSurvey& survey : surveys) {
+    const std::optional<Accelerator>& device = survey.machine.accelerator;
+    if (!device) continue;
+    try {
+      agent.use(*device);
+      survey.peak = measure_peak(station);
+    } catch (const DeviceError& error) {
+      warn(fmt::format("cannot measure {}: {}", quote(device->name), error.what()));
+    }
+  }
+  return surveys;
+}
+
+}  // namespace
+
+std::vector<DeviceSurvey> survey_devices(const CompileOptions& options) {
+  return Stations(options.for_processor()).use([](Station& it) { return survey(it); });
+}
+
+std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& options) {
+  return Stations(options.for_processor()).use([&](Station& it) {
+    return it.agent.list_accelerators(api);
+  });
+}
+
+double measure_peak(const CompileOptions& options) {
+  return Stations(options).use([](Station& it) { return measure_peak(it); });
+}
+
+Roofs measure_roofs(const CompileOptions& options) {
+  return Stations(options).use([](Station& station) -> Roofs {
+    const Machine& machine = station.agent.machine();
+    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(station),
+            measure_bandwidth(station.checker, machine, Roofs::cache_bytes),
+            measure_bandwidth(station.checker, machine, Roofs::memory_bytes)};
+  });
+}
+
+}  // namespace veritune

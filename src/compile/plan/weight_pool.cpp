@@ -1,0 +1,57 @@
+#include "compile/plan/weight_pool.h"
+
+#include "support/arithmetic.h"
+#include "support/hash.h"
+#include "support/os/parallel.h"
+
+namespace veritune {
+
+std::string digest_of(const Tensor& constant) {
+  return Digest().add(name_of(constant.dtype())).add(constant.bytes()).hex();
+}
+
+Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& constants) {
+  std::erase_if(entries_, [](const auto& entry) { return entry.second.data.expired(); });
+  const auto key_of = [](const format::WeightT& weight) {
+    return Key(weight.digest, format::to_packing(*weight.packing));
+  };
+  Blocks blocks;
+  std::vector<std::pair<std::shared_ptr<format::WeightT>, int64_t>> missing;
+  int64_t size = 0;
+  for (const auto& weight : weights) {
+    const Key key = key_of(*weight);
+    Block& block = blocks[weight->offset] = {entries_[key].data.lock(),
+                                             key.second.size() * weight->packing->width};
+    if (block.data) continue;
+    missing.emplace_back(weight, size);
+    size += round_up(block.size, 64);
+  }
+  if (missing.empty()) return blocks;
+
+  const auto memory = std::make_shared<const Pages>(size);
+  parallel_for(missing.size(), [&](size_t i) {
+    const auto& [weight, start] = missing[i];
+    const Tensor& source = constants.at(weight->digest);
+    Block& block = blocks.at(weight->offset);
+    probe::pack(source.dtype(), source.bytes(), format::to_packing(*weight->packing),
+                memory->bytes().subspan(start, block.size));
+    block.data = {memory, memory->data() + start};
+  });
+  for (const auto& [weight, start] : missing) {
+    entries_[key_of(*weight)] = {blocks.at(weight->offset).data, weight};
+  }
+  return blocks;
+}
+
+WeightList WeightPool::list_of(const Blocks& blocks) const {
+  std::map<const std::byte*, const format::WeightT*> sources;
+  for (const auto& [key, entry] : entries_) sources[entry.data.lock().get()] = entry.weight.get();
+  WeightList list;
+  for (const auto& [offset, block] : blocks) {
+    list.push_back(std::make_shared<format::WeightT>(*sources.at(block.data.get())));
+    list.back()->offset = offset;
+  }
+  return list;
+}
+
+}  // namespace veritune

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/format/artifact.h"
+
+namespace veritune {
+
+/// Constants by their digests.
+using Constants = std::map<std::string, Tensor>;
+using WeightList = std::vector<std::shared_ptr<format::WeightT>>;
+
+std::string digest_of(const Tensor& constant);
+
+/// Packs weights, each once for as long as any artifact holds it, so that the variants of a model
+/// share them. One thread uses it at a time.
+class WeightPool {
+ public:
+  Blocks blocks_for(const WeightList& weights, const Constants& constants);
+
+  /// The list that these blocks were made from.
+  WeightList list_of(const Blocks& blocks) const;
+
+ private:
+  using Key = std::pair<std::string, probe::Packing>;
+  struct Entry {
+    std::weak_ptr<const std::byte> data;
+    std::shared_ptr<format::WeightT> weight;
+  };
+
+  std::map<Key, Entry> entries_;
+};
+
+}  // namespace veritune

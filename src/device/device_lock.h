@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "device/route.h"
+#include "support/os/files.h"
+
+namespace veritune {
+
+/// Holds a device for one request, once all others on this machine have let go of it.
+class Turn {
+ public:
+  explicit Turn(const Route& route);
+
+ private:
+  class Lock {
+   public:
+    Lock(const std::filesystem::path& path, const Route& route);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+
+   private:
+    Descriptor file_;
+  };
+
+  std::optional<Lock> device_;
+};
+
+/// The file that a turn locks.
+std::filesystem::path lock_file_of(const Address& address);
+
+}  // namespace veritune

@@ -1,0 +1,253 @@
+#include <algorithm>
+#include <cmath>
+
+#include "diagnose/causes/causes.h"
+#include "diagnose/causes/error_similarity.h"
+#include "diagnose/causes/precisions.h"
+#include "diagnose/oracle/rounding.h"
+#include "reference/elementwise.h"
+#include "support/os/this_process.h"
+#include "support/text.h"
+
+namespace veritune::diagnose {
+namespace {
+
+/// One precision, held against every stray.
+struct Fit {
+  Precision precision;
+  std::map<size_t, Likeness> strays = {};
+  std::map<size_t, double> errors = {};  ///< of its run
+  bool is_stored_so = false;             ///< the result's values are all of that precision
+
+  size_t count(Likeness::Grade least) const {
+    return std::ranges::count_if(strays, [&](const auto& it) { return it.second.grade >= least; });
+  }
+  /// The stray that speaks best for it.
+  size_t witness() const {
+    return std::ranges::max_element(
+               strays, {},
+               [](const auto& it) { return std::pair(it.second.grade, it.second.cosine); })
+        ->first;
+  }
+  const Likeness& best() const { return strays.at(witness()); }
+  auto rank() const {
+    return std::tuple(best().grade, count(Likeness::Grade::possible), is_stored_so, best().cosine);
+  }
+};
+
+/// The mantissa of the 16-bit float that holds every value of the strays, and not the right ones.
+std::optional<int> stored_bits(const Oracle& oracle, const Strays& strays) {
+  constexpr int64_t beyond_chance = 8;
+  for (const int bits : {7, 10}) {
+    const auto count_longer = [&](const Tensor& tensor) {
+      const Tensor wide = reference::cast(tensor, DType::float64);
+      return std::ranges::count_if(wide.elements<double>(), [&](double x) {
+        return std::isfinite(x) && with_mantissa(x, bits) != x;
+      });
+    };
+    const auto is_short = [&](const auto& stray) {
+      const Band& band = oracle.band(stray.first);
+      return mantissa_of(band.dtype()) > bits && count_longer(stray.second) == 0 &&
+             count_longer(band.right()) >= beyond_chance;
+    };
+    if (std::ranges::all_of(strays, is_short)) return bits;
+  }
+  return std::nullopt;
+}
+
+std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
+  std::vector<Experiment> experiments;
+  for (int i = 1; i <= (oracle.is_cheap() ? 20 : 4); ++i) {
+    Precision control = precision;
+    control.grid = std::exp2(-i / 21.0);
+    experiments.push_back(experiment_with(control, oracle));
+  }
+  std::vector<Run> runs;
+  for (const std::optional<Run>& run : oracle.results_of(experiments)) {
+    if (run) runs.push_back(*run);
+  }
+  return runs;
+}
+
+Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle& oracle,
+           const Strays& strays) {
+  Fit fit{.precision = precision, .is_stored_so = is_stored_so};
+  for (const auto& [output, actual] : strays) {
+    fit.strays[output] = likeness_of(oracle.band(output), actual, run[output]);
+    fit.errors[output] = oracle.band(output).distance(run[output]).error;
+  }
+  if (is_stored_so) {
+    // The cause is beyond doubt. Which tensors a runtime rounds, and so the direction, is its own.
+    for (auto& [output, likeness] : fit.strays) {
+      if (likeness.is_no_larger) likeness.grade = Likeness::Grade::alike;
+    }
+    return fit;
+  }
+  const Likeness best = fit.best();
+  if (best.grade != Likeness::Grade::alike || best.cosine > 0.9999) return fit;
+  if (precision.scope == Precision::Scope::subnormals) {
+    // Nothing about it is left to chance, so it has to match.
+    for (auto& [output, likeness] : fit.strays) {
+      if (likeness.cosine < 0.95) likeness.grade = Likeness::Grade::unlike;
+    }
+    return fit;
+  }
+  const std::vector<Run> controls = controls_for(precision, oracle);
+  for (auto& [output, likeness] : fit.strays) {
+    if (likeness.grade != Likeness::Grade::alike) continue;
+    Run others;
+    for (const Run& control : controls) others.push_back(control[output]);
+    likeness = likeness_of(oracle.band(output), strays.at(output), run[output], others);
+  }
+  return fit;
+}
+
+/// The variants of one mantissa move a result about as much as each other, so the first rules
+/// out the rest. float16 may also overflow.
+bool is_worth_a_run(const Precision& precision, const std::vector<Fit>& fits) {
+  const auto first =
+      std::ranges::find(fits, precision.bits, [](const Fit& fit) { return fit.precision.bits; });
+  if (first == fits.end() || precision.cause == "fp16") return true;
+  const bool is_partial = precision.scope == Precision::Scope::convolutions ||
+                          precision.scope == Precision::Scope::dense_convolutions ||
+                          precision.scope == Precision::Scope::products;
+  return std::ranges::any_of(first->strays, [&](const auto& it) {
+    const double ratio = it.second.ratio;
+    return is_partial ? ratio < 2 : ratio > 0.25 && ratio < 100;
+  });
+}
+
+std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
+  const auto is_stored_so = [stored = stored_bits(oracle, strays)](const Precision& it) {
+    return it.scope == Precision::Scope::tensors && it.bits == stored;
+  };
+  std::vector<Precision> all = precisions_for(oracle);
+  std::ranges::stable_partition(all, is_stored_so);
+  const size_t at_once = oracle.is_cheap() ? all.size() : std::max(available_processors(), 2);
+  const auto settles = [&](const Fit& fit) {
+    return fit.best().grade == Likeness::Grade::alike &&
+           fit.count(Likeness::Grade::possible) == strays.size();
+  };
+  std::vector<Fit> fits;
+  for (auto next = all.begin(); next != all.end() && std::ranges::none_of(fits, settles);) {
+    std::vector<Precision> batch;
+    std::vector<Experiment> experiments;
+    for (; next != all.end() && batch.size() < at_once; ++next) {
+      if (!is_worth_a_run(*next, fits)) continue;
+      batch.push_back(*next);
+      experiments.push_back(experiment_with(*next, oracle));
+    }
+    const std::vector<std::optional<Run>> runs = oracle.results_of(experiments);
+    for (size_t i = 0; i < runs.size(); ++i) {
+      const std::optional<Run>& run = runs[i];
+      if (run) fits.push_back(fit_of(batch[i], is_stored_so(batch[i]), *run, oracle, strays));
+    }
+  }
+  return fits;
+}
+
+std::string advice_on(std::string_view cause) {
+  if (cause == "tf32") {
+    return "The runtime is not broken: NVIDIA GPUs since Ampere use TF32 by default. In PyTorch, "
+           "set torch.backends.cudnn.allow_tf32 and "
+           "torch.backends.cuda.matmul.allow_tf32 to False. In ONNX Runtime, give "
+           "CUDAExecutionProvider the option use_tf32=0. NVIDIA_TF32_OVERRIDE=0 in the environment "
+           "turns it off for cuBLAS and cuDNN everywhere.";
+  }
+  if (cause == "flushed-subnormals") {
+    return "Turn flushing off (torch.set_flush_denormal(False); session.set_denormal_as_zero=0 in "
+           "ONNX Runtime), or scale the model so that nothing that matters is below 1.2e-38.";
+  }
+  if (cause == "float32") return "Use a device or a setting that computes float64 as float64.";
+  return "Ask the runtime for float32: leave torch.autocast, set INFERENCE_PRECISION_HINT to f32 "
+         "in OpenVINO, or build without the FP16 and BF16 flags in TensorRT.";
+}
+
+std::string comparison_with(const Fit& fit, const Oracle& oracle) {
+  const Likeness& likeness = fit.best();
+  const std::string name = quote(oracle.model().outputs()[fit.witness()].name);
+  if (likeness.shares_non_finite) {
+    return fmt::format("With {}, the reference has NaN or infinities in the same places of {}.",
+                       fit.precision.description(), name);
+  }
+  return fmt::format(
+      "With {}, the reference moves {} by {}; the cosine between the two errors is {:.2f}.",
+      fit.precision.description(), name, distance_text(fit.errors.at(fit.witness())),
+      likeness.cosine);
+}
+
+Judgement finding_of(const Fit& fit, const Oracle& oracle) {
+  const Precision& precision = fit.precision;
+  const std::map<std::string_view, std::string_view> summaries{
+      {"tf32", "it was computed with a 10-bit mantissa, as in TF32"},
+      {"fp16", "it was computed with a 10-bit mantissa, as in float16"},
+      {"bf16", "it was computed with a 7-bit mantissa, as in bfloat16"},
+      {"float32", "float64 was computed as float32"},
+      {"flushed-subnormals", "subnormal numbers were flushed to zero"}};
+  Judgement finding{
+      .verdict = Verdict::reduced_precision,
+      .cause = std::string(precision.cause),
+      .mantissa_bits = precision.bits > 0 ? std::optional(precision.bits) : std::nullopt,
+      .summary = std::string(summaries.at(precision.cause)),
+      .evidence = {comparison_with(fit, oracle)},
+      .next_step = advice_on(precision.cause)};
+  if (fit.is_stored_so) {
+    finding.evidence.push_back(
+        fmt::format("None of its values has more than {} bits of mantissa.", precision.bits));
+  }
+  const auto is_gross = [](const auto& entry) { return entry.second > 0.02; };
+  if (precision.cause != "fp16" || std::ranges::none_of(fit.errors, is_gross)) return finding;
+  if (const auto overflow = first_overflow(oracle)) {
+    finding.cause = "fp16-overflow";
+    finding.tensor = overflow->first;
+    finding.summary = fmt::format("float16 overflows, first in {}", quote(overflow->first));
+    finding.evidence.push_back(fmt::format("{} reaches {:.4g}, and float16 ends at 65504.",
+                                           quote(overflow->first), overflow->second));
+    finding.next_step =
+        fmt::format("Keep {} and what reads it in float32 or bfloat16, or scale it down.",
+                    quote(overflow->first));
+  }
+  return finding;
+}
+
+}  // namespace
+
+Explanation by_precision(Oracle& oracle, const Strays& strays) {
+  const std::vector<Fit> fits = fit_precisions(oracle, strays);
+  if (fits.empty()) return {};
+  // A rarer precision has to fit clearly better than a commoner one.
+  const Fit* best = &fits.front();
+  for (const Fit& fit : fits) {
+    auto bar = best->rank();
+    std::get<3>(bar) += 0.01;
+    if (fit.rank() > bar) best = &fit;
+  }
+
+  Explanation explanation;
+  for (const auto& [output, likeness] : best->strays) {
+    if (likeness.grade != Likeness::Grade::unlike) explanation.explained.insert(output);
+  }
+  if (best->best().grade == Likeness::Grade::alike) {
+    explanation.finding = finding_of(*best, oracle);
+  } else if (best->best().grade == Likeness::Grade::possible) {
+    explanation.finding = {
+        .verdict = Verdict::inconclusive,
+        .cause = "too-few-elements",
+        .summary = "it is beyond the rounding noise, but the evidence is too thin to say why",
+        .evidence = {fmt::format("With {}, the reference moves by {}, so the size fits a reduced "
+                                 "precision. So few elements cannot tell that from a fault.",
+                                 best->precision.description(),
+                                 distance_text(best->errors.at(best->witness())))},
+        .next_step = "Add a larger intermediate tensor to the result, or use a larger batch."};
+  } else if (best->best().cosine >= 0.5) {
+    explanation.finding.evidence = {
+        "No narrower arithmetic explains it: none points its way and has its size, beyond what "
+        "unrelated rounding errors do in this model."};
+  } else if (best->best().ratio > 0 && best->best().ratio < 100) {
+    explanation.finding.evidence = {"No narrower arithmetic explains it. The closest: " +
+                                    comparison_with(*best, oracle).replace(0, 1, "w")};
+  }
+  return explanation;
+}
+
+}  // namespace veritune::diagnose

@@ -1,0 +1,15 @@
+// Describes how a tensor is wrong.
+#pragma once
+
+#include "diagnose/findings/judgement.h"
+#include "diagnose/oracle/tolerance.h"
+
+namespace veritune::diagnose {
+
+/// Of a tensor that departs from its band.
+Pattern pattern_of(const Band& band, const Tensor& actual);
+
+/// Its last two axes, and if it has more, those before against the rows.
+std::vector<HeatMap> heat_maps_of(const Band& band, const Tensor& actual);
+
+}  // namespace veritune::diagnose

@@ -1,0 +1,164 @@
+#include "graph/kernel/kernel.h"
+
+#include <algorithm>
+
+#include "graph/text/text.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+/// In nodes. It keeps the time to compile a long chain linear, and a kernel's arguments few.
+constexpr size_t largest_stage = 48;
+
+bool is_computed(const Node& node) {
+  return node.is<Elementwise>() || node.is<View>() || node.is<Gather>() || node.reduces() ||
+         swept_axis(node);
+}
+
+/// The share of an index's values that fall inside `extent`.
+double share_inside(const Affine& index, int64_t extent, const Shape& axes) {
+  if (index.bounds(ranges_of(axes)).within(extent)) return 1;
+  Shape used(axes.size(), 1);
+  for (const Affine::Term& term : index.terms()) used[term.variable] = axes[term.variable];
+  int64_t inside = 0;
+  Shape position(axes.size());
+  do {
+    const int64_t at = index.evaluate(position);
+    inside += at >= 0 && at < extent ? 1 : 0;
+  } while (advance(position, used));
+  return static_cast<double>(inside) / static_cast<double>(element_count(used));
+}
+
+/// The extents of the reduced axes that slide along an axis of the result, such as "3x3".
+std::string window_of(const Graph& graph, const Node& node) {
+  const size_t rank = node.shape().size();
+  const Shape reduced = reduced_extents(node);
+  Shape window;
+  for (const Affine& index : access_of(graph, node, 0)) {
+    const auto& terms = index.terms();
+    if (terms.size() != 2 || terms[0].variable >= rank || terms[1].variable < rank) continue;
+    const bool picks_group =
+        node.is<Contraction>() && uses(access_of(graph, node, 1), terms[0].variable);
+    if (!picks_group) window.push_back(reduced[terms[1].variable - rank]);
+  }
+  return join(window, "x");
+}
+
+std::string describe_reduction(const Graph& graph, const Node& node) {
+  if (const Tensor* table = table_of(graph, node)) return "winograd " + join(table->shape(), "x");
+  const std::string window = window_of(graph, node);
+  const int64_t terms = element_count(reduced_extents(node));
+  if (const auto* reduce = node.as<Reduce>()) {
+    const std::string_view name =
+        reduce->combiner == Function::add ? "sum" : name_of(reduce->combiner);
+    return window.empty() ? fmt::format("{} of {}", name, terms)
+                          : fmt::format("{} pool {}", name, window);
+  }
+  if (window.empty()) return fmt::format("matmul k={}", terms);
+  const size_t last = node.shape().size() - 1;
+  const bool depthwise =
+      uses(access_of(graph, node, 0), last) && uses(access_of(graph, node, 1), last);
+  return depthwise ? "depthwise " + window : fmt::format("conv {} k={}", window, terms);
+}
+
+}  // namespace
+
+bool Kernel::is_weight(ValueId value) const {
+  const auto found = std::ranges::find(graph.inputs(), value);
+  return found != graph.inputs().end() && weights[found - graph.inputs().begin()];
+}
+
+const Tensor* table_of(const Graph& graph, const Node& node) {
+  const auto* constant = node.is<Contraction>() ? graph[node.operands[1]].as<Constant>() : nullptr;
+  return constant != nullptr && constant->value.shape().size() == 2 ? &constant->value : nullptr;
+}
+
+double density_of(const Tensor& table) {
+  const auto zeros = std::ranges::count(table.elements<float>(), 0.0F);
+  return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());
+}
+
+std::vector<ValueId> assign_stages(const Graph& graph) {
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
+  const std::vector<bool> is_output = output_flags(graph);
+  std::vector<ValueId> stages(graph.size(), no_stage);
+  std::vector<bool> has_reduction(graph.size());
+  std::vector<size_t> sizes(graph.size());
+  for (ValueId value = graph.size(); value-- > 0;) {
+    const Node& node = graph[value];
+    if (!is_computed(node)) continue;
+    const ValueId shared = users[value].empty() ? no_stage : stages[users[value].front()];
+    const bool joins_users = shared != no_stage && !is_output[value] && !swept_axis(node) &&
+                             !(node.reduces() && has_reduction[shared]) &&
+                             sizes[shared] < largest_stage &&
+                             std::ranges::all_of(
+                                 users[value],
+                                 [&](ValueId user) {
+                                   return stages[user] == shared && graph[user].is<Elementwise>() &&
+                                          graph[user].shape() == node.shape();
+                                 });
+    stages[value] = joins_users ? shared : value;
+    ++sizes[stages[value]];
+    if (node.reduces()) has_reduction[stages[value]] = true;
+  }
+  return stages;
+}
+
+std::string digest_of(const Kernel& kernel) {
+  const auto flag = [](bool is_weight) { return is_weight ? "w" : "a"; };
+  return Digest()
+      .add(print_graph(kernel.graph))
+      .add(join(kernel.weights, "", flag))
+      .add(to_string(kernel.enclosing) + (kernel.is_reproducible ? " reproducible" : ""))
+      .hex();
+}
+
+std::string describe(const Kernel& kernel) {
+  std::vector<std::string> parts;
+  bool computes = false;
+  for (const Node& node : kernel.graph.nodes()) {
+    if (node.reduces()) {
+      const std::string part = describe_reduction(kernel.graph, node);
+      // A transform has a stage for each axis.
+      const bool repeats = !parts.empty() && parts.back() == part;
+      if (!repeats || table_of(kernel.graph, node) == nullptr) parts.push_back(part);
+    }
+    if (node.is<Gather>()) parts.emplace_back("gather");
+    if (swept_axis(node)) {
+      parts.emplace_back(node.is<Sort>() ? "sort" : node.is<Prefix>() ? "prefix" : "scatter");
+    }
+    if (const auto* each = node.as<Elementwise>(); each && ulps_of(each->function) > 0) {
+      const std::string name(name_of(each->function));
+      if (std::ranges::count(parts, name) == 0) parts.push_back(name);
+    }
+    computes = computes || node.is<Elementwise>();
+  }
+  if (parts.empty()) parts.emplace_back(computes ? "elementwise" : "copy");
+  const DType dtype = kernel.graph[kernel.result()].type.dtype;
+  return fmt::format("{} -> {}{}", join(parts, " + "),
+                     kernel.shape().empty() ? "1" : join(kernel.shape(), "x"),
+                     dtype == DType::float32 ? "" : fmt::format(" {}", name_of(dtype)));
+}
+
+double operation_count(const Kernel& kernel) {
+  double total = 0;
+  for (const Node& node : kernel.graph.nodes()) {
+    if (!node.reduces() || !is_float(node.type.dtype)) continue;
+    const Shape axes = concatenate(node.shape(), reduced_extents(node));
+    auto count = static_cast<double>(element_count(axes) * std::ssize(node.operands));
+    for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+      const Access access = access_of(kernel.graph, node, operand);
+      const Shape& shape = kernel.graph[node.operands[operand]].shape();
+      for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+        count *= share_inside(access[dimension], shape[dimension], axes);
+      }
+    }
+    const Tensor* table = table_of(kernel.graph, node);
+    total += count * (table != nullptr ? density_of(*table) : 1);
+  }
+  return total;
+}
+
+}  // namespace veritune

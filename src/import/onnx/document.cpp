@@ -1,0 +1,155 @@
+#include "import/onnx/document.h"
+
+#include <algorithm>
+#include <climits>
+#include <set>
+
+#include "import/onnx/external_data.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/tensor.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace veritune::onnx {
+namespace {
+
+bool is_standard(const std::string& domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+std::string model_label(const std::optional<std::filesystem::path>& path) {
+  return path ? quote(path->string()) : "the data";
+}
+
+}  // namespace
+
+void require_model_size(uint64_t size, const std::optional<std::filesystem::path>& path) {
+  if (size <= INT_MAX) return;
+  throw InputError("{} is over 2 GB, which ONNX allows only through external data",
+                   model_label(path));
+}
+
+std::string origin_of(const proto::NodeProto& node) {
+  const bool named_by_output = node.name().empty() && !node.output().empty();
+  return node.op_type() + " " + quote(named_by_output ? node.output(0) : node.name());
+}
+
+Declaration declaration_of(const proto::ValueInfoProto& info) {
+  Declaration declaration{info.name()};
+  const proto::TypeProto* type = &info.type();
+  declaration.is_optional = type->has_optional_type();
+  if (declaration.is_optional) type = &type->optional_type().elem_type();
+  declaration.is_sequence = type->has_sequence_type();
+  if (declaration.is_sequence) type = &type->sequence_type().elem_type();
+  if (type->value_case() == proto::TypeProto::VALUE_NOT_SET) return declaration;
+  if (!type->has_tensor_type()) {
+    throw UnsupportedError("{} is neither a tensor nor a sequence of them", quote(info.name()));
+  }
+  const proto::TypeProto::Tensor& tensor = type->tensor_type();
+  if (tensor.elem_type() != 0) declaration.dtype = dtype_from_code(tensor.elem_type());
+  if (!tensor.has_shape()) return declaration;
+  std::vector<Dimension>& dimensions = declaration.dimensions.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    // Some exporters write -1 for an open dimension.
+    const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
+    dimensions.push_back(
+        {is_fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param()});
+  }
+  return declaration;
+}
+
+std::optional<int64_t> standard_opset(const Opsets& opsets) {
+  std::optional<int64_t> highest;
+  for (const proto::OperatorSetIdProto& opset : opsets) {
+    if (is_standard(opset.domain())) highest = std::max(highest, std::optional(opset.version()));
+  }
+  if (highest && (*highest < 1 || *highest > newest_opset)) {
+    throw UnsupportedError("the model uses opset {}; opsets {} to {} are supported", *highest,
+                           oldest_opset, newest_opset);
+  }
+  return highest;
+}
+
+Document::Document(std::string_view content, const std::optional<std::filesystem::path>& path)
+    : model_(std::make_shared<proto::ModelProto>()) {
+  const std::string subject = model_label(path);
+  require_model_size(content.size(), path);
+  if (!model_->ParseFromArray(content.data(), static_cast<int>(content.size())) ||
+      !model_->has_graph() || model_->opset_import().empty()) {
+    throw InputError("{} is not an ONNX model, or is truncated", subject);
+  }
+  for (const proto::FunctionProto& function : model_->functions()) {
+    functions_[{function.domain(), function.name(), function.overload()}] = &function;
+  }
+  require_known_operators();
+  const std::optional<int64_t> opset = standard_opset(model_->opset_import());
+  if (!opset && functions_.empty()) {
+    throw InputError("{} names no ONNX opset; is it truncated?", subject);
+  }
+  opset_ = opset.value_or(newest_opset);
+
+  std::set<std::string> initialized;
+  for (const proto::TensorProto& tensor : graph().initializer()) initialized.insert(tensor.name());
+  for (const proto::ValueInfoProto& input : graph().input()) {
+    Declaration& declared = inputs_.emplace_back(declaration_of(input));
+    declared.has_default = initialized.contains(input.name());
+    declared.is_optional = declared.is_optional || declared.has_default;
+  }
+  for (const proto::ValueInfoProto& output : graph().output()) {
+    if (std::ranges::count(outputs_, output.name(), &Declaration::name) == 0) {
+      outputs_.push_back(declaration_of(output));
+    }
+  }
+  if (outputs_.empty()) throw InputError("the model has no outputs");
+
+  // Now, since the files may be gone or others by the time that a run needs a new variant.
+  ExternalData external = read_external_data(external_tensors(*model_), path);
+  tensors_ = std::move(external.tensors);
+  external_files_ = std::move(external.files);
+}
+
+void Document::require_known_operators() const {
+  std::map<std::string, int> missing;
+  std::set<const proto::FunctionProto*> called;
+  for (std::vector pending{&graph().node()}; !pending.empty();) {
+    const auto& nodes = *pending.back();
+    pending.pop_back();
+    for (const proto::NodeProto& node : nodes) {
+      for (const proto::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) pending.push_back(&attribute.g().node());
+      }
+      if (const proto::FunctionProto* function = function_for(node)) {
+        if (called.insert(function).second) pending.push_back(&function->node());
+      } else if (!is_standard(node.domain())) {
+        ++missing[node.domain() + "." + node.op_type()];
+      } else if (!operators().contains(node.op_type())) {
+        ++missing[node.op_type()];
+      }
+    }
+  }
+  if (missing.empty()) return;
+  const auto show = [](const auto& entry) {
+    return fmt::format("{} ({})", quote(entry.first), counted(entry.second, "node"));
+  };
+  throw UnsupportedError("unsupported operators: {}", join(missing, ", ", show));
+}
+
+const proto::FunctionProto* Document::function_for(const proto::NodeProto& node) const {
+  const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
+  return found == functions_.end() ? nullptr : found->second;
+}
+
+void Document::warn_once(const std::string& message) const {
+  std::unique_lock lock(mutex_);
+  const bool is_new = warnings_.insert(message).second;
+  lock.unlock();
+  if (is_new) warn(message);
+}
+
+Tensor Document::tensor(const proto::TensorProto& source) const {
+  const std::scoped_lock lock(mutex_);
+  if (!tensors_.contains(&source)) tensors_.emplace(&source, convert_tensor(source, model_));
+  return tensors_.at(&source);
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,365 @@
+#include "import/onnx/graph.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "import/onnx/document.h"
+#include "import/onnx/operators.h"
+
+namespace veritune::onnx {
+namespace {
+
+using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
+using Attributes = std::map<std::string, Attribute>;
+
+/// Each call of a function, and each unrolled trip of a loop, counts its nodes again.
+constexpr int64_t most_nodes = 200'000;
+constexpr size_t deepest_call = 64;
+
+/// Each node makes its own copy of a sequence, and this many tensors in one count as a node.
+constexpr int64_t items_per_node = 64;
+
+struct Import {
+  const Document& document;
+  Facts facts;
+  Naming naming;
+  Builder builder = {};
+  int64_t nodes = 0;
+  size_t depth = 0;
+  std::map<const proto::TensorProto*, Value> initializers = {};
+
+  void count_nodes(int64_t more) {
+    nodes += more;
+    if (nodes > most_nodes) {
+      throw UnsupportedError("the model has over {} nodes, once inlined and unrolled", most_nodes);
+    }
+  }
+
+  /// It goes in the outermost graph, which outlives the body that may be asking for it.
+  Value initializer(const proto::TensorProto& source) {
+    if (!initializers.contains(&source)) {
+      const Tensor tensor = document.tensor(source);
+      const ValueId id = builder.graph.add({Constant{tensor}, {}, tensor.type(), source.name()});
+      initializers.emplace(&source, Value{&builder, id});
+    }
+    return initializers.at(&source);
+  }
+};
+
+/// One call of a function, or the model's own graph. Subgraphs belong to the call that has them.
+struct Call {
+  int64_t opset;
+  Attributes arguments = {};
+  const proto::FunctionProto* function = nullptr;
+  const Call* caller = nullptr;
+};
+
+void collect_names(const Nodes& nodes, int first, std::set<std::string>& names) {
+  for (int position = first; position < nodes.size(); ++position) {
+    names.insert(nodes[position].input().begin(), nodes[position].input().end());
+    for (const proto::AttributeProto& attribute : nodes[position].attribute()) {
+      collect_names(attribute.g().node(), 0, names);
+      for (const auto& output : attribute.g().output()) names.insert(output.name());
+    }
+  }
+}
+
+/// Before the oldest opset, every other operator either means what it does now, or has an attribute
+/// or an input that is then refused.
+bool has_changed_silently(std::string_view type) {
+  constexpr std::array changed{
+      "BatchNormalization", "Dropout", "GRU", "LSTM", "PRelu", "RNN", "Selu"};
+  return std::ranges::count(changed, type) > 0;
+}
+
+/// The names of one graph, or of one call of a function.
+class Scope {
+ public:
+  /// A subgraph sees the names of its `outer` scope, and a function sees none.
+  Scope(Import& import, const Call& call, const Scope* outer = nullptr)
+      : import_(import), call_(call), outer_(outer) {
+    if (import.depth > deepest_call) {
+      throw UnsupportedError("functions and subgraphs are nested over {} deep", deepest_call);
+    }
+    import.count_nodes(1);
+    ++import.depth;
+  }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { --import_.depth; }
+
+  void define(const std::string& name, const Object& object) {
+    if (!objects_.emplace(name, object).second || initializers_.contains(name)) {
+      throw InputError("the tensor {} is defined twice", quote(name));
+    }
+    // A function's own names could be mistaken for the model's, and would displace them.
+    const bool may_name =
+        call_.function == nullptr && (outer_ == nullptr || import_.naming == Naming::shared);
+    if (const auto* value = std::get_if<Value>(&object); value != nullptr && may_name) {
+      value->builder->graph.name(value->id, name);
+    }
+  }
+
+  /// An input that has been defined overrides an initializer of its name.
+  std::vector<Object> run(const proto::GraphProto& graph) {
+    if (!graph.sparse_initializer().empty()) {
+      throw UnsupportedError("sparse initializers are not supported");
+    }
+    for (const proto::TensorProto& tensor : graph.initializer()) {
+      if (!initializers_.emplace(tensor.name(), &tensor).second) {
+        throw InputError("two initializers are named {}", quote(tensor.name()));
+      }
+    }
+    std::vector<std::string> outputs;
+    for (const auto& output : graph.output()) outputs.push_back(output.name());
+    return run(graph.node(), outputs);
+  }
+
+ private:
+  std::vector<Object> run(const Nodes& nodes, const std::vector<std::string>& outputs) {
+    for (int position = 0; position < nodes.size(); ++position) {
+      try {
+        add_node(nodes[position]);
+      } catch (Question& question) {
+        std::set<std::string> needed(outputs.begin(), outputs.end());
+        collect_names(nodes, position, needed);
+        add_live_values(needed, question);
+        throw;
+      }
+    }
+    std::vector<Object> results;
+    for (const std::string& name : outputs) results.push_back(find(name));
+    return results;
+  }
+
+  void add_live_values(const std::set<std::string>& needed, Question& question) const {
+    for (const auto& [name, object] : objects_) {
+      if (!needed.contains(name)) continue;
+      // The builder of a loop's body is gone by now, so only its address may be looked at.
+      for (const Value value : tensors_in(object)) {
+        if (value.builder == &import_.builder) question.live.push_back(value.id);
+      }
+    }
+  }
+
+  void add_node(const proto::NodeProto& source) {
+    import_.count_nodes(1);
+    const std::string origin = origin_of(source);
+    try {
+      const NodeDescription description = describe(source, origin);
+      import_.builder.origin = origin;
+      const proto::FunctionProto* function = import_.document.function_for(source);
+      const std::vector<Object> results =
+          function != nullptr ? call(*function, description) : build(source.op_type(), description);
+      if (source.output().empty()) throw InputError("it has no output");
+      for (int position = 0; position < source.output_size(); ++position) {
+        if (source.output(position).empty()) continue;
+        if (position >= std::ssize(results)) {
+          throw InputError("it names {} outputs, but has {}", source.output_size(), results.size());
+        }
+        import_.count_nodes(std::ssize(tensors_in(results[position])) / items_per_node);
+        define(source.output(position), with_own_value(results[position], origin));
+      }
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", origin, error.what());
+    } catch (const UnsupportedError& error) {
+      throw UnsupportedError("{}: {}", origin, error.what());
+    }
+  }
+
+  /// A copy, if that is wanted and the node has only passed on what another has made.
+  Object with_own_value(const Object& result, const std::string& origin) const {
+    const auto* value = std::get_if<Value>(&result);
+    if (import_.naming == Naming::shared || value == nullptr || outer_ != nullptr ||
+        call_.function != nullptr ||
+        (value->node().name.empty() && value->node().origin == origin &&
+         !value->node().is<Repeat>())) {
+      return result;
+    }
+    import_.builder.origin = origin;
+    return import_.builder.add(Reshape{}, {*value}, value->type());
+  }
+
+  std::vector<Object> build(const std::string& type, const NodeDescription& description) {
+    if (description.opset < oldest_opset && has_changed_silently(type)) {
+      throw UnsupportedError("opset {} gives it another meaning, which is not supported",
+                             description.opset);
+    }
+    OnnxNode node(import_.builder, import_.facts, description);
+    const Results results = operators().at(type).build(node);
+    node.require_all_understood();
+    return {results.begin(), results.end()};
+  }
+
+  std::vector<Object> call(const proto::FunctionProto& function, const NodeDescription& caller) {
+    if (std::ssize(caller.inputs) > function.input_size()) {
+      throw InputError("it has {} inputs, but its function takes {}", caller.inputs.size(),
+                       function.input_size());
+    }
+    for (const Call* open = &call_; open != nullptr; open = open->caller) {
+      if (open->function == &function) throw InputError("its function calls itself");
+    }
+    Call inner{standard_opset(function.opset_import()).value_or(call_.opset), caller.attributes,
+               &function, &call_};
+    for (const proto::AttributeProto& fallback : function.attribute_proto()) {
+      inner.arguments.emplace(fallback.name(), convert(fallback, import_.builder.origin));
+    }
+    Scope scope(import_, inner);
+    for (int i = 0; i < function.input_size(); ++i) {
+      scope.define(function.input(i), i < std::ssize(caller.inputs) ? caller.inputs[i] : Object());
+    }
+    return scope.run(function.node(), {function.output().begin(), function.output().end()});
+  }
+
+  NodeDescription describe(const proto::NodeProto& source, const std::string& origin) {
+    NodeDescription node{call_.opset, {}, {}, {}};
+    for (const std::string& name : source.input()) {
+      node.inputs.push_back(name.empty() ? Object() : find(name));
+    }
+    for (const std::string& name : source.output()) node.outputs.push_back(!name.empty());
+    for (const proto::AttributeProto& attribute : source.attribute()) {
+      const std::string& reference = attribute.ref_attr_name();
+      if (!reference.empty() && !call_.arguments.contains(reference)) continue;
+      Attribute value =
+          reference.empty() ? convert(attribute, origin) : call_.arguments.at(reference);
+      if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
+        throw InputError("attribute {} is given twice", quote(attribute.name()));
+      }
+    }
+    return node;
+  }
+
+  Attribute convert(const proto::AttributeProto& attribute, const std::string& origin) {
+    using Proto = proto::AttributeProto;
+    const auto list = [](const auto& field) { return std::vector(field.begin(), field.end()); };
+    switch (attribute.type()) {
+      case Proto::INT: return attribute.i();
+      case Proto::FLOAT: return attribute.f();
+      case Proto::STRING: return attribute.s();
+      case Proto::INTS: return list(attribute.ints());
+      case Proto::FLOATS: return list(attribute.floats());
+      case Proto::STRINGS: return list(attribute.strings());
+      case Proto::TENSOR: return import_.document.tensor(attribute.t());
+      case Proto::GRAPH: return subgraph(attribute.g(), origin);
+      default: return std::monostate();
+    }
+  }
+
+  Subgraph subgraph(const proto::GraphProto& graph, const std::string& origin) {
+    Subgraph result;
+    // Before IR version 4, the initializers had to be listed too, after the real inputs.
+    int count = graph.input_size();
+    while (count > 0 && std::ranges::count(graph.initializer(), graph.input(count - 1).name(),
+                                           &proto::TensorProto::name) > 0) {
+      --count;
+    }
+    for (int i = 0; i < count; ++i) {
+      result.input_ranks.push_back(graph.input(i).type().tensor_type().shape().dim_size());
+    }
+    for (const proto::ValueInfoProto& output : graph.output()) {
+      const Declaration declared = declaration_of(output);
+      const std::optional<Shape> shape = declared.fixed_shape();
+      auto& type = result.output_types.emplace_back();
+      if (shape && declared.dtype && !declared.is_sequence) type = {*declared.dtype, *shape};
+    }
+    result.inline_with = [this, &graph, count, origin](const std::vector<Object>& inputs) {
+      if (std::ssize(inputs) != count) {
+        throw InputError("its subgraph takes {} inputs, not {}", count, inputs.size());
+      }
+      Scope scope(import_, call_, this);
+      for (int i = 0; i < count; ++i) scope.define(graph.input(i).name(), inputs[i]);
+      std::vector<Object> outputs = scope.run(graph);
+      import_.builder.origin = origin;
+      return outputs;
+    };
+    return result;
+  }
+
+  Object find(const std::string& name) const {
+    if (const auto found = objects_.find(name); found != objects_.end()) return found->second;
+    if (initializers_.contains(name)) return import_.initializer(*initializers_.at(name));
+    if (outer_ != nullptr) return outer_->find(name);
+    throw InputError("the tensor {} is used before it is defined", quote(name));
+  }
+
+  Import& import_;
+  const Call& call_;
+  const Scope* outer_;
+  std::map<std::string, Object> objects_;
+  std::map<std::string, const proto::TensorProto*> initializers_;
+};
+
+void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
+  for (const Declaration& input : import.document.inputs()) {
+    const auto add = [&](const std::string& name) {
+      if (!input.dtype) throw InputError("input {} has no element type", quote(name));
+      return import.builder.input(name, {*input.dtype, shapes.at(name)});
+    };
+    Sequence sequence;
+    while (input.is_sequence && shapes.contains(input.item_name(sequence.items.size()))) {
+      sequence.items.push_back(add(input.item_name(sequence.items.size())));
+    }
+    if (input.is_sequence && (!sequence.items.empty() || !input.is_optional)) {
+      scope.define(input.name, sequence);
+    } else if (shapes.contains(input.name)) {
+      scope.define(input.name, add(input.name));
+    } else if (!input.has_default) {
+      scope.define(input.name, Object());
+    }
+  }
+}
+
+/// A model whose shapes vary often declares the outputs of one example, and an edited one those
+/// that it once had. So only a dtype has to be right.
+void add_output(Import& import, const Declaration& declared, const Object& object,
+                bool has_one_form) {
+  if (std::holds_alternative<Sequence>(object) != declared.is_sequence && !declared.is_optional) {
+    throw InputError("output {} is declared as a {}, but is none", quote(declared.name),
+                     declared.is_sequence ? "sequence" : "tensor");
+  }
+  size_t position = 0;
+  for (const Value value : tensors_in(object)) {
+    const DType dtype = declared.dtype.value_or(value.dtype());
+    const auto mismatch = [&] {
+      return fmt::format("output {} is declared as {}{}, but the model computes {}",
+                         quote(declared.name), name_of(dtype), shape_text(declared),
+                         to_string(value.type()));
+    };
+    if (dtype != value.dtype()) throw InputError("{}", mismatch());
+    if (has_one_form && !declared.is_sequence && !declared.admits(value.shape())) {
+      import.document.warn_once(mismatch());
+    }
+    import.builder.graph.add_output(
+        declared.is_sequence ? declared.item_name(position++) : declared.name, value.id);
+  }
+}
+
+}  // namespace
+
+Imported import_graph(const Document& document, const InputShapes& shapes,
+                      std::span<const Tensor> answers, Naming naming) {
+  Import import{document, Facts(answers), naming};
+  const Call outermost{document.opset()};
+  Scope scope(import, outermost);
+  define_inputs(import, shapes, scope);
+  try {
+    const std::vector<Object> outputs = scope.run(document.graph());
+    std::map<std::string, Object> by_name;
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      by_name[document.graph().output(i).name()] = outputs[i];
+    }
+    const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
+    const bool has_one_form = answers.empty() && std::ranges::all_of(document.inputs(), is_fixed);
+    for (const Declaration& declared : document.outputs()) {
+      add_output(import, declared, by_name.at(declared.name), has_one_form);
+    }
+    return {std::move(import.builder.graph)};
+  } catch (const Question& question) {
+    return {std::move(import.builder.graph), question.value, question.live};
+  } catch (const VariesInLoop&) {
+    throw UnsupportedError("{}: a shape changes from trip to trip", import.builder.origin);
+  }
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,149 @@
+// Operators that make a tensor from attributes, shapes and positions.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/indexing.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/operators/common/expectations.h"
+
+namespace veritune::onnx {
+namespace {
+
+template <class Number>
+Tensor list_of(const std::vector<Number>& numbers) {
+  return Tensor::of({std::ssize(numbers)}, numbers);
+}
+
+Tensor constant_value(OnnxNode& node) {
+  if (auto tensor = node.attribute<Tensor>("value")) return *tensor;
+  if (auto number = node.attribute<float>("value_float")) return Tensor::of<float>({}, {*number});
+  if (auto number = node.attribute<int64_t>("value_int")) return Tensor::of<int64_t>({}, {*number});
+  if (auto numbers = node.attribute<std::vector<float>>("value_floats")) return list_of(*numbers);
+  if (auto numbers = node.attribute<Shape>("value_ints")) return list_of(*numbers);
+  node.require_all_understood();
+  throw InputError("it has no value");
+}
+
+Value constant(OnnxNode& node) {
+  return node.builder().constant(constant_value(node));
+}
+
+Value constant_of_shape(OnnxNode& node) {
+  const Tensor value = node.attribute<Tensor>("value").value_or(Tensor::of<float>({}, {0}));
+  return view(as_scalar(node.builder().constant(value)), node.integers_of(node.input(0)), {});
+}
+
+Value shape(OnnxNode& node) {
+  const Shape extents = node.input(0).shape();
+  const int64_t rank = std::ssize(extents);
+  const auto bound = [&](const std::string& name, int64_t otherwise) {
+    const int64_t axis = node.opset() >= 15 ? node.integer(name, otherwise) : otherwise;
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t start = bound("start", 0);
+  const int64_t end = std::max(start, bound("end", rank));
+  return node.builder().constant(list_of(Shape(extents.begin() + start, extents.begin() + end)));
+}
+
+Value size(OnnxNode& node) {
+  return node.builder().constant(Tensor::of<int64_t>({}, {element_count(node.input(0).shape())}));
+}
+
+/// Unsigned, since the distance between two int64 may not be one.
+double integer_range_length(int64_t start, int64_t limit, int64_t delta) {
+  if (delta > 0 ? limit <= start : limit >= start) return 0;
+  const auto [low, high] = std::minmax(start, limit);
+  const uint64_t distance = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  const auto bits = static_cast<uint64_t>(delta);
+  const uint64_t steps = (distance - 1) / (delta > 0 ? bits : 0 - bits);
+  return static_cast<double>(steps) + 1;
+}
+
+int64_t range_length(Scalar start, Scalar limit, Scalar delta) {
+  if (delta.as<double>() == 0) throw InputError("its delta is 0");
+  double length = 0;
+  if (start.dtype == DType::float64) {
+    length = std::ceil((limit.as<double>() - start.as<double>()) / delta.as<double>());
+  } else if (is_float(start.dtype)) {
+    length = std::ceil((limit.as<float>() - start.as<float>()) / delta.as<float>());
+  } else {
+    length = integer_range_length(start.as<int64_t>(), limit.as<int64_t>(), delta.as<int64_t>());
+  }
+  if (std::isnan(length)) throw InputError("its length is not a number");
+  if (length > max_elements) throw UnsupportedError("it has more than {} elements", max_elements);
+  return static_cast<int64_t>(std::max(length, 0.0));
+}
+
+Value range(OnnxNode& node) {
+  const DType dtype = node.input(0).dtype();
+  const DType stash =
+      node.opset() < 27 ? DType::float32 : dtype_from_code(node.integer("stash_type", 1));
+  const DType working = !is_narrow(dtype)         ? dtype
+                        : stash == DType::float64 ? stash
+                                                  : DType::float32;
+  const auto known = [&](size_t position) {
+    return node.value_of(as_scalar(expect_dtype(node.input(position), dtype)));
+  };
+  const Tensor start = known(0);
+  const Tensor limit = known(1);
+  const Tensor delta = known(2);
+  const int64_t length = range_length(start.element(0), limit.element(0), delta.element(0));
+  Builder& builder = node.builder();
+  const Value offsets =
+      cast(iota(builder, length), working) * cast(builder.constant(delta), working);
+  return cast(offsets + cast(builder.constant(start), working), dtype);
+}
+
+/// For each element of the last two axes, its column less its row.
+Value diagonal_numbers(Value x) {
+  const Value rows = iota(*x.builder, x.shape()[x.rank() - 2], 0, 2);
+  return iota(*x.builder, x.shape().back(), 1, 2) - rows;
+}
+
+Value eye_like(OnnxNode& node) {
+  const Value x = expect_rank(node.input(0), 2, 2);
+  const std::optional<int64_t> code = node.attribute<int64_t>("dtype");
+  const Value ones = equal(diagonal_numbers(x), static_cast<double>(node.integer("k", 0)));
+  return cast(ones, code ? dtype_from_code(*code) : x.dtype());
+}
+
+Value triangle(OnnxNode& node) {
+  const Value x = expect_rank(node.input(0), 2);
+  const Value diagonals = diagonal_numbers(x);
+  const std::optional<Value> given = node.optional_input(1);
+  const Value k = given ? as_scalar(expect_dtype(*given, DType::int64)) : scalar(diagonals, 0);
+  return where(node.flag("upper", true) ? less(diagonals, k) : less(k, diagonals), 0, x);
+}
+
+Value one_hot(OnnxNode& node) {
+  const Value given = node.input(0);
+  const int64_t depth = node.value_of(as_scalar(node.input(1))).element(0).as<int64_t>();
+  const Value values = expect_shape(node.input(2), {2});
+  const size_t axis = resolve_axis(node.integer("axis", -1), given.rank() + 1);
+  require_in_range("depth", {depth}, 0);
+  validate_shape(concatenate(given.shape(), {depth}));
+  Value indices = unsqueeze(cast(given, DType::int64), axis);
+  if (node.opset() >= 11 && kind_of(given.dtype()) != 'u') {
+    indices = where(less(indices, 0), indices + static_cast<double>(depth), indices);
+  }
+  const Value is_on = equal(indices, iota(node.builder(), depth, axis, indices.rank()));
+  return select(is_on, pick(values, 0, 1), pick(values, 0, 0));
+}
+
+}  // namespace
+
+OperatorTable constant_operators() {
+  return {
+      {"Constant", {constant, "Sparse and string values are refused."}},
+      {"ConstantOfShape", constant_of_shape},
+      {"EyeLike", eye_like},
+      {"OneHot", one_hot},
+      {"Range",
+       {range, "Unless the inputs are float64, a length is worked out from floats in float32."}},
+      {"Shape", shape},
+      {"Size", size},
+      {"Trilu", triangle},
+  };
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,216 @@
+// Operators that pick elements by their values. How many they pick may be known only from a run.
+#include <algorithm>
+#include <limits>
+
+#include "graph/control.h"
+#include "graph/indexing.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/operators/common/expectations.h"
+
+namespace veritune::onnx {
+namespace {
+
+Value flattened(Value x) {
+  return reshape(x, {element_count(x.shape())});
+}
+
+/// The row-major positions of the flags that are true. What is `kept` is needed afterwards.
+Value true_positions(OnnxNode& node, Value flags, Values kept = {}) {
+  if (element_count(flags.shape()) == 0) return iota(node.builder(), 0);
+  const auto [positions, count] = compact(flattened(flags));
+  kept.push_back(positions);
+  return slice(positions, 0, 0, node.facts().count_of(count, kept));
+}
+
+/// A row of coordinates for each axis of the shape.
+Value coordinates_of(Value positions, const Shape& shape) {
+  Builder& builder = *positions.builder;
+  const auto column = [&](const Shape& numbers) {
+    return builder.constant(Tensor::of<int64_t>({std::ssize(numbers), 1}, numbers));
+  };
+  const Value quotients = positions / column(dense_strides(shape));
+  return apply(Function::rem, quotients, column(shape));
+}
+
+Values top_k(OnnxNode& node) {
+  const Value x = node.input(0);
+  const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
+  const int64_t count =
+      node.opset() < 10 ? node.required<int64_t>("k") : node.integer_of(node.input(1));
+  if (count < 0 || count > x.shape()[axis]) {
+    throw InputError("k is {}, but must be from 0 to {}", count, x.shape()[axis]);
+  }
+  if (node.opset() >= 11) node.ignore("sorted");
+  const bool wants_largest = node.opset() < 11 || node.flag("largest", true);
+  const Value positions = slice(argsort(x, axis, wants_largest), axis, 0, count);
+  return {gather_along(x, axis, positions), positions};
+}
+
+Value non_zero(OnnxNode& node) {
+  const Value x = node.input(0);
+  return coordinates_of(true_positions(node, cast(x, DType::boolean)), x.shape());
+}
+
+/// The first input and its `axis`; without that attribute, the input as a vector.
+std::pair<Value, size_t> input_and_axis(OnnxNode& node) {
+  const Value x = node.input(0);
+  const std::optional<int64_t> axis = node.attribute<int64_t>("axis");
+  if (!axis) return {flattened(x), 0};
+  return {x, resolve_axis(*axis, x.rank())};
+}
+
+Value compress(OnnxNode& node) {
+  const Value condition = expect_dtype(node.input(1), DType::boolean);
+  const int64_t length = expect_rank(condition, 1, 1).shape()[0];
+  const Value positions = true_positions(node, condition);
+  const auto [x, axis] = input_and_axis(node);
+  const int64_t extent = x.shape()[axis];
+  return take(x, axis, length > extent ? checked_indices(positions, extent, false) : positions);
+}
+
+/// The stable, lexicographic order of the rows of a matrix of integers.
+Value order_of_rows(Value keys) {
+  const Shape shape = keys.shape();
+  if (shape[1] == 1) return argsort(flattened(keys), 0);
+  const auto sort_by_column = [&](Value trip, const Values& order) {
+    const Value column = take(keys, 1, static_cast<double>(shape[1] - 1) - trip);
+    return Values{take(order[0], 0, argsort(take(column, 0, order[0]), 0))};
+  };
+  return repeat(*keys.builder, shape[1], {iota(*keys.builder, shape[0])}, sort_by_column)[0];
+}
+
+Values unique(OnnxNode& node) {
+  Builder& builder = node.builder();
+  const auto [x, axis] = input_and_axis(node);
+  const int64_t count = x.shape()[axis];
+  const int64_t width = count == 0 ? 1 : element_count(x.shape()) / count;
+  const Value keys = reshape(sort_keys(move_axis(x, axis, 0)), {count, width});
+  const Value order = order_of_rows(keys);
+  const Value sorted = take(keys, 0, order);
+  const Value differs = cast(!equal(sorted, slice(sorted, 0, -1, count)), DType::uint8);
+  const Value is_new = cast(flattened(reduce(Function::max, differs, {1})), DType::boolean);
+  const Value starts_group = is_new | equal(iota(builder, count), 0);
+
+  const Value starts = true_positions(node, starts_group, {order, starts_group});
+  const int64_t groups = starts.shape()[0];
+  Value firsts = take(order, 0, starts);
+  Value sizes = slice(starts, 0, 1, groups, 1, static_cast<double>(count)) - starts;
+  const Value sorted_groups = prefix(Function::add, cast(starts_group, DType::int64), 0) - 1;
+  Value group_of = scatter_along(order, 0, order, sorted_groups);
+  if (!node.flag("sorted", true)) {
+    const Value by_appearance = argsort(firsts, 0);
+    firsts = take(firsts, 0, by_appearance);
+    sizes = take(sizes, 0, by_appearance);
+    group_of = take(argsort(by_appearance, 0), 0, group_of);
+  }
+  return {take(x, axis, firsts), firsts, group_of, sizes};
+}
+
+/// What boxes cover along one axis.
+struct Span {
+  Value low;
+  Value high;
+
+  Value length() const { return high - low; }
+  Span at(Value boxes) const { return {gather_along(low, 2, boxes), gather_along(high, 2, boxes)}; }
+  Value overlap(const Span& other) const {
+    return max(Span{max(low, other.low), min(high, other.high)}.length(), 0);
+  }
+};
+
+/// As [batch, 1, box].
+Span span_of(Value boxes, int64_t axis, bool is_centred) {
+  const Value first = unsqueeze(pick(boxes, 2, axis), 1);
+  const Value second = unsqueeze(pick(boxes, 2, axis + 2), 1);
+  if (!is_centred) return {min(first, second), max(first, second)};
+  const Value half = second * 0.5;
+  return {first - half, first + half};
+}
+
+/// Whether the intersection over union of each box and its class's `chosen` one is over the limit.
+Value overlaps(const Span& across, const Span& down, Value chosen, Value limit) {
+  const Span chosen_across = across.at(chosen);
+  const Span chosen_down = down.at(chosen);
+  const auto area = [](const Span& one, const Span& other) {
+    const Value side = one.length();
+    return side * other.length();
+  };
+  const Value chosen_area = area(chosen_across, chosen_down);
+  const Value shared_width = across.overlap(chosen_across);
+  const Value shared = shared_width * down.overlap(chosen_down);
+  return less(limit, shared / (area(across, down) + chosen_area - shared));
+}
+
+std::optional<Value> optional_scalar(OnnxNode& node, size_t position, DType dtype) {
+  const std::optional<Value> given = node.optional_input(position);
+  if (!given || element_count(given->shape()) == 0) return std::nullopt;
+  return as_scalar(expect_dtype(*given, dtype));
+}
+
+/// For each batch and class, the chosen boxes in order and then -1. Each trip chooses the best box
+/// that is left in every class, so that no matrix of all pairs is needed.
+Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
+  Builder& builder = node.builder();
+  const Shape shape = scores.shape();
+  const bool is_centred = node.flag("center_point_box");
+  const Span across = span_of(boxes, 0, is_centred);
+  const Span down = span_of(boxes, 1, is_centred);
+  const Value most =
+      optional_scalar(node, 2, DType::int64).value_or(full(builder, {DType::int64, {}}, 0));
+  const Value limit = optional_scalar(node, 3, DType::float32).value_or(scalar(boxes, 0));
+  const int64_t room = node.facts().constant_of(most)
+                           ? std::clamp<int64_t>(node.integer_of(most), 0, shape[2])
+                           : shape[2];
+
+  constexpr double gone = std::numeric_limits<int32_t>::min();  // below every score's key
+  Value keys = sort_keys(scores);
+  if (const std::optional<Value> least = optional_scalar(node, 4, DType::float32)) {
+    keys = where(less(*least, scores), keys, gone);
+  }
+  const Value none = full(builder, {DType::int32, {shape[0], shape[1], room}}, -1);
+  if (element_count(none.shape()) == 0) return none;
+  const Value numbers = cast(iota(builder, shape[2], 2, 3), DType::int32);
+  const auto choose = [&](Value trip, const Values& states) {
+    const Value left = states[1];
+    const Value best = reduce(Function::max, left, {2});
+    const Value is_found = less(gone, best);
+    const Value chosen = reduce(
+        Function::min, where(equal(left, best), numbers, static_cast<double>(shape[2])), {2});
+    const Value is_chosen = equal(numbers, chosen);
+    const Value is_out = is_chosen | overlaps(across, down, cast(chosen, DType::int64), limit);
+    const Value is_slot = equal(slice(numbers, 2, 0, room), cast(trip, DType::int32));
+    const Value found_any = less(gone, reshape(reduce(Function::max, best, {0, 1}), {}));
+    return Values{found_any & less(trip + 1, most), where(is_out, gone, left),
+                  select(is_slot & is_found, chosen, states[2])};
+  };
+  return repeat_while(builder, room, {less(0, most), keys, none}, choose).states[2];
+}
+
+Value non_max_suppression(OnnxNode& node) {
+  const Value boxes = expect_dtype(node.input(0), DType::float32);
+  const Value scores = expect_dtype(node.input(1), DType::float32);
+  const Shape shape = expect_rank(scores, 3, 3).shape();
+  expect_shape(boxes, {shape[0], shape[2], 4});
+  const Value chosen = choose_boxes(node, boxes, scores);
+  const Value positions = true_positions(node, less(-1, chosen), {chosen});
+  const Value places = transpose(coordinates_of(positions, chosen.shape()), {1, 0});
+  const Value numbers = cast(take(flattened(chosen), 0, unsqueeze(positions, 1)), DType::int64);
+  return select(equal(iota(node.builder(), 3), 2), numbers, places);
+}
+
+}  // namespace
+
+OperatorTable selection_operators() {
+  return {
+      {"Compress", compress},
+      {"NonMaxSuppression",
+       {non_max_suppression,
+        "A score must be above `score_threshold`, not equal to it. Of equal scores, the first box "
+        "wins."}},
+      {"NonZero", non_zero},
+      {"TopK", {top_k, "NaN is the largest number. The result is always sorted."}},
+      {"Unique", {unique, "All NaNs are one value, which is the largest. -0 equals 0."}},
+  };
+}
+
+}  // namespace veritune::onnx

@@ -1,0 +1,252 @@
+// The loops around a register tile. tile.cpp or sweep.cpp fills them.
+#include "lower/lower.h"
+
+#include <functional>
+
+#include "lower/local_memory.h"
+#include "lower/tile.h"
+#include "lower/tile_classes.h"
+#include "support/arithmetic.h"
+
+namespace veritune {
+namespace {
+
+using loop::IndexOp;
+using Continuation = std::function<void()>;
+
+class NestLowering {
+ public:
+  NestLowering(const StageContext& context, const Shape& block_counts, const Access& block_numbers)
+      : context_(context),
+        emitter_(context.emitter),
+        stage_(context.stage),
+        nest_(context.nest),
+        block_counts_(block_counts) {
+    for (size_t axis = 0; axis < stage_.axes.size(); ++axis) {
+      const Span& span = nest_.spans[axis];
+      const int64_t limit = stage_.axes[axis];
+      const Interval begins = span.begin.bounds(ranges_of(block_counts));
+      const Affine begin = span.begin.substitute(block_numbers);
+      const Affine end = begin + span.extent;
+      begins_.push_back(begins.low < 0 ? emitter_.let(IndexOp::max, begin, 0) : begin);
+      ends_.push_back(begins.high + span.extent > limit ? emitter_.let(IndexOp::min, end, limit)
+                                                        : end);
+    }
+    point_ = {Access(stage_.axes.size()), ranges_of(stage_.axes)};
+  }
+
+  void run() {
+    if (!nest_.is_shared) return loops();
+    const std::vector<Ruler> rulers = rulers_of(stage_, nest_);
+    Shape counts;
+    for (const Ruler& ruler : rulers) counts.push_back(ruler.count);
+    emitter_.share(element_count(counts), [&](const Affine& tile) {
+      const Access numbers = emitter_.unflatten(tile, counts);
+      for (size_t i = 0; i < rulers.size(); ++i) {
+        const auto [axis, merged_axis, step, count, scale] = rulers[i];
+        places_[axis] = {begins_[merged_axis] * scale, numbers[i], step * count};
+      }
+      if (nest_.staging > 0) staged_sums_ = emit_staged_reduction(context_, places_);
+      loops();
+    });
+  }
+
+ private:
+  void loops() {
+    const Continuation fill = [&] {
+      if (stage_.swept) return sweep_tile(context_, tile_, *stage_.swept);
+      finish_tile(context_, tile_, reduce());
+    };
+    if (nest_.schedule.vectors_outer) {
+      vector_loop([&] { outer_loops(0, [&] { row_loop(fill); }); });
+    } else {
+      outer_loops(0, [&] { row_loop([&] { vector_loop(fill); }); });
+    }
+  }
+
+  std::vector<loop::Register> reduce() const {
+    if (!stage_.reduction) return {};
+    if (nest_.staging == 0) return emit_reduction(context_, tile_);
+    std::vector<loop::Register> sums;
+    for (int64_t row = 0; row < std::ssize(tile_.rows); ++row) {
+      const auto first = staged_sums_.begin() + row * nest_.schedule.vectors;
+      sums.insert(sums.end(), first, first + ceil_div(tile_.columns.size, nest_.schedule.lanes));
+    }
+    return sums;
+  }
+
+  /// A loop along an axis; or for an item of a group, the one turn of it that is the item's.
+  void walk(size_t axis, const Affine& begin, const Affine& end, int64_t step,
+            const std::function<void(const Affine&)>& body) {
+    if (!places_.contains(axis)) return emitter_.repeat(begin, end, step, body);
+    const Place& place = places_.at(axis);
+    const Affine origin = begin + place.number * step;
+    const Affine length = end - begin;
+    if (length.is_constant() && length.constant() > place.reach - step) return body(origin);
+    emitter_.branch({{end - origin - 1, place.reach}}, [&] { body(origin); });
+  }
+
+  void outer_loops(size_t level, const Continuation& inside) {
+    if (level == nest_.outer_axes.size()) return inside();
+    const size_t axis = nest_.outer_axes[level];
+    walk(axis, begins_[axis], ends_[axis], 1, [&](const Affine& position) {
+      point_.at[axis] = position;
+      outer_loops(level + 1, inside);
+    });
+  }
+
+  void vector_loop(const Continuation& inside) {
+    if (nest_.schedule.along_terms) return inside();
+    const size_t axis = nest_.vector_axis;
+    tiled_loop(axis, begins_[axis], ends_[axis], nest_.width(),
+               [&](const Affine& origin, const TileClass& kind) {
+                 tile_.column = origin;
+                 tile_.first_column = begins_[axis];
+                 tile_.columns = kind;
+                 if (!nest_.is_shared) {
+                   tile_.panel = emitter_.let(IndexOp::div, origin, nest_.width());
+                 }
+                 inside();
+               });
+  }
+
+  void row_loop(const Continuation& inside) {
+    const size_t axis = nest_.row_axis;
+    const bool merged = nest_.schedule.merge_rows;
+    const size_t outer = merged ? nest_.merged_axis : axis;
+    const int64_t scale = merged ? stage_.axes[axis] : 1;
+    const Affine begin = begins_[outer] * scale;
+    tiled_loop(axis, begin, ends_[outer] * scale, nest_.schedule.rows,
+               [&](const Affine& origin, const TileClass& kind) {
+                 tile_.rows.clear();
+                 for (int64_t row = 0; row < kind.size; ++row) add_row(origin, kind.origins, row);
+                 if (nest_.schedule.prefetch || nest_.schedule.stream) {
+                   number_pass(origin - begin, nest_.spans[outer].extent * scale);
+                 }
+                 inside();
+               });
+  }
+
+  void add_row(const Affine& origin, const Interval& origins, int64_t row) {
+    Point& point = tile_.rows.emplace_back(point_);
+    const size_t axis = nest_.row_axis;
+    point.at[axis] = origin + row;
+    if (nest_.schedule.merge_rows) {
+      // Where the two axes are adjacent in memory, the quotient cancels out of every address.
+      const Affine quotient = emitter_.let(IndexOp::div, origin + row, stage_.axes[axis]);
+      point.at[nest_.merged_axis] = quotient;
+      point.at[axis] += quotient * -stage_.axes[axis];
+    } else {
+      point.ranges[axis] = {origins.low + row, origins.high + row};
+    }
+  }
+
+  void number_pass(const Affine& row_offset, int64_t row_count) {
+    tile_.pass = emitter_.let(IndexOp::div, row_offset, nest_.schedule.rows);
+    tile_.pass_count = ceil_div(row_count, nest_.schedule.rows);
+    for (size_t level = nest_.outer_axes.size(); level-- > 0;) {
+      const size_t axis = nest_.outer_axes[level];
+      tile_.pass += (point_.at[axis] - begins_[axis]) * tile_.pass_count;
+      tile_.pass_count *= nest_.spans[axis].extent;
+    }
+  }
+
+  /// A loop whose body branches to one version of the code for each class of tile.
+  void tiled_loop(size_t axis, const Affine& begin, const Affine& end, int64_t step,
+                  const std::function<void(const Affine&, const TileClass&)>& body) {
+    const std::vector<TileClass> classes = classify_tiles(stage_, nest_, block_counts_, axis, step);
+    if (classes.empty()) return;
+    walk(axis, begin, end, step, [&](const Affine& origin) {
+      const std::function<void(size_t)> dispatch = [&](size_t position) {
+        const TileClass& kind = classes[position];
+        const Continuation version = [&] {
+          body(kind.origins.size() == 1 ? Affine(kind.origins.low) : origin, kind);
+        };
+        if (position + 1 == classes.size()) return version();
+        std::vector<loop::Guard> guards{{origin - kind.origins.low, kind.origins.size()}};
+        if (kind.size < step) guards.push_back({end - origin - kind.size});
+        emitter_.branch(guards, version, [&] { dispatch(position + 1); });
+      };
+      dispatch(0);
+    });
+  }
+
+  const StageContext& context_;
+  loop::Emitter& emitter_;
+  const Stage& stage_;
+  const Nest& nest_;
+  const Shape& block_counts_;
+  Access begins_;
+  Access ends_;
+  Point point_;
+  Tile tile_;
+  Places places_;
+  std::vector<loop::Register> staged_sums_;
+};
+
+Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nest,
+                     const Access& block_numbers) {
+  Access corner;
+  for (size_t axis = 0; axis < stage.rank; ++axis) {
+    corner.push_back(nest.spans[axis].begin.substitute(block_numbers));
+  }
+  const Shape box = box_of(stage, nest);
+  const Shape strides = dense_strides(box);
+  const int64_t start = emitter.allocate(stage.dtype, element_count(box));
+  return {emitter.scratch(), strides, start - flatten(corner, strides)};
+}
+
+}  // namespace
+
+Lowered lower(const Kernel& kernel, const Schedule& schedule) {
+  const std::vector<Stage> stages = stages_of(kernel);
+  const Tiling tiling = resolve(stages, schedule);
+  const std::vector<ValueId>& inputs = kernel.graph.inputs();
+
+  Lowered lowered;
+  lowered.packings.resize(inputs.size());
+  loop::Function& function = lowered.function;
+  for (const ValueId input : inputs) function.dtypes.push_back(kernel.graph[input].type.dtype);
+  function.dtypes.push_back(stages.back().dtype);
+  function.task_count = element_count(tiling.block_counts);
+  function.item_count = tiling.group;
+  if (tiling.group > 1) function.item = function.variable_count++;
+  loop::Emitter emitter(function);
+  const Access block_numbers =
+      emitter.unflatten(Affine::variable(loop::task_variable), tiling.block_counts);
+
+  std::vector<Stream> streams = streams_of(kernel, stages, tiling);
+  for (Stream& stream : streams) stream.begin = stream.begin.substitute(block_numbers);
+
+  std::map<ValueId, Storage> storage{
+      {kernel.result(), {function.result(), dense_strides(kernel.enclosing), 0}}};
+  for (loop::Buffer buffer = 0; buffer < inputs.size(); ++buffer) {
+    storage[inputs[buffer]] = {buffer, dense_strides(kernel.graph[inputs[buffer]].shape()), 0};
+  }
+  // The boxes of one dtype lie together, since GLSL gives each dtype an array of its own.
+  std::multimap<DType, size_t> boxes;
+  for (size_t position = 0; position + 1 < stages.size(); ++position) {
+    boxes.emplace(stages[position].dtype, position);
+  }
+  for (const auto& [dtype, position] : boxes) {
+    storage[stages[position].result] =
+        allocate_box(emitter, stages[position], tiling.nests[position], block_numbers);
+  }
+  for (size_t position = 0; position < stages.size(); ++position) {
+    const Stage& stage = stages[position];
+    const Nest& nest = tiling.nests[position];
+    for (size_t term = 0; term < stage.terms.size(); ++term) {
+      if (!nest.packed[term]) continue;
+      const Read& read = stage.terms[term];
+      lowered.packings[storage[read.value].buffer] = packing_of(stage, nest, read);
+    }
+    const StageContext context{emitter, kernel, stage, nest, storage, lowered.packings, streams};
+    if (position > 0) emitter.barrier();
+    NestLowering(context, tiling.block_counts, block_numbers).run();
+  }
+  ensure(function.scratch_size == scratch_needed(stages, tiling), "the space knows the scratch");
+  loop::verify(function);
+  return lowered;
+}
+
+}  // namespace veritune

@@ -1,0 +1,148 @@
+#include "lower/tile.h"
+
+#include <algorithm>
+
+#include "loop/elementwise.h"
+
+namespace veritune {
+namespace {
+
+using loop::Register;
+
+/// Computes one slot's nodes after the reduction.
+class Epilogue {
+ public:
+  Epilogue(const StageContext& context, Loader& load, const Slot& slot)
+      : context_(context), graph_(context.kernel.graph), load_(load), slot_(slot) {}
+
+  Register run(std::optional<Register> reduced) {
+    const Stage& stage = context_.stage;
+    if (stage.reduction && reduced) known_[*stage.reduction] = *reduced;
+    for (const ValueId value : stage.epilogue) known_[value] = emit(graph_[value]);
+    return known_.at(stage.result);
+  }
+
+ private:
+  Register emit(const Node& node) {
+    const DType dtype = node.type.dtype;
+    if (const auto* view = node.as<View>()) return operand(node.operands[0], view->fill);
+    if (const auto* gather = node.as<Gather>()) {
+      Fetch source = locate(context_, next_read(), slot_);
+      source.address.indirection =
+          indirection_by(context_, load_, next_read(), slot_, node.operands[0], gather->axis);
+      return load_(source, slot_.lanes, {dtype});
+    }
+    std::vector<Register> operands;
+    operands.reserve(node.operands.size());
+    for (const ValueId value : node.operands) operands.push_back(operand(value, 0));
+    return loop::emit_elementwise(context_.emitter, node.as<Elementwise>()->function, operands,
+                                  dtype);
+  }
+
+  Register operand(ValueId value, double fill) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    if (const auto* constant = graph_[value].as<Constant>()) {
+      return load_({.outside = true}, slot_.lanes, constant->value.element(0));
+    }
+    const Read& read = next_read();
+    return load_(locate(context_, read, slot_), slot_.lanes, Scalar::of(read.dtype, fill));
+  }
+
+  /// The stage lists its reads in the order in which its nodes make them.
+  const Read& next_read() { return context_.stage.others.at(reads_++); }
+
+  const StageContext& context_;
+  const Graph& graph_;
+  Loader& load_;
+  const Slot& slot_;
+  std::map<ValueId, Register> known_;
+  size_t reads_ = 0;
+};
+
+loop::Address address_in(const Storage& storage, const Access& access, const Slot& slot,
+                         size_t vector_axis) {
+  const Affine position = flatten(access, storage.strides);
+  return {storage.buffer, storage.base + position.substitute(slot.point.at),
+          position.coefficient(vector_axis), slot.active};
+}
+
+}  // namespace
+
+Register Loader::operator()(const Fetch& fetch, int lanes, Scalar fill) {
+  const auto [entry, is_new] = loaded_.emplace(std::tuple(fetch, lanes, fill), 0);
+  if (is_new) {
+    entry->second = fetch.outside || fetch.constant
+                        ? emitter_.literal(fetch.constant.value_or(fill), lanes)
+                        : emitter_.load(lanes, fetch.address, fetch.guards, fill);
+  }
+  return entry->second;
+}
+
+Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
+             const std::vector<bool>& tested) {
+  if (read.constant) return {.constant = read.constant};
+  const size_t vector_axis = context.nest.vector_axis;
+  Fetch fetch{address_in(context.storage.at(read.value), read.access, slot, vector_axis), {}};
+  for (size_t dimension = 0; read.padded && dimension < read.shape.size(); ++dimension) {
+    const Affine& index = read.access[dimension];
+    const Interval reach = index.bounds(slot.point.ranges);
+    const int64_t extent = read.shape[dimension];
+    if (reach.within(extent) || (!tested.empty() && tested[dimension])) continue;
+    if (reach.misses(extent)) return {.address = {}, .guards = {}, .outside = true};
+    fetch.guards.push_back(
+        {index.substitute(slot.point.at), extent, index.coefficient(vector_axis)});
+  }
+  // Idle lanes of a result are never stored, so a broadcast may as well fill them.
+  if (!uses(read.access, vector_axis) && !context.nest.schedule.along_terms) {
+    fetch.address.active = slot.lanes;
+  }
+  return fetch;
+}
+
+std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& origin,
+                           const TileClass& kind) {
+  const int lanes = nest.schedule.lanes;
+  std::vector<Slot> slots;
+  for (int64_t offset = 0; offset < kind.size; offset += lanes) {
+    const auto active = static_cast<int>(std::min<int64_t>(lanes, kind.size - offset));
+    Slot& slot = slots.emplace_back(Slot{row, lanes, active, offset});
+    slot.point.bind(nest.vector_axis, origin + offset,
+                    {kind.origins.low + offset, kind.origins.high + offset + active - 1});
+  }
+  return slots;
+}
+
+loop::Address destination_of(const StageContext& context, const Slot& slot) {
+  return address_in(context.storage.at(context.stage.result), identity_access(context.stage.rank),
+                    slot, context.nest.vector_axis);
+}
+
+loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
+                                 const Slot& slot, ValueId target, size_t axis) {
+  const Slot own =
+      uses(positions.access, context.nest.vector_axis) ? slot : Slot{slot.point, 1, 1, 0};
+  return {load(locate(context, positions, own), own.lanes, {DType::int64}),
+          context.storage.at(target).strides[axis], context.kernel.graph[target].shape()[axis]};
+}
+
+void finish_tile(const StageContext& context, const Tile& tile,
+                 const std::vector<Register>& reduced) {
+  const Stage& stage = context.stage;
+  const Nest& nest = context.nest;
+
+  Loader load(context.emitter);
+  size_t next = 0;
+  for (const Point& row : tile.rows) {
+    const std::vector<Slot> slots = nest.schedule.along_terms
+                                        ? std::vector{Slot{row, 1, 1, 0}}
+                                        : slots_of(nest, row, tile.column, tile.columns);
+    for (const Slot& slot : slots) {
+      const Register value =
+          Epilogue(context, load, slot)
+              .run(stage.reduction ? std::optional(reduced[next++]) : std::nullopt);
+      context.emitter.store(destination_of(context, slot), value);
+    }
+  }
+}
+
+}  // namespace veritune

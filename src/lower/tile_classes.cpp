@@ -1,0 +1,94 @@
+#include "lower/tile_classes.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+namespace veritune {
+namespace {
+
+/// More border tiles than this share guarded code, to bound its size.
+constexpr size_t most_peeled = 4;
+
+/// The parts of an axis that the tasks cover.
+std::vector<Interval> placements(const Span& span, int64_t limit, const Shape& block_counts) {
+  if (span.begin.is_constant()) return {{0, limit - 1}};
+  const auto [variable, step] = span.begin.terms().front();
+  std::vector<Interval> parts;
+  for (int64_t block = 0; block < block_counts[variable]; ++block) {
+    const int64_t begin = span.begin.constant() + block * step;
+    parts.push_back({std::max<int64_t>(begin, 0), std::min(begin + span.extent, limit) - 1});
+  }
+  return parts;
+}
+
+/// Tells whether a tile can reach padding by its position along one axis.
+class Borders {
+ public:
+  Borders(const Stage& stage, size_t axis) : axis_(axis), ranges_(ranges_of(stage.axes)) {
+    for (const std::vector<Read>* reads : {&stage.terms, &stage.others}) {
+      for (const Read& read : *reads) {
+        for (size_t dimension = 0; read.padded && dimension < read.shape.size(); ++dimension) {
+          const Affine& index = read.access[dimension];
+          if (index.uses(axis)) indices_.emplace_back(index, read.shape[dimension]);
+        }
+      }
+    }
+  }
+
+  bool touched_by(const Interval& tile) {
+    ranges_[axis_] = tile;
+    return std::ranges::any_of(indices_, [&](const auto& entry) {
+      return !entry.first.bounds(ranges_).within(entry.second);
+    });
+  }
+
+ private:
+  size_t axis_;
+  std::vector<Interval> ranges_;
+  std::vector<std::pair<Affine, int64_t>> indices_;
+};
+
+}  // namespace
+
+std::vector<TileClass> classify_tiles(const Stage& stage, const Nest& nest,
+                                      const Shape& block_counts, size_t axis, int64_t step) {
+  const bool is_merged = axis == nest.row_axis && nest.schedule.merge_rows;
+  const size_t outer = is_merged ? nest.merged_axis : axis;
+  const int64_t scale = is_merged ? stage.axes[axis] : 1;
+  // Items that run in lockstep would each wait for the others' versions, so they test instead.
+  Borders borders(stage, is_merged || nest.is_shared ? stage.spare_axis() : axis);
+
+  std::map<int64_t, Interval> interior;
+  std::set<Interval> peeled;
+  const auto widen = [](auto& classes, const auto& key, int64_t origin) {
+    Interval& origins = classes.emplace(key, Interval{origin, origin}).first->second;
+    origins = {std::min(origins.low, origin), std::max(origins.high, origin)};
+  };
+  for (const Interval& part : placements(nest.spans[outer], stage.axes[outer], block_counts)) {
+    const int64_t end = (part.high + 1) * scale;
+    for (int64_t origin = part.low * scale; origin < end; origin += step) {
+      const Interval tile{origin, std::min(origin + step, end) - 1};
+      if (borders.touched_by(tile)) {
+        peeled.insert(tile);
+      } else {
+        widen(interior, tile.size(), origin);
+      }
+    }
+  }
+
+  std::map<std::tuple<int64_t, bool, int64_t>, Interval> sorted;
+  for (const Interval& tile : peeled) {
+    const int64_t side = tile.low * 2 < stage.axes[axis] ? 0 : 1;
+    const int64_t group = peeled.size() <= most_peeled ? tile.low : side;
+    widen(sorted, std::tuple(tile.size(), false, group), tile.low);
+  }
+  for (const auto& [size, origins] : interior) sorted[{size, true, 0}] = origins;
+  std::vector<TileClass> classes;
+  classes.reserve(sorted.size());
+  for (const auto& [key, origins] : sorted) classes.push_back({std::get<0>(key), origins});
+  return classes;
+}
+
+}  // namespace veritune

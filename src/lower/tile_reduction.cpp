@@ -1,0 +1,352 @@
+// The loops inside a register tile, which add its terms into accumulators.
+//
+// Padding costs nothing where a term may be left out. A test that all rows share becomes a branch
+// around the inner loops; an axis whose test differs between rows is unrolled in border tiles, so
+// that the outcome is known. Only what remains becomes a guarded load.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "loop/elementwise.h"
+#include "lower/running_sums.h"
+#include "lower/tile.h"
+#include "support/arithmetic.h"
+
+namespace veritune {
+namespace {
+
+using loop::Register;
+
+/// The longest axis that is unrolled to resolve its padding.
+constexpr int64_t most_unrolled = 11;
+/// The elements of a stream that one term fetches at most.
+constexpr int64_t most_streamed = 64;
+
+struct Term {
+  Register accumulator;
+  std::vector<Fetch> factors;
+  size_t step;
+  size_t vector;
+};
+
+bool keeps_steps_in_order(const std::vector<Term>& terms) {
+  std::map<Register, size_t> last_steps;
+  return std::ranges::all_of(terms, [&](const Term& term) {
+    return std::exchange(last_steps[term.accumulator], term.step) <= term.step;
+  });
+}
+
+class Reduction {
+ public:
+  Reduction(const StageContext& context, const Tile& tile)
+      : context_(context),
+        emitter_(context.emitter),
+        stage_(context.stage),
+        nest_(context.nest),
+        tile_(tile),
+        rows_(tile.rows),
+        // Adding to -0 changes nothing, so that a table's first term costs no addition.
+        identity_(
+            Scalar::of(stage_.terms[0].dtype, stage_.table ? -0.0 : identity_of(stage_.combiner))),
+        combine_(loop::combining_op(stage_.combiner, identity_.dtype)),
+        blocks_(sum_blocks_of(stage_, nest_)) {
+    const int lanes = nest_.schedule.lanes;
+    vectors_ =
+        nest_.schedule.along_terms ? nest_.schedule.vectors : ceil_div(tile.columns.size, lanes);
+    for (size_t i = 0; i < rows_.size() * vectors_; ++i) {
+      accumulators_.push_back(emitter_.literal(identity_, lanes));
+    }
+    if (blocks_) totals_.emplace(emitter_, accumulators_, blocks_->count);
+    if (nest_.schedule.stream) {
+      own_panel_ = emitter_.let(loop::IndexOp::div, tile.column - tile.first_column, nest_.width());
+    }
+    for (const Read& read : stage_.terms) tested_.emplace_back(read.shape.size());
+    if (!nest_.schedule.along_terms) {
+      const Interval& origins = tile.columns.origins;
+      bind(nest_.vector_axis, tile.column, {origins.low, origins.high + tile.columns.size - 1});
+    }
+  }
+
+  std::vector<Register> run() {
+    test_then_descend(0);
+    if (totals_) totals_->finish();
+    if (!nest_.schedule.along_terms) return accumulators_;
+    std::vector<Register> totals;
+    for (size_t row = 0; row < rows_.size(); ++row) totals.push_back(across_lanes(row));
+    return totals;
+  }
+
+ private:
+  void bind(size_t axis, const Affine& position, const Interval& range) {
+    for (Point& row : rows_) row.bind(axis, position, range);
+  }
+
+  bool differs_within_tile(const Affine& index) const {
+    return index.uses(nest_.vector_axis) || index.uses(nest_.row_axis) ||
+           index.uses(nest_.merged_axis);
+  }
+
+  /// Calls `visit(term, dimension)` for each index that may still be outside in some row.
+  template <class Visit>
+  void for_each_open_index(Visit visit) const {
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      for (size_t dimension = 0; read.skippable && dimension < read.shape.size(); ++dimension) {
+        const auto inside = [&](const Point& row) {
+          return read.access[dimension].bounds(row.ranges).within(read.shape[dimension]);
+        };
+        if (!tested_[term][dimension] && !std::ranges::all_of(rows_, inside)) {
+          visit(term, dimension);
+        }
+      }
+    }
+  }
+
+  /// Tests the shared indices that depend on no loop from `level` inwards.
+  void test_then_descend(size_t level) {
+    const std::vector<std::vector<bool>> outer_tests = tested_;
+    std::vector<loop::Guard> guards;
+    for_each_open_index([&](size_t term, size_t dimension) {
+      const Affine& index = stage_.terms[term].access[dimension];
+      const auto is_used = [&](size_t axis) { return index.uses(axis); };
+      if (differs_within_tile(index) ||
+          std::ranges::any_of(std::span(stage_.reduced).subspan(level), is_used)) {
+        return;
+      }
+      guards.push_back({index.substitute(rows_[0].at), stage_.terms[term].shape[dimension]});
+      tested_[term][dimension] = true;
+    });
+    emitter_.branch(guards, [&] { descend(level); });
+    tested_ = outer_tests;
+  }
+
+  bool unrolls_for_padding(size_t axis) const {
+    bool pays = false;
+    for_each_open_index([&](size_t term, size_t dimension) {
+      const Affine& index = stage_.terms[term].access[dimension];
+      pays = pays || (index.uses(axis) && differs_within_tile(index));
+    });
+    return pays && stage_.axes[axis] <= most_unrolled && !nest_.schedule.merge_rows &&
+           !nest_.is_shared;
+  }
+
+  void descend(size_t level) {
+    if (level == stage_.reduced.size()) return add_terms({rows_});
+    const size_t axis = stage_.reduced[level];
+    const TileClass whole{stage_.axes[axis], {0, 0}};
+    const bool unrolls = unrolls_for_padding(axis);
+    if (blocks_ && totals_ && blocks_->axis == axis) {
+      in_pieces(0, whole, blocks_->length, unrolls, [&](const Affine& at, const TileClass& block) {
+        add_range(level, at, block, unrolls);
+        totals_->end_block();
+      });
+    } else {
+      add_range(level, 0, whole, unrolls);
+    }
+    bind(axis, 0, {0, whole.size - 1});
+  }
+
+  /// The terms of a range of one reduced axis, and of all those inside it.
+  void add_range(size_t level, const Affine& origin, const TileClass& range, bool unrolls) {
+    const size_t axis = stage_.reduced[level];
+    const StageSchedule& schedule = nest_.schedule;
+    if (level + 1 < stage_.reduced.size() ||
+        !(schedule.along_terms || unrolls || schedule.unroll > 1)) {
+      return in_pieces(origin, range, 1, unrolls, [&](const Affine& at, const TileClass& one) {
+        bind(axis, at, one.origins);
+        test_then_descend(level + 1);
+      });
+    }
+    const int64_t size = schedule.along_terms ? nest_.width()
+                         : unrolls            ? range.size
+                                              : schedule.unroll;
+    in_pieces(origin, range, size, false, [&](const Affine& at, const TileClass& chunk) {
+      std::vector<std::vector<Point>> steps;
+      for (int64_t step = 0; step < (schedule.along_terms ? 1 : chunk.size); ++step) {
+        bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
+        steps.push_back(rows_);
+      }
+      add_terms(steps, chunk);
+    });
+  }
+
+  /// A loop over the whole pieces of a range, and then the rest.
+  void in_pieces(const Affine& origin, const TileClass& range, int64_t size, bool unrolls,
+                 const std::function<void(const Affine&, const TileClass&)>& piece) {
+    const auto [low, high] = range.origins;
+    int64_t done = unrolls ? 0 : range.size - range.size % size;
+    emitter_.repeat(0, done, size, [&, last = high + done - size, first = low](const Affine& at) {
+      piece(origin + at, {size, {first, last}});
+    });
+    for (; done < range.size; done += size) {
+      piece(origin + done, {std::min(size, range.size - done), {low + done, high + done}});
+    }
+  }
+
+  /// Straight-line code for each step, row and vector.
+  void add_terms(const std::vector<std::vector<Point>>& steps, const TileClass& chunk = {}) {
+    std::vector<Term> terms;
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (size_t row = 0; row < rows_.size(); ++row) {
+        const Point& point = steps[step][row];
+        const std::vector<Slot> slots =
+            slots_of(nest_, point, point.at[nest_.vector_axis],
+                     nest_.schedule.along_terms ? chunk : tile_.columns);
+        for (size_t vector = 0; vector < slots.size(); ++vector) {
+          if (auto factors = factors_of(slots[vector])) {
+            terms.push_back({accumulators_[row * vectors_ + vector], *factors, step, vector});
+          }
+        }
+      }
+    }
+    order_for_few_registers(terms);
+    Loader load(emitter_);
+    for (const Term& term : terms) {
+      std::vector<Register> operands;
+      for (const Fetch& factor : term.factors) {
+        operands.push_back(load(factor, nest_.schedule.lanes, identity_));
+      }
+      operands.push_back(term.accumulator);
+      emitter_.update(term.accumulator, term.factors.size() == 2 ? loop::Op::fma : combine_,
+                      operands);
+    }
+    if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], std::ssize(steps));
+    if (nest_.schedule.stream) prefetch_streams(steps[0][0], std::ssize(steps));
+  }
+
+  std::optional<std::vector<Fetch>> factors_of(const Slot& slot) const {
+    std::vector<Fetch> factors;
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      if (term == 1 && stage_.table) {
+        const Affine entry =
+            flatten(substitute(read.access, slot.point.at), dense_strides(read.shape));
+        ensure(entry.is_constant(), "a table is unrolled");
+        if (stage_.table->at(entry.constant()) == 0) return std::nullopt;
+        factors.push_back({.constant = stage_.table->element(entry.constant())});
+        continue;
+      }
+      factors.push_back(nest_.packed[term] ? locate_packed(read, slot)
+                                           : locate(context_, read, slot, tested_[term]));
+      if (factors.back().outside && read.skippable) return std::nullopt;
+    }
+    return factors;
+  }
+
+  const Packing& packing(const Read& read) const {
+    const std::optional<Packing>& found = context_.packings[context_.storage.at(read.value).buffer];
+    if (!found) throw InternalError("a packed weight has no packing");
+    return *found;
+  }
+
+  Fetch locate_packed(const Read& read, const Slot& slot) const {
+    const Packing& layout = packing(read);
+    const bool in_panels = layout.axes.size() < layout.shape.size();
+    Access coordinates;
+    for (const size_t axis : layout.axes) {
+      coordinates.push_back(in_panels && axis == nest_.vector_axis ? tile_.panel
+                                                                   : slot.point.at[axis]);
+    }
+    if (in_panels) coordinates.push_back((nest_.is_shared ? tile_.column : 0) + slot.offset);
+    return {
+        {context_.storage.at(read.value).buffer, flatten(coordinates, dense_strides(layout.shape)),
+         uses(read.access, nest_.vector_axis) ? 1 : 0,
+         nest_.schedule.along_terms ? slot.active : slot.lanes},
+        {}};
+  }
+
+  /// Each load should die soon after it is made.
+  void order_for_few_registers(std::vector<Term>& terms) const {
+    const Access& first = stage_.terms[0].access;
+    if (uses(first, nest_.vector_axis) && !nest_.schedule.along_terms) {
+      // A sliding window: finish with each element before loading the next.
+      std::vector<Term> sorted = terms;
+      std::ranges::stable_sort(sorted, {}, [](const Term& term) {
+        return std::pair(term.vector, term.factors[0].address.index.constant());
+      });
+      if (stage_.partials == 0 || keeps_steps_in_order(sorted)) terms = std::move(sorted);
+    } else if (vectors_ > rows_.size()) {
+      std::ranges::stable_sort(terms, {},
+                               [](const Term& term) { return std::pair(term.step, term.vector); });
+    }
+  }
+
+  /// How many of a tile's terms come before a point, and how many there are.
+  std::pair<Affine, int64_t> progress_at(const Point& point) const {
+    Affine done;
+    int64_t total = 1;
+    for (const size_t axis : stage_.reduced) {
+      done = done * stage_.axes[axis] + point.at[axis];
+      total *= stage_.axes[axis];
+    }
+    return {done, total};
+  }
+
+  /// All the terms of all the task's tiles share each stream between them.
+  void prefetch_streams(const Point& point, int64_t steps) {
+    const auto [done, total] = progress_at(point);
+    const int64_t panels = ceil_div(nest_.spans[nest_.vector_axis].extent, nest_.width());
+    const Affine tile = nest_.schedule.vectors_outer ? own_panel_ * tile_.pass_count + tile_.pass
+                                                     : tile_.pass * panels + own_panel_;
+    for (const Stream& stream : context_.streams) {
+      const int64_t per_tile = ceil_div(stream.length, panels * tile_.pass_count);
+      const int64_t share = std::min(ceil_div(per_tile, total), most_streamed);
+      const Affine next = stream.begin + tile * per_tile + done * share;
+      for (int64_t offset = 0; offset < share * steps; offset += cache_line) {
+        emitter_.prefetch(context_.storage.at(stream.value).buffer, next + offset);
+      }
+    }
+  }
+
+  /// The passes over this panel share the next one between them.
+  void prefetch_next_panel(const Point& point, int64_t steps) {
+    const auto [done, total] = progress_at(point);
+    const int64_t share = ceil_div(nest_.width(), tile_.pass_count);
+    for (size_t term = 0; term < stage_.terms.size(); ++term) {
+      const Read& read = stage_.terms[term];
+      if (!nest_.packed[term] || !uses(read.access, nest_.vector_axis)) continue;
+      Slot start{point, 1, 1, 0};
+      for (const size_t axis : stage_.reduced) start.point.at[axis] = 0;
+      const loop::Address panel = locate_packed(read, start).address;
+      const Affine next = panel.index + total * nest_.width() + (tile_.pass * total + done) * share;
+      for (int64_t offset = 0; offset < share * steps; offset += cache_line) {
+        emitter_.prefetch(panel.buffer, next + offset);
+      }
+    }
+  }
+
+  Register across_lanes(size_t row) {
+    Register total = accumulators_[row * vectors_];
+    for (size_t vector = 1; vector < vectors_; ++vector) {
+      total = emitter_.compute(combine_, {total, accumulators_[row * vectors_ + vector]});
+    }
+    while (emitter_.lanes(total) > 1) {
+      total = emitter_.compute(combine_, {emitter_.compute(loop::Op::low_half, {total}),
+                                          emitter_.compute(loop::Op::high_half, {total})});
+    }
+    return total;
+  }
+
+  const StageContext& context_;
+  loop::Emitter& emitter_;
+  const Stage& stage_;
+  const Nest& nest_;
+  const Tile& tile_;
+  std::vector<Point> rows_;
+  Scalar identity_;
+  loop::Op combine_;
+  std::optional<SumBlocks> blocks_;
+  std::optional<BlockedSums> totals_;
+  size_t vectors_ = 1;
+  Affine own_panel_;  ///< among the task's
+  std::vector<Register> accumulators_;
+  std::vector<std::vector<bool>> tested_;  ///< by term and dimension, in an enclosing branch
+};
+
+}  // namespace
+
+std::vector<Register> emit_reduction(const StageContext& context, const Tile& tile) {
+  return Reduction(context, tile).run();
+}
+
+}  // namespace veritune

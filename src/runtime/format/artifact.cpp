@@ -1,0 +1,182 @@
+#include "runtime/format/artifact.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "runtime/format/operands.h"
+#include "support/arithmetic.h"
+#include "support/hash.h"
+#include "support/os/files.h"
+#include "support/text.h"
+
+namespace veritune {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+struct Header {
+  std::array<char, Artifact::magic.size()> magic;
+  uint64_t version;
+  uint64_t checksum;  ///< of all that follows it
+  int64_t metadata_size;
+  int64_t weight_count;  ///< in words of 4 bytes
+
+  int64_t weights_offset() const { return round_up(int64_t{sizeof(Header)} + metadata_size, 4096); }
+  int64_t file_size() const { return weights_offset() + weight_count * int64_t{sizeof(float)}; }
+};
+
+constexpr size_t first_summed = offsetof(Header, metadata_size);
+
+/// From the start of a file of that size.
+Header read_header(std::string_view start, uint64_t size) {
+  if (!start.starts_with(Artifact::magic)) throw InputError("it is not a Veritune artifact");
+  Header header{};
+  if (start.size() < sizeof header) throw InputError("it is truncated");
+  std::memcpy(&header, start.data(), sizeof header);
+  if (header.version < 1 || header.version > Artifact::format_version) {
+    throw InputError("it has format version {}, and this release reads up to version {}",
+                     header.version, Artifact::format_version);
+  }
+  // Neither size is negative or large enough to overflow.
+  if (((header.metadata_size | header.weight_count) >> 48) != 0) throw InputError("it is damaged");
+  if (static_cast<int64_t>(size) < header.file_size()) {
+    throw InputError("it is truncated: {} of {} bytes", size, header.file_size());
+  }
+  if (static_cast<int64_t>(size) > header.file_size()) {
+    throw InputError("it is damaged: {} bytes instead of {}", size, header.file_size());
+  }
+  if (header.metadata_size >= int64_t{FLATBUFFERS_MAX_BUFFER_SIZE}) {
+    throw InputError("it is damaged: its metadata is over the limit of 2 GB");
+  }
+  return header;
+}
+
+/// `front` is all that comes before the weights.
+Artifacts decode_file(const Header& header, std::span<const std::byte> front, const Block& block) {
+  const std::array<std::span<const std::byte>, 3> pieces{
+      front.subspan(first_summed), std::span(block.data.get(), block.size), {}};
+  if (size_t next = 0; checksum([&] { return pieces.at(next++); }) != header.checksum) {
+    throw InputError("it is damaged: wrong checksum");
+  }
+  const auto first =
+      format::decode<format::ModelT>(front.subspan(sizeof header, header.metadata_size));
+  if (!first) throw InputError("its metadata is damaged");
+  const Blocks weights{{0, block}};
+  std::vector models = std::exchange(first->others, {});
+  models.insert(models.begin(), first);
+  Artifacts artifacts;
+  for (const auto& model : models) {
+    artifacts.push_back(std::make_shared<const Artifact>(std::move(*model), weights));
+  }
+  return artifacts;
+}
+
+Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
+  const auto next = blocks.upper_bound(offset);
+  const auto found = next == blocks.begin() ? blocks.end() : std::prev(next);
+  if (found == blocks.end() || offset - found->first >= found->second.size) {
+    throw InputError("the artifact reads beyond its weights");
+  }
+  return found;
+}
+
+/// Where each distinct block goes in a file.
+struct Layout {
+  explicit Layout(const Artifacts& artifacts) {
+    for (const auto& artifact : artifacts) {
+      for (const auto& [offset, block] : artifact->weights()) {
+        if (!offsets.emplace(block.data.get(), size).second) continue;
+        blocks[size] = block;
+        size += round_up(block.size, 64);
+      }
+    }
+  }
+
+  format::ModelT relocated(const Artifact& artifact) const {
+    format::ModelT model = artifact.model();
+    for (auto& step : model.steps) {
+      step = with_weights_moved(model, *step, [&](int64_t offset) {
+        const auto& [start, block] = *block_at(artifact.weights(), offset);
+        return offsets.at(block.data.get()) + offset - start;
+      });
+    }
+    return model;
+  }
+
+  std::map<const std::byte*, int64_t> offsets;
+  Blocks blocks;
+  int64_t size = 0;
+};
+
+}  // namespace
+
+const std::byte* Artifact::weights_at(int64_t offset) const {
+  const auto& [start, block] = *block_at(weights_, offset);
+  return block.data.get() + (offset - start);
+}
+
+int64_t weight_bytes(const Artifacts& artifacts) {
+  return Layout(artifacts).size;
+}
+
+Pages encode_artifacts(const Artifacts& artifacts) {
+  const Layout layout(artifacts);
+  format::ModelT first = layout.relocated(*artifacts.at(0));
+  for (size_t i = 1; i < artifacts.size(); ++i) {
+    first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
+  }
+  const flatbuffers::DetachedBuffer metadata = format::encode(first);
+  Header header{
+      {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size / 4};
+  std::ranges::copy(Artifact::magic, header.magic.begin());
+  Pages file(header.file_size());
+  std::memcpy(file.data(), &header, sizeof header);
+  std::memcpy(file.data() + sizeof header, metadata.data(), metadata.size());
+  for (const auto& [offset, block] : layout.blocks) {
+    std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
+  }
+  header.checksum = checksum(file.bytes().subspan(first_summed));
+  std::memcpy(file.data(), &header, sizeof header);
+  return file;
+}
+
+Artifacts decode_artifacts(Pages bytes) {
+  const auto file = std::make_shared<const Pages>(std::move(bytes));
+  const Header header = read_header(as_text(file->bytes()), file->size());
+  const std::span<const std::byte> weights = file->bytes().subspan(header.weights_offset());
+  return decode_file(header, file->bytes().first(header.weights_offset()),
+                     {{file, weights.data()}, std::ssize(weights)});
+}
+
+Artifacts load_artifacts(const std::filesystem::path& path) {
+  const InputFile file(path);
+  try {
+    const Header header = read_header(file.head(), file.size());
+    // Apart, so that only the weights are kept.
+    const Pages front(header.weights_offset());
+    const auto weights = std::make_shared<const Pages>(file.size() - front.size());
+    file.read(0, front.bytes());
+    file.read(front.size(), weights->bytes());
+    return decode_file(header, front.bytes(),
+                       {{weights, weights->data()}, std::ssize(weights->bytes())});
+  } catch (const InputError& error) {
+    throw InputError("cannot load {}: {}", quote(path.string()), error.what());
+  }
+}
+
+uint64_t format_version_of(const std::filesystem::path& path) {
+  Header header{};
+  InputFile(path).read(0, std::as_writable_bytes(std::span(&header, 1)));
+  return header.version;
+}
+
+constexpr FileKind artifact_file{
+    "a .vtm file", [](const InputFile& file) { return file.head().starts_with(Artifact::magic); }};
+
+void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
+  write_output(path, artifact_file, encode_artifacts(artifacts).bytes());
+}
+
+}  // namespace veritune

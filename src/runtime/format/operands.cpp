@@ -1,0 +1,44 @@
+#include "runtime/format/operands.h"
+
+namespace veritune {
+
+std::vector<Stretch> operands_of(const format::ModelT& model, const format::StepT& launch) {
+  const format::KernelT& kernel = *model.kernels.at(launch.kernel);
+  const auto& packings = kernel.code->packings;
+  std::vector<Stretch> operands;
+  for (const format::Slot& slot : launch.slots) {
+    const format::PackingT* packing =
+        operands.size() < packings.size() ? packings[operands.size()].get() : nullptr;
+    const int64_t width = packing != nullptr ? packing->width : kernel.code->width;
+    const int64_t size = packing != nullptr ? format::to_packing(*packing).size() : kernel.span;
+    operands.push_back(
+        {slot.space(), slot.port(), slot.offset() * width, (slot.offset() + size) * width, width});
+  }
+  return operands;
+}
+
+std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, format::StepT step,
+                                                  const std::function<int64_t(int64_t)>& moved) {
+  const auto relocated = [&](const format::Slot& slot, int64_t width = 1) {
+    if (slot.space() != format::Space::weights) return slot;
+    return format::Slot(moved(slot.offset() * width) / width, 0, slot.space());
+  };
+  if (step.requirement) {
+    step.requirement = std::make_shared<format::RequirementT>(*step.requirement);
+    step.requirement->offence =
+        std::make_shared<format::Slot>(relocated(*step.requirement->offence));
+  } else if (step.loop) {
+    step.loop = std::make_shared<format::LoopT>(*step.loop);
+    for (format::Copy& copy : step.loop->before) {
+      copy = {relocated(copy.from()), copy.to(), copy.size(), copy.stride()};
+    }
+  } else {
+    const std::vector<Stretch> operands = operands_of(model, step);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      step.slots[i] = relocated(step.slots[i], operands[i].width);
+    }
+  }
+  return std::make_shared<format::StepT>(std::move(step));
+}
+
+}  // namespace veritune

@@ -1,0 +1,35 @@
+// The memory that a step touches, in bytes.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "runtime/format/format.h"
+
+namespace veritune {
+
+/// A part of a space, from `begin` to before `end`.
+struct Stretch {
+  format::Space space;
+  uint32_t port;
+  int64_t begin;
+  int64_t end;
+  int64_t width = 1;  ///< of an element
+
+  /// From a slot that counts bytes.
+  static Stretch at(const format::Slot& slot, int64_t size, int64_t shift = 0) {
+    return {slot.space(), slot.port(), slot.offset() + shift, slot.offset() + shift + size};
+  }
+
+  int64_t size() const { return end - begin; }
+  auto operator<=>(const Stretch&) const = default;
+};
+
+/// A launch's arguments, and then its result. Only a model for an accelerator says where that ends.
+std::vector<Stretch> operands_of(const format::ModelT& model, const format::StepT& launch);
+
+/// A copy of the step in which each slot of the weights has the byte offset that `moved` gives.
+std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, format::StepT step,
+                                                  const std::function<int64_t(int64_t)>& moved);
+
+}  // namespace veritune

@@ -1,0 +1,77 @@
+// Helpers for the tables of probes.fbs.
+#pragma once
+
+#include "probe/summary.h"
+#include "runtime/format/format.h"
+
+namespace veritune {
+
+/// A kernel ships after this many launches. A fault that strikes one launch in three survives four
+/// launches a fifth of the time, and this many once in 17,000.
+inline constexpr int shipping_launches = 24;
+
+namespace format {
+
+inline Recipe from_recipe(const probe::Recipe& recipe) {
+  const probe::Needles& needles = recipe.needles;
+  return {recipe.seed,
+          recipe.low,
+          recipe.high,
+          recipe.exponent,
+          recipe.density,
+          recipe.background,
+          recipe.phase,
+          recipe.odd,
+          {needles.stride, needles.period, needles.position, needles.value},
+          recipe.wild};
+}
+
+inline probe::Recipe to_recipe(const Recipe& recipe) {
+  const Needles& needles = recipe.needles();
+  return {recipe.seed(),
+          recipe.low(),
+          recipe.high(),
+          recipe.exponent(),
+          recipe.density(),
+          recipe.background(),
+          recipe.phase(),
+          recipe.odd(),
+          {needles.stride(), needles.period(), needles.position(), needles.value()},
+          recipe.wild()};
+}
+
+/// With no answer yet.
+inline std::shared_ptr<ProbeT> make_probe(const std::string& name,
+                                          const std::vector<Recipe>& recipes) {
+  auto probe = std::make_shared<ProbeT>();
+  probe->name = name;
+  probe->recipes = recipes;
+  return probe;
+}
+
+inline std::shared_ptr<SummaryT> from_summary(const probe::Summary& it) {
+  return make<SummaryT>(it.digest, it.sums, it.bounds, it.unjudged);
+}
+
+inline probe::Summary to_summary(const SummaryT& it) {
+  return {it.digest, it.sums, it.bounds, it.unjudged};
+}
+
+inline DType dtype_of(const ProbesT& probes, size_t buffer) {
+  return static_cast<DType>(probes.dtypes.at(buffer));
+}
+
+inline DType result_dtype(const ProbesT& probes) {
+  return dtype_of(probes, probes.sizes.size());
+}
+
+/// A probe's answer, as a vector that lives as long as the probe.
+inline Tensor answer_of(const ProbesT& probes, size_t probe) {
+  const std::vector<uint8_t>& bytes = probes.probes.at(probe)->expected;
+  const DType dtype = result_dtype(probes);
+  return Tensor::borrow({dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))}},
+                        bytes.data());
+}
+
+}  // namespace format
+}  // namespace veritune

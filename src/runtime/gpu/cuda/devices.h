@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/gpu/cuda/compiler.h"
+#include "target/accelerator.h"
+
+namespace veritune::cuda {
+
+struct Device {
+  int id;
+  Compiler compiler;
+  Accelerator description;
+};
+
+/// None if there is no driver or no GPU. One that no NVRTC at hand suits costs a warning, and
+/// DeviceError is thrown if that leaves none.
+std::vector<Device> list_devices();
+
+}  // namespace veritune::cuda

@@ -1,0 +1,231 @@
+#include "runtime/gpu/cuda/queue.h"
+
+#include <limits>
+#include <utility>
+
+#include "runtime/format/kernel_abi.h"
+#include "runtime/gpu/cuda/api.h"
+#include "support/text.h"
+
+namespace veritune::cuda {
+namespace {
+
+using Owned = std::shared_ptr<void>;
+
+/// Makes a context this thread's for a while, and leaves the thread as it found it.
+class Current {
+ public:
+  explicit Current(const Owned& context) {
+    check(api().cuCtxPushCurrent(context.get()), "cuCtxPushCurrent");
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() {
+    Handle context = nullptr;
+    functions_.cuCtxPopCurrent(&context);
+  }
+
+ private:
+  const Functions& functions_ = api();
+};
+
+Owned primary_context(int device) {
+  Handle context = nullptr;
+  check(api().cuDevicePrimaryCtxRetain(&context, device), "cuDevicePrimaryCtxRetain");
+  return {context, [device](Handle) {
+            if (library().is_usable()) api().cuDevicePrimaryCtxRelease(device);
+          }};
+}
+
+enum class Property : uint8_t { threads_per_block = 0, spilled_bytes = 3 };
+
+int attribute_of(const gpu::Program& program, Property property) {
+  int value = 0;
+  check(api().cuFuncGetAttribute(&value, static_cast<int>(property), program.get()),
+        "cuFuncGetAttribute");
+  return value;
+}
+
+Pointer pointer_to(const gpu::Location& location) {
+  return reinterpret_cast<Pointer>(location.buffer) + location.offset;
+}
+
+class Stream final : public gpu::Queue {
+ public:
+  Stream(Device device, gpu::Profiling profiling)
+      : device_(std::move(device)), context_(primary_context(device_.id)) {
+    const Current current(context_);
+    constexpr unsigned apart_from_the_default_stream = 1;
+    stream_ = create("cuStreamCreate", api().cuStreamCreate, api().cuStreamDestroy,
+                     apart_from_the_default_stream);
+    if (profiling == gpu::Profiling::off) return;
+    start_ = create("cuEventCreate", api().cuEventCreate, api().cuEventDestroy, 0U);
+    end_ = create("cuEventCreate", api().cuEventCreate, api().cuEventDestroy, 0U);
+  }
+
+  std::unique_ptr<gpu::Queue> sibling() const override {
+    return std::make_unique<Stream>(device_, gpu::Profiling::off);
+  }
+
+  gpu::Program build(const format::CodeT& code) override {
+    const Accelerator& limits = device_.description;
+    if (4 * code.scratch > limits.local_memory ||
+        code.tasks > std::numeric_limits<int32_t>::max()) {
+      throw gpu::OverLimit("it has {} blocks, with {} bytes of shared memory", code.tasks,
+                           4 * code.scratch);
+    }
+    const Current current(context_);
+    gpu::Program program = load(code.source);
+    if (attribute_of(program, Property::spilled_bytes) > 0) {
+      program = load(without_spills + code.source);
+    }
+    const int most_items = attribute_of(program, Property::threads_per_block);
+    if (code.items > most_items) {
+      throw gpu::OverLimit("it has blocks of {} threads, and the driver allows it {}", code.items,
+                           most_items);
+    }
+    return program;
+  }
+
+  gpu::Buffer allocate(size_t bytes) override {
+    const Current current(context_);
+    Pointer pointer = 0;
+    const Status status = api().cuMemAlloc(&pointer, bytes);
+    if (status == out_of_memory) {
+      throw DeviceError("cannot allocate {} bytes on {}", bytes, quote(device_.description.name));
+    }
+    check(status, "cuMemAlloc");
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return own(reinterpret_cast<Handle>(pointer), [pointer](Handle) { api().cuMemFree(pointer); });
+  }
+
+  void write(const gpu::Location& to, std::span<const std::byte> bytes) override {
+    const Current current(context_);
+    check(api().cuMemcpyHtoDAsync(pointer_to(to), bytes.data(), bytes.size(), stream_.get()),
+          "writing a buffer");
+    check(api().cuStreamSynchronize(stream_.get()), "writing a buffer");
+  }
+
+  void read(const gpu::Location& from, std::span<std::byte> bytes) override {
+    const Current current(context_);
+    check(api().cuMemcpyDtoHAsync(bytes.data(), pointer_to(from), bytes.size(), stream_.get()),
+          "reading a buffer");
+    check(api().cuStreamSynchronize(stream_.get()), "reading a buffer");
+  }
+
+  gpu::Recording record(std::vector<gpu::Dispatch> dispatches) override {
+    if (dispatches.size() == 1) return [this, only = dispatches[0]] { launch_alone(only); };
+    // The dispatches keep their modules loaded.
+    return [this, graph = capture(dispatches), dispatches] {
+      const Current current(context_);
+      check(api().cuGraphLaunch(graph.get(), stream_.get()), "a launch");
+    };
+  }
+
+  double finish() override {
+    const Current current(context_);
+    check(api().cuStreamSynchronize(stream_.get()), "a launch");
+    float milliseconds = 0;
+    if (std::exchange(is_timed_, false)) {
+      check(api().cuEventElapsedTime(&milliseconds, start_.get(), end_.get()),
+            "cuEventElapsedTime");
+    }
+    return milliseconds * 1e-3;
+  }
+
+ private:
+  /// `release` is called in the context, which lives until then.
+  template <class Release>
+  Owned own(Handle object, Release release) const {
+    return {object, [release, context = context_](Handle held) {
+              if (!library().is_usable() || api().cuCtxPushCurrent(context.get()) != success) {
+                return;
+              }
+              release(held);
+              api().cuCtxPopCurrent(&held);
+            }};
+  }
+
+  template <class Make, class... Arguments>
+  Owned create(std::string_view call, Make make, Status (*release)(Handle),
+               Arguments... arguments) const {
+    Handle object = nullptr;
+    check(make(&object, arguments...), call);
+    return own(object, release);
+  }
+
+  gpu::Program load(const std::string& source) const {
+    Handle loaded = nullptr;
+    const Status status =
+        api().cuModuleLoadData(&loaded, device_.compiler.compile(source).bytes.c_str());
+    if (status == invalid_ptx) {
+      throw gpu::BuildFailure(failure_of(status, "cuModuleLoadData").what(), "");
+    }
+    check(status, "cuModuleLoadData");
+    const Owned module = own(loaded, api().cuModuleUnload);
+    Handle function = nullptr;
+    check(api().cuModuleGetFunction(&function, loaded, VERITUNE_KERNEL_SYMBOL),
+          "cuModuleGetFunction");
+    return {module, function};
+  }
+
+  void launch(const gpu::Dispatch& dispatch) const {
+    std::vector<Pointer> pointers;
+    for (const gpu::Location& operand : dispatch.operands) pointers.push_back(pointer_to(operand));
+    std::vector<void*> parameters;
+    for (Pointer& pointer : pointers) {
+      ensure(pointer % 16 == 0 || &pointer == &pointers.back(),
+             "an argument is aligned for vectors");
+      parameters.push_back(&pointer);
+    }
+    const Status status =
+        api().cuLaunchKernel(dispatch.program.get(), dispatch.tasks, 1, 1, dispatch.items, 1, 1, 0,
+                             stream_.get(), parameters.data(), nullptr);
+    if (status == launch_out_of_resources) {
+      throw gpu::OverLimit("{}", failure_of(status, "a launch").what());
+    }
+    check(status, "a launch");
+  }
+
+  void launch_alone(const gpu::Dispatch& dispatch) {
+    const Current current(context_);
+    if (start_) check(api().cuEventRecord(start_.get(), stream_.get()), "cuEventRecord");
+    launch(dispatch);
+    if (end_) check(api().cuEventRecord(end_.get(), stream_.get()), "cuEventRecord");
+    is_timed_ = end_ != nullptr;
+  }
+
+  Owned capture(const std::vector<gpu::Dispatch>& dispatches) const {
+    const Current current(context_);
+    constexpr int whatever_other_threads_do = 1;
+    check(api().cuStreamBeginCapture(stream_.get(), whatever_other_threads_do),
+          "cuStreamBeginCapture");
+    const auto end_capture = [&](Handle* graph) {
+      return api().cuStreamEndCapture(stream_.get(), graph);
+    };
+    try {
+      for (const gpu::Dispatch& dispatch : dispatches) launch(dispatch);
+    } catch (const Error&) {
+      if (Handle part = nullptr; end_capture(&part) == success) api().cuGraphDestroy(part);
+      throw;
+    }
+    const Owned graph = create("cuStreamEndCapture", end_capture, api().cuGraphDestroy);
+    return create("cuGraphInstantiate", api().cuGraphInstantiate, api().cuGraphExecDestroy,
+                  graph.get(), 0ULL);
+  }
+
+  Device device_;
+  Owned context_;
+  Owned stream_;
+  Owned start_;  ///< these two events are null without profiling
+  Owned end_;
+  bool is_timed_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<gpu::Queue> open_queue(const Device& device, gpu::Profiling profiling) {
+  return std::make_unique<Stream>(device, profiling);
+}
+
+}  // namespace veritune::cuda

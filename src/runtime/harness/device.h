@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/harness/driver.h"
+#include "runtime/harness/probe_harness.h"
+#include "runtime/harness/processor.h"
+
+namespace veritune::rig {
+
+/// Where rigs are set up: on a machine's accelerator if it has one, or else on its processor.
+class Stand {
+ public:
+  explicit Stand(const Machine& machine);
+
+  Rig set_up(format::ProbesT probes);
+  /// `code` outlives the launcher.
+  Launcher load(const format::CodeT& code);
+  /// Null on an accelerator.
+  ThreadPool* pool() { return processor_ ? &processor_->pool() : nullptr; }
+
+ private:
+  std::optional<Processor> processor_;
+  std::optional<Driver> driver_;
+};
+
+/// What an exception from a rig, a launcher or a driver says about the kernel. `error` is nothing.
+format::Fault fault_of(const std::exception& error);
+
+}  // namespace veritune::rig

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "runtime/harness/launcher.h"
+
+namespace veritune::rig {
+
+/// Launches code on an accelerator.
+class Driver {
+ public:
+  explicit Driver(const Accelerator& device);
+
+  gpu::Queue& queue() { return *queue_; }
+  /// `code` outlives the launcher.
+  Launcher load(const format::CodeT& code);
+
+ private:
+  std::unique_ptr<gpu::Queue> queue_;
+  double round_trip_ = 0;
+  std::map<std::string, gpu::Program> programs_;  ///< by source; an incumbent races many times
+};
+
+}  // namespace veritune::rig

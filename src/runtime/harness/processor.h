@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/harness/caches.h"
+#include "runtime/harness/launcher.h"
+
+namespace veritune::rig {
+
+/// Launches native code on the agent's own threads.
+class Processor {
+ public:
+  explicit Processor(const Machine& machine) : pool_(machine.threads), caches_(pool_, machine) {}
+
+  Launcher load(const format::CodeT& code);
+  ThreadPool& pool() { return pool_; }
+
+ private:
+  void prepare(const Launch& launch, const std::vector<Guarded>& scratch);
+
+  ThreadPool pool_;
+  Caches caches_;
+};
+
+}  // namespace veritune::rig

@@ -1,0 +1,113 @@
+#include "session/audit.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compile/context/devices.h"
+#include "compile/miscompiles.h"
+#include "compile/plan/assemble.h"
+#include "runtime/self_test/self_test.h"
+#include "support/os/parallel.h"
+
+namespace veritune {
+namespace {
+
+std::vector<KernelAudit> audit_kernels(Workbench& bench, const format::ModelT& model) {
+  std::vector<KernelAudit> audits(model.kernels.size());
+  parallel_for(audits.size(), [&](size_t i) {
+    const format::KernelT& stored = *model.kernels[i];
+    Workbench& own = format::has_fallen_back(model, stored) ? bench.host() : bench;
+    audits[i] = {stored.description, stored.schedule, audit_kernel(stored, own)};
+  });
+  return audits;
+}
+
+/// Running the whole model would only wait for this kernel, or be refused for it.
+bool stops_the_model(const KernelAudit& kernel) {
+  return kernel.verdict.outcome == rejection::timeout ||
+         kernel.verdict.outcome == rejection::over_limit;
+}
+
+}  // namespace
+
+bool suits(const format::KernelT& stored, const Machine& machine) {
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  return !format::is_offloaded(*stored.code) || !schedule ||
+         Space(kernel_of(stored), machine).admits(*schedule);
+}
+
+Verdict audit_kernel(const format::KernelT& stored, Workbench& bench) {
+  if (!suits(stored, bench.machine())) {
+    return Verdict::rejected(rejection::over_limit,
+                             "its types, tensors, groups or local memory do not suit this device");
+  }
+  const Kernel kernel = kernel_of(stored);
+  Verdict verdict = bench.check(kernel, stored.code);
+  bench.release_probes(kernel);
+  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
+  if (schedule && !verdict.passed() && format::is_offloaded(*stored.code)) {
+    bench.reject({kernel, *schedule, verdict});
+  }
+  return verdict;
+}
+
+CompileOptions options_for(const format::ModelT& model, CompileOptions options,
+                           const std::function<std::vector<Accelerator>(Api)>& list_devices) {
+  if (model.is_stand_in) options = options.for_processor();
+  options.target = format::target_of(model);
+  options.reproducible = false;
+  options.platform.reset();
+  require_valid(options);
+  const std::optional<Accelerator> own = format::accelerator_of(model);
+  if (!own) return options;
+  const Address address = options.address();
+  options.device = to_string(address.with(
+      accelerator_for(*own, list_devices(own->api), address.accelerator, options.strict).name));
+  return options;
+}
+
+bool Audit::has_finding() const {
+  return model.status == ModelVerdict::Status::failed || !artifact->model().fallbacks.empty() ||
+         !std::ranges::all_of(kernels, &Verdict::passed, &KernelAudit::verdict);
+}
+
+Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options) {
+  CompileOptions own = options_for(artifact->model(), options,
+                                   [&](Api api) { return list_accelerators(api, options); });
+  own.recheck = true;
+  Workbench bench(std::move(own));
+  format::require_support(artifact->model(), bench.device().platform());
+  Audit result{labelled_for(artifact, bench.device()), {}, {}};
+  const format::ModelT& model = result.artifact->model();
+  result.kernels = audit_kernels(bench, model);
+  MiscompileReporter reporter(bench);
+  reporter.catch_up();
+  result.reproducers = reporter.folders();
+  result.model =
+      std::ranges::any_of(result.kernels, stops_the_model)
+          ? ModelVerdict{ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0,
+                         "one of its kernels cannot run"}
+          : bench.check_model(result.artifact);
+  return result;
+}
+
+Audit audit(const Graph& model, CompileOptions options, const std::optional<NamedTensors>& inputs) {
+  const std::vector<Tensor> given =
+      inputs ? arrange(input_signature(model), *inputs) : std::vector<Tensor>();
+  options.recheck = true;
+  Workbench bench(std::move(options));
+  const Compiled compiled = compile(model, bench);
+  Audit result{compiled.artifact, audit_kernels(bench, compiled.artifact->model()),
+               compiled.verdict, compiled.reproducers};
+  const format::AnswerT& answer = *compiled.artifact->model().answer;
+  if (inputs) {
+    result.model = bench.check_model(compiled.artifact, given, *reference_answer(model, given));
+    result.hazards = reference::find_hazards(model, given);
+  } else if (answer.refusal.empty()) {
+    result.hazards =
+        reference::find_hazards(model, generated_inputs(input_signature(model), answer.ranges));
+  }
+  return result;
+}
+
+}  // namespace veritune

@@ -1,0 +1,49 @@
+// Checks afresh, trusting no stored verdict.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "check/kernel/verdict.h"
+#include "compile/compile.h"
+#include "reference/hazards.h"
+
+namespace veritune {
+
+struct KernelAudit {
+  std::string description;
+  std::string schedule;
+  Verdict verdict;
+};
+
+struct Audit {
+  std::shared_ptr<const Artifact> artifact;
+  std::vector<KernelAudit> kernels;
+  ModelVerdict model;
+  std::vector<std::filesystem::path> reproducers = {};
+  std::vector<reference::Hazard> hazards = {};  ///< of a model, on the inputs that it was judged on
+
+  /// Whether anything gave a wrong result, even if something else has replaced it.
+  bool has_finding() const;
+};
+
+/// Whether a stored kernel keeps to a machine's limits.
+bool suits(const format::KernelT& stored, const Machine& machine);
+
+/// On all of its probes. A failure on an accelerator becomes one of the workbench's rejections.
+Verdict audit_kernel(const format::KernelT& stored, Workbench& bench);
+
+/// With the artifact's target, and the accelerator that `accelerator_for` picks.
+CompileOptions options_for(const format::ModelT& model, CompileOptions options,
+                           const std::function<std::vector<Accelerator>(Api)>& list_devices);
+
+/// The very code that an artifact holds, and the answer that it carries. The device is as
+/// `options_for` has it, and the audit's artifact names it.
+Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options);
+
+/// Compiles a model. If inputs are given, the whole model is judged on them too.
+Audit audit(const Graph& model, CompileOptions options,
+            const std::optional<NamedTensors>& inputs = std::nullopt);
+
+}  // namespace veritune

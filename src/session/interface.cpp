@@ -1,0 +1,74 @@
+#include "session/interface.h"
+
+#include <map>
+
+namespace veritune {
+namespace {
+
+using Recorded = std::vector<std::shared_ptr<format::DeclaredT>>;
+
+Recorded recorded(const Declarations& declarations) {
+  Recorded all;
+  for (const Declaration& it : declarations) {
+    all.push_back(format::make<format::DeclaredT>(
+        it.name, std::string(it.dtype ? name_of(*it.dtype) : ""), it.is_sequence, it.is_optional));
+  }
+  return all;
+}
+
+void open_differences(Declaration& known, const Shape& shape) {
+  if (!known.dimensions || known.dimensions->size() != shape.size()) {
+    return known.dimensions.reset();
+  }
+  std::vector<Dimension>& dimensions = *known.dimensions;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (dimensions[axis].extent != shape[axis]) dimensions[axis] = {};
+  }
+}
+
+/// A file of version 1 records nothing, and has one variant.
+Declarations restored(const Recorded& list, const std::vector<Signature>& variants) {
+  if (list.empty() && !variants.empty()) return declarations_of(variants.front());
+  std::map<std::string, Declaration> seen;
+  for (const Signature& ports : variants) {
+    for (const Port& port : ports) {
+      open_differences(seen.emplace(port.name, declarations_of({port})[0]).first->second,
+                       port.type.shape);
+    }
+  }
+  Declarations declarations;
+  for (const auto& it : list) {
+    Declaration& own = declarations.emplace_back(
+        seen.contains(it->name) ? seen.at(it->name)
+                                : Declaration{it->name, dtype_named(it->dtype)});
+    own.is_sequence = it->is_sequence;
+    own.is_optional = it->is_optional;
+  }
+  return declarations;
+}
+
+}  // namespace
+
+std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
+                                         const std::string& path, const std::string& question) {
+  format::ModelT model = artifact.model();
+  model.path = path;
+  model.question = question;
+  model.declared_inputs = recorded(interface.inputs);
+  model.declared_outputs = recorded(interface.outputs);
+  return std::make_shared<const Artifact>(model, artifact.weights());
+}
+
+Interface interface_of(const Artifacts& artifacts) {
+  std::vector<Signature> inputs;
+  std::vector<Signature> outputs;
+  for (const auto& artifact : artifacts) {
+    const format::ModelT& model = artifact->model();
+    if (model.path.empty()) inputs.push_back(format::to_signature(model.inputs));
+    if (model.question.empty()) outputs.push_back(format::to_signature(model.outputs));
+  }
+  const format::ModelT& first = artifacts.at(0)->model();
+  return {restored(first.declared_inputs, inputs), restored(first.declared_outputs, outputs)};
+}
+
+}  // namespace veritune

@@ -1,0 +1,23 @@
+// What a model takes and gives, as its artifacts record it.
+#pragma once
+
+#include "import/onnx/declaration.h"
+#include "runtime/format/artifact.h"
+
+namespace veritune {
+
+struct Interface {
+  Declarations inputs;
+  Declarations outputs;
+};
+
+/// With what ports cannot say: which of them form a sequence, and which may be left out. A part of
+/// a model also gets the `path` that leads to it, and the `question` that it answers.
+std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
+                                         const std::string& path = "",
+                                         const std::string& question = "");
+
+/// A dimension is open if the variants differ in it.
+Interface interface_of(const Artifacts& artifacts);
+
+}  // namespace veritune

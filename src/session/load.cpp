@@ -1,0 +1,102 @@
+#include "session/load.h"
+
+#include "check/kernel/stored_probes.h"
+#include "compile/context/record_keys.h"
+#include "compile/miscompiles.h"
+#include "compile/plan/assemble.h"
+#include "runtime/self_test/self_test.h"
+#include "session/audit.h"
+#include "session/upgrade.h"
+#include "support/os/this_process.h"
+
+namespace veritune {
+namespace {
+
+void require_no_stored_failure(const format::ModelT& model, const Machine& machine,
+                               const CompileOptions& options) {
+  Records records(options.db, scope_of(machine));
+  for (const auto& kernel : model.kernels) {
+    const std::optional<VerdictRecord> stored =
+        records.verdict(verdict_key(kernel_of(*kernel), *kernel->code));
+    if (stored && stored->outcome != Verdict::passing) {
+      refuse_artifact(
+          machine, kernel->description,
+          fmt::format("{}, by a stored verdict that `veritune check` repeats", stored->outcome));
+    }
+  }
+}
+
+/// Runs a self-test's code in an agent, so that it survives a crash or a hang.
+class AgentExaminer {
+ public:
+  explicit AgentExaminer(CompileOptions options) : options_(std::move(options)) {}
+
+  Complaint kernel(const format::KernelT& stored) {
+    const bool is_offloaded = format::is_offloaded(*stored.code);
+    Workbench& own = is_offloaded || options_.target == "cpu" ? bench() : bench().host();
+    Verdict verdict;
+    if (stored.probes && suits(stored, own.machine())) {
+      const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
+      verdict = own.examine({probes, stored.code});
+      own.release_probes(*probes);
+      if (is_offloaded && verdict.is_miscompile()) audit_kernel(stored, own);  // for a reproducer
+    } else {
+      verdict = audit_kernel(stored, own);
+    }
+    if (verdict.passed()) return std::nullopt;
+    is_sure_ = is_sure_ && verdict.is_lasting();
+    if (reporter_) reporter_->catch_up();
+    return verdict.outcome + ": " + verdict.detail;
+  }
+
+  Complaint model(const std::shared_ptr<const Artifact>& artifact) {
+    const ModelVerdict verdict = bench().check_model(artifact);
+    return verdict.status == ModelVerdict::Status::failed ? Complaint(verdict.detail)
+                                                          : std::nullopt;
+  }
+
+  bool is_sure() const { return is_sure_; }
+
+ private:
+  Workbench& bench() {
+    if (!bench_) {
+      bench_ = std::make_unique<Workbench>(options_);
+      reporter_.emplace(*bench_);
+    }
+    return *bench_;
+  }
+
+  CompileOptions options_;
+  bool is_sure_ = true;
+  std::unique_ptr<Workbench> bench_;
+  std::optional<MiscompileReporter> reporter_;
+};
+
+}  // namespace
+
+std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
+                                    const CompileOptions& options, Venue& venue) {
+  if (artifact->model().outputs.empty()) return venue.open(artifact);
+  std::vector<Accelerator> devices;
+  const CompileOptions own = options_for(
+      artifact->model(), options, [&](Api api) { return devices = venue.accelerators(api); });
+  Machine machine = venue.processor();
+  if (const std::optional<Api> api = own.api()) {
+    machine.accelerator = pick_accelerator(*api, devices, own.address().accelerator);
+    if (was_checked_on(artifact->model(), machine)) {
+      require_no_stored_failure(artifact->model(), machine, own);
+    }
+  }
+  AgentExaminer agent(own);
+  artifact = self_tested(upgraded(artifact, machine, options.strict), machine,
+                         {std::bind_front(&AgentExaminer::kernel, &agent),
+                          std::bind_front(&AgentExaminer::model, &agent),
+                          std::bind_front(&AgentExaminer::is_sure, &agent)},
+                         cache_folder());
+  report_fallbacks(*artifact, options.strict);
+  std::shared_ptr<Module> module = venue.open(artifact);
+  require_stored_answer(*module, machine);
+  return module;
+}
+
+}  // namespace veritune

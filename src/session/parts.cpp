@@ -1,0 +1,69 @@
+#include "session/parts.h"
+
+#include <algorithm>
+
+namespace veritune {
+namespace {
+
+/// Names the values that pass between parts by their numbers, which every import repeats.
+class Names {
+ public:
+  explicit Names(const Graph& graph) : graph_(graph) {
+    const auto clashes = [&](ValueId input) { return graph[input].name.starts_with(prefix_); };
+    while (std::ranges::any_of(graph.inputs(), clashes)) prefix_ += '%';
+  }
+
+  std::string operator()(ValueId value) const {
+    return graph_[value].is<Input>() ? graph_[value].name : prefix_ + std::to_string(value);
+  }
+
+ private:
+  const Graph& graph_;
+  std::string prefix_ = "%";
+};
+
+}  // namespace
+
+Part next_part(const Imported& imported, const std::set<std::string>& known, bool is_first) {
+  const Graph& whole = imported.graph;
+  if (is_first && !imported.question) return {whole, ""};
+  const Names name_of(whole);
+  std::vector<bool> is_given(whole.size());
+  bool is_past = false;
+  for (ValueId value = whole.size(); value-- > 0;) {
+    const Node& node = whole[value];
+    const bool is_known = node.is<Input>() || known.contains(name_of(value));
+    is_past = is_past || is_known;
+    // An earlier part has met the earlier requirements. A Result needs its loop, not just the
+    // count.
+    is_given[value] = node.is<Require>() ? is_past : is_known && !node.is<Repeat>();
+  }
+
+  Part part{{}, imported.question ? name_of(*imported.question) : ""};
+  std::vector<Output> outputs = whole.outputs();
+  const bool computes = !imported.question || !is_given[*imported.question];
+  if (imported.question && computes) {
+    std::set<ValueId> wanted(imported.live.begin(), imported.live.end());
+    std::erase_if(wanted,
+                  [&](ValueId value) { return is_given[value] || whole.is_constant(value); });
+    wanted.insert(*imported.question);
+    for (const ValueId value : wanted) outputs.push_back({name_of(value), value});
+  }
+  std::vector<ValueId> values;
+  for (const Output& output : outputs) values.push_back(output.value);
+  const std::vector<bool> needed =
+      needed_for(whole, values, [&](ValueId value) { return is_given[value] || !computes; });
+
+  std::vector<ValueId> renumbered(whole.size());
+  for (ValueId value = 0; value < whole.size(); ++value) {
+    if (!needed[value] && !(is_first && whole[value].is<Input>())) continue;
+    Node node =
+        is_given[value] ? Node{Input{}, {}, whole[value].type, name_of(value)} : whole[value];
+    for (ValueId& operand : node.operands) operand = renumbered[operand];
+    renumbered[value] = part.graph.add(std::move(node));
+  }
+  for (const auto& [name, value] : outputs) part.graph.add_output(name, renumbered[value]);
+  return part;
+}
+
+}  // namespace veritune

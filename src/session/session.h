@@ -1,0 +1,112 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "compile/compile.h"
+#include "compile/plan/weight_pool.h"
+#include "import/import.h"
+#include "runtime/module.h"
+#include "session/executor.h"
+#include "session/interface.h"
+
+namespace veritune {
+
+/// A model that runs on any shapes that it takes. It is specialised on the shapes of its inputs,
+/// and on the values that decide other shapes, when it first meets them. Its variants share their
+/// weights, threads and working memory.
+///
+/// Runs from several threads overlap. One variant is compiled at a time, which delays only the
+/// calls that have to compile too. A CancellationScope ends a call, and leaves the session usable.
+class Session {
+ public:
+  /// Beyond this many variants and parts, the one that was used least recently goes.
+  static constexpr size_t most_cached = 64;
+
+  using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+  /// One part of a run, with the time of each of its steps.
+  struct Timing {
+    std::shared_ptr<const Module> module;
+    std::vector<StepTime> steps;
+  };
+
+  /// Nothing is compiled yet.
+  Session(Model model, CompileOptions options);
+
+  /// What a file holds, and no more. Each artifact is loaded as by `load_module`.
+  Session(const Artifacts& artifacts, CompileOptions options);
+
+  /// Keeps a whole variant of the model that has just been compiled with the same options.
+  void adopt(const Compiled& compiled);
+
+  /// Compiles now, for good, as much as these shapes decide. False if that is not all of the model.
+  bool prepare(const InputShapes& shapes);
+
+  /// The tensors are taken as `admitted` takes them.
+  Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
+
+  /// As the model declares them, or if exactly one variant was prepared, as that has them.
+  Declarations inputs() const;
+  Declarations outputs() const;
+  const Declarations& declared_inputs() const { return interface_.inputs; }
+  const Declarations& declared_outputs() const { return interface_.outputs; }
+
+  const CompileOptions& options() const { return options_; }
+  int threads() const { return venue_->threads(); }
+
+  /// Every variant and part that is held now, the oldest first.
+  std::vector<Compiled> compiled() const;
+  Artifacts artifacts() const;
+
+  /// As `shipped` makes them. Throws InputError if no run could get through what has been compiled.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  struct Entry {
+    std::string path;
+    Compiled compiled;
+    std::shared_ptr<const Module> module;
+    bool is_kept = false;
+    uint64_t last_run = 0;
+    int64_t depth = 0;  ///< the number of parts before it
+  };
+  /// How far a run has got.
+  struct Progress {
+    InputShapes shapes;
+    std::vector<Tensor> answers = {};
+    NamedTensors known = {};
+    bool has_compiled = false;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  explicit Session(CompileOptions options);
+  void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
+  /// These three let go of the lock for whatever takes long.
+  Entry& entry_for(Progress& progress, Lock& lock);
+  Entry& compile_entry(const Model& model, const Progress& progress, const std::string& path,
+                       Lock& lock);
+  void forget_least_recent(uint64_t run, Lock& lock);
+  [[noreturn]] void refuse(const Progress& progress) const;
+  Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
+  void count_run(bool has_compiled);
+  const Module* only_variant() const;
+
+  CompileOptions options_;
+  std::optional<Model> model_;
+  Interface interface_;
+  std::unique_ptr<Venue> venue_;
+  std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
+  mutable std::mutex mutex_;  ///< for all that follows
+  bool is_compiling_ = false;
+  std::condition_variable compile_ended_;
+  std::list<Entry> entries_;
+  uint64_t runs_ = 0;
+  uint32_t recent_compiles_ = 0;  ///< a bit for each of the last runs
+  bool has_warned_ = false;
+};
+
+}  // namespace veritune

@@ -1,0 +1,56 @@
+#include "session/shipping.h"
+
+#include "compile/context/record_keys.h"
+#include "compile/plan/assemble.h"
+#include "support/os/parallel.h"
+
+namespace veritune {
+namespace {
+
+/// The least that the API promises, and groups that nearly all devices take.
+Accelerator any_accelerator(Api api) {
+  return {.largest_group = 32, .accuracy = least_accuracy(api), .api = api};
+}
+
+format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bool is_cross,
+                         Records& records) {
+  const bool is_offloaded = format::is_offloaded(*stored.code);
+  if (stored.probes && !is_cross) return stored;
+  const Kernel kernel = kernel_of(stored);
+  const Platform platform = format::platform_of(model);
+  Machine machine{.isa = platform.isa, .system = platform.system};
+  const std::optional<Api> api = is_offloaded ? api_named(format::target_of(model)) : std::nullopt;
+  if (api) machine.accelerator = any_accelerator(*api);
+  if (is_cross && !is_offloaded) stored.code = regenerate(kernel, stored, machine);
+  stored.probes = probes_for_artifact(records, kernel, api);
+  const Space space(kernel, machine);
+  const Schedule plain = space.effective(space.plain());
+  if (to_string(plain) != stored.schedule) {
+    stored.plain = generate(kernel, lower(kernel, plain), machine);
+    stored.plain_schedule = to_string(plain);
+  }
+  return stored;
+}
+
+}  // namespace
+
+Artifacts shipped(const Artifacts& artifacts, const CompileOptions& options) {
+  Records records(options.db, scope_of({}));
+  Artifacts all;
+  for (const auto& artifact : artifacts) {
+    format::ModelT model = artifact->model();
+    if (const std::optional<Platform>& platform = options.platform) {
+      model.isa = traits_of(platform->isa).name;
+      model.system = name_of(platform->system);
+      model.device = triple_of(*platform);
+    }
+    parallel_for(model.kernels.size(), [&](size_t i) {
+      model.kernels[i] = std::make_shared<format::KernelT>(
+          equipped(*model.kernels[i], model, options.platform.has_value(), records));
+    });
+    all.push_back(std::make_shared<const Artifact>(std::move(model), artifact->weights()));
+  }
+  return all;
+}
+
+}  // namespace veritune
