@@ -104,19 +104,19 @@ void compare_product(int64_t rows, int64_t terms, int64_t columns, double budget
       peer / own);
 }
 
-/// Compiles from records in which every kernel is unfused, and its plain schedule the champion.
+/// Compiles from records in which every kernel is unfused, and its scalar schedule the champion.
 std::shared_ptr<const Artifact> one_item_per_output(const Graph& model,
                                                     const CompileOptions& options) {
-  Workbench bench(options);
+  CompileContext context(options);
   for (const Region& region : cut_regions(optimize(model, options))) {
-    bench.records().set_choice(digest_of(region), region.alternatives.size() - 1);
+    context.records().set_choice(digest_of(region), region.alternatives.size() - 1);
     for (const Call& call : region.alternatives.back()) {
-      bench.records().add({digest_of(call.kernel),
-                           to_string(Space(call.kernel, bench.machine()).plain()),
-                           describe(call.kernel), Verdict().outcome, "", 1.0, true});
+      context.records().add({digest_of(call.kernel),
+                             to_string(Space(call.kernel, context.machine()).scalar()),
+                             describe(call.kernel), KernelVerdict().outcome, "", 1.0, true});
     }
   }
-  return compile(model, bench).artifact;
+  return compile(model, context).artifact;
 }
 
 void compare_model(const Graph& model, double budget, CompileOptions options,

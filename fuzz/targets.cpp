@@ -123,11 +123,11 @@ void parse_onnx(std::string_view content) {
   for (std::vector<Tensor> answers; answers.size() < most_answers;) {
     const Imported imported = model.import(shapes, answers);
     const Graph& graph = imported.graph;
-    if (!imported.question) return exercise(graph);
+    if (!imported.needed_value) return exercise(graph);
     if (work_of(graph) > most_work) return;
     std::map<ValueId, Tensor> known;
     for (const ValueId input : graph.inputs()) known[input] = counting(graph[input].type);
-    answers.push_back(reference::evaluate_value(graph, *imported.question, known));
+    answers.push_back(reference::evaluate_value(graph, *imported.needed_value, known));
   }
 }
 

@@ -22,10 +22,10 @@ enum class Attempt : uint8_t {
   on_host
 };
 
-std::vector<Attempt> attempts_for(const Workbench& bench) {
+std::vector<Attempt> attempts_for(const CompileContext& context) {
   // Without its rewrites, a model rounds differently.
-  if (bench.options().reproducible) return {Attempt::as_recorded};
-  if (!bench.machine().accelerator) {
+  if (context.options().reproducible) return {Attempt::as_recorded};
+  if (!context.machine().accelerator) {
     return {Attempt::as_recorded, Attempt::without_winograd, Attempt::without_rewrites};
   }
   // A driver can change without saying so, and leave its old verdicts standing.
@@ -40,10 +40,10 @@ std::string_view name_of(Attempt attempt) {
 }
 
 /// The miscompiles are worth reporting most of all when nothing passes.
-Selection select_and_report(Workbench& bench, const std::vector<Region>& regions,
+Selection select_and_report(CompileContext& context, const std::vector<Region>& regions,
                             MiscompileReporter& reporter) {
   try {
-    Selection selection = select_kernels(bench, regions);
+    Selection selection = select_kernels(context, regions);
     reporter.catch_up();
     return selection;
   } catch (const CheckError&) {
@@ -82,23 +82,23 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   return graph;
 }
 
-Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter) {
-  require_within_limits(model, bench);
+Compiled compile(const Graph& model, CompileContext& context, MiscompileReporter& reporter) {
+  require_within_limits(model, context);
   // The answer comes from the model as imported, so it goes through none of what follows.
   std::shared_ptr<format::AnswerT> answer;
-  Background reference([&] { answer = bench.answer(model); });
+  Background reference([&] { answer = context.answer(model); });
   Fallbacks fallbacks;
   bool had_winograd = false;
-  for (const Attempt attempt : attempts_for(bench)) {
+  for (const Attempt attempt : attempts_for(context)) {
     if (attempt == Attempt::without_winograd && !had_winograd) continue;
-    Workbench& own = attempt == Attempt::on_host ? bench.host() : bench;
-    if (attempt == Attempt::checked_afresh) bench.distrust_verdicts();
+    CompileContext& own = attempt == Attempt::on_host ? context.host() : context;
+    if (attempt == Attempt::checked_afresh) context.distrust_verdicts();
     if (attempt != Attempt::as_recorded) fallbacks.back()->replacement = name_of(attempt);
 
     const Graph graph =
         optimize(model, own.options(),
                  attempt >= Attempt::without_rewrites ? Rewrites::none : Rewrites::all);
-    const size_t known_faults = bench.rejections().size();
+    const size_t known_faults = context.rejections().size();
     Selection selection =
         select_and_report(own,
                           attempt == Attempt::as_recorded ? regions_for(graph, own)
@@ -107,13 +107,13 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     had_winograd = std::ranges::any_of(selection.calls,
                                        [](const Call& call) { return call.rewrite != nullptr; });
     // The very kernels that have just failed together get no second chance to be lucky.
-    if (attempt == Attempt::checked_afresh && bench.rejections().size() == known_faults) continue;
+    if (attempt == Attempt::checked_afresh && context.rejections().size() == known_faults) continue;
     selection.is_stand_in = attempt == Attempt::on_host;
     selection.fallbacks.insert(selection.fallbacks.end(), fallbacks.begin(), fallbacks.end());
 
     const Graph spliced = splice_rewrites(graph, selection.calls);
     reference.wait();
-    const auto artifact = assemble(spliced, selection, own.device(), answer, bench.weights());
+    const auto artifact = assemble(spliced, selection, own.device(), answer, context.weights());
     const ModelVerdict verdict = own.check_model(artifact);
     if (verdict.status != ModelVerdict::Status::failed) {
       report_fallbacks(*artifact, own.options().strict);
@@ -125,18 +125,18 @@ Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& repor
     fallbacks.push_back(format::make<format::FallbackT>("the whole model", verdict.detail));
   }
   throw CheckError("the compiled model is wrong{}: {}",
-                   bench.options().reproducible ? "" : ", even without graph rewrites",
+                   context.options().reproducible ? "" : ", even without graph rewrites",
                    fallbacks.back()->reason);
 }
 
-Compiled compile(const Graph& model, Workbench& bench) {
-  MiscompileReporter reporter(bench);
-  return compile(model, bench, reporter);
+Compiled compile(const Graph& model, CompileContext& context) {
+  MiscompileReporter reporter(context);
+  return compile(model, context, reporter);
 }
 
 Compiled compile(const Graph& model, const CompileOptions& options) {
-  Workbench bench(options);
-  return compile(model, bench);
+  CompileContext context(options);
+  return compile(model, context);
 }
 
 }  // namespace veritune

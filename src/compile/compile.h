@@ -9,7 +9,7 @@
 namespace veritune {
 
 class MiscompileReporter;
-class Workbench;
+class CompileContext;
 
 struct Compiled {
   std::shared_ptr<const Artifact> artifact;
@@ -20,8 +20,8 @@ struct Compiled {
 /// Compiles with the best recorded schedules, else the analytic model's, and checks each kernel and
 /// then the whole model. Throws CheckError rather than return code that gave a wrong result.
 Compiled compile(const Graph& model, const CompileOptions& options = {});
-Compiled compile(const Graph& model, Workbench& bench);
-Compiled compile(const Graph& model, Workbench& bench, MiscompileReporter& reporter);
+Compiled compile(const Graph& model, CompileContext& context);
+Compiled compile(const Graph& model, CompileContext& context, MiscompileReporter& reporter);
 
 enum class Rewrites : uint8_t { all, none };
 

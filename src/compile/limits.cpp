@@ -59,16 +59,16 @@ bool has_large_results(const Graph* graph) {
 
 }  // namespace
 
-void require_within_limits(const Graph& model, Workbench& bench) {
+void require_within_limits(const Graph& model, CompileContext& context) {
   require_small_ports("inputs", input_signature(model));
   require_small_ports("outputs", output_signature(model));
   require_small_constants(model);
   if (std::ranges::none_of(graphs_in(model), has_large_results)) return;
   // A large tensor does no harm inside a kernel, so it takes the passes to tell.
-  CompileOptions unwatched = bench.options();
+  CompileOptions unwatched = context.options();
   unwatched.after_pass = nullptr;
-  for (const Region& region : regions_for(optimize(model, unwatched), bench)) {
-    for (const Call& call : region.alternatives[preferred_alternative(bench, region)]) {
+  for (const Region& region : regions_for(optimize(model, unwatched), context)) {
+    for (const Call& call : region.alternatives[preferred_alternative(context, region)]) {
       require_checkable(call.kernel);
     }
   }

@@ -5,10 +5,10 @@
 
 namespace veritune {
 
-class Workbench;
+class CompileContext;
 
 /// Throws UnsupportedError, naming the limit, for the model's inputs, its outputs, the constants
 /// that it computes, or the result of one of the kernels that it would be cut into.
-void require_within_limits(const Graph& model, Workbench& bench);
+void require_within_limits(const Graph& model, CompileContext& context);
 
 }  // namespace veritune

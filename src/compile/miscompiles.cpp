@@ -17,18 +17,18 @@ std::filesystem::path root_for(const CompileOptions& options) {
   return options.reproducers.value_or(folder_beside(options.db, "reproducers"));
 }
 
-std::pair<Candidate, Verdict> try_out(Workbench& bench, const Specimen& specimen) {
+std::pair<Candidate, KernelVerdict> try_out(CompileContext& context, const TestCase& specimen) {
   // A shrunk kernel may hide a clamp, which is no news about the model.
   const WarningScope quiet([](const std::string&) {});
-  Candidate candidate{bench.probes(specimen.kernel),
-                      bench.build(specimen.kernel, specimen.schedule)};
-  Verdict verdict = bench.examine(candidate);
+  Candidate candidate{context.probes(specimen.kernel),
+                      context.build(specimen.kernel, specimen.schedule)};
+  KernelVerdict verdict = context.examine(candidate);
   return {std::move(candidate), std::move(verdict)};
 }
 
-Verdict try_on_cpu(Workbench& bench, const Specimen& specimen) {
-  Verdict verdict = try_out(bench.host(), specimen).second;
-  bench.host().release_probes(specimen.kernel);
+KernelVerdict try_on_cpu(CompileContext& context, const TestCase& specimen) {
+  KernelVerdict verdict = try_out(context.host(), specimen).second;
+  context.host().release_probes(specimen.kernel);
   return verdict;
 }
 
@@ -43,29 +43,29 @@ std::string folder_name(const Rejection& rejection, const Accelerator& device) {
 
 }  // namespace
 
-MiscompileReporter::MiscompileReporter(Workbench& bench, std::function<bool()> may_go_on)
-    : bench_(bench),
+MiscompileReporter::MiscompileReporter(CompileContext& context, std::function<bool()> may_go_on)
+    : context_(context),
       may_go_on_(std::move(may_go_on)),
-      root_(root_for(bench.options())),
-      shrink_seconds_(bench.options().shrink_seconds) {}
+      root_(root_for(context.options())),
+      shrink_seconds_(context.options().shrink_seconds) {}
 
 void MiscompileReporter::catch_up() {
-  const std::optional<Accelerator>& device = bench_.machine().accelerator;
+  const std::optional<Accelerator>& device = context_.machine().accelerator;
   if (!device) return;
-  for (const Rejection& rejection : bench_.rejections(seen_)) {
+  for (const Rejection& rejection : context_.rejections(seen_)) {
     ++seen_;
     if (rejection.verdict.is_miscompile()) try_to_report(rejection, *device, Age::fresh);
   }
 }
 
 void MiscompileReporter::make_up_for(const Kernel& kernel) {
-  const std::optional<Accelerator>& device = bench_.machine().accelerator;
+  const std::optional<Accelerator>& device = context_.machine().accelerator;
   if (!device) return;
-  for (const TrialRecord& trial : bench_.records().trials(digest_of(kernel))) {
-    const Verdict verdict{trial.outcome, trial.detail};
+  for (const TrialRecord& trial : context_.records().trials(digest_of(kernel))) {
+    const KernelVerdict verdict{trial.outcome, trial.detail};
     if (!verdict.is_miscompile()) continue;
     const std::optional<Schedule> schedule = parse_schedule(trial.schedule);
-    if (!schedule || !Space(kernel, bench_.machine()).admits(*schedule)) continue;
+    if (!schedule || !Space(kernel, context_.machine()).admits(*schedule)) continue;
     const Rejection rejection{kernel, *schedule, verdict};
     if (is_complete(root_ / folder_name(rejection, *device))) continue;
     try_to_report(rejection, *device, Age::recorded);
@@ -108,33 +108,34 @@ void MiscompileReporter::report(const Rejection& rejection, const Accelerator& d
                    rejection.verdict.outcome, blame, quote(folder.string())));
 }
 
-std::optional<Finding> MiscompileReporter::investigate(const Specimen& original,
+std::optional<Finding> MiscompileReporter::investigate(const TestCase& original,
                                                        const Accelerator& device) {
   // A stored verdict does not say on which probe it failed, nor a race who did.
-  const auto [candidate, verdict] = try_out(bench_, original);
+  const auto [candidate, verdict] = try_out(context_, original);
   if (!verdict.is_miscompile()) return std::nullopt;
-  Finding finding{device, original, try_on_cpu(bench_, original), {original}, candidate, verdict};
+  Finding finding{device, original, try_on_cpu(context_, original), {original}, candidate, verdict};
   if (finding.on_cpu.passed()) shrink_within_allowance(finding);
   return finding;
 }
 
 void MiscompileReporter::shrink_within_allowance(Finding& finding) {
-  const auto still_fails = [&](const Specimen& specimen) {
+  const auto still_fails = [&](const TestCase& specimen) {
     ++finding.shrunk.attempts;
-    if (!Space(specimen.kernel, bench_.machine()).admits(specimen.schedule)) return false;
-    const auto tried = try_out(bench_, specimen);
+    if (!Space(specimen.kernel, context_.machine()).admits(specimen.schedule)) return false;
+    const auto tried = try_out(context_, specimen);
     if (digest_of(specimen.kernel) != digest_of(finding.original.kernel)) {
-      bench_.release_probes(specimen.kernel);
+      context_.release_probes(specimen.kernel);
     }
     // Shrinking must not trade the driver's fault for another, or for one of ours.
-    if (tried.second.outcome != finding.verdict.outcome || !try_on_cpu(bench_, specimen).passed()) {
+    if (tried.second.outcome != finding.verdict.outcome ||
+        !try_on_cpu(context_, specimen).passed()) {
       return false;
     }
     finding.shrunk.specimen = specimen;
     std::tie(finding.candidate, finding.verdict) = tried;
     return true;
   };
-  const double allowance = std::min(shrink_seconds_, bench_.options().shrink_seconds / 2);
+  const double allowance = std::min(shrink_seconds_, context_.options().shrink_seconds / 2);
   const Stopwatch stopwatch;
   try {
     finding.shrunk = shrink(finding.original, still_fails,

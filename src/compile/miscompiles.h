@@ -9,13 +9,13 @@
 
 namespace veritune {
 
-/// Gives each miscompile on a workbench's accelerator a reproducer's folder, and a warning that
+/// Gives each miscompile on a context's accelerator a reproducer's folder, and a warning that
 /// names it. A folder that exists already is kept.
 class MiscompileReporter {
  public:
   /// Shrinking asks now and then whether it `may_go_on`.
   explicit MiscompileReporter(
-      Workbench& bench, std::function<bool()> may_go_on = [] { return true; });
+      CompileContext& context, std::function<bool()> may_go_on = [] { return true; });
 
   /// Deals with the rejections since the last call.
   void catch_up();
@@ -29,10 +29,10 @@ class MiscompileReporter {
 
   void try_to_report(const Rejection& rejection, const Accelerator& device, Age age);
   void report(const Rejection& rejection, const Accelerator& device, Age age);
-  std::optional<Finding> investigate(const Specimen& original, const Accelerator& device);
+  std::optional<Finding> investigate(const TestCase& original, const Accelerator& device);
   void shrink_within_allowance(Finding& finding);
 
-  Workbench& bench_;
+  CompileContext& context_;
   std::function<bool()> may_go_on_;
   std::filesystem::path root_;
   double shrink_seconds_;  ///< that are left

@@ -14,10 +14,10 @@ namespace {
 /// Beyond this many failing champions, more of their kind are unlikely to do better.
 constexpr size_t most_champions = 3;
 
-std::vector<Schedule> recorded_champions(Workbench& bench, const Kernel& kernel,
+std::vector<Schedule> recorded_champions(CompileContext& context, const Kernel& kernel,
                                          const Space& space) {
   std::vector<Schedule> champions;
-  for (const TrialRecord& trial : bench.records().trials(digest_of(kernel))) {
+  for (const TrialRecord& trial : context.records().trials(digest_of(kernel))) {
     if (!trial.champion || champions.size() == most_champions) break;
     const std::optional<Schedule> schedule = parse_schedule(trial.schedule);
     if (schedule && space.admits(*schedule)) champions.push_back(*schedule);
@@ -43,25 +43,27 @@ void name_replacement(Fallbacks& fallbacks, size_t from, const std::string& repl
                    quote(last.kernel), last.reason);
 }
 
-std::optional<CheckedKernel> select(Workbench& bench, const Kernel& kernel, Fallbacks& fallbacks) {
-  std::optional<CheckedKernel> checked = first_passing(bench, kernel, fallbacks);
-  if (checked) bench.note_probes_to_store(kernel);
-  bench.release_probes(kernel);
+std::optional<CheckedKernel> select(CompileContext& context, const Kernel& kernel,
+                                    Fallbacks& fallbacks) {
+  std::optional<CheckedKernel> checked = first_passing(context, kernel, fallbacks);
+  if (checked) context.note_probes_to_store(kernel);
+  context.release_probes(kernel);
   return checked;
 }
 
-/// The last rung: the plainest alternative, with the CPU for each kernel that needs it.
-RegionChoice choose_with_host(Workbench& bench, const Region& region, Fallbacks fallbacks) {
+/// The last attempt: the unfused alternative, with the CPU for each kernel that needs it.
+RegionChoice choose_with_host(CompileContext& context, const Region& region, Fallbacks fallbacks) {
   RegionChoice choice{region.alternatives.size() - 1, {}, std::move(fallbacks)};
   for (const Call& call : region.alternatives.back()) {
     Fallbacks failures;
-    std::optional<CheckedKernel> checked = select(bench, call.kernel, failures);
+    std::optional<CheckedKernel> checked = select(context, call.kernel, failures);
     if (!checked && failures.empty()) {
       failures.push_back(format::make<format::FallbackT>(
           describe(call.kernel),
-          fmt::format("{}: {}", rejection::over_limit,
-                      obstacle_to(call.kernel, bench.machine().accelerator.value_or(Accelerator()))
-                          .value_or("no schedule fits the device"))));
+          fmt::format(
+              "{}: {}", rejection::over_limit,
+              obstacle_to(call.kernel, context.machine().accelerator.value_or(Accelerator()))
+                  .value_or("no schedule fits the device"))));
     }
     if (!checked) name_replacement(failures, 0, "the CPU");
     for (const auto& failure : failures) {
@@ -70,39 +72,40 @@ RegionChoice choose_with_host(Workbench& bench, const Region& region, Fallbacks 
       });
       choice.fallbacks.push_back(failure);
     }
-    if (!checked) checked = select(bench.host(), call.kernel, choice.fallbacks);
+    if (!checked) checked = select(context.host(), call.kernel, choice.fallbacks);
     if (!checked) give_up(choice.fallbacks);
     choice.kernels.push_back(*checked);
   }
   return choice;
 }
 
-RegionChoice choose(Workbench& bench, const Region& region) {
+RegionChoice choose(CompileContext& context, const Region& region) {
   const size_t count = region.alternatives.size();
-  const size_t preferred = preferred_alternative(bench, region);
+  const size_t preferred = preferred_alternative(context, region);
   RegionChoice choice;
   for (size_t turn = 0; turn < count; ++turn) {
     choice.alternative = (preferred + turn) % count;
     choice.kernels.clear();
     const Alternative& calls = region.alternatives[choice.alternative];
     for (const Call& call : calls) {
-      const std::optional<CheckedKernel> checked = select(bench, call.kernel, choice.fallbacks);
+      const std::optional<CheckedKernel> checked = select(context, call.kernel, choice.fallbacks);
       if (!checked) break;
       choice.kernels.push_back(*checked);
     }
     if (choice.kernels.size() == calls.size()) return choice;
   }
-  if (!bench.machine().accelerator) give_up(choice.fallbacks);
-  return choose_with_host(bench, region, std::move(choice.fallbacks));
+  if (!context.machine().accelerator) give_up(choice.fallbacks);
+  return choose_with_host(context, region, std::move(choice.fallbacks));
 }
 
 /// Only the driver knows how many items a kernel's registers allow. Keeping to that limit is no
 /// fallback: the analytic model chooses again within it, and any other schedule gets fewer items.
-std::pair<CheckedKernel, Verdict> check_within_limits(Workbench& bench, const Kernel& kernel,
-                                                      Schedule schedule, bool is_guess) {
-  for (Machine machine = bench.machine();;) {
-    const Code code = bench.build(kernel, schedule);
-    const Verdict verdict = bench.check(kernel, code);
+std::pair<CheckedKernel, KernelVerdict> check_within_limits(CompileContext& context,
+                                                            const Kernel& kernel, Schedule schedule,
+                                                            bool is_guess) {
+  for (Machine machine = context.machine();;) {
+    const Code code = context.build(kernel, schedule);
+    const KernelVerdict verdict = context.check(kernel, code);
     if (verdict.outcome != rejection::over_limit || schedule.group == 1 || !machine.accelerator) {
       return {{schedule, code}, verdict};
     }
@@ -115,27 +118,28 @@ std::pair<CheckedKernel, Verdict> check_within_limits(Workbench& bench, const Ke
 
 }  // namespace
 
-std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kernel,
+std::optional<CheckedKernel> first_passing(CompileContext& context, const Kernel& kernel,
                                            Fallbacks& fallbacks) {
-  const Space space(kernel, bench.machine());
-  const std::vector<Schedule> champions = recorded_champions(bench, kernel, space);
-  const std::vector<Schedule> plainer = space.plainer();
+  const Space space(kernel, context.machine());
+  const std::vector<Schedule> champions = recorded_champions(context, kernel, space);
+  const std::vector<Schedule> fallback_schedules = space.fallback_schedules();
   const size_t earlier = fallbacks.size();
   std::vector<Schedule> tried;
-  for (size_t rung = 0; rung <= champions.size() + plainer.size(); ++rung) {
-    const Schedule schedule = rung < champions.size()    ? champions[rung]
-                              : rung == champions.size() ? bench.best_guess(kernel)
-                                                         : plainer[rung - champions.size() - 1];
+  for (size_t attempt = 0; attempt <= champions.size() + fallback_schedules.size(); ++attempt) {
+    const Schedule schedule = attempt < champions.size() ? champions[attempt]
+                              : attempt == champions.size()
+                                  ? context.best_guess(kernel)
+                                  : fallback_schedules[attempt - champions.size() - 1];
     if (std::ranges::count(tried, schedule) > 0 || !space.admits(schedule)) continue;
     tried.push_back(schedule);
 
     const auto [checked, verdict] =
-        check_within_limits(bench, kernel, schedule, rung == champions.size());
+        check_within_limits(context, kernel, schedule, attempt == champions.size());
     if (verdict.passed()) {
       name_replacement(fallbacks, earlier, to_string(checked.schedule));
       return checked;
     }
-    bench.reject({kernel, checked.schedule, verdict});
+    context.reject({kernel, checked.schedule, verdict});
     fallbacks.push_back(format::make<format::FallbackT>(
         describe(kernel), fmt::format("{} under {}: {}", verdict.outcome,
                                       quote(to_string(checked.schedule)), verdict.detail)));
@@ -143,10 +147,10 @@ std::optional<CheckedKernel> first_passing(Workbench& bench, const Kernel& kerne
   return std::nullopt;
 }
 
-std::vector<Region> regions_for(const Graph& optimized, const Workbench& bench) {
-  const CompileOptions& options = bench.options();
+std::vector<Region> regions_for(const Graph& optimized, const CompileContext& context) {
+  const CompileOptions& options = context.options();
   // No model of an accelerator knows what the transforms cost there.
-  const bool offers = options.winograd && !options.reproducible && !bench.machine().accelerator;
+  const bool offers = options.winograd && !options.reproducible && !context.machine().accelerator;
   std::vector<Region> regions =
       cut_regions(optimized, offers ? Winograd::offered : Winograd::never);
   for (Region& region : regions) {
@@ -157,27 +161,27 @@ std::vector<Region> regions_for(const Graph& optimized, const Workbench& bench) 
   return regions;
 }
 
-std::vector<double> estimate_alternatives(Workbench& bench, const Region& region) {
+std::vector<double> estimate_alternatives(CompileContext& context, const Region& region) {
   std::vector<double> estimates;
   for (const Alternative& calls : region.alternatives) {
     double& cycles = estimates.emplace_back();
     for (const Call& call : calls) {
       if (call.is_fallback) continue;
-      cycles += Space(call.kernel, bench.machine()).estimate(bench.best_guess(call.kernel));
+      cycles += Space(call.kernel, context.machine()).estimate(context.best_guess(call.kernel));
     }
   }
   return estimates;
 }
 
-size_t preferred_alternative(Workbench& bench, const Region& region) {
+size_t preferred_alternative(CompileContext& context, const Region& region) {
   if (region.alternatives.size() == 1) return 0;
-  const std::optional<size_t> measured = bench.records().choice(digest_of(region));
+  const std::optional<size_t> measured = context.records().choice(digest_of(region));
   if (measured && *measured < region.alternatives.size()) return *measured;
-  const std::vector<double> estimates = estimate_alternatives(bench, region);
+  const std::vector<double> estimates = estimate_alternatives(context, region);
   return std::ranges::min_element(estimates) - estimates.begin();
 }
 
-Selection select_kernels(Workbench& bench, const std::vector<Region>& regions) {
+Selection select_kernels(CompileContext& context, const std::vector<Region>& regions) {
   const DistinctRegions distinct = merge_duplicates(regions);
   std::vector<RegionChoice> choices(distinct.examples.size());
   // The largest come first, so that the threads end together.
@@ -188,7 +192,7 @@ Selection select_kernels(Workbench& bench, const std::vector<Region>& regions) {
   std::ranges::stable_sort(queue, std::greater(), size_of_result);
   const Recycling recycling;
   parallel_for(queue.size(), [&](size_t i) {
-    choices[distinct.kinds[queue[i]]] = choose(bench, regions[queue[i]]);
+    choices[distinct.kinds[queue[i]]] = choose(context, regions[queue[i]]);
   });
 
   Selection selection;

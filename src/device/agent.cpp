@@ -75,9 +75,9 @@ template <class Command>
 protocol::ReplyT Agent::request(const Command& command, double seconds,
                                 std::optional<std::span<const std::byte>> attachment) {
   const flatbuffers::DetachedBuffer frame = frame_of(command);
-  std::optional<Turn> turn;
+  std::optional<DeviceLock> lock;
   try {
-    if (route_.is_shared && route_.cluster.empty()) turn.emplace(route_);
+    if (route_.is_shared && route_.cluster.empty()) lock.emplace(route_);
     const Channel channel(process_->socket(), process_->socket(), seconds);
     channel.send(format::bytes_of(frame), attachment.has_value());
     if (attachment) channel.send(*attachment);

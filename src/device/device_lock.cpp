@@ -15,7 +15,7 @@
 
 namespace veritune {
 
-Turn::Lock::Lock(const std::filesystem::path& path, const Route& route) {
+DeviceLock::Lock::Lock(const std::filesystem::path& path, const Route& route) {
   constexpr int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
   constexpr double quiet_seconds = 30;
   // Another user's file opens only without O_CREAT.
@@ -37,11 +37,11 @@ Turn::Lock::Lock(const std::filesystem::path& path, const Route& route) {
 }
 
 // Closing it would not do, if the child of a fork has it too.
-Turn::Lock::~Lock() {
+DeviceLock::Lock::~Lock() {
   flock(file_.number(), LOCK_UN);
 }
 
-Turn::Turn(const Route& route) {
+DeviceLock::DeviceLock(const Route& route) {
   // Whoever has just had a turn would else take the next before a waiter wakes.
   const Lock next_in_line(lock_file_of(route.address) += ".next", route);
   device_.emplace(lock_file_of(route.address), route);

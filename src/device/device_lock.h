@@ -9,9 +9,9 @@
 namespace veritune {
 
 /// Holds a device for one request, once all others on this machine have let go of it.
-class Turn {
+class DeviceLock {
  public:
-  explicit Turn(const Route& route);
+  explicit DeviceLock(const Route& route);
 
  private:
   class Lock {

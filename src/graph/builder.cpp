@@ -14,25 +14,24 @@ void require_one_dtype(Value left, Value right) {
   }
 }
 
-Value add_elementwise(Function function, std::vector<Value> operands, DType dtype) {
+Value add_elementwise(ScalarOp op, std::vector<Value> operands, DType dtype) {
   Shape shape;
   for (const Value operand : operands) shape = broadcast_shapes(shape, operand.shape());
   for (Value& operand : operands) {
     if (operand.rank() > 0) operand = reshape(operand, with_rank(operand.shape(), shape.size()));
   }
-  return operands[0].builder->add(Elementwise{function}, operands, {dtype, shape});
+  return operands[0].builder->add(Elementwise{op}, operands, {dtype, shape});
 }
 
-Value apply_widened(Function function, std::vector<Value> operands) {
-  const DType dtype = is_predicate(function) ? DType::boolean : operands[0].dtype();
+Value apply_widened(ScalarOp op, std::vector<Value> operands) {
+  const DType dtype = is_predicate(op) ? DType::boolean : operands[0].dtype();
   for (Value& operand : operands) operand = widened(operand);
-  return cast(add_elementwise(function, operands, is_narrow(dtype) ? DType::float32 : dtype),
-              dtype);
+  return cast(add_elementwise(op, operands, is_narrow(dtype) ? DType::float32 : dtype), dtype);
 }
 
-Value apply_to(Function function, const Operand& a, const Operand& b) {
+Value apply_to(ScalarOp op, const Operand& a, const Operand& b) {
   const Value left = a.beside(b);
-  return apply(function, left, b.beside(a));
+  return apply(op, left, b.beside(a));
 }
 
 }  // namespace
@@ -114,22 +113,22 @@ Shape broadcast_shapes(const Shape& first, const Shape& second) {
   return shape;
 }
 
-Value apply(Function function, Value operand) {
-  return apply_widened(function, {operand});
+Value apply(ScalarOp op, Value operand) {
+  return apply_widened(op, {operand});
 }
 
-Value apply(Function function, Value left, Value right) {
+Value apply(ScalarOp op, Value left, Value right) {
   require_one_dtype(left, right);
-  return apply_widened(function, {left, right});
+  return apply_widened(op, {left, right});
 }
 
 Value select(Value condition, Value then, Value otherwise) {
   require_one_dtype(then, otherwise);
-  return add_elementwise(Function::select, {condition, then, otherwise}, then.dtype());
+  return add_elementwise(ScalarOp::select, {condition, then, otherwise}, then.dtype());
 }
 
 Value bitcast(Value operand, DType dtype) {
-  return operand.dtype() == dtype ? operand : add_elementwise(Function::bitcast, {operand}, dtype);
+  return operand.dtype() == dtype ? operand : add_elementwise(ScalarOp::bitcast, {operand}, dtype);
 }
 
 Value widened(Value operand) {
@@ -138,7 +137,7 @@ Value widened(Value operand) {
 
 Value cast(Value operand, DType dtype) {
   if (operand.dtype() == dtype) return operand;
-  return operand.builder->add(Elementwise{Function::cast}, {operand}, {dtype, operand.shape()});
+  return operand.builder->add(Elementwise{ScalarOp::cast}, {operand}, {dtype, operand.shape()});
 }
 
 Value reshape(Value operand, const Shape& shape) {
@@ -169,7 +168,7 @@ Value transpose(Value operand, const std::vector<size_t>& order) {
   return view(operand, shape, access);
 }
 
-Value reduce(Function combiner, Value operand, const std::vector<size_t>& axes) {
+Value reduce(ScalarOp combiner, Value operand, const std::vector<size_t>& axes) {
   Shape shape = operand.shape();
   Reduce reduction{combiner, {}, identity_access(shape.size())};
   for (const size_t axis : axes) {
@@ -197,47 +196,47 @@ Value Operand::beside(const Operand& other) const {
 }
 
 Value operator+(Operand a, Operand b) {
-  return apply_to(Function::add, a, b);
+  return apply_to(ScalarOp::add, a, b);
 }
 
 Value operator-(Operand a, Operand b) {
-  return apply_to(Function::sub, a, b);
+  return apply_to(ScalarOp::sub, a, b);
 }
 
 Value operator*(Operand a, Operand b) {
-  return apply_to(Function::mul, a, b);
+  return apply_to(ScalarOp::mul, a, b);
 }
 
 Value operator/(Operand a, Operand b) {
-  return apply_to(Function::div, a, b);
+  return apply_to(ScalarOp::div, a, b);
 }
 
 Value operator&(Operand a, Operand b) {
-  return apply_to(Function::bit_and, a, b);
+  return apply_to(ScalarOp::bit_and, a, b);
 }
 
 Value operator|(Operand a, Operand b) {
-  return apply_to(Function::bit_or, a, b);
+  return apply_to(ScalarOp::bit_or, a, b);
 }
 
 Value operator^(Operand a, Operand b) {
-  return apply_to(Function::bit_xor, a, b);
+  return apply_to(ScalarOp::bit_xor, a, b);
 }
 
 Value max(Operand a, Operand b) {
-  return apply_to(Function::max, a, b);
+  return apply_to(ScalarOp::max, a, b);
 }
 
 Value min(Operand a, Operand b) {
-  return apply_to(Function::min, a, b);
+  return apply_to(ScalarOp::min, a, b);
 }
 
 Value less(Operand a, Operand b) {
-  return apply_to(Function::less, a, b);
+  return apply_to(ScalarOp::less, a, b);
 }
 
 Value equal(Operand a, Operand b) {
-  return apply_to(Function::equal, a, b);
+  return apply_to(ScalarOp::equal, a, b);
 }
 
 Value less_or_equal(Operand a, Operand b) {
@@ -251,7 +250,7 @@ Value where(Value condition, Operand then, Operand otherwise) {
 }
 
 Value operator-(Value a) {
-  return apply(Function::neg, a);
+  return apply(ScalarOp::neg, a);
 }
 
 Value operator!(Value a) {
@@ -260,27 +259,27 @@ Value operator!(Value a) {
 }
 
 Value abs(Value a) {
-  return apply(Function::abs, a);
+  return apply(ScalarOp::abs, a);
 }
 
 Value floor(Value a) {
-  return apply(Function::floor, a);
+  return apply(ScalarOp::floor, a);
 }
 
 Value sqrt(Value a) {
-  return apply(Function::sqrt, a);
+  return apply(ScalarOp::sqrt, a);
 }
 
 Value exp(Value a) {
-  return apply(Function::exp, a);
+  return apply(ScalarOp::exp, a);
 }
 
 Value log(Value a) {
-  return apply(Function::log, a);
+  return apply(ScalarOp::log, a);
 }
 
 Value tanh(Value a) {
-  return apply(Function::tanh, a);
+  return apply(ScalarOp::tanh, a);
 }
 
 }  // namespace veritune

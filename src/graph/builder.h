@@ -77,8 +77,8 @@ Shape with_rank(const Shape& shape, size_t rank);
 
 /// Operands broadcast by NumPy's rule. Here and below, a 16-bit float is computed with as float32,
 /// and the result is rounded back.
-Value apply(Function function, Value operand);
-Value apply(Function function, Value left, Value right);
+Value apply(ScalarOp op, Value operand);
+Value apply(ScalarOp op, Value left, Value right);
 Value select(Value condition, Value then, Value otherwise);
 Value cast(Value operand, DType dtype);
 Value bitcast(Value operand, DType dtype);
@@ -94,7 +94,7 @@ Value concat(const std::vector<Value>& operands, size_t axis);
 Value transpose(Value operand, const std::vector<size_t>& order);
 
 /// Reduces whole axes, which stay in the result with extent 1.
-Value reduce(Function combiner, Value operand, const std::vector<size_t>& axes);
+Value reduce(ScalarOp combiner, Value operand, const std::vector<size_t>& axes);
 
 /// Combines terms over the axes that `reduction` names.
 Value reduce(const Reduce& reduction, Value operand, const Shape& shape);

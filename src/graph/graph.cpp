@@ -58,18 +58,18 @@ std::vector<const Graph*> graphs_in(const Graph& graph) {
   return graphs;
 }
 
-std::optional<size_t> swept_axis(const Node& node) {
+std::optional<size_t> scan_axis(const Node& node) {
   if (const auto* scatter = node.as<Scatter>()) return scatter->axis;
   if (const auto* prefix = node.as<Prefix>()) return prefix->axis;
   if (const auto* sort = node.as<Sort>()) return sort->axis;
   return std::nullopt;
 }
 
-double identity_of(Function combiner) {
+double identity_of(ScalarOp combiner) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (combiner == Function::add) return 0;
-  if (combiner == Function::mul) return 1;
-  return combiner == Function::max ? -infinity : infinity;
+  if (combiner == ScalarOp::add) return 0;
+  if (combiner == ScalarOp::mul) return 1;
+  return combiner == ScalarOp::max ? -infinity : infinity;
 }
 
 Shape reduced_extents(const Node& node) {
@@ -84,7 +84,7 @@ Access access_of(const Graph& graph, const Node& node, size_t operand) {
   if (const auto* product = node.as<Contraction>()) {
     return operand == 0 ? product->left : product->right;
   }
-  ensure(node.is<Elementwise>() || node.is<Gather>() || swept_axis(node),
+  ensure(node.is<Elementwise>() || node.is<Gather>() || scan_axis(node),
          "the node indexes its operands");
   const Shape& shape = graph[node.operands[operand]].shape();
   Access access = identity_access(shape.size());

@@ -51,7 +51,7 @@ struct Constant {
 
 /// Each operand is a scalar, or has the result's rank and broadcasts along its extents of 1.
 struct Elementwise {
-  Function function;
+  ScalarOp op;
 };
 
 /// The same elements, in row-major order, under another shape.
@@ -69,7 +69,7 @@ struct Concat {
 
 /// Combines terms with `add`, `mul`, `max` or `min`. Pooling is this too.
 struct Reduce {
-  Function combiner;
+  ScalarOp combiner;
   Shape extents;
   Access access;
 };
@@ -92,12 +92,12 @@ struct Gather {
 /// becomes it. The updates differ from the target along `axis` only; the indices broadcast to them.
 struct Scatter {
   size_t axis;
-  std::optional<Function> combiner;
+  std::optional<ScalarOp> combiner;
 };
 
 /// Each element combined with all those before it along `axis`.
 struct Prefix {
-  Function combiner;
+  ScalarOp combiner;
   size_t axis;
 };
 
@@ -147,12 +147,10 @@ struct Node {
   bool is() const {
     return std::holds_alternative<Kind>(operation);
   }
-  bool applies(Function function) const {
-    return is<Elementwise>() && as<Elementwise>()->function == function;
-  }
+  bool applies(ScalarOp op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
   bool reduces() const { return is<Reduce>() || is<Contraction>(); }
   bool sums() const {
-    return is<Contraction>() || (is<Reduce>() && as<Reduce>()->combiner == Function::add);
+    return is<Contraction>() || (is<Reduce>() && as<Reduce>()->combiner == ScalarOp::add);
   }
   /// Whether the runtime carries it out itself, and no kernel.
   bool controls() const { return is<Require>() || is<Repeat>(); }
@@ -197,16 +195,16 @@ Signature output_signature(const Graph& graph);
 std::vector<const Graph*> graphs_in(const Graph& graph);
 
 /// The axis of a Scatter, a Prefix or a Sort, along which each is worked through in order.
-std::optional<size_t> swept_axis(const Node& node);
+std::optional<size_t> scan_axis(const Node& node);
 
 /// The result of combining no terms, as Scalar::of takes it.
-double identity_of(Function combiner);
+double identity_of(ScalarOp combiner);
 
 /// The extents of the axes that a node reduces; none if it does not reduce.
 Shape reduced_extents(const Node& node);
 
 /// How a node reads one of its operands. Along its own axis, a Gather's index for its source is 0,
-/// and the nodes that sweep an axis have the position that they have reached.
+/// and the nodes that scan an axis have the position that they have reached.
 Access access_of(const Graph& graph, const Node& node, size_t operand);
 
 /// The value of a constant of rank 0.

@@ -71,13 +71,13 @@ Value move_axis(Value x, size_t from, size_t to) {
 }
 
 void require_all(Value holds, Value subjects, const std::string& message) {
-  // Require takes 0 for no offence, so a subject of 0 travels as the lowest int64.
+  // Require takes 0 for no violation, so a subject of 0 travels as the lowest int64.
   const Value numbers = cast(subjects, DType::int64);
   const Value marked = where(equal(numbers, 0), -std::numeric_limits<double>::infinity(), numbers);
-  const Value offences = bitcast(where(holds, 0, marked), DType::uint64);
-  std::vector<size_t> axes(offences.rank());
+  const Value violations = bitcast(where(holds, 0, marked), DType::uint64);
+  std::vector<size_t> axes(violations.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  const Value worst = bitcast(reduce(Function::max, offences, axes), DType::int64);
+  const Value worst = bitcast(reduce(ScalarOp::max, violations, axes), DType::int64);
   holds.builder->add(Require{message}, {reshape(worst, {})}, {DType::int64, {}});
 }
 
@@ -112,14 +112,14 @@ Value take(Value x, size_t axis, Value indices) {
 }
 
 Value scatter_along(Value target, size_t axis, Value indices, Value updates,
-                    std::optional<Function> combiner) {
+                    std::optional<ScalarOp> combiner) {
   std::vector operands{target, indices, updates};
   if (combiner) operands = {widened(target), indices, widened(updates)};
   return cast(target.builder->add(Scatter{axis, combiner}, operands, operands[0].type()),
               target.dtype());
 }
 
-Value prefix(Function combiner, Value x, size_t axis) {
+Value prefix(ScalarOp combiner, Value x, size_t axis) {
   const Value terms = widened(x);
   return cast(x.builder->add(Prefix{combiner, axis}, {terms}, terms.type()), x.dtype());
 }
@@ -132,7 +132,7 @@ Value sort_keys(Value x) {
   const Value magnitude = bits & largest;
   const Value negated = -magnitude;
   const Value key = select(less(bits, 0), negated, magnitude);
-  return select(apply(Function::is_nan, number), largest, key);
+  return select(apply(ScalarOp::is_nan, number), largest, key);
 }
 
 Value argsort(Value x, size_t axis, bool descending) {
@@ -146,7 +146,7 @@ Value argsort(Value x, size_t axis, bool descending) {
 Compacted compact(Value flags) {
   Builder& builder = *flags.builder;
   const int64_t size = flags.shape().at(0);
-  const Value so_far = prefix(Function::add, cast(flags, DType::int64), 0);
+  const Value so_far = prefix(ScalarOp::add, cast(flags, DType::int64), 0);
   const Value places = where(flags, so_far - 1, -1);
   const Value numbers = iota(builder, size);
   return {scatter_along(numbers, 0, places, numbers), pick(so_far, 0, size - 1)};

@@ -39,9 +39,9 @@ Value take(Value x, size_t axis, Value indices);
 
 /// See Scatter in graph.h.
 Value scatter_along(Value target, size_t axis, Value indices, Value updates,
-                    std::optional<Function> combiner = std::nullopt);
+                    std::optional<ScalarOp> combiner = std::nullopt);
 
-Value prefix(Function combiner, Value x, size_t axis);
+Value prefix(ScalarOp combiner, Value x, size_t axis);
 
 /// Integers that compare as the elements do, if NaN is the largest number and equals itself.
 Value sort_keys(Value x);

@@ -32,7 +32,7 @@ inline int64_t most_roundings(const Node& sum, int64_t terms) {
 
 /// Whether adding its terms one after another could take a sum of floats well beyond that.
 inline bool is_long_sum(const Node& node) {
-  if (!accumulates(node) || combiner_of(node) != Function::add) return false;
+  if (!accumulates(node) || combiner_of(node) != ScalarOp::add) return false;
   const int64_t terms = node.is<Prefix>() ? node.shape()[node.as<Prefix>()->axis]
                                           : element_count(reduced_extents(node));
   return terms > 4 * most_roundings(node, terms);
@@ -41,7 +41,7 @@ inline bool is_long_sum(const Node& node) {
 /// `updates` is the shape of the node's last operand.
 inline bool is_long_scatter(const Node& node, const Shape& updates) {
   const auto* scatter = node.as<Scatter>();
-  return scatter != nullptr && scatter->combiner == Function::add &&
+  return scatter != nullptr && scatter->combiner == ScalarOp::add &&
          node.type.dtype == DType::float32 && updates[scatter->axis] > most_scattered_terms;
 }
 

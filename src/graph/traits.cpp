@@ -5,20 +5,20 @@ namespace veritune {
 bool is_discontinuous(const Graph& graph, const Node& node) {
   const auto* elementwise = node.as<Elementwise>();
   if (elementwise == nullptr || !is_float(graph[node.operands[0]].type.dtype)) return false;
-  switch (elementwise->function) {
-    case Function::rem:
-    case Function::less:
-    case Function::equal:
-    case Function::floor:
-    case Function::round:
-    case Function::bitcast: return true;
-    case Function::cast: return !is_float(node.type.dtype) || is_narrow(node.type.dtype);
+  switch (elementwise->op) {
+    case ScalarOp::rem:
+    case ScalarOp::less:
+    case ScalarOp::equal:
+    case ScalarOp::floor:
+    case ScalarOp::round:
+    case ScalarOp::bitcast: return true;
+    case ScalarOp::cast: return !is_float(node.type.dtype) || is_narrow(node.type.dtype);
     default: return false;
   }
 }
 
-std::optional<Function> combiner_of(const Node& node) {
-  if (node.is<Contraction>()) return Function::add;
+std::optional<ScalarOp> combiner_of(const Node& node) {
+  if (node.is<Contraction>()) return ScalarOp::add;
   if (const auto* reduce = node.as<Reduce>()) return reduce->combiner;
   if (const auto* prefix = node.as<Prefix>()) return prefix->combiner;
   if (const auto* scatter = node.as<Scatter>()) return scatter->combiner;
@@ -26,16 +26,16 @@ std::optional<Function> combiner_of(const Node& node) {
 }
 
 bool accumulates(const Node& node) {
-  const std::optional<Function> combiner = combiner_of(node);
-  return is_float(node.type.dtype) && (combiner == Function::add || combiner == Function::mul);
+  const std::optional<ScalarOp> combiner = combiner_of(node);
+  return is_float(node.type.dtype) && (combiner == ScalarOp::add || combiner == ScalarOp::mul);
 }
 
 bool is_inexact(const Node& node) {
   const auto* elementwise = node.as<Elementwise>();
   if (elementwise == nullptr || !is_float(node.type.dtype)) return accumulates(node);
   // A GPU's division and square root need not round correctly.
-  return ulps_of(elementwise->function) > 0 || node.applies(Function::div) ||
-         node.applies(Function::sqrt);
+  return ulps_of(elementwise->op) > 0 || node.applies(ScalarOp::div) ||
+         node.applies(ScalarOp::sqrt);
 }
 
 }  // namespace veritune

@@ -9,7 +9,7 @@ namespace veritune {
 bool is_discontinuous(const Graph& graph, const Node& node);
 
 /// What a node combines its terms with, if it has any.
-std::optional<Function> combiner_of(const Node& node);
+std::optional<ScalarOp> combiner_of(const Node& node);
 
 /// Whether it adds or multiplies floats in an order that is not defined.
 bool accumulates(const Node& node);

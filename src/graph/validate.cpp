@@ -28,9 +28,9 @@ class Rules {
   }
 
   void operator()(const Elementwise& elementwise) const {
-    const Function function = elementwise.function;
-    require_count(arity_of(function));
-    require_dtypes(function);
+    const ScalarOp op = elementwise.op;
+    require_count(arity_of(op));
+    require_dtypes(op);
     std::vector<Shape> shapes;
     for (size_t position = 0; position < node_.operands.size(); ++position) {
       if (!operand(position).empty()) shapes.push_back(operand(position));
@@ -73,7 +73,7 @@ class Rules {
 
   void operator()(const Contraction& contraction) const {
     require_operands(2);
-    require_domain(Function::mul, node_.type.dtype);
+    require_domain(ScalarOp::mul, node_.type.dtype);
     require_access(contraction.left, 0);
     require_access(contraction.right, 1);
   }
@@ -174,31 +174,31 @@ class Rules {
     }
   }
 
-  static void require_domain(Function function, DType dtype) {
-    if (!is_defined_on(function, dtype)) {
-      throw InputError("{} is not defined on {}", name_of(function), name_of(dtype));
+  static void require_domain(ScalarOp op, DType dtype) {
+    if (!is_defined_on(op, dtype)) {
+      throw InputError("{} is not defined on {}", name_of(op), name_of(dtype));
     }
   }
 
-  void require_dtypes(Function function) const {
+  void require_dtypes(ScalarOp op) const {
     const DType own = dtype(node_.operands.size() - 1);
     const DType result = node_.type.dtype;
-    require_domain(function, own);
-    if (function == Function::cast) return;
-    if (function == Function::bitcast) {
-      require_domain(function, result);
+    require_domain(op, own);
+    if (op == ScalarOp::cast) return;
+    if (op == ScalarOp::bitcast) {
+      require_domain(op, result);
       return require(size_of(own) == size_of(result), "a bitcast keeps the size");
     }
-    const bool selects = function == Function::select;
+    const bool selects = op == ScalarOp::select;
     require(!selects || dtype(0) == DType::boolean, "a condition is a bool");
     require(dtype(selects ? 1 : 0) == own, "operands have one dtype");
-    require(result == (is_predicate(function) ? DType::boolean : own),
+    require(result == (is_predicate(op) ? DType::boolean : own),
             "the result has its operands' dtype, or is a comparison's bool");
   }
 
-  void require_combiner(Function combiner) const {
-    require(combiner == Function::add || combiner == Function::mul || combiner == Function::max ||
-                combiner == Function::min,
+  void require_combiner(ScalarOp combiner) const {
+    require(combiner == ScalarOp::add || combiner == ScalarOp::mul || combiner == ScalarOp::max ||
+                combiner == ScalarOp::min,
             "terms are combined with add, mul, max or min");
     require_domain(combiner, node_.type.dtype);
   }

@@ -88,8 +88,8 @@ Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answer
                        onnx::Naming naming) const {
   const InputShapes all = with_implied_shapes(inputs_, shapes);
   if (const Declaration* open = first_open_input(inputs_, all)) ask_for_shape(*open);
-  if (answers.size() > max_questions) {
-    throw UnsupportedError("a run's shapes depend on over {} of its values", max_questions);
+  if (answers.size() > max_needed_values) {
+    throw UnsupportedError("a run's shapes depend on over {} of its values", max_needed_values);
   }
   const ConstantLimit limit;
   return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers, naming);
@@ -97,8 +97,8 @@ Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answer
 
 Graph Model::graph_for(const InputShapes& shapes) const {
   Imported imported = import(shapes);
-  if (!imported.question) return std::move(imported.graph);
-  const Node& node = imported.graph[*imported.question];
+  if (!imported.needed_value) return std::move(imported.graph);
+  const Node& node = imported.graph[*imported.needed_value];
   throw InputError("the model's shapes depend on the value of {}; give sample inputs with --inputs",
                    node.name.empty() ? node.origin : quote(node.name));
 }
@@ -112,16 +112,16 @@ Traced Model::trace(const NamedTensors& inputs) const {
 }
 
 Traced Model::import_for(const NamedTensors& inputs, onnx::Naming naming) const {
-  std::vector<ValueId> questions;
+  std::vector<ValueId> needed_values;
   const InputShapes shapes = shapes_of(inputs);
   std::map<ValueId, Tensor> known;
   for (std::vector<Tensor> answers;;) {
     Imported imported = import(shapes, answers, naming);
     const Graph& graph = imported.graph;
-    if (!imported.question) return {std::move(imported.graph), questions};
-    questions.push_back(*imported.question);
+    if (!imported.needed_value) return {std::move(imported.graph), needed_values};
+    needed_values.push_back(*imported.needed_value);
     for (const ValueId input : graph.inputs()) known[input] = inputs.at(graph[input].name);
-    answers.push_back(reference::evaluate_value(graph, *imported.question, known));
+    answers.push_back(reference::evaluate_value(graph, *imported.needed_value, known));
   }
 }
 

@@ -15,7 +15,7 @@ namespace veritune {
 /// A whole graph in which each of the model's tensors is a value of its own, under its own name.
 struct Traced {
   Graph graph;
-  std::vector<ValueId> questions = {};  ///< the values on which it is specialised
+  std::vector<ValueId> needed_values = {};  ///< the values on which it is specialised
 };
 
 /// What an ONNX file says about itself.
@@ -43,14 +43,14 @@ class Model {
   const Declarations& outputs() const { return outputs_; }
   Metadata metadata() const;
 
-  /// `answers` are to the questions of the imports before it, in order. An optional input is an
+  /// `answers` are the values that the imports before it needed, in order. An optional input is an
   /// input of the graph only if it has a shape here.
   Imported import(const InputShapes& shapes, std::span<const Tensor> answers = {}) const;
 
   /// Throws InputError if the shapes of the inputs do not decide all others.
   Graph graph_for(const InputShapes& shapes) const;
 
-  /// The whole graph for these very inputs. The reference answers the questions.
+  /// The whole graph for these very inputs. The reference computes the values that it needs.
   Graph graph_for(const NamedTensors& inputs) const;
   Traced trace(const NamedTensors& inputs) const;
 
@@ -79,7 +79,7 @@ class Model {
 };
 
 /// A run that needs more answers than this is refused.
-inline constexpr size_t max_questions = 1000;
+inline constexpr size_t max_needed_values = 1000;
 
 inline Graph read_model(const std::filesystem::path& path, const InputShapes& shapes = {}) {
   return Model::read(path).graph_for(shapes);

@@ -8,8 +8,6 @@
 namespace veritune::loop {
 namespace {
 
-using Kind = veritune::Function;
-
 bool is_signed(Expression x) {
   return kind_of(x.dtype()) == 'i';
 }
@@ -139,63 +137,63 @@ Expression cast(Expression x, DType dtype) {
   return is_float(x.dtype()) && is_integer(dtype) ? saturate_to(dtype, x) : convert(x, dtype);
 }
 
-Expression unary(Kind function, Expression x, DType dtype) {
-  switch (function) {
-    case Kind::neg: return is_float(dtype) ? -x : 0 - x;
-    case Kind::abs: return is_float(dtype) ? abs(x) : is_signed(x) ? max(x, 0 - x) : x;
-    case Kind::is_nan: return !equal(x, x);
-    case Kind::floor: return round_down(x);
-    case Kind::round: return nearest_whole(x);
-    case Kind::sqrt: return compute(Op::sqrt, x);
-    case Kind::exp: return exp(x);
-    case Kind::expm1: return expm1(x);
-    case Kind::log: return log(x);
-    case Kind::log1p: return log1p(x);
-    case Kind::tanh: return tanh(x);
-    case Kind::erf: return erf(x);
-    case Kind::sin: return sin(x);
-    case Kind::cos: return cos(x);
-    case Kind::atan: return atan(x);
-    case Kind::cast: return cast(x, dtype);
-    case Kind::bitcast: return bitcast(x, dtype);
-    default: throw InternalError("{} does not take one operand", name_of(function));
+Expression unary(ScalarOp op, Expression x, DType dtype) {
+  switch (op) {
+    case ScalarOp::neg: return is_float(dtype) ? -x : 0 - x;
+    case ScalarOp::abs: return is_float(dtype) ? abs(x) : is_signed(x) ? max(x, 0 - x) : x;
+    case ScalarOp::is_nan: return !equal(x, x);
+    case ScalarOp::floor: return round_down(x);
+    case ScalarOp::round: return nearest_whole(x);
+    case ScalarOp::sqrt: return compute(Op::sqrt, x);
+    case ScalarOp::exp: return exp(x);
+    case ScalarOp::expm1: return expm1(x);
+    case ScalarOp::log: return log(x);
+    case ScalarOp::log1p: return log1p(x);
+    case ScalarOp::tanh: return tanh(x);
+    case ScalarOp::erf: return erf(x);
+    case ScalarOp::sin: return sin(x);
+    case ScalarOp::cos: return cos(x);
+    case ScalarOp::atan: return atan(x);
+    case ScalarOp::cast: return cast(x, dtype);
+    case ScalarOp::bitcast: return bitcast(x, dtype);
+    default: throw InternalError("{} does not take one operand", name_of(op));
   }
 }
 
-Expression binary(Kind function, Expression a, Expression b) {
+Expression binary(ScalarOp op, Expression a, Expression b) {
   const bool are_floats = is_float(a.dtype());
-  switch (function) {
-    case Kind::sub: return a - b;
-    case Kind::div: return are_floats ? a / b : integer_quotient(a, b);
-    case Kind::rem: return are_floats ? float_remainder(a, b) : a % safe_divisor(b);
-    case Kind::pow: return are_floats ? pow(a, b) : integer_power(a, b);
-    case Kind::less: return less(a, b);
-    case Kind::equal: return equal(a, b);
-    case Kind::bit_and: return a & b;
-    case Kind::bit_or: return a | b;
-    case Kind::bit_xor: return a ^ b;
-    case Kind::shift_left: return shift(Op::shift_left, a, b);
-    case Kind::shift_right: return shift(Op::shift_right, a, b);
-    default: return compute(combining_op(function, a.dtype()), a, b);
+  switch (op) {
+    case ScalarOp::sub: return a - b;
+    case ScalarOp::div: return are_floats ? a / b : integer_quotient(a, b);
+    case ScalarOp::rem: return are_floats ? float_remainder(a, b) : a % safe_divisor(b);
+    case ScalarOp::pow: return are_floats ? pow(a, b) : integer_power(a, b);
+    case ScalarOp::less: return less(a, b);
+    case ScalarOp::equal: return equal(a, b);
+    case ScalarOp::bit_and: return a & b;
+    case ScalarOp::bit_or: return a | b;
+    case ScalarOp::bit_xor: return a ^ b;
+    case ScalarOp::shift_left: return shift(Op::shift_left, a, b);
+    case ScalarOp::shift_right: return shift(Op::shift_right, a, b);
+    default: return compute(combining_op(op, a.dtype()), a, b);
   }
 }
 
 }  // namespace
 
-Register emit_elementwise(Emitter& emitter, Kind function, const std::vector<Register>& operands,
+Register emit_elementwise(Emitter& emitter, ScalarOp op, const std::vector<Register>& operands,
                           DType dtype) {
-  if (function == Kind::select) return emitter.compute(Op::select, operands);
+  if (op == ScalarOp::select) return emitter.compute(Op::select, operands);
   const Expression first{&emitter, operands[0]};
-  if (operands.size() == 1) return unary(function, first, dtype).number;
-  return binary(function, first, {&emitter, operands[1]}).number;
+  if (operands.size() == 1) return unary(op, first, dtype).number;
+  return binary(op, first, {&emitter, operands[1]}).number;
 }
 
-Op combining_op(Kind combiner, DType dtype) {
+Op combining_op(ScalarOp combiner, DType dtype) {
   switch (combiner) {
-    case Kind::add: return Op::add;
-    case Kind::mul: return Op::mul;
-    case Kind::max: return dtype == DType::boolean ? Op::bit_or : Op::max;
-    case Kind::min: return dtype == DType::boolean ? Op::bit_and : Op::min;
+    case ScalarOp::add: return Op::add;
+    case ScalarOp::mul: return Op::mul;
+    case ScalarOp::max: return dtype == DType::boolean ? Op::bit_or : Op::max;
+    case ScalarOp::min: return dtype == DType::boolean ? Op::bit_and : Op::min;
     default: throw InternalError("{} does not combine terms", name_of(combiner));
   }
 }

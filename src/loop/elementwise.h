@@ -10,10 +10,10 @@
 namespace veritune::loop {
 
 /// Defined for every input, as graph/graph.h says. `dtype` is the result's.
-Register emit_elementwise(Emitter& emitter, veritune::Function function,
-                          const std::vector<Register>& operands, DType dtype);
+Register emit_elementwise(Emitter& emitter, ScalarOp op, const std::vector<Register>& operands,
+                          DType dtype);
 
 /// The one operation that `add`, `mul`, `max` or `min` is.
-Op combining_op(veritune::Function combiner, DType dtype);
+Op combining_op(ScalarOp combiner, DType dtype);
 
 }  // namespace veritune::loop

@@ -10,7 +10,7 @@
 namespace veritune::loop {
 namespace {
 
-using Stretch = std::span<const Statement>;
+using Segment = std::span<const Statement>;
 
 /// Whether a statement is a Barrier or holds one.
 bool has_barrier(const Statement& statement) {
@@ -19,7 +19,7 @@ bool has_barrier(const Statement& statement) {
          (repeated != nullptr && std::ranges::any_of(repeated->body, has_barrier));
 }
 
-std::set<Register> registers_in(Stretch statements) {
+std::set<Register> registers_in(Segment statements) {
   std::set<Register> found;
   const auto note = [&](Register number, const Address& at) {
     found.insert(number);
@@ -39,8 +39,8 @@ std::set<Register> registers_in(Stretch statements) {
   return found;
 }
 
-/// What earlier stretches have defined for later ones. Variables are computed again in each
-/// stretch, and registers wait in scratch.
+/// What earlier segments have defined for later ones. Variables are computed again in each
+/// segment, and registers wait in scratch.
 struct Live {
   Block lets;
   std::map<Register, Address> registers;
@@ -57,7 +57,7 @@ class Serializer {
   }
 
  private:
-  Block split(Stretch rest, Live live) {
+  Block split(Segment rest, Live live) {
     Block block;
     while (!rest.empty()) {
       const auto length =
@@ -73,8 +73,8 @@ class Serializer {
     return block;
   }
 
-  For over_items(Stretch stretch, Stretch later, Live& live) {
-    const std::set<Register> used = registers_in(stretch);
+  For over_items(Segment segment, Segment later, Live& live) {
+    const std::set<Register> used = registers_in(segment);
     const std::set<Register> needed = registers_in(later);
     Block body = live.lets;
     for (const auto& [number, home] : live.registers) {
@@ -82,7 +82,7 @@ class Serializer {
         body.push_back({Load{number, home, {}, {source_.registers[number].dtype}}});
       }
     }
-    for (const Statement& statement : stretch) {
+    for (const Statement& statement : segment) {
       body.push_back(statement);
       if (std::holds_alternative<Let>(statement.kind)) live.lets.push_back(statement);
     }

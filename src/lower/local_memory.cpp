@@ -15,7 +15,7 @@ constexpr int64_t copy_lanes = 4;
 
 struct Factor {
   const Read& read;
-  StagedLayout layout;
+  LocalLayout layout;
   int64_t base;  ///< in scratch
   int64_t gap;   ///< from there to its second copy
   loop::Buffer buffer;
@@ -30,9 +30,9 @@ struct Parcel {
   Register value;
 };
 
-class StagedReduction {
+class LocalReduction {
  public:
-  StagedReduction(const StageContext& context, const Places& places)
+  LocalReduction(const StageContext& context, const Places& places)
       : context_(context),
         emitter_(context.emitter),
         stage_(context.stage),
@@ -45,7 +45,7 @@ class StagedReduction {
       sums_.push_back(emitter_.literal(zero_, nest_.schedule.lanes));
     }
     for (const size_t axis : stage_.reduced) chunks_.push_back(stage_.axes[axis]);
-    chunks_.back() = ceil_div(chunks_.back(), nest_.staging);
+    chunks_.back() = ceil_div(chunks_.back(), nest_.local_terms);
     const int64_t blocks = ceil_div(element_count(chunks_), chunks_in_block());
     if (blocks > 1) totals_.emplace(emitter_, sums_, blocks);
   }
@@ -58,13 +58,13 @@ class StagedReduction {
 
  private:
   Factor factor_of(const Read& read) {
-    const StagedLayout layout = staged_layout(stage_, nest_, read);
+    const LocalLayout layout = local_layout(stage_, nest_, read);
     const loop::Buffer buffer = context_.storage.at(read.value).buffer;
     const int64_t base = emitter_.allocate(read.dtype, layout.size);
     const int64_t gap =
         nest_.double_buffered ? emitter_.allocate(read.dtype, layout.size) - base : 0;
     Factor factor{read, layout, base, gap, buffer, source_of(read, buffer), 1, layout.extents};
-    if (factor.source.coefficient(layout.rulers.back().axis) == 1) {
+    if (factor.source.coefficient(layout.tile_axes.back().axis) == 1) {
       factor.lanes = static_cast<int>(std::gcd(layout.extents.back(), copy_lanes));
       factor.pieces.back() /= factor.lanes;
     }
@@ -82,7 +82,7 @@ class StagedReduction {
     return flatten(coordinates, dense_strides(packing->shape));
   }
 
-  int64_t chunks_in_block() const { return stage_.block_length / nest_.staging; }
+  int64_t chunks_in_block() const { return stage_.block_length / nest_.local_terms; }
 
   void end_block_after(const Affine& chunk) {
     if (!totals_) return;
@@ -96,7 +96,7 @@ class StagedReduction {
     const bool is_innermost = level + 1 == stage_.reduced.size();
     emitter_.repeat(0, chunks_[level], 1, [&](const Affine& position) {
       const Affine chunk = outer * chunks_[level] + position;
-      at_[stage_.reduced[level]] = position * (is_innermost ? nest_.staging : 1);
+      at_[stage_.reduced[level]] = position * (is_innermost ? nest_.local_terms : 1);
       if (!is_innermost) return descend(level + 1, chunk);
       for (const Factor& factor : factors_) copy(factor);
       emitter_.barrier();
@@ -117,7 +117,8 @@ class StagedReduction {
     emitter_.repeat(0, count, 1, [&](const Affine& chunk) {
       const Access next = emitter_.unflatten(chunk + 1, chunks_);
       for (size_t level = 0; level < next.size(); ++level) {
-        at_[stage_.reduced[level]] = next[level] * (level + 1 == next.size() ? nest_.staging : 1);
+        at_[stage_.reduced[level]] =
+            next[level] * (level + 1 == next.size() ? nest_.local_terms : 1);
       }
       const Affine side = chunk - emitter_.let(loop::IndexOp::div, chunk, 2) * 2;
       std::vector<std::pair<std::vector<loop::Guard>, Parcel>> parcels;
@@ -142,12 +143,12 @@ class StagedReduction {
     });
   }
 
-  /// Whether the last of the tasks or chunks has tiles beyond the end of this ruler's axes.
-  bool overshoots(const Ruler& ruler, int64_t length) const {
-    const int64_t covered = ruler.step * ruler.count;
-    const bool is_terms = ruler.axis == stage_.reduced.back();
+  /// Whether the last of the tasks or chunks has tiles beyond the end of the stage.
+  bool overshoots(const TileAxis& tile_axis, int64_t length) const {
+    const int64_t covered = tile_axis.step * tile_axis.count;
+    const bool is_terms = tile_axis.axis == stage_.reduced.back();
     return length % covered != 0 ||
-           (!is_terms && covered != nest_.spans[ruler.merged_axis].extent * ruler.scale);
+           (!is_terms && covered != nest_.spans[tile_axis.merged_axis].extent * tile_axis.scale);
   }
 
   void copy(const Factor& factor) {
@@ -158,26 +159,26 @@ class StagedReduction {
   }
 
   Parcel fetch(const Factor& factor, const Affine& piece, std::vector<loop::Guard> guards) {
-    const StagedLayout& layout = factor.layout;
-    const size_t lane_axis = layout.rulers.back().axis;
+    const LocalLayout& layout = factor.layout;
+    const size_t lane_axis = layout.tile_axes.back().axis;
     const int lanes = factor.lanes;
     Access offsets = emitter_.unflatten(piece, factor.pieces);
     offsets.back() *= lanes;
     Access at = at_;
     for (size_t i = 0; i < offsets.size(); ++i) {
-      const Ruler& ruler = layout.rulers[i];
-      const bool is_terms = ruler.axis == stage_.reduced.back();
+      const TileAxis& tile_axis = layout.tile_axes[i];
+      const bool is_terms = tile_axis.axis == stage_.reduced.back();
       const Affine position =
-          (is_terms ? at_[ruler.axis] : places_.at(ruler.axis).begin) + offsets[i];
-      int64_t length = stage_.axes[ruler.axis];
-      at[ruler.axis] = position;
-      if (ruler.merged_axis != ruler.axis) {
-        at[ruler.merged_axis] = emitter_.let(loop::IndexOp::div, position, length);
-        at[ruler.axis] += at[ruler.merged_axis] * -length;
-        length *= stage_.axes[ruler.merged_axis];
+          (is_terms ? at_[tile_axis.axis] : places_.at(tile_axis.axis).begin) + offsets[i];
+      int64_t length = stage_.axes[tile_axis.axis];
+      at[tile_axis.axis] = position;
+      if (tile_axis.merged_axis != tile_axis.axis) {
+        at[tile_axis.merged_axis] = emitter_.let(loop::IndexOp::div, position, length);
+        at[tile_axis.axis] += at[tile_axis.merged_axis] * -length;
+        length *= stage_.axes[tile_axis.merged_axis];
       }
-      if (overshoots(ruler, length)) {
-        guards.push_back({position, length, ruler.axis == lane_axis ? 1 : 0});
+      if (overshoots(tile_axis, length)) {
+        guards.push_back({position, length, tile_axis.axis == lane_axis ? 1 : 0});
       }
     }
     for (size_t dimension = 0; dimension < factor.read.shape.size(); ++dimension) {
@@ -192,20 +193,20 @@ class StagedReduction {
             emitter_.load(lanes, from, guards, zero_)};
   }
 
-  Fetch locate_staged(const Factor& factor, const Affine& side, const Affine& term, int row,
-                      int vector) const {
+  Fetch locate_local(const Factor& factor, const Affine& side, const Affine& term, int row,
+                     int vector) const {
     const int lanes = nest_.schedule.lanes;
     Access offsets;
-    for (const Ruler& ruler : factor.layout.rulers) {
-      if (ruler.axis == stage_.reduced.back()) {
+    for (const TileAxis& tile_axis : factor.layout.tile_axes) {
+      if (tile_axis.axis == stage_.reduced.back()) {
         offsets.push_back(term);
         continue;
       }
-      offsets.push_back(places_.at(ruler.axis).number * ruler.step);
-      if (ruler.axis == nest_.row_axis) offsets.back() += row;
-      if (ruler.axis == nest_.vector_axis) offsets.back() += int64_t{vector} * lanes;
+      offsets.push_back(places_.at(tile_axis.axis).number * tile_axis.step);
+      if (tile_axis.axis == nest_.row_axis) offsets.back() += row;
+      if (tile_axis.axis == nest_.vector_axis) offsets.back() += int64_t{vector} * lanes;
     }
-    const bool is_vector = factor.layout.rulers.back().axis == nest_.vector_axis;
+    const bool is_vector = factor.layout.tile_axes.back().axis == nest_.vector_axis;
     return {{emitter_.scratch(),
              factor.base + side * factor.gap + flatten(offsets, factor.layout.strides),
              is_vector ? 1 : 0, lanes},
@@ -214,7 +215,7 @@ class StagedReduction {
 
   /// A whole chunk, from the first copy or the second.
   void multiply(const Affine& side) {
-    emitter_.repeat(0, nest_.staging, nest_.schedule.unroll,
+    emitter_.repeat(0, nest_.local_terms, nest_.schedule.unroll,
                     [&](const Affine& term) { add_products(side, term); });
   }
 
@@ -222,15 +223,15 @@ class StagedReduction {
     const StageSchedule& tile = nest_.schedule;
     Loader load(emitter_);
     for (int step = 0; step < tile.unroll; ++step) {
-      for (int slot = 0; slot < std::ssize(sums_); ++slot) {
+      for (int fragment = 0; fragment < std::ssize(sums_); ++fragment) {
         std::vector<Register> operands;
         for (const Factor& factor : factors_) {
-          operands.push_back(load(locate_staged(factor, side, first_term + step,
-                                                slot / tile.vectors, slot % tile.vectors),
+          operands.push_back(load(locate_local(factor, side, first_term + step,
+                                               fragment / tile.vectors, fragment % tile.vectors),
                                   tile.lanes, zero_));
         }
-        operands.push_back(sums_[slot]);
-        emitter_.update(sums_[slot], loop::Op::fma, operands);
+        operands.push_back(sums_[fragment]);
+        emitter_.update(sums_[fragment], loop::Op::fma, operands);
       }
     }
   }
@@ -250,8 +251,8 @@ class StagedReduction {
 
 }  // namespace
 
-std::vector<Register> emit_staged_reduction(const StageContext& context, const Places& places) {
-  return StagedReduction(context, places).run();
+std::vector<Register> emit_local_reduction(const StageContext& context, const Places& places) {
+  return LocalReduction(context, places).run();
 }
 
 }  // namespace veritune

@@ -8,19 +8,18 @@
 
 namespace veritune {
 
-/// Where an item's tile lies along one ruler.
+/// Where an item's tile lies along one tile axis.
 struct Place {
   Affine begin;   ///< of the task's first tile
   Affine number;  ///< of the item's tile, counted from that one
   int64_t reach;  ///< of all the task's tiles
 };
 
-/// By the ruler's axis.
+/// By the stage's axis.
 using Places = std::map<size_t, Place>;
 
 /// The sums of a full tile, row by row. Every item of the group must run this code, since it has
 /// barriers, so a tile that reaches beyond the result is computed all the same, from zeros.
-std::vector<loop::Register> emit_staged_reduction(const StageContext& context,
-                                                  const Places& places);
+std::vector<loop::Register> emit_local_reduction(const StageContext& context, const Places& places);
 
 }  // namespace veritune

@@ -1,4 +1,4 @@
-// The loops around a register tile. tile.cpp or sweep.cpp fills them.
+// The loops around a register tile. tile.cpp or scan.cpp fills them.
 #include "lower/lower.h"
 
 #include <functional>
@@ -37,16 +37,16 @@ class NestLowering {
 
   void run() {
     if (!nest_.is_shared) return loops();
-    const std::vector<Ruler> rulers = rulers_of(stage_, nest_);
+    const std::vector<TileAxis> tile_axes = tile_axes_of(stage_, nest_);
     Shape counts;
-    for (const Ruler& ruler : rulers) counts.push_back(ruler.count);
+    for (const TileAxis& tile_axis : tile_axes) counts.push_back(tile_axis.count);
     emitter_.share(element_count(counts), [&](const Affine& tile) {
       const Access numbers = emitter_.unflatten(tile, counts);
-      for (size_t i = 0; i < rulers.size(); ++i) {
-        const auto [axis, merged_axis, step, count, scale] = rulers[i];
+      for (size_t i = 0; i < tile_axes.size(); ++i) {
+        const auto [axis, merged_axis, step, count, scale] = tile_axes[i];
         places_[axis] = {begins_[merged_axis] * scale, numbers[i], step * count};
       }
-      if (nest_.staging > 0) staged_sums_ = emit_staged_reduction(context_, places_);
+      if (nest_.local_terms > 0) local_sums_ = emit_local_reduction(context_, places_);
       loops();
     });
   }
@@ -54,7 +54,7 @@ class NestLowering {
  private:
   void loops() {
     const Continuation fill = [&] {
-      if (stage_.swept) return sweep_tile(context_, tile_, *stage_.swept);
+      if (stage_.scanned) return scan_tile(context_, tile_, *stage_.scanned);
       finish_tile(context_, tile_, reduce());
     };
     if (nest_.schedule.vectors_outer) {
@@ -66,10 +66,10 @@ class NestLowering {
 
   std::vector<loop::Register> reduce() const {
     if (!stage_.reduction) return {};
-    if (nest_.staging == 0) return emit_reduction(context_, tile_);
+    if (nest_.local_terms == 0) return emit_reduction(context_, tile_);
     std::vector<loop::Register> sums;
     for (int64_t row = 0; row < std::ssize(tile_.rows); ++row) {
-      const auto first = staged_sums_.begin() + row * nest_.schedule.vectors;
+      const auto first = local_sums_.begin() + row * nest_.schedule.vectors;
       sums.insert(sums.end(), first, first + ceil_div(tile_.columns.size, nest_.schedule.lanes));
     }
     return sums;
@@ -181,7 +181,7 @@ class NestLowering {
   Point point_;
   Tile tile_;
   Places places_;
-  std::vector<loop::Register> staged_sums_;
+  std::vector<loop::Register> local_sums_;
 };
 
 Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nest,

@@ -1,4 +1,4 @@
-// Scatter, Prefix and Sort. Each line along the swept axis is worked through in order, by the one
+// Scatter, Prefix and Sort. Each line along the scanned axis is worked through in order, by the one
 // task or item whose tile it crosses, so nothing needs a barrier or an atomic.
 #include <bit>
 
@@ -14,56 +14,56 @@ namespace {
 using loop::Expression;
 using loop::Register;
 
-class Sweep {
+class Scan {
  public:
-  Sweep(const StageContext& context, const Tile& tile, size_t axis)
+  Scan(const StageContext& context, const Tile& tile, size_t axis)
       : context_(context),
         emitter_(context.emitter),
         reads_(context.stage.others),
         axis_(axis),
         length_(context.stage.axes[axis]),
         zero_{context.stage.dtype},
-        slots_(slots_of(context.nest, tile.rows.at(0), tile.column, tile.columns)) {}
+        fragments_(fragments_of(context.nest, tile.rows.at(0), tile.column, tile.columns)) {}
 
-  void scatter(std::optional<Function> combiner) {
-    walk(length_, [&](Loader& load, const Slot& slot) {
-      emitter_.store(destination_of(context_, slot), read(load, 0, slot));
+  void scatter(std::optional<ScalarOp> combiner) {
+    walk(length_, [&](Loader& load, const Fragment& fragment) {
+      emitter_.store(destination_of(context_, fragment), read(load, 0, fragment));
     });
-    walk(reads_[2].shape[axis_], [&](Loader& load, const Slot& slot) {
-      loop::Address place = destination_of(context_, at(slot, 0));
+    walk(reads_[2].shape[axis_], [&](Loader& load, const Fragment& fragment) {
+      loop::Address place = destination_of(context_, at(fragment, 0));
       place.indirection =
-          indirection_by(context_, load, reads_[1], slot, context_.stage.result, axis_);
-      Register value = read(load, 2, slot);
+          indirection_by(context_, load, reads_[1], fragment, context_.stage.result, axis_);
+      Register value = read(load, 2, fragment);
       if (combiner) {
         value = emitter_.compute(loop::combining_op(*combiner, zero_.dtype),
-                                 {emitter_.load(slot.lanes, place, {}, zero_), value});
+                                 {emitter_.load(fragment.lanes, place, {}, zero_), value});
       }
       emitter_.store(place, value);
     });
   }
 
-  void prefix(Function combiner) {
-    if (combiner == Function::add && is_float(zero_.dtype) && length_ > sum_block) {
+  void prefix(ScalarOp combiner) {
+    if (combiner == ScalarOp::add && is_float(zero_.dtype) && length_ > sum_block) {
       return compensated_prefix();
     }
     std::map<int64_t, Register> totals;
-    for (const Slot& slot : slots_) {
-      totals[slot.offset] =
-          emitter_.literal(Scalar::of(zero_.dtype, identity_of(combiner)), slot.lanes);
+    for (const Fragment& fragment : fragments_) {
+      totals[fragment.offset] =
+          emitter_.literal(Scalar::of(zero_.dtype, identity_of(combiner)), fragment.lanes);
     }
-    walk(length_, [&](Loader& load, const Slot& slot) {
-      const Register total = totals.at(slot.offset);
+    walk(length_, [&](Loader& load, const Fragment& fragment) {
+      const Register total = totals.at(fragment.offset);
       emitter_.update(total, loop::combining_op(combiner, zero_.dtype),
-                      {total, read(load, 0, slot)});
-      emitter_.store(destination_of(context_, slot), total);
+                      {total, read(load, 0, fragment)});
+      emitter_.store(destination_of(context_, fragment), total);
     });
   }
 
   /// Heapsort, in the result itself. No two entries are equal, so it need not be stable.
   void sort() {
     const Expression next = integer(0);
-    walk(length_, [&](Loader&, const Slot& slot) {
-      emitter_.store(destination_of(context_, slot), next.number);
+    walk(length_, [&](Loader&, const Fragment& fragment) {
+      emitter_.store(destination_of(context_, fragment), next.number);
       assign(next, next + 1);
     });
     const Expression root = integer(length_ / 2);
@@ -89,32 +89,32 @@ class Sweep {
   /// Every term is compensated, since sums of positive terms could fall where a block ends.
   void compensated_prefix() {
     std::map<int64_t, RunningSum> sums;
-    for (const Slot& slot : slots_) {
-      sums.try_emplace(slot.offset, Expression{&emitter_, emitter_.literal(zero_, slot.lanes)},
-                       true);
+    for (const Fragment& fragment : fragments_) {
+      sums.try_emplace(fragment.offset,
+                       Expression{&emitter_, emitter_.literal(zero_, fragment.lanes)}, true);
     }
-    walk(length_, [&](Loader& load, const Slot& slot) {
-      const RunningSum& sum = sums.at(slot.offset);
-      sum.add({&emitter_, read(load, 0, slot)});
-      emitter_.store(destination_of(context_, slot), sum.total().number);
+    walk(length_, [&](Loader& load, const Fragment& fragment) {
+      const RunningSum& sum = sums.at(fragment.offset);
+      sum.add({&emitter_, read(load, 0, fragment)});
+      emitter_.store(destination_of(context_, fragment), sum.total().number);
     });
   }
 
-  Slot at(Slot slot, const Affine& position) const {
-    slot.point.at[axis_] = position;
-    return slot;
+  Fragment at(Fragment fragment, const Affine& position) const {
+    fragment.point.at[axis_] = position;
+    return fragment;
   }
 
   /// The tile's slots take each step together.
-  void walk(int64_t steps, const std::function<void(Loader&, const Slot&)>& visit) {
+  void walk(int64_t steps, const std::function<void(Loader&, const Fragment&)>& visit) {
     emitter_.repeat(0, steps, 1, [&](const Affine& position) {
       Loader load(emitter_);
-      for (const Slot& slot : slots_) visit(load, at(slot, position));
+      for (const Fragment& fragment : fragments_) visit(load, at(fragment, position));
     });
   }
 
-  Register read(Loader& load, size_t operand, const Slot& slot) const {
-    return load(locate(context_, reads_[operand], slot), slot.lanes, zero_);
+  Register read(Loader& load, size_t operand, const Fragment& fragment) const {
+    return load(locate(context_, reads_[operand], fragment), fragment.lanes, zero_);
   }
 
   Expression integer(int64_t value) { return {&emitter_, emitter_.literal(Scalar::of(value), 1)}; }
@@ -126,7 +126,7 @@ class Sweep {
   }
 
   loop::Address in_heap(Expression index) const {
-    return along(destination_of(context_, at(slots_[0], 0)), context_.stage.result, index);
+    return along(destination_of(context_, at(fragments_[0], 0)), context_.stage.result, index);
   }
 
   void put(Expression index, Expression position) {
@@ -137,7 +137,7 @@ class Sweep {
     const Read& keys = reads_[0];
     const Expression position{&emitter_, emitter_.load(1, in_heap(index), {}, zero_)};
     const loop::Address key =
-        along(locate(context_, keys, at(slots_[0], 0)).address, keys.value, position);
+        along(locate(context_, keys, at(fragments_[0], 0)).address, keys.value, position);
     return {{&emitter_, emitter_.load(1, key, {}, {keys.dtype})}, position};
   }
 
@@ -170,17 +170,17 @@ class Sweep {
   size_t axis_;
   int64_t length_;
   Scalar zero_;
-  std::vector<Slot> slots_;
+  std::vector<Fragment> fragments_;
 };
 
 }  // namespace
 
-void sweep_tile(const StageContext& context, const Tile& tile, size_t axis) {
+void scan_tile(const StageContext& context, const Tile& tile, size_t axis) {
   const Node& node = context.kernel.graph[context.stage.result];
-  Sweep sweep(context, tile, axis);
-  if (const auto* scatter = node.as<Scatter>()) return sweep.scatter(scatter->combiner);
-  if (const auto* prefix = node.as<Prefix>()) return sweep.prefix(prefix->combiner);
-  sweep.sort();
+  Scan scan(context, tile, axis);
+  if (const auto* scatter = node.as<Scatter>()) return scan.scatter(scatter->combiner);
+  if (const auto* prefix = node.as<Prefix>()) return scan.prefix(prefix->combiner);
+  scan.sort();
 }
 
 }  // namespace veritune

@@ -12,8 +12,8 @@ using loop::Register;
 /// Computes one slot's nodes after the reduction.
 class Epilogue {
  public:
-  Epilogue(const StageContext& context, Loader& load, const Slot& slot)
-      : context_(context), graph_(context.kernel.graph), load_(load), slot_(slot) {}
+  Epilogue(const StageContext& context, Loader& load, const Fragment& fragment)
+      : context_(context), graph_(context.kernel.graph), load_(load), slot_(fragment) {}
 
   Register run(std::optional<Register> reduced) {
     const Stage& stage = context_.stage;
@@ -35,8 +35,7 @@ class Epilogue {
     std::vector<Register> operands;
     operands.reserve(node.operands.size());
     for (const ValueId value : node.operands) operands.push_back(operand(value, 0));
-    return loop::emit_elementwise(context_.emitter, node.as<Elementwise>()->function, operands,
-                                  dtype);
+    return loop::emit_elementwise(context_.emitter, node.as<Elementwise>()->op, operands, dtype);
   }
 
   Register operand(ValueId value, double fill) {
@@ -54,16 +53,16 @@ class Epilogue {
   const StageContext& context_;
   const Graph& graph_;
   Loader& load_;
-  const Slot& slot_;
+  const Fragment& slot_;
   std::map<ValueId, Register> known_;
   size_t reads_ = 0;
 };
 
-loop::Address address_in(const Storage& storage, const Access& access, const Slot& slot,
+loop::Address address_in(const Storage& storage, const Access& access, const Fragment& fragment,
                          size_t vector_axis) {
   const Affine position = flatten(access, storage.strides);
-  return {storage.buffer, storage.base + position.substitute(slot.point.at),
-          position.coefficient(vector_axis), slot.active};
+  return {storage.buffer, storage.base + position.substitute(fragment.point.at),
+          position.coefficient(vector_axis), fragment.active};
 }
 
 }  // namespace
@@ -78,49 +77,50 @@ Register Loader::operator()(const Fetch& fetch, int lanes, Scalar fill) {
   return entry->second;
 }
 
-Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
+Fetch locate(const StageContext& context, const Read& read, const Fragment& fragment,
              const std::vector<bool>& tested) {
   if (read.constant) return {.constant = read.constant};
   const size_t vector_axis = context.nest.vector_axis;
-  Fetch fetch{address_in(context.storage.at(read.value), read.access, slot, vector_axis), {}};
+  Fetch fetch{address_in(context.storage.at(read.value), read.access, fragment, vector_axis), {}};
   for (size_t dimension = 0; read.padded && dimension < read.shape.size(); ++dimension) {
     const Affine& index = read.access[dimension];
-    const Interval reach = index.bounds(slot.point.ranges);
+    const Interval reach = index.bounds(fragment.point.ranges);
     const int64_t extent = read.shape[dimension];
     if (reach.within(extent) || (!tested.empty() && tested[dimension])) continue;
     if (reach.misses(extent)) return {.address = {}, .guards = {}, .outside = true};
     fetch.guards.push_back(
-        {index.substitute(slot.point.at), extent, index.coefficient(vector_axis)});
+        {index.substitute(fragment.point.at), extent, index.coefficient(vector_axis)});
   }
   // Idle lanes of a result are never stored, so a broadcast may as well fill them.
   if (!uses(read.access, vector_axis) && !context.nest.schedule.along_terms) {
-    fetch.address.active = slot.lanes;
+    fetch.address.active = fragment.lanes;
   }
   return fetch;
 }
 
-std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& origin,
-                           const TileClass& kind) {
+std::vector<Fragment> fragments_of(const Nest& nest, const Point& row, const Affine& origin,
+                                   const TileClass& kind) {
   const int lanes = nest.schedule.lanes;
-  std::vector<Slot> slots;
+  std::vector<Fragment> fragments;
   for (int64_t offset = 0; offset < kind.size; offset += lanes) {
     const auto active = static_cast<int>(std::min<int64_t>(lanes, kind.size - offset));
-    Slot& slot = slots.emplace_back(Slot{row, lanes, active, offset});
-    slot.point.bind(nest.vector_axis, origin + offset,
-                    {kind.origins.low + offset, kind.origins.high + offset + active - 1});
+    Fragment& fragment = fragments.emplace_back(Fragment{row, lanes, active, offset});
+    fragment.point.bind(nest.vector_axis, origin + offset,
+                        {kind.origins.low + offset, kind.origins.high + offset + active - 1});
   }
-  return slots;
+  return fragments;
 }
 
-loop::Address destination_of(const StageContext& context, const Slot& slot) {
+loop::Address destination_of(const StageContext& context, const Fragment& fragment) {
   return address_in(context.storage.at(context.stage.result), identity_access(context.stage.rank),
-                    slot, context.nest.vector_axis);
+                    fragment, context.nest.vector_axis);
 }
 
 loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
-                                 const Slot& slot, ValueId target, size_t axis) {
-  const Slot own =
-      uses(positions.access, context.nest.vector_axis) ? slot : Slot{slot.point, 1, 1, 0};
+                                 const Fragment& fragment, ValueId target, size_t axis) {
+  const Fragment own = uses(positions.access, context.nest.vector_axis)
+                           ? fragment
+                           : Fragment{fragment.point, 1, 1, 0};
   return {load(locate(context, positions, own), own.lanes, {DType::int64}),
           context.storage.at(target).strides[axis], context.kernel.graph[target].shape()[axis]};
 }
@@ -133,14 +133,14 @@ void finish_tile(const StageContext& context, const Tile& tile,
   Loader load(context.emitter);
   size_t next = 0;
   for (const Point& row : tile.rows) {
-    const std::vector<Slot> slots = nest.schedule.along_terms
-                                        ? std::vector{Slot{row, 1, 1, 0}}
-                                        : slots_of(nest, row, tile.column, tile.columns);
-    for (const Slot& slot : slots) {
+    const std::vector<Fragment> fragments =
+        nest.schedule.along_terms ? std::vector{Fragment{row, 1, 1, 0}}
+                                  : fragments_of(nest, row, tile.column, tile.columns);
+    for (const Fragment& fragment : fragments) {
       const Register value =
-          Epilogue(context, load, slot)
+          Epilogue(context, load, fragment)
               .run(stage.reduction ? std::optional(reduced[next++]) : std::nullopt);
-      context.emitter.store(destination_of(context, slot), value);
+      context.emitter.store(destination_of(context, fragment), value);
     }
   }
 }

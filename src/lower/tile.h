@@ -52,7 +52,7 @@ struct Tile {
 };
 
 /// One register of a tile: a row, from some offset along the vector axis.
-struct Slot {
+struct Fragment {
   Point point;
   int lanes;
   int active;
@@ -68,7 +68,7 @@ struct Fetch {
   auto operator<=>(const Fetch&) const = default;
 };
 
-/// Emits each distinct load of a stretch of straight-line code once, where it is first needed.
+/// Emits each distinct load of a segment of straight-line code once, where it is first needed.
 class Loader {
  public:
   explicit Loader(loop::Emitter& emitter) : emitter_(emitter) {}
@@ -80,20 +80,20 @@ class Loader {
 };
 
 /// `tested` has, for each dimension, whether an enclosing branch has already checked its bounds.
-Fetch locate(const StageContext& context, const Read& read, const Slot& slot,
+Fetch locate(const StageContext& context, const Read& read, const Fragment& fragment,
              const std::vector<bool>& tested = {});
 
 /// Splits `size` elements of a row, from `origin` on the vector axis, into registers.
-std::vector<Slot> slots_of(const Nest& nest, const Point& row, const Affine& origin,
-                           const TileClass& kind);
+std::vector<Fragment> fragments_of(const Nest& nest, const Point& row, const Affine& origin,
+                                   const TileClass& kind);
 
 /// Where the stage's result goes.
-loop::Address destination_of(const StageContext& context, const Slot& slot);
+loop::Address destination_of(const StageContext& context, const Fragment& fragment);
 
 /// Loads a slot's int64 positions, only one if they are the same for all lanes, and has them move
 /// an address along that axis of `target`.
 loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
-                                 const Slot& slot, ValueId target, size_t axis);
+                                 const Fragment& fragment, ValueId target, size_t axis);
 
 /// The reduction's result for each of the tile's slots, row by row.
 std::vector<loop::Register> emit_reduction(const StageContext& context, const Tile& tile);
@@ -103,6 +103,6 @@ void finish_tile(const StageContext& context, const Tile& tile,
                  const std::vector<loop::Register>& reduced);
 
 /// All of a Scatter, a Prefix or a Sort, for the lines along `axis` that cross the tile.
-void sweep_tile(const StageContext& context, const Tile& tile, size_t axis);
+void scan_tile(const StageContext& context, const Tile& tile, size_t axis);
 
 }  // namespace veritune

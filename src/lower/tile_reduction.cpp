@@ -189,11 +189,11 @@ class Reduction {
     for (size_t step = 0; step < steps.size(); ++step) {
       for (size_t row = 0; row < rows_.size(); ++row) {
         const Point& point = steps[step][row];
-        const std::vector<Slot> slots =
-            slots_of(nest_, point, point.at[nest_.vector_axis],
-                     nest_.schedule.along_terms ? chunk : tile_.columns);
-        for (size_t vector = 0; vector < slots.size(); ++vector) {
-          if (auto factors = factors_of(slots[vector])) {
+        const std::vector<Fragment> fragments =
+            fragments_of(nest_, point, point.at[nest_.vector_axis],
+                         nest_.schedule.along_terms ? chunk : tile_.columns);
+        for (size_t vector = 0; vector < fragments.size(); ++vector) {
+          if (auto factors = factors_of(fragments[vector])) {
             terms.push_back({accumulators_[row * vectors_ + vector], *factors, step, vector});
           }
         }
@@ -214,20 +214,20 @@ class Reduction {
     if (nest_.schedule.stream) prefetch_streams(steps[0][0], std::ssize(steps));
   }
 
-  std::optional<std::vector<Fetch>> factors_of(const Slot& slot) const {
+  std::optional<std::vector<Fetch>> factors_of(const Fragment& fragment) const {
     std::vector<Fetch> factors;
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       const Read& read = stage_.terms[term];
       if (term == 1 && stage_.table) {
         const Affine entry =
-            flatten(substitute(read.access, slot.point.at), dense_strides(read.shape));
+            flatten(substitute(read.access, fragment.point.at), dense_strides(read.shape));
         ensure(entry.is_constant(), "a table is unrolled");
         if (stage_.table->at(entry.constant()) == 0) return std::nullopt;
         factors.push_back({.constant = stage_.table->element(entry.constant())});
         continue;
       }
-      factors.push_back(nest_.packed[term] ? locate_packed(read, slot)
-                                           : locate(context_, read, slot, tested_[term]));
+      factors.push_back(nest_.packed[term] ? locate_packed(read, fragment)
+                                           : locate(context_, read, fragment, tested_[term]));
       if (factors.back().outside && read.skippable) return std::nullopt;
     }
     return factors;
@@ -239,19 +239,19 @@ class Reduction {
     return *found;
   }
 
-  Fetch locate_packed(const Read& read, const Slot& slot) const {
+  Fetch locate_packed(const Read& read, const Fragment& fragment) const {
     const Packing& layout = packing(read);
     const bool in_panels = layout.axes.size() < layout.shape.size();
     Access coordinates;
     for (const size_t axis : layout.axes) {
       coordinates.push_back(in_panels && axis == nest_.vector_axis ? tile_.panel
-                                                                   : slot.point.at[axis]);
+                                                                   : fragment.point.at[axis]);
     }
-    if (in_panels) coordinates.push_back((nest_.is_shared ? tile_.column : 0) + slot.offset);
+    if (in_panels) coordinates.push_back((nest_.is_shared ? tile_.column : 0) + fragment.offset);
     return {
         {context_.storage.at(read.value).buffer, flatten(coordinates, dense_strides(layout.shape)),
          uses(read.access, nest_.vector_axis) ? 1 : 0,
-         nest_.schedule.along_terms ? slot.active : slot.lanes},
+         nest_.schedule.along_terms ? fragment.active : fragment.lanes},
         {}};
   }
 
@@ -305,7 +305,7 @@ class Reduction {
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       const Read& read = stage_.terms[term];
       if (!nest_.packed[term] || !uses(read.access, nest_.vector_axis)) continue;
-      Slot start{point, 1, 1, 0};
+      Fragment start{point, 1, 1, 0};
       for (const size_t axis : stage_.reduced) start.point.at[axis] = 0;
       const loop::Address panel = locate_packed(read, start).address;
       const Affine next = panel.index + total * nest_.width() + (tile_.pass * total + done) * share;

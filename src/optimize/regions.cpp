@@ -17,9 +17,9 @@ Region region_of(const StageMap& map, const std::vector<Partition>& partitions, 
   }
   if (winograd == Winograd::never) return region;
   // A convolution that can be rewritten is the first stage of its region.
-  const Alternative plainest = region.alternatives.back();
-  for (Alternative calls : winograd_alternatives(map, plainest.front().result)) {
-    calls.insert(calls.end(), plainest.begin() + 1, plainest.end());
+  const Alternative unfused = region.alternatives.back();
+  for (Alternative calls : winograd_alternatives(map, unfused.front().result)) {
+    calls.insert(calls.end(), unfused.begin() + 1, unfused.end());
     region.alternatives.insert(region.alternatives.end() - 1, std::move(calls));
   }
   return region;

@@ -8,7 +8,7 @@
 namespace veritune {
 
 /// A part of a graph whose edges have fixed layouts, so that it can be tuned on its own. All of
-/// its alternatives compute the same last value. The last alternative is the plainest.
+/// its alternatives compute the same last value. The last alternative is the unfused one.
 struct Region {
   std::vector<Alternative> alternatives;
 };

@@ -10,7 +10,7 @@
 namespace veritune::probe {
 namespace {
 
-constexpr size_t most_stretches = 32;
+constexpr size_t most_segments = 32;
 
 /// The same for all that `compare` takes to be equal.
 template <class Number>
@@ -40,9 +40,9 @@ double weight_at(uint64_t position) {
 
 template <class Number>
 void add_up(std::span<const Number> numbers, std::span<const float> tolerances, Summary& summary) {
-  const size_t stretches = std::max<size_t>(summary.sums.size(), 1);
-  for (size_t stretch = 0, i = 0; stretch < stretches; ++stretch) {
-    const size_t end = numbers.size() * (stretch + 1) / stretches;
+  const size_t segments = std::max<size_t>(summary.sums.size(), 1);
+  for (size_t segment = 0, i = 0; segment < segments; ++segment) {
+    const size_t end = numbers.size() * (segment + 1) / segments;
     const double roundings = static_cast<double>(end - i + 1) * 0x1p-51;
     for (; i < end; ++i) {
       const auto value = convert<double>(numbers[i]);
@@ -51,8 +51,8 @@ void add_up(std::span<const Number> numbers, std::span<const float> tolerances, 
         summary.digest = stirred(summary.digest, i, canonical_bits(numbers[i]));
       } else {
         const double tolerance = tolerances.empty() ? 0 : tolerances[i];
-        summary.sums[stretch] += weight_at(i) * value;
-        summary.bounds[stretch] +=
+        summary.sums[segment] += weight_at(i) * value;
+        summary.bounds[segment] +=
             weight_at(i) * (tolerance + roundings * (std::abs(value) + tolerance));
       }
     }
@@ -60,8 +60,8 @@ void add_up(std::span<const Number> numbers, std::span<const float> tolerances, 
 }
 
 Summary summary_of(DType dtype, std::span<const std::byte> bytes, std::span<const float> tolerances,
-                   size_t stretches, const std::vector<uint8_t>& unjudged) {
-  Summary summary{0, std::vector<double>(stretches), std::vector<double>(stretches), unjudged};
+                   size_t segments, const std::vector<uint8_t>& unjudged) {
+  Summary summary{0, std::vector<double>(segments), std::vector<double>(segments), unjudged};
   // A wrong bool may be any byte.
   with_number_type(dtype == DType::boolean ? DType::uint8 : dtype, [&]<class Number>(Number) {
     add_up<Number>({reinterpret_cast<const Number*>(bytes.data()), bytes.size() / sizeof(Number)},
@@ -80,8 +80,8 @@ Summary summarize(DType dtype, std::span<const std::byte> expected,
     unjudged.resize(i / 8 + 1);
     unjudged.back() |= 1 << i % 8;
   }
-  const size_t stretches = is_float(dtype) ? std::min(tolerances.size(), most_stretches) : 0;
-  return summary_of(dtype, expected, tolerances, stretches, unjudged);
+  const size_t segments = is_float(dtype) ? std::min(tolerances.size(), most_segments) : 0;
+  return summary_of(dtype, expected, tolerances, segments, unjudged);
 }
 
 bool matches(DType dtype, std::span<const std::byte> actual, const Summary& summary) {

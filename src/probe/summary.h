@@ -14,7 +14,7 @@ namespace veritune::probe {
 struct Summary {
   /// Of the elements that are neither summed nor left out.
   uint64_t digest = 0;
-  /// Weighted sums of the finite floats in each stretch, if the probe is not exact.
+  /// Weighted sums of the finite floats in each segment, if the probe is not exact.
   std::vector<double> sums;
   std::vector<double> bounds;
   /// A bit for each element at which anything is right, up to the last such.

@@ -125,7 +125,7 @@ void Records::add(const TrialRecord& trial) {
        trial.seconds ? Field(*trial.seconds) : Field(), int64_t{trial.champion ? 1 : 0}});
 }
 
-void Records::dethrone(const std::string& kernel, double seconds) {
+void Records::revoke_champion(const std::string& kernel, double seconds) {
   write(
       "UPDATE trials SET champion = 0 WHERE device = ?1 AND threads = ?2 AND compiler = ?3 AND "
       "kernel = ?4 AND seconds < ?5",

@@ -57,7 +57,7 @@ class Records {
   void add(const TrialRecord& trial);
 
   /// The kernel's champions that took less than this are champions no more.
-  void dethrone(const std::string& kernel, double seconds);
+  void revoke_champion(const std::string& kernel, double seconds);
 
   std::optional<size_t> choice(const std::string& region);
   void set_choice(const std::string& region, size_t alternative);

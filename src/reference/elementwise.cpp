@@ -48,13 +48,13 @@ void apply_to_row(OnElements on_elements, const Number* a, int64_t a_step, const
 }
 
 template <class Number>
-Tensor apply_in(Function function, std::span<const Tensor> operands, const Shape& shape) {
+Tensor apply_in(ScalarOp op, std::span<const Tensor> operands, const Shape& shape) {
   constexpr DType working = dtype_of<Number>();
   Tensor result({working, shape});
   const int64_t length = shape.empty() ? 1 : shape.back();
   const Rows left = rows_of(cast(operands.front(), working), shape);
   const Rows right = operands.size() == 1 ? left : rows_of(cast(operands.back(), working), shape);
-  with_function<Number>(function, 8 * size_of(operands.front().dtype()), [&](auto on_elements) {
+  with_function<Number>(op, 8 * size_of(operands.front().dtype()), [&](auto on_elements) {
     const Number* a = left.tensor.elements<Number>().data();
     const Number* b = right.tensor.elements<Number>().data();
     const std::span<Number> results = result.elements<Number>();
@@ -83,12 +83,12 @@ Tensor select(std::span<const Tensor> operands, const Shape& shape) {
 
 }  // namespace
 
-Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape) {
-  if (function == Function::select) return select(operands, shape);
+Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape) {
+  if (op == ScalarOp::select) return select(operands, shape);
   const DType dtype = operands.front().dtype();
   const Tensor result = with_working_type(
-      dtype, [&]<class Number>(Number) { return apply_in<Number>(function, operands, shape); });
-  return cast(result, is_predicate(function) ? DType::boolean : dtype);
+      dtype, [&]<class Number>(Number) { return apply_in<Number>(op, operands, shape); });
+  return cast(result, is_predicate(op) ? DType::boolean : dtype);
 }
 
 Tensor cast(const Tensor& tensor, DType dtype) {

@@ -7,7 +7,7 @@
 namespace veritune::reference {
 
 /// Any function but the two casts. Each operand is a scalar, or broadcasts to `shape`.
-Tensor apply(Function function, std::span<const Tensor> operands, const Shape& shape);
+Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape);
 
 Tensor cast(const Tensor& tensor, DType dtype);
 

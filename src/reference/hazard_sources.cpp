@@ -55,7 +55,7 @@ HazardSource wrapping_in(const Evaluated& it) {
                              })};
 }
 
-std::vector<HazardSource> integer_sources(const Evaluated& it, Function function) {
+std::vector<HazardSource> integer_sources(const Evaluated& it, ScalarOp op) {
   const DType dtype = it.result.dtype();
   const Shape& shape = it.result.shape();
   const auto where = [&](std::string_view what, auto holds) {
@@ -69,25 +69,25 @@ std::vector<HazardSource> integer_sources(const Evaluated& it, Function function
       return leaves(exact(a, b));
     })};
   };
-  switch (function) {
-    case Function::shift_left:
-    case Function::shift_right:
+  switch (op) {
+    case ScalarOp::shift_left:
+    case ScalarOp::shift_right:
       return {where("a shift is by the dtype's width or more, or is negative",
                     [&](double, double b) { return b < 0 || b >= bits; })};
-    case Function::div:
-    case Function::rem:
+    case ScalarOp::div:
+    case ScalarOp::rem:
       return {where("an integer is divided by zero", [](double, double b) { return b == 0; }),
               where("the lowest integer is divided by -1",
                     [&](double a, double b) { return b == -1 && !fits(-a) && a < 0; })};
-    case Function::pow:
+    case ScalarOp::pow:
       return {where("an integer has a negative exponent",
                     [](double a, double b) { return b < 0 && std::abs(a) != 1; })};
-    case Function::add: return overflows(std::plus());
-    case Function::sub: return overflows(std::minus());
-    case Function::mul: return overflows(std::multiplies());
-    case Function::neg: return overflows([](double a, double) { return -a; });
-    case Function::abs: return overflows([](double a, double) { return std::abs(a); });
-    case Function::cast:
+    case ScalarOp::add: return overflows(std::plus());
+    case ScalarOp::sub: return overflows(std::minus());
+    case ScalarOp::mul: return overflows(std::multiplies());
+    case ScalarOp::neg: return overflows([](double a, double) { return -a; });
+    case ScalarOp::abs: return overflows([](double a, double) { return std::abs(a); });
+    case ScalarOp::cast:
       if (!is_float(it.operands[0].dtype())) return {};
       return {where("a float that the integer dtype cannot hold is cast to it",
                     [&](double a, double) { return !fits(a); })};
@@ -114,7 +114,7 @@ HazardSource duplicates_in(const Evaluated& it, const Scatter& scatter) {
   const Shape& shape = it.result.shape();
   const std::array operands{Tensor::filled({DType::float64, shape}, 0), it.operands[1],
                             Tensor::filled({DType::float64, it.operands[2].shape()}, 1)};
-  const Tensor counts = scatter_along({scatter.axis, Function::add}, operands);
+  const Tensor counts = scatter_along({scatter.axis, ScalarOp::add}, operands);
   return {"a scatter writes one element more than once",
           flags_where(counts, counts, shape, [](double count, double) { return count > 1; })};
 }
@@ -122,27 +122,27 @@ HazardSource duplicates_in(const Evaluated& it, const Scatter& scatter) {
 }  // namespace
 
 bool rounding_may_decide(const Graph& graph, const Node& node) {
-  return node.applies(Function::exp) ||
+  return node.applies(ScalarOp::exp) ||
          (is_discontinuous(graph, node) && !is_narrow(node.type.dtype) &&
-          !node.applies(Function::bitcast));
+          !node.applies(ScalarOp::bitcast));
 }
 
 std::vector<HazardSource> sources_in(const Evaluated& it, const std::optional<Tensor>& wide) {
   const Node& node = it.node();
   std::vector<HazardSource> sources;
   if (const auto* each = node.as<Elementwise>(); each && is_integer(node.type.dtype)) {
-    sources = integer_sources(it, each->function);
+    sources = integer_sources(it, each->op);
   }
-  const std::optional<Function> combiner = combiner_of(node);
-  if (kind_of(node.type.dtype) == 'i' && (combiner == Function::add || combiner == Function::mul)) {
+  const std::optional<ScalarOp> combiner = combiner_of(node);
+  if (kind_of(node.type.dtype) == 'i' && (combiner == ScalarOp::add || combiner == ScalarOp::mul)) {
     sources.push_back(wrapping_in(it));
   }
   if (const auto* scatter = node.as<Scatter>(); scatter && !scatter->combiner) {
     sources.push_back(duplicates_in(it, *scatter));
   }
   const bool can_overflow =
-      accumulates(node) || (node.is<Elementwise>() && !node.applies(Function::bitcast) &&
-                            !node.applies(Function::log1p) && !node.applies(Function::select));
+      accumulates(node) || (node.is<Elementwise>() && !node.applies(ScalarOp::bitcast) &&
+                            !node.applies(ScalarOp::log1p) && !node.applies(ScalarOp::select));
   if (is_float(node.type.dtype) && can_overflow && !all_finite(it.result)) {
     sources.push_back(overflow_in(it));
   }
@@ -151,10 +151,10 @@ std::vector<HazardSource> sources_in(const Evaluated& it, const std::optional<Te
       return std::isfinite(a - b) && std::abs(a - b) > 0.01 * (1 + std::abs(b));
     };
     sources.push_back(
-        {node.applies(Function::exp)
+        {node.applies(ScalarOp::exp)
              ? "a large addend, such as a mask, absorbs what float64 would keep"
              : "a comparison or a rounding is so close that float64 decides it the other way",
-         node.applies(Function::exp) || node.applies(Function::rem)
+         node.applies(ScalarOp::exp) || node.applies(ScalarOp::rem)
              ? flags_where(it.result, *wide, node.shape(), differ)
              : flags_where(it.result, *wide, node.shape(),
                            [](double a, double b) { return std::abs(a - b) == 1; }),

@@ -27,15 +27,15 @@ uint64_t union_of(const Marks& marks) {
 }
 
 Marks either(const Marks& first, const Marks& second, const Shape& shape) {
-  return apply(Function::bit_or, std::array{first, second}, shape);
+  return apply(ScalarOp::bit_or, std::array{first, second}, shape);
 }
 
 /// A reduction's result has all the marks that its operand has anywhere, if any term has one.
 Marks through_reduction(const Evaluated& it, size_t operand, const Marks& marks) {
   const Node& node = it.node();
-  const Reduce any{Function::max, reduced_extents(node), access_of(it.graph, node, operand)};
+  const Reduce any{ScalarOp::max, reduced_extents(node), access_of(it.graph, node, operand)};
   const Tensor is_marked = cast(reduce(any, marks, node.shape()), DType::boolean);
-  return apply(Function::select,
+  return apply(ScalarOp::select,
                std::array{is_marked, Tensor::of<uint64_t>({}, {union_of(marks)}), unmarked({})},
                node.shape());
 }
@@ -44,7 +44,7 @@ Marks carried_through(const Evaluated& it, std::vector<Marks> marks, uint64_t al
   Node node = it.node();
   const Shape shape = node.shape();
   node.type.dtype = DType::uint64;
-  if (node.applies(Function::select) || node.is<Gather>()) {
+  if (node.applies(ScalarOp::select) || node.is<Gather>()) {
     const size_t chooser = node.is<Gather>() ? 1 : 0;
     const Marks own = std::exchange(marks[chooser], it.operands[chooser]);
     return either(evaluate_node(node, marks, Mode::typed), own, shape);
@@ -166,7 +166,7 @@ class Tracker {
     hazards_[entry->second].count += std::ranges::count(flags, true);
     const uint64_t bit = bit_of(entry->second);
     if (source.ends_when_finite) overflows_ |= bit;
-    const Marks own = apply(Function::select,
+    const Marks own = apply(ScalarOp::select,
                             std::array{source.flags, Tensor::of<uint64_t>({}, {bit}), unmarked({})},
                             marks.shape());
     marks = either(marks, own, marks.shape());

@@ -101,7 +101,7 @@ Tensor scatter_along(const Scatter& scatter, std::span<const Tensor> operands) {
                                 [](Bits, Bits update) { return update; });
     });
   }
-  const Function combiner = *scatter.combiner;
+  const ScalarOp combiner = *scatter.combiner;
   Tensor result;
   with_working_type(dtype, [&]<class Number>(Number) {
     with_combiner<Number>(combiner, [&](auto combine) {

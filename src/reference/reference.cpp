@@ -152,10 +152,10 @@ class Evaluation {
 };
 
 Tensor evaluate_elementwise(const Node& node, std::span<const Tensor> operands, Mode mode) {
-  const Function function = node.as<Elementwise>()->function;
+  const ScalarOp op = node.as<Elementwise>()->op;
   const DType dtype = node.type.dtype;
-  if (function == Function::cast) return held_in(mode, cast(operands[0], dtype));
-  if (function != Function::bitcast) return apply(function, operands, node.shape());
+  if (op == ScalarOp::cast) return held_in(mode, cast(operands[0], dtype));
+  if (op != ScalarOp::bitcast) return apply(op, operands, node.shape());
   const bool is_held_wide = size_of(operands[0].dtype()) != size_of(dtype);
   return held_in(
       mode, (is_held_wide ? cast(operands[0], DType::float32) : operands[0]).reinterpreted(dtype));
@@ -167,7 +167,7 @@ bool rounds_each_step(Mode mode) {
 
 /// A float32 sum that is carried out in float64 needs no blocks.
 Sums sums_for(const Node& node, Mode mode) {
-  const bool adds_floats = accumulates(node) && combiner_of(node) == Function::add;
+  const bool adds_floats = accumulates(node) && combiner_of(node) == ScalarOp::add;
   const bool can_drift = mode == Mode::blocked || node.type.dtype == DType::float64;
   return adds_floats && can_drift && mode != Mode::drifting ? Sums::blocked : Sums::sequential;
 }
@@ -222,7 +222,7 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mo
       },
       [&](const Sort& sort) { return sort_along(sort.axis, operands[0]); },
       [&](const Require& require) {
-        require_no_offence(operands[0].element(0).as<int64_t>(), node.origin, require.message);
+        require_no_violation(operands[0].element(0).as<int64_t>(), node.origin, require.message);
         return operands[0];
       },
       [](const auto&) -> Tensor { throw InternalError("this node needs its whole graph"); });

@@ -41,70 +41,70 @@ Integer power(Integer base, Integer exponent) {
 
 /// Calls `use` with a function that combines terms, as a callable of two numbers.
 template <class N, class Use>
-void with_combiner(Function function, Use use) {
+void with_combiner(ScalarOp op, Use use) {
   using W = std::conditional_t<std::is_integral_v<N>, uint64_t, N>;
-  switch (function) {
-    case Function::add: return use([](N a, N b) { return N(W(a) + W(b)); });
-    case Function::mul: return use([](N a, N b) { return N(W(a) * W(b)); });
-    case Function::max: return use([](N a, N b) { return a < b || std::isnan(b) ? b : a; });
-    case Function::min: return use([](N a, N b) { return b < a || std::isnan(b) ? b : a; });
-    default: throw InternalError("{} does not apply to its operands", name_of(function));
+  switch (op) {
+    case ScalarOp::add: return use([](N a, N b) { return N(W(a) + W(b)); });
+    case ScalarOp::mul: return use([](N a, N b) { return N(W(a) * W(b)); });
+    case ScalarOp::max: return use([](N a, N b) { return a < b || std::isnan(b) ? b : a; });
+    case ScalarOp::min: return use([](N a, N b) { return b < a || std::isnan(b) ? b : a; });
+    default: throw InternalError("{} does not apply to its operands", name_of(op));
   }
 }
 
 /// The same for any function of one or two operands; a unary one ignores the second.
 template <class N, class Use>
   requires std::is_integral_v<N>
-void with_function(Function function, uint64_t bits, Use use) {
+void with_function(ScalarOp op, uint64_t bits, Use use) {
   using U = uint64_t;
-  switch (function) {
-    case Function::sub: return use([](N a, N b) { return N(U(a) - U(b)); });
-    case Function::div: return use([](N a, N b) { return divide(a, b); });
-    case Function::rem:
+  switch (op) {
+    case ScalarOp::sub: return use([](N a, N b) { return N(U(a) - U(b)); });
+    case ScalarOp::div: return use([](N a, N b) { return divide(a, b); });
+    case ScalarOp::rem:
       return use([](N a, N b) { return b == 0 ? 0 : N(U(a) - U(divide(a, b)) * U(b)); });
-    case Function::pow: return use([](N a, N b) { return power(a, b); });
-    case Function::less: return use([](N a, N b) { return N(a < b); });
-    case Function::equal: return use([](N a, N b) { return N(a == b); });
-    case Function::bit_and: return use([](N a, N b) { return a & b; });
-    case Function::bit_or: return use([](N a, N b) { return a | b; });
-    case Function::bit_xor: return use([](N a, N b) { return a ^ b; });
-    case Function::shift_left: return use([=](N a, N b) { return U(b) < bits ? N(U(a) << b) : 0; });
-    case Function::shift_right:
+    case ScalarOp::pow: return use([](N a, N b) { return power(a, b); });
+    case ScalarOp::less: return use([](N a, N b) { return N(a < b); });
+    case ScalarOp::equal: return use([](N a, N b) { return N(a == b); });
+    case ScalarOp::bit_and: return use([](N a, N b) { return a & b; });
+    case ScalarOp::bit_or: return use([](N a, N b) { return a | b; });
+    case ScalarOp::bit_xor: return use([](N a, N b) { return a ^ b; });
+    case ScalarOp::shift_left: return use([=](N a, N b) { return U(b) < bits ? N(U(a) << b) : 0; });
+    case ScalarOp::shift_right:
       return use([=](N a, N b) { return U(b) < bits ? a >> b : N(is_negative(a) ? -1 : 0); });
-    case Function::neg: return use([](N a, N) { return negate(a); });
-    case Function::abs: return use([](N a, N) { return is_negative(a) ? negate(a) : a; });
-    default: return with_combiner<N>(function, use);
+    case ScalarOp::neg: return use([](N a, N) { return negate(a); });
+    case ScalarOp::abs: return use([](N a, N) { return is_negative(a) ? negate(a) : a; });
+    default: return with_combiner<N>(op, use);
   }
 }
 
 /// libm works in float64, so that a float32 result is all but correctly rounded.
 template <class N, class Use>
   requires std::is_floating_point_v<N>
-void with_function(Function function, uint64_t /*bits*/, Use use) {
+void with_function(ScalarOp op, uint64_t /*bits*/, Use use) {
   const auto from_libm = [&](double (*unary)(double)) { use([=](N a, N) { return N(unary(a)); }); };
-  switch (function) {
-    case Function::sub: return use([](N a, N b) { return a - b; });
-    case Function::div: return use([](N a, N b) { return a / b; });
-    case Function::rem: return use([](N a, N b) { return std::fmod(a, b); });
-    case Function::pow: return use([](N a, N b) { return N(std::pow(double{a}, double{b})); });
-    case Function::less: return use([](N a, N b) { return N(a < b); });
-    case Function::equal: return use([](N a, N b) { return N(a == b); });
-    case Function::neg: return use([](N a, N) { return -a; });
-    case Function::abs: return use([](N a, N) { return std::abs(a); });
-    case Function::is_nan: return use([](N a, N) { return N(std::isnan(a)); });
-    case Function::floor: return from_libm(std::floor);
-    case Function::round: return from_libm(std::nearbyint);
-    case Function::sqrt: return from_libm(std::sqrt);
-    case Function::exp: return from_libm(std::exp);
-    case Function::expm1: return from_libm(std::expm1);
-    case Function::log: return from_libm(std::log);
-    case Function::log1p: return from_libm(std::log1p);
-    case Function::tanh: return from_libm(std::tanh);
-    case Function::erf: return from_libm(std::erf);
-    case Function::sin: return from_libm(std::sin);
-    case Function::cos: return from_libm(std::cos);
-    case Function::atan: return from_libm(std::atan);
-    default: return with_combiner<N>(function, use);
+  switch (op) {
+    case ScalarOp::sub: return use([](N a, N b) { return a - b; });
+    case ScalarOp::div: return use([](N a, N b) { return a / b; });
+    case ScalarOp::rem: return use([](N a, N b) { return std::fmod(a, b); });
+    case ScalarOp::pow: return use([](N a, N b) { return N(std::pow(double{a}, double{b})); });
+    case ScalarOp::less: return use([](N a, N b) { return N(a < b); });
+    case ScalarOp::equal: return use([](N a, N b) { return N(a == b); });
+    case ScalarOp::neg: return use([](N a, N) { return -a; });
+    case ScalarOp::abs: return use([](N a, N) { return std::abs(a); });
+    case ScalarOp::is_nan: return use([](N a, N) { return N(std::isnan(a)); });
+    case ScalarOp::floor: return from_libm(std::floor);
+    case ScalarOp::round: return from_libm(std::nearbyint);
+    case ScalarOp::sqrt: return from_libm(std::sqrt);
+    case ScalarOp::exp: return from_libm(std::exp);
+    case ScalarOp::expm1: return from_libm(std::expm1);
+    case ScalarOp::log: return from_libm(std::log);
+    case ScalarOp::log1p: return from_libm(std::log1p);
+    case ScalarOp::tanh: return from_libm(std::tanh);
+    case ScalarOp::erf: return from_libm(std::erf);
+    case ScalarOp::sin: return from_libm(std::sin);
+    case ScalarOp::cos: return from_libm(std::cos);
+    case ScalarOp::atan: return from_libm(std::atan);
+    default: return with_combiner<N>(op, use);
   }
 }
 

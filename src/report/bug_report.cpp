@@ -51,21 +51,21 @@ std::string listing_of(std::string_view role, const NamedTensors& tensors) {
 }
 
 std::string markdown_of(const diagnose::Reduction& reduction) {
-  const auto& [judgement, actual, expected] = reduction.sighting;
-  const diagnose::Excerpt& excerpt = reduction.excerpt;
+  const auto& [judgement, actual, expected] = reduction.outcome;
+  const diagnose::Submodel& submodel = reduction.submodel;
   std::string finding = fmt::format("{}: {}\n", name_of(judgement.verdict), judgement.summary);
   for (const std::string& sentence : judgement.evidence) finding += sentence + "\n";
   if (!reduction.runner.empty()) finding += "The runner: " + reduction.runner + "\n";
   std::string nodes;
-  for (const diagnose::Step& step : excerpt.steps) nodes += text_of(step) + "\n";
+  for (const diagnose::Step& step : submodel.steps) nodes += text_of(step) + "\n";
   return fmt::format(
       "{}\n\n{}\n## The model\n\nOpset {}, with {}.\n\n{}\n## The data\n\n{}\n"
       "## To reproduce it\n\nRun `model.onnx` on `inputs.npz`, and compare the outputs with "
       "`expected.npz`.{}\n\n"
       "Veritune {} reduced it from {} in {}{}.\n",
-      report_heading, verbatim(finding), excerpt.opset(), text_of(measure(excerpt)),
+      report_heading, verbatim(finding), submodel.opset(), text_of(measure(submodel)),
       verbatim(nodes),
-      verbatim(listing_of("input", excerpt.inputs) + listing_of("weight", excerpt.weights) +
+      verbatim(listing_of("input", submodel.inputs) + listing_of("weight", submodel.weights) +
                listing_of("expected", expected) + listing_of("actual", actual)),
       reduction.runner.empty()
           ? ""
@@ -121,13 +121,14 @@ void write_reduction(const fs::path& folder, const diagnose::Reduction& reductio
   create_folder(folder);
   // First, since it marks the folder as one that may be written again.
   write_output(folder / "report.md", reduction_report, as_bytes(markdown_of(reduction)));
-  write_output(folder / "model.onnx", reduced_model, as_bytes(reduction.excerpt.model().content()));
-  write_npz(folder / "inputs.npz", reduction.excerpt.inputs);
-  write_npz(folder / "expected.npz", reduction.sighting.expected);
-  if (std::error_code ignored; reduction.sighting.actual.empty()) {
+  write_output(folder / "model.onnx", reduced_model,
+               as_bytes(reduction.submodel.model().content()));
+  write_npz(folder / "inputs.npz", reduction.submodel.inputs);
+  write_npz(folder / "expected.npz", reduction.outcome.expected);
+  if (std::error_code ignored; reduction.outcome.actual.empty()) {
     fs::remove(folder / "actual.npz", ignored);
   } else {
-    write_npz(folder / "actual.npz", reduction.sighting.actual);
+    write_npz(folder / "actual.npz", reduction.outcome.actual);
   }
 }
 
@@ -138,11 +139,11 @@ std::string text_of(const diagnose::Size& size) {
 }
 
 nlohmann::ordered_json json_of(const diagnose::Reduction& reduction) {
-  nlohmann::ordered_json json = json_of(measure(reduction.excerpt));
+  nlohmann::ordered_json json = json_of(measure(reduction.submodel));
   json.update({{"original", json_of(reduction.original)},
                {"calls", reduction.calls},
                {"complete", reduction.is_complete},
-               {"finding", json_of(reduction.sighting.judgement)}});
+               {"finding", json_of(reduction.outcome.judgement)}});
   return json;
 }
 

@@ -57,8 +57,8 @@ Html error_chart(const std::vector<Reading>& readings, const std::string& order)
         fmt::format("{}: {}, {}", quote(it.tensor), distance_text(it.error), name_of(it.verdict)));
   }
   return chart.figure(
-      "The error of each tensor against the noise band",
-      "The band reaches from the model's own rounding noise to the most that rounding "
+      "The error of each tensor against the tolerance",
+      "The tolerance reaches from the model's own rounding noise to the most that rounding "
       "explains. An exact tensor lies on the floor. Point at a dot for its name.");
 }
 

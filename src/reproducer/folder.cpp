@@ -10,7 +10,7 @@ namespace veritune {
 namespace {
 
 std::string blame(const Finding& finding) {
-  const Verdict& on_cpu = finding.on_cpu;
+  const KernelVerdict& on_cpu = finding.on_cpu;
   if (finding.is_our_bug()) {
     return fmt::format(
         "**The bug is Veritune's, not the driver's.** The same schedule fails on Veritune's CPU "

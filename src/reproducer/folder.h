@@ -10,11 +10,11 @@ namespace veritune {
 
 struct Finding {
   Accelerator device;
-  Specimen original;
-  Verdict on_cpu;  ///< of the original's loop IR
+  TestCase original;
+  KernelVerdict on_cpu;  ///< of the original's loop IR
   Shrunk shrunk;
-  Candidate candidate;  ///< the shrunk kernel's
-  Verdict verdict;      ///< on that
+  Candidate candidate;    ///< the shrunk kernel's
+  KernelVerdict verdict;  ///< on that
 
   /// A time-out on the CPU proves nothing either way.
   bool is_our_bug() const { return on_cpu.is_miscompile(); }

@@ -190,7 +190,7 @@ const Kit& kit_for(Api api) {
   return kits.at(static_cast<size_t>(api));
 }
 
-std::string print_program(const Candidate& candidate, const Verdict& verdict,
+std::string print_program(const Candidate& candidate, const KernelVerdict& verdict,
                           const Accelerator& device) {
   const format::ProbesT& probes = candidate.probes->contents;
   const format::ProbeT& probe = *probes.probes.at(verdict.probe);

@@ -20,7 +20,7 @@ const Kit& kit_for(Api api);
 /// A C program that needs only the device's API. It launches the candidate on the probe that the
 /// verdict names, prints what is wrong, and then exits with 1; with 0 if nothing is, and 2 if it
 /// cannot try.
-std::string print_program(const Candidate& candidate, const Verdict& verdict,
+std::string print_program(const Candidate& candidate, const KernelVerdict& verdict,
                           const Accelerator& device);
 
 }  // namespace veritune

@@ -43,7 +43,7 @@ std::optional<Kernel> with_size(const Kernel& kernel, const std::vector<Extent>&
 
 class Shrinker {
  public:
-  Shrinker(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
+  Shrinker(TestCase failing, const std::function<bool(const TestCase&)>& still_fails,
            const std::function<bool()>& may_go_on)
       : shrunk_{std::move(failing)}, still_fails_(still_fails), may_go_on_(may_go_on) {
     seen_.insert(key_of(shrunk_.specimen));
@@ -64,9 +64,9 @@ class Shrinker {
   }
 
  private:
-  const Specimen& best() const { return shrunk_.specimen; }
+  const TestCase& best() const { return shrunk_.specimen; }
 
-  static std::string key_of(const Specimen& specimen) {
+  static std::string key_of(const TestCase& specimen) {
     return digest_of(specimen.kernel) + to_string(specimen.schedule);
   }
 
@@ -75,7 +75,7 @@ class Shrinker {
     const std::vector<Stage> stages = stages_of(*kernel);
     schedule.stages.resize(stages.size());
     if (schedule.block.size() != kernel->shape().size()) schedule.block = kernel->shape();
-    Specimen candidate{*kernel, resolve(stages, schedule).effective()};
+    TestCase candidate{*kernel, resolve(stages, schedule).effective()};
     if (!seen_.insert(key_of(candidate)).second) return false;
     was_cut_short_ = was_cut_short_ || !may_go_on_();
     if (was_cut_short_) return false;
@@ -120,7 +120,7 @@ class Shrinker {
       edit(schedule);
       return attempt(best().kernel, schedule);
     };
-    change([](Schedule& schedule) { schedule.staging = 0; });
+    change([](Schedule& schedule) { schedule.local_terms = 0; });
     change([](Schedule& schedule) { schedule.double_buffered = false; });
     for (size_t stage = 0; stage < best().schedule.stages.size(); ++stage) {
       if (change([&](Schedule& schedule) { schedule.stages[stage] = {}; })) continue;
@@ -142,7 +142,7 @@ class Shrinker {
   }
 
   Shrunk shrunk_;
-  const std::function<bool(const Specimen&)>& still_fails_;
+  const std::function<bool(const TestCase&)>& still_fails_;
   const std::function<bool()>& may_go_on_;
   std::set<std::string> seen_;
   int steps_ = 0;
@@ -151,7 +151,7 @@ class Shrinker {
 
 }  // namespace
 
-Shrunk shrink(Specimen failing, const std::function<bool(const Specimen&)>& still_fails,
+Shrunk shrink(TestCase failing, const std::function<bool(const TestCase&)>& still_fails,
               const std::function<bool()>& may_go_on) {
   return Shrinker(std::move(failing), still_fails, may_go_on).run();
 }

@@ -43,27 +43,27 @@ class Module::Run {
   }
 
  private:
-  std::byte* address_of(const Stretch& stretch) const {
-    switch (stretch.space) {
-      case format::Space::input: return inputs_[stretch.port].bytes().data() + stretch.begin;
-      case format::Space::output: return outputs_[stretch.port].bytes().data() + stretch.begin;
+  std::byte* address_of(const ByteRange& range) const {
+    switch (range.space) {
+      case format::Space::input: return inputs_[range.port].bytes().data() + range.begin;
+      case format::Space::output: return outputs_[range.port].bytes().data() + range.begin;
       case format::Space::weights:
-        return const_cast<std::byte*>(module_.artifact_->weights_at(stretch.begin));
-      case format::Space::arena: return memory_->arena.data() + stretch.begin;
+        return const_cast<std::byte*>(module_.artifact_->weights_at(range.begin));
+      case format::Space::arena: return memory_->arena.data() + range.begin;
     }
     throw InputError("the artifact names an unknown memory space");
   }
 
   Offload::HostMemory host() const {
-    return [this](const Stretch& stretch) { return address_of(stretch); };
+    return [this](const ByteRange& range) { return address_of(range); };
   }
 
-  const std::byte* fetched(const Stretch& stretch) const {
-    if (stream_) stream_->fetch(stretch, host());
-    return address_of(stretch);
+  const std::byte* fetched(const ByteRange& range) const {
+    if (stream_) stream_->fetch(range, host());
+    return address_of(range);
   }
 
-  void write(const Stretch& to, const void* bytes) const {
+  void write(const ByteRange& to, const void* bytes) const {
     std::memcpy(address_of(to), bytes, to.size());
     if (stream_) stream_->send(to, host());
   }
@@ -71,14 +71,14 @@ class Module::Run {
   template <class Number>
   Number read(const format::Slot& slot) const {
     Number number;
-    std::memcpy(&number, fetched(Stretch::at(slot, sizeof number)), sizeof number);
+    std::memcpy(&number, fetched(ByteRange::at(slot, sizeof number)), sizeof number);
     return number;
   }
 
   void copy(const std::vector<format::Copy>& copies, int64_t trip = 0) const {
     for (const format::Copy& it : copies) {
-      write(Stretch::at(it.to(), it.size(), trip * it.stride()),
-            fetched(Stretch::at(it.from(), it.size())));
+      write(ByteRange::at(it.to(), it.size(), trip * it.stride()),
+            fetched(ByteRange::at(it.from(), it.size())));
     }
   }
 
@@ -90,7 +90,7 @@ class Module::Run {
         repeat(*step.loop, number + 1);
         number += step.loop->length;
       } else if (const auto& required = step.requirement) {
-        require_no_offence(read<int64_t>(*required->offence), step.origin, required->message);
+        require_no_violation(read<int64_t>(*required->violation), step.origin, required->message);
       } else if (const size_t last = end_of_offloaded(number, end); last > number + 1) {
         stream_->launch(number, last);
         number = last - 1;
@@ -117,7 +117,7 @@ class Module::Run {
   void repeat(const format::LoopT& loop, size_t body) {
     copy(loop.before);
     for (int64_t trip = 0;; ++trip) {
-      write(Stretch::at(*loop.counter, sizeof trip), &trip);
+      write(ByteRange::at(*loop.counter, sizeof trip), &trip);
       if (trip == loop.trips || (loop.condition && read<uint8_t>(*loop.condition) == 0)) break;
       stop_if_cancelled();
       steps(body, body + loop.length);
@@ -139,7 +139,7 @@ class Module::Run {
 
   std::span<void*> fetched_operands(size_t number) {
     memory_->buffers.clear();
-    for (const Stretch& operand : module_.operands_[number]) {
+    for (const ByteRange& operand : module_.operands_[number]) {
       memory_->buffers.push_back(const_cast<std::byte*>(fetched(operand)));
     }
     return memory_->buffers;
@@ -170,7 +170,7 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
   }
   for (const auto& step : model().steps) {
     operands_.push_back(format::is_launch(*step) ? operands_of(model(), *step)
-                                                 : std::vector<Stretch>());
+                                                 : std::vector<ByteRange>());
   }
   // A driver takes long to build kernels and may refuse, neither of which should wait for a run.
   if (const auto device = format::accelerator_of(model()); device && !kernels_.empty()) {

@@ -74,7 +74,7 @@ class Module {
   Signature outputs_;
   int64_t most_scratch_ = 0;
   std::vector<std::optional<LoadedKernel>> kernels_;  ///< absent for one on the accelerator
-  std::vector<std::vector<Stretch>> operands_;        ///< of each step that is a launch
+  std::vector<std::vector<ByteRange>> operands_;      ///< of each step that is a launch
   std::unique_ptr<Offload> offload_;
 };
 

@@ -25,7 +25,7 @@ Offload::Offload(const Artifact& artifact, const Accelerator& device)
                                                             : nullptr);
   }
   plan_banks();
-  for (const Stretch& bank : banks_) {
+  for (const ByteRange& bank : banks_) {
     gpu::Buffer& buffer = weights_.emplace_back();
     if (bank.space != format::Space::weights) continue;
     buffer = queue_->allocate(bank.size());
@@ -52,29 +52,29 @@ ObjectPool<Offload::Stream>::Lease Offload::stream() {
 }
 
 void Offload::plan_banks() {
-  std::set<Stretch> used;
+  std::set<ByteRange> used;
   for (const auto& step : model_.steps) {
     if (!is_offloaded(*step)) continue;
-    for (Stretch operand : operands_of(model_, *step)) {
+    for (ByteRange operand : operands_of(model_, *step)) {
       operand.begin -= operand.begin % 16;  // so that elements and vectors stay aligned
       used.insert(operand);
     }
   }
-  for (const Stretch& stretch : used) {
-    if (banks_under(stretch).empty()) banks_.push_back(stretch);
-    banks_.back().end = std::max(banks_.back().end, stretch.end);
+  for (const ByteRange& range : used) {
+    if (banks_under(range).empty()) banks_.push_back(range);
+    banks_.back().end = std::max(banks_.back().end, range.end);
   }
 }
 
-std::span<const Stretch> Offload::banks_under(const Stretch& stretch) const {
-  const auto key = [](const Stretch& of, int64_t position) {
+std::span<const ByteRange> Offload::banks_under(const ByteRange& range) const {
+  const auto key = [](const ByteRange& of, int64_t position) {
     return std::tuple(of.space, of.port, position);
   };
-  const auto first = std::ranges::partition_point(banks_, [&](const Stretch& bank) {
-    return key(bank, bank.end) <= key(stretch, stretch.begin);
+  const auto first = std::ranges::partition_point(banks_, [&](const ByteRange& bank) {
+    return key(bank, bank.end) <= key(range, range.begin);
   });
-  return {first, std::find_if(first, banks_.end(), [&](const Stretch& bank) {
-            return key(bank, bank.begin) >= key(stretch, stretch.end);
+  return {first, std::find_if(first, banks_.end(), [&](const ByteRange& bank) {
+            return key(bank, bank.begin) >= key(range, range.end);
           })};
 }
 
@@ -85,17 +85,17 @@ Offload::Stream::Stream(const Offload& offload, std::shared_ptr<gpu::Queue> queu
   }
 }
 
-gpu::Location Offload::Stream::location_of(const Stretch& bank, int64_t position,
+gpu::Location Offload::Stream::location_of(const ByteRange& bank, int64_t position,
                                            int64_t width) const {
   return {buffers_[&bank - offload_.banks_.data()].get(),
           static_cast<size_t>(position - bank.begin), static_cast<size_t>(width)};
 }
 
-void Offload::Stream::move(Direction direction, const Stretch& stretch, const HostMemory& host) {
-  for (const Stretch& bank : offload_.banks_under(stretch)) {
-    const int64_t begin = std::max(stretch.begin, bank.begin);
-    const std::span elements(host({stretch.space, stretch.port, begin, begin}),
-                             std::min(stretch.end, bank.end) - begin);
+void Offload::Stream::move(Direction direction, const ByteRange& range, const HostMemory& host) {
+  for (const ByteRange& bank : offload_.banks_under(range)) {
+    const int64_t begin = std::max(range.begin, bank.begin);
+    const std::span elements(host({range.space, range.port, begin, begin}),
+                             std::min(range.end, bank.end) - begin);
     if (direction == Direction::to_device) {
       queue_->write(location_of(bank, begin, 1), elements);
     } else {
@@ -105,7 +105,7 @@ void Offload::Stream::move(Direction direction, const Stretch& stretch, const Ho
 }
 
 void Offload::Stream::move_all(Direction direction, format::Space space, const HostMemory& host) {
-  for (const Stretch& bank : offload_.banks_) {
+  for (const ByteRange& bank : offload_.banks_) {
     if (bank.space == space) move(direction, bank, host);
   }
 }
@@ -124,7 +124,7 @@ std::vector<gpu::Recording> Offload::Stream::record(size_t first, size_t end) {
     const format::KernelT& kernel = *model.kernels[step.kernel];
     batch.push_back({offload_.programs_[step.kernel], kernel.code->tasks, kernel.code->items});
     operations += kernel.operations;
-    for (const Stretch& operand : operands_of(model, step)) {
+    for (const ByteRange& operand : operands_of(model, step)) {
       batch.back().operands.push_back(
           location_of(offload_.banks_under(operand).front(), operand.begin, operand.width));
       operations += operations_per_byte * static_cast<double>(operand.size());
@@ -149,14 +149,14 @@ void Offload::Stream::launch(size_t first, size_t end) {
   }
 }
 
-void Offload::Stream::fetch(const Stretch& stretch, const HostMemory& host) {
-  if (stretch.space == format::Space::arena || stretch.space == format::Space::output) {
-    move(Direction::to_host, stretch, host);
+void Offload::Stream::fetch(const ByteRange& range, const HostMemory& host) {
+  if (range.space == format::Space::arena || range.space == format::Space::output) {
+    move(Direction::to_host, range, host);
   }
 }
 
-void Offload::Stream::send(const Stretch& stretch, const HostMemory& host) {
-  move(Direction::to_device, stretch, host);
+void Offload::Stream::send(const ByteRange& range, const HostMemory& host) {
+  move(Direction::to_device, range, host);
 }
 
 void Offload::Stream::fetch_outputs(const HostMemory& host) {

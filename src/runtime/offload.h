@@ -7,7 +7,7 @@
 #include "runtime/format/artifact.h"
 #include "runtime/format/operands.h"
 #include "runtime/gpu/queue.h"
-#include "support/object_pool.h"
+#include "support/os/object_pool.h"
 
 namespace veritune {
 
@@ -18,8 +18,8 @@ namespace veritune {
 /// result back.
 class Offload {
  public:
-  /// Where a stretch begins on the host.
-  using HostMemory = std::function<std::byte*(const Stretch&)>;
+  /// Where a range begins on the host.
+  using HostMemory = std::function<std::byte*(const ByteRange&)>;
 
   /// What one run needs for itself: a queue, and buffers for all but the weights.
   class Stream {
@@ -30,17 +30,17 @@ class Offload {
     /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
     void launch(size_t first, size_t end);
     /// These do nothing for memory that only the host uses.
-    void fetch(const Stretch& stretch, const HostMemory& host);
-    void send(const Stretch& stretch, const HostMemory& host);
+    void fetch(const ByteRange& range, const HostMemory& host);
+    void send(const ByteRange& range, const HostMemory& host);
     void wait() { queue_->finish(); }
     void fetch_outputs(const HostMemory& host);
 
    private:
     enum class Direction : uint8_t { to_device, to_host };
 
-    gpu::Location location_of(const Stretch& bank, int64_t position, int64_t width) const;
+    gpu::Location location_of(const ByteRange& bank, int64_t position, int64_t width) const;
     std::vector<gpu::Recording> record(size_t first, size_t end);
-    void move(Direction direction, const Stretch& stretch, const HostMemory& host);
+    void move(Direction direction, const ByteRange& range, const HostMemory& host);
     void move_all(Direction direction, format::Space space, const HostMemory& host);
 
     const Offload& offload_;
@@ -59,14 +59,14 @@ class Offload {
 
  private:
   void plan_banks();
-  std::span<const Stretch> banks_under(const Stretch& stretch) const;
+  std::span<const ByteRange> banks_under(const ByteRange& range) const;
 
   const format::ModelT& model_;
   std::shared_ptr<gpu::Queue> queue_;   ///< the first stream's
   std::vector<gpu::Program> programs_;  ///< null for a kernel on the CPU
   /// In order. Overlapping tensors share an allocation, and others have their own, since a device
   /// limits the size of each.
-  std::vector<Stretch> banks_;
+  std::vector<ByteRange> banks_;
   std::vector<gpu::Buffer> weights_;  ///< of each bank; null for one of another space
   uint64_t forks_ = fork_count();
   ObjectPool<Stream> streams_;

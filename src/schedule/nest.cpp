@@ -49,7 +49,7 @@ size_t take_last(std::vector<size_t>& axes, size_t spare, Predicate preferred) {
   return axis;
 }
 
-/// Only a load can leave lanes idle, or be staged.
+/// Only a load can leave lanes idle, or go through local memory.
 bool loads_terms(const Stage& stage) {
   return std::ranges::none_of(stage.terms,
                               [](const Read& read) { return read.constant.has_value(); });
@@ -72,10 +72,10 @@ void assign_axes(const Stage& stage, Nest& nest) {
   const size_t spare = stage.spare_axis();
   std::vector<size_t>& free = nest.outer_axes;
   for (size_t axis = 0; axis < stage.rank; ++axis) {
-    if (stage.axes[axis] > 1 && axis != stage.swept) free.push_back(axis);
+    if (stage.axes[axis] > 1 && axis != stage.scanned) free.push_back(axis);
   }
   if (stage.table) return assign_table_axes(stage, nest);
-  if (stage.swept) schedule.rows = 1;
+  if (stage.scanned) schedule.rows = 1;
   if (!stage.has_vectors) schedule.lanes = schedule.vectors = 1;
   if (stage.partials > 0) schedule.along_terms = stage.partials > 1;
   if (stage.partials > 1) {
@@ -139,30 +139,30 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
   const Stage& stage = stages.back();
   Nest& nest = tiling.nests.back();
   const int64_t terms = stage.axes[stage.reduced.back()];
-  // Staging ends a sum's blocks elsewhere, which a reproducible kernel cannot allow.
+  // Local memory ends a sum's blocks elsewhere, which a reproducible kernel cannot allow.
   if (stages.size() == 1 && stage.terms.size() == 2 && terms > 1 && !nest.schedule.along_terms &&
       tiling.group == most_tiles && loads_terms(stage) &&
       !(stage.partials > 0 && sum_blocks_of(stage, nest))) {
-    nest.staging =
-        static_cast<int>(std::min<int64_t>({schedule.staging, terms, stage.block_length}));
+    nest.local_terms =
+        static_cast<int>(std::min<int64_t>({schedule.local_terms, terms, stage.block_length}));
   }
-  if (nest.staging == 0) return;
-  nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.staging);
+  if (nest.local_terms == 0) return;
+  nest.schedule.unroll = std::gcd(nest.schedule.unroll, nest.local_terms);
   constexpr int64_t largest_share = 32;
   nest.double_buffered = schedule.double_buffered &&
-                         (terms > nest.staging || stage.reduced.size() > 1) &&
-                         staged_share(stage, nest) <= largest_share;
+                         (terms > nest.local_terms || stage.reduced.size() > 1) &&
+                         local_share(stage, nest) <= largest_share;
 }
 
 }  // namespace
 
-std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest) {
-  std::vector<Ruler> rulers;
+std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest) {
+  std::vector<TileAxis> tile_axes;
   const auto add = [&](size_t axis, size_t merged_axis, int64_t step) {
     const int64_t scale = axis == merged_axis ? 1 : stage.axes[axis];
     const int64_t extent = nest.spans[merged_axis].extent * scale;
     if (axis != stage.spare_axis()) {
-      rulers.push_back({axis, merged_axis, step, ceil_div(extent, step), scale});
+      tile_axes.push_back({axis, merged_axis, step, ceil_div(extent, step), scale});
     }
   };
   const StageSchedule& schedule = nest.schedule;
@@ -172,36 +172,38 @@ std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest) {
   if (!schedule.vectors_outer && !schedule.along_terms) {
     add(nest.vector_axis, nest.vector_axis, nest.width());
   }
-  return rulers;
+  return tile_axes;
 }
 
 int64_t tile_count(const Stage& stage, const Nest& nest) {
   int64_t count = 1;
-  for (const Ruler& ruler : rulers_of(stage, nest)) count *= ruler.count;
+  for (const TileAxis& tile_axis : tile_axes_of(stage, nest)) count *= tile_axis.count;
   return count;
 }
 
-StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read) {
-  StagedLayout layout{{{stage.reduced.back(), stage.reduced.back(), 1, nest.staging}}, {}, {}, 0};
-  for (const Ruler& ruler : rulers_of(stage, nest)) {
-    if (!ruler.is_used_by(read)) continue;
-    const auto terms = std::ranges::find(layout.rulers, stage.reduced.back(), &Ruler::axis);
-    layout.rulers.insert(ruler.axis == nest.vector_axis ? terms + 1 : terms, ruler);
+LocalLayout local_layout(const Stage& stage, const Nest& nest, const Read& read) {
+  LocalLayout layout{
+      {{stage.reduced.back(), stage.reduced.back(), 1, nest.local_terms}}, {}, {}, 0};
+  for (const TileAxis& tile_axis : tile_axes_of(stage, nest)) {
+    if (!tile_axis.is_used_by(read)) continue;
+    const auto terms = std::ranges::find(layout.tile_axes, stage.reduced.back(), &TileAxis::axis);
+    layout.tile_axes.insert(tile_axis.axis == nest.vector_axis ? terms + 1 : terms, tile_axis);
   }
-  for (const Ruler& ruler : layout.rulers) layout.extents.push_back(ruler.step * ruler.count);
+  for (const TileAxis& tile_axis : layout.tile_axes)
+    layout.extents.push_back(tile_axis.step * tile_axis.count);
   // An odd pitch spreads the rows that neighbouring items read over the banks of local memory.
   Shape padded = layout.extents;
-  if (layout.rulers.back().axis != nest.vector_axis) padded.back() |= 1;
+  if (layout.tile_axes.back().axis != nest.vector_axis) padded.back() |= 1;
   layout.strides = dense_strides(padded);
   layout.size = element_count(padded);
   return layout;
 }
 
-int64_t staged_share(const Stage& stage, const Nest& nest) {
+int64_t local_share(const Stage& stage, const Nest& nest) {
   int64_t share = 0;
   for (const Read& read : stage.terms) {
     share +=
-        ceil_div(element_count(staged_layout(stage, nest, read).extents), tile_count(stage, nest));
+        ceil_div(element_count(local_layout(stage, nest, read).extents), tile_count(stage, nest));
   }
   return share;
 }
@@ -245,10 +247,10 @@ int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
     const Stage& stage = stages[position];
     size += loop::scratch_words(stage.dtype, element_count(box_of(stage, tiling.nests[position])));
   }
-  if (const Nest& last = tiling.nests.back(); last.staging > 0) {
+  if (const Nest& last = tiling.nests.back(); last.local_terms > 0) {
     for (const Read& read : stages.back().terms) {
       size += (last.double_buffered ? 2 : 1) *
-              loop::scratch_words(read.dtype, staged_layout(stages.back(), last, read).size);
+              loop::scratch_words(read.dtype, local_layout(stages.back(), last, read).size);
     }
   }
   return size;
@@ -302,7 +304,7 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
 }
 
 Schedule Tiling::effective() const {
-  Schedule schedule{block, {}, group, nests.back().staging, nests.back().double_buffered};
+  Schedule schedule{block, {}, group, nests.back().local_terms, nests.back().double_buffered};
   for (const Nest& nest : nests) schedule.stages.push_back(nest.schedule);
   return schedule;
 }

@@ -26,7 +26,7 @@ struct Nest {
   std::vector<bool> packed;        ///< for each of the stage's terms
 
   bool is_shared = false;  ///< between the items of a group
-  int staging = 0;
+  int local_terms = 0;
   bool double_buffered = false;
 
   int64_t width() const { return int64_t{schedule.lanes} * schedule.vectors; }
@@ -37,7 +37,7 @@ struct Nest {
 };
 
 /// One direction of the grid of register tiles that covers a stage's part of a task.
-struct Ruler {
+struct TileAxis {
   size_t axis;
   size_t merged_axis;  ///< the axis further out that it continues across, or else the same one
   int64_t step;
@@ -50,22 +50,22 @@ struct Ruler {
 };
 
 /// Outermost first. Along the last one lie the tiles of neighbouring items.
-std::vector<Ruler> rulers_of(const Stage& stage, const Nest& nest);
+std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest);
 int64_t tile_count(const Stage& stage, const Nest& nest);
 
-/// How a factor lies in local memory: along the rulers that it uses, with the terms last, or
+/// How a factor lies in local memory: along the tile axes that it uses, with the terms last, or
 /// before the last if that is the vector axis.
-struct StagedLayout {
-  std::vector<Ruler> rulers;  ///< that of the terms has a step of 1
+struct LocalLayout {
+  std::vector<TileAxis> tile_axes;  ///< that of the terms has a step of 1
   Shape extents;
   Shape strides;
   int64_t size;  ///< of one copy
 };
 
-StagedLayout staged_layout(const Stage& stage, const Nest& nest, const Read& read);
+LocalLayout local_layout(const Stage& stage, const Nest& nest, const Read& read);
 
 /// The elements of both factors that each item holds on their way to a second copy.
-int64_t staged_share(const Stage& stage, const Nest& nest);
+int64_t local_share(const Stage& stage, const Nest& nest);
 
 /// Where a long sum's blocks end: after each `length` positions of one of its reduced axes.
 struct SumBlocks {

@@ -37,7 +37,7 @@ std::optional<StageSchedule> parse_stage(const std::string& text) {
 std::string to_string(const Schedule& schedule) {
   std::string text = "block " + join(schedule.block, "x");
   if (schedule.group > 1) text += fmt::format(" group {}", schedule.group);
-  if (schedule.staging > 0) text += fmt::format(" stage {}", schedule.staging);
+  if (schedule.local_terms > 0) text += fmt::format(" stage {}", schedule.local_terms);
   if (schedule.double_buffered) text += " double";
   for (const StageSchedule& stage : schedule.stages) {
     text += fmt::format("; tile {}x{}x{} unroll {}", stage.rows, stage.vectors, stage.lanes,

@@ -40,8 +40,8 @@ struct Schedule {
   int group = 1;
   /// The items copy this many terms of both factors at a time into local memory, and multiply from
   /// there. It applies to a kernel that is one contraction, with an item for each tile.
-  int staging = 0;
-  /// Staging alternates between two copies, so the next terms are on their way during the products.
+  int local_terms = 0;
+  /// Local memory holds two copies, so the next terms are on their way during the products.
   /// It applies where an item's share of them fits in a few registers.
   bool double_buffered = false;
   auto operator<=>(const Schedule&) const = default;

@@ -78,8 +78,8 @@ void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, Valu
   stage.epilogue.push_back(value);
   for (size_t operand = 0; operand < node.operands.size(); ++operand) {
     const ValueId source = node.operands[operand];
-    ensure(graph[source].is<Input>() || !(stage.swept || (node.is<Gather>() && operand == 0)),
-           "what is gathered from or swept is an argument");
+    ensure(graph[source].is<Input>() || !(stage.scanned || (node.is<Gather>() && operand == 0)),
+           "what is gathered from or scanned is an argument");
     if (stage_of[source] == stage.result || graph[source].is<Constant>()) continue;
     const bool walks_updates = node.is<Scatter>() && operand > 0;
     stage.others.push_back(read_of(graph, node, operand,
@@ -88,7 +88,7 @@ void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, Valu
 }
 
 void find_uncut_axes(Stage& stage, std::span<const Stage> earlier) {
-  if (stage.swept) stage.uncut.push_back(*stage.swept);
+  if (stage.scanned) stage.uncut.push_back(*stage.scanned);
   if (!stage.table) return;
   stage.uncut.push_back(stage.table_axis);
   const auto source = std::ranges::find(earlier, stage.terms[0].value, &Stage::result);
@@ -113,9 +113,9 @@ std::vector<Stage> stages_of(const Kernel& kernel) {
     stage.rank = graph[result].shape().size();
     stage.axes = concatenate(graph[result].shape(), {1});
     stage.reduced = {stage.spare_axis()};
-    stage.swept = swept_axis(graph[result]);
-    if (stage.swept) {
-      const int64_t pitch = dense_strides(graph[result].shape())[*stage.swept];
+    stage.scanned = scan_axis(graph[result]);
+    if (stage.scanned) {
+      const int64_t pitch = dense_strides(graph[result].shape())[*stage.scanned];
       stage.has_vectors = pitch > 1 && !graph[result].is<Sort>();
     }
     for (ValueId value = 0; value <= result; ++value) {

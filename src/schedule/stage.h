@@ -31,7 +31,7 @@ struct Stage {
   Shape axes;
 
   std::optional<ValueId> reduction;
-  Function combiner = Function::add;
+  ScalarOp combiner = ScalarOp::add;
   std::vector<Read> terms;  ///< the reduction's operands
 
   /// The reduced axes to loop over, outermost first. Never empty.
@@ -48,7 +48,7 @@ struct Stage {
   std::vector<Read> others;       ///< what those read
 
   /// The axis of a Scatter, a Prefix or a Sort, which is then the whole epilogue. No task cuts it.
-  std::optional<size_t> swept;
+  std::optional<size_t> scanned;
   /// If the second factor is a table, that, and the axis of its rows. A tile spans all of them.
   std::optional<Tensor> table;
   size_t table_axis = 0;

@@ -5,7 +5,7 @@
 
 namespace veritune {
 
-/// The stretch of an activation or of the result that the next task adds to this one's.
+/// The segment of an activation or of the result that the next task adds to this one's.
 struct Stream {
   ValueId value;
   Affine begin;  ///< over the block numbers, as a Span's

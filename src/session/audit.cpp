@@ -12,11 +12,11 @@
 namespace veritune {
 namespace {
 
-std::vector<KernelAudit> audit_kernels(Workbench& bench, const format::ModelT& model) {
+std::vector<KernelAudit> audit_kernels(CompileContext& context, const format::ModelT& model) {
   std::vector<KernelAudit> audits(model.kernels.size());
   parallel_for(audits.size(), [&](size_t i) {
     const format::KernelT& stored = *model.kernels[i];
-    Workbench& own = format::has_fallen_back(model, stored) ? bench.host() : bench;
+    CompileContext& own = format::has_fallen_back(model, stored) ? context.host() : context;
     audits[i] = {stored.description, stored.schedule, audit_kernel(stored, own)};
   });
   return audits;
@@ -36,17 +36,18 @@ bool suits(const format::KernelT& stored, const Machine& machine) {
          Space(kernel_of(stored), machine).admits(*schedule);
 }
 
-Verdict audit_kernel(const format::KernelT& stored, Workbench& bench) {
-  if (!suits(stored, bench.machine())) {
-    return Verdict::rejected(rejection::over_limit,
-                             "its types, tensors, groups or local memory do not suit this device");
+KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context) {
+  if (!suits(stored, context.machine())) {
+    return KernelVerdict::rejected(
+        rejection::over_limit,
+        "its types, tensors, groups or local memory do not suit this device");
   }
   const Kernel kernel = kernel_of(stored);
-  Verdict verdict = bench.check(kernel, stored.code);
-  bench.release_probes(kernel);
+  KernelVerdict verdict = context.check(kernel, stored.code);
+  context.release_probes(kernel);
   const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
   if (schedule && !verdict.passed() && format::is_offloaded(*stored.code)) {
-    bench.reject({kernel, *schedule, verdict});
+    context.reject({kernel, *schedule, verdict});
   }
   return verdict;
 }
@@ -68,26 +69,26 @@ CompileOptions options_for(const format::ModelT& model, CompileOptions options,
 
 bool Audit::has_finding() const {
   return model.status == ModelVerdict::Status::failed || !artifact->model().fallbacks.empty() ||
-         !std::ranges::all_of(kernels, &Verdict::passed, &KernelAudit::verdict);
+         !std::ranges::all_of(kernels, &KernelVerdict::passed, &KernelAudit::verdict);
 }
 
 Audit audit(const std::shared_ptr<const Artifact>& artifact, const CompileOptions& options) {
   CompileOptions own = options_for(artifact->model(), options,
                                    [&](Api api) { return list_accelerators(api, options); });
   own.recheck = true;
-  Workbench bench(std::move(own));
-  format::require_support(artifact->model(), bench.device().platform());
-  Audit result{labelled_for(artifact, bench.device()), {}, {}};
+  CompileContext context(std::move(own));
+  format::require_support(artifact->model(), context.device().platform());
+  Audit result{labelled_for(artifact, context.device()), {}, {}};
   const format::ModelT& model = result.artifact->model();
-  result.kernels = audit_kernels(bench, model);
-  MiscompileReporter reporter(bench);
+  result.kernels = audit_kernels(context, model);
+  MiscompileReporter reporter(context);
   reporter.catch_up();
   result.reproducers = reporter.folders();
   result.model =
       std::ranges::any_of(result.kernels, stops_the_model)
           ? ModelVerdict{ModelVerdict::Status::failed, std::numeric_limits<double>::infinity(), 0,
                          "one of its kernels cannot run"}
-          : bench.check_model(result.artifact);
+          : context.check_model(result.artifact);
   return result;
 }
 
@@ -95,13 +96,13 @@ Audit audit(const Graph& model, CompileOptions options, const std::optional<Name
   const std::vector<Tensor> given =
       inputs ? arrange(input_signature(model), *inputs) : std::vector<Tensor>();
   options.recheck = true;
-  Workbench bench(std::move(options));
-  const Compiled compiled = compile(model, bench);
-  Audit result{compiled.artifact, audit_kernels(bench, compiled.artifact->model()),
+  CompileContext context(std::move(options));
+  const Compiled compiled = compile(model, context);
+  Audit result{compiled.artifact, audit_kernels(context, compiled.artifact->model()),
                compiled.verdict, compiled.reproducers};
   const format::AnswerT& answer = *compiled.artifact->model().answer;
   if (inputs) {
-    result.model = bench.check_model(compiled.artifact, given, *reference_answer(model, given));
+    result.model = context.check_model(compiled.artifact, given, *reference_answer(model, given));
     result.hazards = reference::find_hazards(model, given);
   } else if (answer.refusal.empty()) {
     result.hazards =

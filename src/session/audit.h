@@ -14,7 +14,7 @@ namespace veritune {
 struct KernelAudit {
   std::string description;
   std::string schedule;
-  Verdict verdict;
+  KernelVerdict verdict;
 };
 
 struct Audit {
@@ -31,8 +31,8 @@ struct Audit {
 /// Whether a stored kernel keeps to a machine's limits.
 bool suits(const format::KernelT& stored, const Machine& machine);
 
-/// On all of its probes. A failure on an accelerator becomes one of the workbench's rejections.
-Verdict audit_kernel(const format::KernelT& stored, Workbench& bench);
+/// On all of its probes. A failure on an accelerator becomes one of the context's rejections.
+KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context);
 
 /// With the artifact's target, and the accelerator that `accelerator_for` picks.
 CompileOptions options_for(const format::ModelT& model, CompileOptions options,

@@ -8,7 +8,7 @@
 namespace veritune {
 
 /// An agent serves one request at a time, so a run that finds them all busy starts more.
-class Venue::Connections {
+class Executor::Connections {
  public:
   explicit Connections(CompileOptions options) : options_(std::move(options)), first_(options_) {}
 
@@ -18,14 +18,14 @@ class Venue::Connections {
   auto use(const Work& work) {
     if (const Counted user(users_); user.earlier < first_.size()) return first_.use(work);
     // The first ones hold the devices' turns already.
-    return more_.take([&] { return connect(); })->stations->use(work);
+    return more_.take([&] { return connect(); })->devices->use(work);
   }
 
   void drop(uint64_t id) {
     first_.drop(id);
     const std::scoped_lock lock(mutex_);
-    for (const std::weak_ptr<Stations>& other : others_) {
-      if (const std::shared_ptr<Stations> stations = other.lock()) stations->drop(id);
+    for (const std::weak_ptr<DevicePool>& other : others_) {
+      if (const std::shared_ptr<DevicePool> devices = other.lock()) devices->drop(id);
     }
   }
 
@@ -40,27 +40,27 @@ class Venue::Connections {
     size_t earlier;
   };
   struct Connection {
-    std::shared_ptr<Stations> stations;
+    std::shared_ptr<DevicePool> devices;
   };
 
   std::unique_ptr<Connection> connect() {
-    const auto stations = std::make_shared<Stations>(options_, false);
+    const auto devices = std::make_shared<DevicePool>(options_, false);
     const std::scoped_lock lock(mutex_);
     std::erase_if(others_, [](const auto& other) { return other.expired(); });
-    others_.push_back(stations);
-    return std::make_unique<Connection>(Connection{stations});
+    others_.push_back(devices);
+    return std::make_unique<Connection>(Connection{devices});
   }
 
   CompileOptions options_;
-  Stations first_;
+  DevicePool first_;
   std::atomic<size_t> users_ = 0;  ///< of the first
   ObjectPool<Connection> more_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Stations>> others_;  ///< idle or not
+  std::vector<std::weak_ptr<DevicePool>> others_;  ///< idle or not
 };
 
 /// A model that agents keep while this object lives. One that is lost gets it again.
-class Venue::RemoteModel {
+class Executor::RemoteModel {
  public:
   RemoteModel(std::shared_ptr<Connections> connections, std::shared_ptr<const Artifact> artifact)
       : connections_(std::move(connections)), artifact_(std::move(artifact)) {}
@@ -79,10 +79,10 @@ class Venue::RemoteModel {
     request.runs = {protocol::to_message({inputs.begin(), inputs.end()})};
     request.id = id_;
     request.is_timed = times != nullptr;
-    const protocol::ReplyT reply = connections_->use([&](Station& station) {
+    const protocol::ReplyT reply = connections_->use([&](DeviceWorker& worker) {
       // The inputs may keep a loop going for any time.
       return despite_a_kill([&] {
-        return station.agent.run_model(request, artifact_, std::numeric_limits<double>::infinity());
+        return worker.agent.run_model(request, artifact_, std::numeric_limits<double>::infinity());
       });
     });
     if (reply.fault != format::Fault::none) throw DeviceError("veritune-agent: {}", reply.detail);
@@ -103,29 +103,29 @@ class Venue::RemoteModel {
   uint64_t forks_ = fork_count();
 };
 
-Venue::Venue(const CompileOptions& options)
+Executor::Executor(const CompileOptions& options)
     : options_(options.for_processor()), workspace_(std::make_shared<Workspace>(options.threads)) {}
 
-const std::shared_ptr<Venue::Connections>& Venue::remote() {
+const std::shared_ptr<Executor::Connections>& Executor::remote() {
   const std::scoped_lock lock(mutex_);
   if (!remote_) remote_ = std::make_shared<Connections>(options_);
   return remote_;
 }
 
-int Venue::threads() {
+int Executor::threads() {
   return is_local() ? workspace_->threads() : remote()->machine().threads;
 }
 
-Machine Venue::processor() {
+Machine Executor::processor() {
   return is_local() ? host_machine(threads()) : remote()->machine();
 }
 
-std::vector<Accelerator> Venue::accelerators(Api api) {
+std::vector<Accelerator> Executor::accelerators(Api api) {
   if (is_local()) return describe_devices(api);
-  return remote()->use([&](Station& station) { return station.agent.list_accelerators(api); });
+  return remote()->use([&](DeviceWorker& worker) { return worker.agent.list_accelerators(api); });
 }
 
-std::shared_ptr<Module> Venue::open(const std::shared_ptr<const Artifact>& artifact) {
+std::shared_ptr<Module> Executor::open(const std::shared_ptr<const Artifact>& artifact) {
   if (is_local() || artifact->model().outputs.empty()) {
     return std::make_shared<Module>(artifact, workspace_);
   }

@@ -10,9 +10,9 @@ namespace veritune {
 
 /// Where finished models run: in this process, or in an agent on the device that the options name.
 /// They share its threads and working memory. Another device is not contacted before it is needed.
-class Venue {
+class Executor {
  public:
-  explicit Venue(const CompileOptions& options);
+  explicit Executor(const CompileOptions& options);
 
   bool is_local() const { return options_.address().is_local(); }
   int threads();

@@ -50,10 +50,10 @@ Declarations restored(const Recorded& list, const std::vector<Signature>& varian
 }  // namespace
 
 std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
-                                         const std::string& path, const std::string& question) {
+                                         const std::string& path, const std::string& needed_value) {
   format::ModelT model = artifact.model();
   model.path = path;
-  model.question = question;
+  model.needed_value = needed_value;
   model.declared_inputs = recorded(interface.inputs);
   model.declared_outputs = recorded(interface.outputs);
   return std::make_shared<const Artifact>(model, artifact.weights());
@@ -65,7 +65,7 @@ Interface interface_of(const Artifacts& artifacts) {
   for (const auto& artifact : artifacts) {
     const format::ModelT& model = artifact->model();
     if (model.path.empty()) inputs.push_back(format::to_signature(model.inputs));
-    if (model.question.empty()) outputs.push_back(format::to_signature(model.outputs));
+    if (model.needed_value.empty()) outputs.push_back(format::to_signature(model.outputs));
   }
   const format::ModelT& first = artifacts.at(0)->model();
   return {restored(first.declared_inputs, inputs), restored(first.declared_outputs, outputs)};

@@ -18,7 +18,7 @@ void require_no_stored_failure(const format::ModelT& model, const Machine& machi
   for (const auto& kernel : model.kernels) {
     const std::optional<VerdictRecord> stored =
         records.verdict(verdict_key(kernel_of(*kernel), *kernel->code));
-    if (stored && stored->outcome != Verdict::passing) {
+    if (stored && stored->outcome != KernelVerdict::passing) {
       refuse_artifact(
           machine, kernel->description,
           fmt::format("{}, by a stored verdict that `veritune check` repeats", stored->outcome));
@@ -27,14 +27,14 @@ void require_no_stored_failure(const format::ModelT& model, const Machine& machi
 }
 
 /// Runs a self-test's code in an agent, so that it survives a crash or a hang.
-class AgentExaminer {
+class AgentSelfTestRunner {
  public:
-  explicit AgentExaminer(CompileOptions options) : options_(std::move(options)) {}
+  explicit AgentSelfTestRunner(CompileOptions options) : options_(std::move(options)) {}
 
-  Complaint kernel(const format::KernelT& stored) {
+  FailureReason kernel(const format::KernelT& stored) {
     const bool is_offloaded = format::is_offloaded(*stored.code);
-    Workbench& own = is_offloaded || options_.target == "cpu" ? bench() : bench().host();
-    Verdict verdict;
+    CompileContext& own = is_offloaded || options_.target == "cpu" ? context() : context().host();
+    KernelVerdict verdict;
     if (stored.probes && suits(stored, own.machine())) {
       const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
       verdict = own.examine({probes, stored.code});
@@ -49,52 +49,52 @@ class AgentExaminer {
     return verdict.outcome + ": " + verdict.detail;
   }
 
-  Complaint model(const std::shared_ptr<const Artifact>& artifact) {
-    const ModelVerdict verdict = bench().check_model(artifact);
-    return verdict.status == ModelVerdict::Status::failed ? Complaint(verdict.detail)
+  FailureReason model(const std::shared_ptr<const Artifact>& artifact) {
+    const ModelVerdict verdict = context().check_model(artifact);
+    return verdict.status == ModelVerdict::Status::failed ? FailureReason(verdict.detail)
                                                           : std::nullopt;
   }
 
   bool is_sure() const { return is_sure_; }
 
  private:
-  Workbench& bench() {
-    if (!bench_) {
-      bench_ = std::make_unique<Workbench>(options_);
-      reporter_.emplace(*bench_);
+  CompileContext& context() {
+    if (!context_) {
+      context_ = std::make_unique<CompileContext>(options_);
+      reporter_.emplace(*context_);
     }
-    return *bench_;
+    return *context_;
   }
 
   CompileOptions options_;
   bool is_sure_ = true;
-  std::unique_ptr<Workbench> bench_;
+  std::unique_ptr<CompileContext> context_;
   std::optional<MiscompileReporter> reporter_;
 };
 
 }  // namespace
 
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options, Venue& venue) {
-  if (artifact->model().outputs.empty()) return venue.open(artifact);
+                                    const CompileOptions& options, Executor& executor) {
+  if (artifact->model().outputs.empty()) return executor.open(artifact);
   std::vector<Accelerator> devices;
   const CompileOptions own = options_for(
-      artifact->model(), options, [&](Api api) { return devices = venue.accelerators(api); });
-  Machine machine = venue.processor();
+      artifact->model(), options, [&](Api api) { return devices = executor.accelerators(api); });
+  Machine machine = executor.processor();
   if (const std::optional<Api> api = own.api()) {
     machine.accelerator = pick_accelerator(*api, devices, own.address().accelerator);
     if (was_checked_on(artifact->model(), machine)) {
       require_no_stored_failure(artifact->model(), machine, own);
     }
   }
-  AgentExaminer agent(own);
+  AgentSelfTestRunner agent(own);
   artifact = self_tested(upgraded(artifact, machine, options.strict), machine,
-                         {std::bind_front(&AgentExaminer::kernel, &agent),
-                          std::bind_front(&AgentExaminer::model, &agent),
-                          std::bind_front(&AgentExaminer::is_sure, &agent)},
+                         {std::bind_front(&AgentSelfTestRunner::kernel, &agent),
+                          std::bind_front(&AgentSelfTestRunner::model, &agent),
+                          std::bind_front(&AgentSelfTestRunner::is_sure, &agent)},
                          cache_folder());
   report_fallbacks(*artifact, options.strict);
-  std::shared_ptr<Module> module = venue.open(artifact);
+  std::shared_ptr<Module> module = executor.open(artifact);
   require_stored_answer(*module, machine);
   return module;
 }

@@ -7,13 +7,13 @@
 
 namespace veritune {
 
-/// Makes a stored artifact ready to run at the venue, and reports its fallbacks. Where it is new,
-/// it tests itself in an agent.
+/// Makes a stored artifact ready to run on the executor, and reports its fallbacks. Where it is
+/// new, it tests itself in an agent.
 ///
 /// One for an accelerator holds only source, which the driver compiles anew, so on any device it
 /// must first give its stored answer. Throws CheckError if it fails, or if the records say that it
 /// has.
 std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
-                                    const CompileOptions& options, Venue& venue);
+                                    const CompileOptions& options, Executor& executor);
 
 }  // namespace veritune

@@ -26,7 +26,7 @@ class Names {
 
 Part next_part(const Imported& imported, const std::set<std::string>& known, bool is_first) {
   const Graph& whole = imported.graph;
-  if (is_first && !imported.question) return {whole, ""};
+  if (is_first && !imported.needed_value) return {whole, ""};
   const Names name_of(whole);
   std::vector<bool> is_given(whole.size());
   bool is_past = false;
@@ -39,14 +39,14 @@ Part next_part(const Imported& imported, const std::set<std::string>& known, boo
     is_given[value] = node.is<Require>() ? is_past : is_known && !node.is<Repeat>();
   }
 
-  Part part{{}, imported.question ? name_of(*imported.question) : ""};
+  Part part{{}, imported.needed_value ? name_of(*imported.needed_value) : ""};
   std::vector<Output> outputs = whole.outputs();
-  const bool computes = !imported.question || !is_given[*imported.question];
-  if (imported.question && computes) {
+  const bool computes = !imported.needed_value || !is_given[*imported.needed_value];
+  if (imported.needed_value && computes) {
     std::set<ValueId> wanted(imported.live.begin(), imported.live.end());
     std::erase_if(wanted,
                   [&](ValueId value) { return is_given[value] || whole.is_constant(value); });
-    wanted.insert(*imported.question);
+    wanted.insert(*imported.needed_value);
     for (const ValueId value : wanted) outputs.push_back({name_of(value), value});
   }
   std::vector<ValueId> values;

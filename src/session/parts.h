@@ -9,11 +9,11 @@
 namespace veritune {
 
 struct Part {
-  Graph graph;           ///< it has no outputs if the question needs nothing computed
-  std::string question;  ///< the tensor whose value decides the next part; empty for the last
+  Graph graph;               ///< it has no outputs if the needed value needs nothing computed
+  std::string needed_value;  ///< the tensor whose value decides the next part; empty for the last
 };
 
-/// What is left of an import, up to its question or its end, after the parts whose outputs are
+/// What is left of an import, up to its needed value or its end, after the parts whose outputs are
 /// `known`. The first part takes all of the model's inputs.
 Part next_part(const Imported& imported, const std::set<std::string>& known, bool is_first);
 

@@ -19,14 +19,14 @@ namespace fs = std::filesystem;
 constexpr size_t most_plans = 512;
 constexpr uintmax_t most_bytes = uintmax_t{256} << 20;
 
-fs::path file_for(const Graph& model, Workbench& bench) {
-  const RecordScope scope = scope_of(bench.machine());
+fs::path file_for(const Graph& model, CompileContext& context) {
+  const RecordScope scope = scope_of(context.machine());
   Digest digest;
   digest.add(digest_of(model)).add(scope.device).add(scope.threads).add(scope.compiler);
   digest.add(int64_t{Artifact::format_version}).add(int64_t{contract_version});
-  digest.add(bench.records().revision());
-  digest.add(fmt::format("{} {}", bench.options().winograd, bench.options().reproducible));
-  return folder_beside(bench.options().db, "plans") / (digest.hex() + ".plan");
+  digest.add(context.records().revision());
+  digest.add(fmt::format("{} {}", context.options().winograd, context.options().reproducible));
+  return folder_beside(context.options().db, "plans") / (digest.hex() + ".plan");
 }
 
 std::shared_ptr<format::PlanT> read_plan(const fs::path& file) {
@@ -38,23 +38,23 @@ std::shared_ptr<format::PlanT> read_plan(const fs::path& file) {
   return plan ? format::decode<format::PlanT>(*plan) : nullptr;
 }
 
-Graph with_preferred_rewrites(const Graph& optimized, Workbench& bench) {
+Graph with_preferred_rewrites(const Graph& optimized, CompileContext& context) {
   const auto is_rewritten = [](const Alternative& calls) { return calls[0].rewrite != nullptr; };
-  std::vector<Region> regions = regions_for(optimized, bench);
+  std::vector<Region> regions = regions_for(optimized, context);
   std::erase_if(regions, [&](const Region& it) {
     return std::ranges::none_of(it.alternatives, is_rewritten);
   });
   std::vector<Call> calls(regions.size());
   parallel_for(calls.size(), [&](size_t i) {
-    calls[i] = regions[i].alternatives[preferred_alternative(bench, regions[i])][0];
+    calls[i] = regions[i].alternatives[preferred_alternative(context, regions[i])][0];
   });
   return splice_rewrites(optimized, calls);
 }
 
 /// Null if the passes have not made the very constants that the plan was checked with.
 std::shared_ptr<const Artifact> restore(const format::PlanT& plan, const Graph& model,
-                                        Workbench& bench) {
-  const Graph optimized = with_preferred_rewrites(optimize(model, bench.options()), bench);
+                                        CompileContext& context) {
+  const Graph optimized = with_preferred_rewrites(optimize(model, context.options()), context);
   Constants constants;
   for (const Graph* graph : graphs_in(optimized)) {
     for (const Node& node : graph->nodes()) {
@@ -66,7 +66,7 @@ std::shared_ptr<const Artifact> restore(const format::PlanT& plan, const Graph& 
   const auto is_known = [&](const auto& weight) { return constants.contains(weight->digest); };
   if (!std::ranges::all_of(plan.weights, is_known)) return nullptr;
   return std::make_shared<const Artifact>(*plan.model,
-                                          bench.weights().blocks_for(plan.weights, constants));
+                                          context.weights().blocks_for(plan.weights, constants));
 }
 
 void forget_least_recent(const fs::path& folder) {
@@ -109,23 +109,24 @@ void if_possible(Work work) {
 
 }  // namespace
 
-Compiled compile_cached(const Graph& model, Workbench& bench) {
-  const CompileOptions& options = bench.options();
-  if (options.recheck || options.after_pass || options.after_lowering) return compile(model, bench);
-  const fs::path file = file_for(model, bench);
+Compiled compile_cached(const Graph& model, CompileContext& context) {
+  const CompileOptions& options = context.options();
+  if (options.recheck || options.after_pass || options.after_lowering)
+    return compile(model, context);
+  const fs::path file = file_for(model, context);
   std::shared_ptr<format::PlanT> plan;
   if_possible([&] { plan = read_plan(file); });
-  if (const auto artifact = plan ? restore(*plan, model, bench) : nullptr) {
+  if (const auto artifact = plan ? restore(*plan, model, context) : nullptr) {
     // A driver compiles its source anew, so it has to give the stored answer again.
-    if (!bench.machine().accelerator) return {artifact, {.detail = "as it was checked before"}};
-    const ModelVerdict verdict = bench.check_model(artifact);
+    if (!context.machine().accelerator) return {artifact, {.detail = "as it was checked before"}};
+    const ModelVerdict verdict = context.check_model(artifact);
     if (verdict.status == ModelVerdict::Status::passed) return {artifact, verdict};
   }
-  Compiled compiled = compile(model, bench);
+  Compiled compiled = compile(model, context);
   // Anything less than a clean pass has warnings that the next user should hear too.
   if (compiled.artifact->model().fallbacks.empty() &&
       compiled.verdict.status == ModelVerdict::Status::passed) {
-    if_possible([&] { write_plan(file, *compiled.artifact, bench.weights()); });
+    if_possible([&] { write_plan(file, *compiled.artifact, context.weights()); });
   }
   return compiled;
 }

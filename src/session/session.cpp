@@ -71,7 +71,7 @@ Session::Outputs run_part(const Module& module, const NamedTensors& known,
 
 Session::Session(CompileOptions options)
     : options_(with_absolute_paths(std::move(options))),
-      venue_(std::make_unique<Venue>(options_)) {}
+      executor_(std::make_unique<Executor>(options_)) {}
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
   require_valid(options_);
@@ -82,7 +82,7 @@ Session::Session(Model model, CompileOptions options) : Session(std::move(option
 Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(std::move(options)) {
   interface_ = interface_of(artifacts);
   for (const auto& artifact : artifacts) {
-    const std::shared_ptr<const Module> module = load_module(artifact, options_, *venue_);
+    const std::shared_ptr<const Module> module = load_module(artifact, options_, *executor_);
     keep({module->artifact(), {}}, module);
   }
 }
@@ -90,7 +90,7 @@ Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(s
 void Session::adopt(const Compiled& compiled) {
   Compiled own = compiled;
   own.artifact = labelled(*compiled.artifact, interface_);
-  const std::shared_ptr<const Module> module = venue_->open(own.artifact);
+  const std::shared_ptr<const Module> module = executor_->open(own.artifact);
   const std::scoped_lock lock(mutex_);
   keep(own, module);
 }
@@ -112,19 +112,20 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
   Compiled compiled;
   if (part.graph.outputs().empty()) {
     compiled.artifact =
-        std::make_shared<const Artifact>(empty_model(part.graph, venue_->processor()), Blocks());
-  } else if (is_first && part.question.empty() &&
+        std::make_shared<const Artifact>(empty_model(part.graph, executor_->processor()), Blocks());
+  } else if (is_first && part.needed_value.empty() &&
              std::ranges::none_of(interface_.inputs, is_open)) {
-    Workbench bench(options_, weights_);
-    compiled = compile(part.graph, bench);
+    CompileContext context(options_, weights_);
+    compiled = compile(part.graph, context);
   } else {
     CompileOptions options = options_;
     options.borrows_schedules = true;
     options.runs_at_once = !progress.known.empty();
-    Workbench bench(options, weights_);
-    compiled = compile_cached(part.graph, bench);
+    CompileContext context(options, weights_);
+    compiled = compile_cached(part.graph, context);
   }
-  compiled.artifact = labelled(*compiled.artifact, interface_, is_first ? "" : path, part.question);
+  compiled.artifact =
+      labelled(*compiled.artifact, interface_, is_first ? "" : path, part.needed_value);
   return compiled;
 }
 
@@ -154,7 +155,7 @@ Session::Entry& Session::compile_entry(const Model& model, const Progress& progr
   lock.unlock();
   try {
     entry.compiled = specialize(model, progress, path);
-    entry.module = venue_->open(entry.compiled.artifact);
+    entry.module = executor_->open(entry.compiled.artifact);
   } catch (...) {
     end_turn();
     throw;
@@ -200,7 +201,7 @@ bool Session::prepare(const InputShapes& shapes) {
   Lock lock(mutex_);
   Entry& entry = entry_for(progress, lock);
   entry.is_kept = true;
-  return entry.module->model().question.empty();
+  return entry.module->model().needed_value.empty();
 }
 
 void Session::count_run(bool has_compiled) {
@@ -230,8 +231,8 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     Outputs outputs =
         run_part(*module, progress.known,
                  timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr);
-    const std::string& question = module->model().question;
-    if (question.empty()) {
+    const std::string& needed_value = module->model().needed_value;
+    if (needed_value.empty()) {
       lock.lock();
       forget_least_recent(run, lock);
       count_run(progress.has_compiled);
@@ -240,7 +241,7 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     }
     progress.known.insert(outputs.begin(), outputs.end());
     // A copy, since an import may keep it as a constant, and an input belongs to the caller.
-    const Tensor& answer = progress.known.at(question);
+    const Tensor& answer = progress.known.at(needed_value);
     progress.answers.push_back(Tensor::from_bytes(answer.type(), answer.bytes()));
   }
 }
@@ -259,7 +260,7 @@ Declarations Session::inputs() const {
 Declarations Session::outputs() const {
   const std::scoped_lock lock(mutex_);
   const Module* only = only_variant();
-  return only != nullptr && only->model().question.empty()
+  return only != nullptr && only->model().needed_value.empty()
              ? as_compiled(interface_.outputs, only->outputs())
              : interface_.outputs;
 }
@@ -279,7 +280,7 @@ Artifacts Session::artifacts() const {
 
 void Session::save(const std::filesystem::path& path) const {
   const Artifacts all = artifacts();
-  if (std::ranges::none_of(all, [](const auto& it) { return it->model().question.empty(); })) {
+  if (std::ranges::none_of(all, [](const auto& it) { return it->model().needed_value.empty(); })) {
     throw InputError("the model's shapes are still open; run it on sample inputs before saving it");
   }
   require_writable(path, artifact_file);

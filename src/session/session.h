@@ -56,7 +56,7 @@ class Session {
   const Declarations& declared_outputs() const { return interface_.outputs; }
 
   const CompileOptions& options() const { return options_; }
-  int threads() const { return venue_->threads(); }
+  int threads() const { return executor_->threads(); }
 
   /// Every variant and part that is held now, the oldest first.
   std::vector<Compiled> compiled() const;
@@ -98,7 +98,7 @@ class Session {
   CompileOptions options_;
   std::optional<Model> model_;
   Interface interface_;
-  std::unique_ptr<Venue> venue_;
+  std::unique_ptr<Executor> executor_;
   std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
   mutable std::mutex mutex_;  ///< for all that follows
   bool is_compiling_ = false;

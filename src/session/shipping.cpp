@@ -24,10 +24,10 @@ format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bo
   if (is_cross && !is_offloaded) stored.code = regenerate(kernel, stored, machine);
   stored.probes = probes_for_artifact(records, kernel, api);
   const Space space(kernel, machine);
-  const Schedule plain = space.effective(space.plain());
-  if (to_string(plain) != stored.schedule) {
-    stored.plain = generate(kernel, lower(kernel, plain), machine);
-    stored.plain_schedule = to_string(plain);
+  const Schedule scalar = space.effective(space.scalar());
+  if (to_string(scalar) != stored.schedule) {
+    stored.scalar = generate(kernel, lower(kernel, scalar), machine);
+    stored.scalar_schedule = to_string(scalar);
   }
   return stored;
 }

@@ -7,8 +7,8 @@
 
 namespace veritune {
 
-/// With each kernel's probes and plain variant, for the self-test. If the options name a platform,
-/// the native code is built again for it, from the same schedules.
+/// With each kernel's probes and scalar fallback, for the self-test. If the options name a
+/// platform, the native code is built again for it, from the same schedules.
 Artifacts shipped(const Artifacts& artifacts, const CompileOptions& options);
 
 }  // namespace veritune

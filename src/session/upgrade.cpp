@@ -41,7 +41,7 @@ std::shared_ptr<const Artifact> upgraded(const std::shared_ptr<const Artifact>& 
     stored = std::make_shared<format::KernelT>(*stored);
     stored->code = regenerate(kernel, *stored, target);
     stored->probes = nullptr;
-    stored->plain = nullptr;
+    stored->scalar = nullptr;
     has_changed = true;
   }
   if (!outdated.empty()) {

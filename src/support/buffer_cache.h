@@ -11,7 +11,7 @@ namespace veritune {
 /// Blocks of memory that are kept for the next user of their size. The system would take them
 /// back, and clear and map them again.
 template <class Block>
-class Stock {
+class BufferCache {
  public:
   std::optional<Block> take(size_t size) {
     const auto found = std::ranges::find(blocks_, size, &std::pair<size_t, Block>::first);

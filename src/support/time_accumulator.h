@@ -7,18 +7,18 @@
 namespace veritune {
 
 /// Adds up the time that threads spend on some work.
-class TimeSheet {
+class TimeAccumulator {
  public:
   /// The work lasts as long as this object.
   class Entry {
    public:
-    explicit Entry(TimeSheet& sheet) : sheet_(sheet) {}
+    explicit Entry(TimeAccumulator& total) : total_(total) {}
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
-    ~Entry() { sheet_.add(since_.seconds()); }
+    ~Entry() { total_.add(since_.seconds()); }
 
    private:
-    TimeSheet& sheet_;
+    TimeAccumulator& total_;
     Stopwatch since_;
   };
 

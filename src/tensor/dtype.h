@@ -58,25 +58,25 @@ inline bool is_integer(DType dtype) {
 /// The integer dtype of that many bytes.
 DType integer_dtype(size_t size, bool is_signed);
 
-/// Calls `function` with a zero of the dtype's C++ type.
-template <size_t Position = 0, class Function>
-decltype(auto) with_number_type(DType dtype, Function function) {
+/// Calls `visitor` with a zero of the dtype's C++ type.
+template <size_t Position = 0, class Visitor>
+decltype(auto) with_number_type(DType dtype, Visitor visitor) {
   if constexpr (Position + 1 < std::tuple_size_v<NumberTypes>) {
     if (static_cast<size_t>(dtype) != Position) {
-      return with_number_type<Position + 1>(dtype, function);
+      return with_number_type<Position + 1>(dtype, visitor);
     }
   }
-  return function(std::tuple_element_t<Position, NumberTypes>{});
+  return visitor(std::tuple_element_t<Position, NumberTypes>{});
 }
 
 /// The same with the unsigned type of the dtype's size, for code that only moves elements.
-template <class Function>
-decltype(auto) with_bits_type(DType dtype, Function function) {
+template <class Visitor>
+decltype(auto) with_bits_type(DType dtype, Visitor visitor) {
   switch (size_of(dtype)) {
-    case 1: return function(uint8_t{});
-    case 2: return function(uint16_t{});
-    case 4: return function(uint32_t{});
-    default: return function(uint64_t{});
+    case 1: return visitor(uint8_t{});
+    case 2: return visitor(uint16_t{});
+    case 4: return visitor(uint32_t{});
+    default: return visitor(uint64_t{});
   }
 }
 

@@ -15,7 +15,7 @@ enum Domain : uint8_t {
   anything = bools | numbers | narrow_floats,
 };
 
-struct FunctionTraits {
+struct ScalarOpTraits {
   std::string_view name;
   size_t arity;
   int domain;
@@ -23,7 +23,7 @@ struct FunctionTraits {
 };
 
 // In the order of the enumeration.
-constexpr auto function_traits = std::to_array<FunctionTraits>({
+constexpr auto function_traits = std::to_array<ScalarOpTraits>({
     {"add", 2, numbers},
     {"sub", 2, numbers},
     {"mul", 2, numbers},
@@ -59,40 +59,40 @@ constexpr auto function_traits = std::to_array<FunctionTraits>({
     {"bitcast", 1, numbers | narrow_floats},
 });
 
-const FunctionTraits& traits_of(Function function) {
-  return function_traits[static_cast<size_t>(function)];
+const ScalarOpTraits& traits_of(ScalarOp op) {
+  return function_traits[static_cast<size_t>(op)];
 }
 
 }  // namespace
 
-std::string_view name_of(Function function) {
-  return traits_of(function).name;
+std::string_view name_of(ScalarOp op) {
+  return traits_of(op).name;
 }
 
-std::optional<Function> function_named(std::string_view name) {
-  const auto* found = std::ranges::find(function_traits, name, &FunctionTraits::name);
+std::optional<ScalarOp> function_named(std::string_view name) {
+  const auto* found = std::ranges::find(function_traits, name, &ScalarOpTraits::name);
   if (found == function_traits.end()) return std::nullopt;
-  return static_cast<Function>(found - function_traits.begin());
+  return static_cast<ScalarOp>(found - function_traits.begin());
 }
 
-size_t arity_of(Function function) {
-  return traits_of(function).arity;
+size_t arity_of(ScalarOp op) {
+  return traits_of(op).arity;
 }
 
-bool is_defined_on(Function function, DType dtype) {
+bool is_defined_on(ScalarOp op, DType dtype) {
   const Domain family = is_narrow(dtype)    ? narrow_floats
                         : is_float(dtype)   ? floats
                         : is_integer(dtype) ? integers
                                             : bools;
-  return (traits_of(function).domain & family) != 0;
+  return (traits_of(op).domain & family) != 0;
 }
 
-bool is_predicate(Function function) {
-  return function == Function::less || function == Function::equal || function == Function::is_nan;
+bool is_predicate(ScalarOp op) {
+  return op == ScalarOp::less || op == ScalarOp::equal || op == ScalarOp::is_nan;
 }
 
-int ulps_of(Function function) {
-  return traits_of(function).ulps;
+int ulps_of(ScalarOp op) {
+  return traits_of(op).ulps;
 }
 
 }  // namespace veritune

@@ -8,7 +8,7 @@
 
 namespace veritune {
 
-enum class Function : uint8_t {
+enum class ScalarOp : uint8_t {
   add,
   sub,
   mul,
@@ -44,18 +44,18 @@ enum class Function : uint8_t {
   bitcast,  ///< between dtypes of one size, other than bool
 };
 
-std::string_view name_of(Function function);
-std::optional<Function> function_named(std::string_view name);
-size_t arity_of(Function function);
+std::string_view name_of(ScalarOp op);
+std::optional<ScalarOp> function_named(std::string_view name);
+size_t arity_of(ScalarOp op);
 
 /// Whether it takes operands of that dtype; for `select`, that is the second and the third.
-bool is_defined_on(Function function, DType dtype);
+bool is_defined_on(ScalarOp op, DType dtype);
 
 /// Whether its result is a bool, whatever its operands are.
-bool is_predicate(Function function);
+bool is_predicate(ScalarOp op);
 
 /// For a function that compiled code approximates, its largest error in ULP, in float32 and in
 /// float64. 0 for the others, which are exact or correctly rounded.
-int ulps_of(Function function);
+int ulps_of(ScalarOp op);
 
 }  // namespace veritune

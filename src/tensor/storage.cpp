@@ -42,7 +42,7 @@ class Bin {
 
   void close() {
     const std::scoped_lock lock(mutex_);
-    if (--users_ == 0) stock_.keep_at_most(0);
+    if (--users_ == 0) cache_.keep_at_most(0);
   }
 
   Block lend(size_t size) {
@@ -58,18 +58,18 @@ class Bin {
  private:
   Block take(size_t size) {
     const std::scoped_lock lock(mutex_);
-    return stock_.take(size).value_or(nullptr);
+    return cache_.take(size).value_or(nullptr);
   }
 
   void give_back(size_t size, Block block) {
     const std::scoped_lock lock(mutex_);
-    stock_.put(size, std::move(block));
-    stock_.keep_at_most(users_ > 0 ? most_kept : 0);
+    cache_.put(size, std::move(block));
+    cache_.keep_at_most(users_ > 0 ? most_kept : 0);
   }
 
   std::atomic<int> users_ = 0;
   std::mutex mutex_;
-  Stock<Block> stock_;
+  BufferCache<Block> cache_;
 };
 
 /// Never destroyed, since a tensor may outlive the other static objects.

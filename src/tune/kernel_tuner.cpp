@@ -37,59 +37,59 @@ int rounds_for(double seconds) {
   return static_cast<int>(std::clamp(6e-3 / (seconds + overhead), 5.0, 15.0));
 }
 
-Task::Task(Workbench& bench, Lessons& lessons, Intuition& intuition, const Kernel& kernel,
-           bool cold_weights)
-    : bench_(bench),
-      lessons_(lessons),
+KernelTuner::KernelTuner(CompileContext& context, RejectionHistory& rejections,
+                         LearnedCostModel& cost_model, const Kernel& kernel, bool cold_weights)
+    : context_(context),
+      rejections_(rejections),
       kernel_(kernel),
       digest_(digest_of(kernel)),
       cold_weights_(cold_weights),
-      search_(Space(kernel, bench.machine()), lessons, intuition) {}
+      search_(Space(kernel, context.machine()), rejections, cost_model) {}
 
-void Task::prepare() {
+void KernelTuner::prepare() {
   Fallbacks failures;
-  incumbent_ = first_passing(bench_, kernel_, failures);
+  incumbent_ = first_passing(context_, kernel_, failures);
   // The final compile will not mention these if another schedule wins.
   for (const auto& failure : failures) {
     warn(fmt::format("{} failed its check ({})", failure->kernel, failure->reason));
   }
   if (!incumbent_) return;
-  bench_.keep(kernel_, incumbent_->schedule, incumbent_->code);
+  context_.keep(kernel_, incumbent_->schedule, incumbent_->code);
   search_.move_to(incumbent_->schedule);
-  if (!failures.empty()) search_.remember(bench_.best_guess(kernel_));
-  bench_.probes(kernel_);
+  if (!failures.empty()) search_.remember(context_.best_guess(kernel_));
+  context_.probes(kernel_);
 }
 
-Candidate Task::incumbent() const {
+Candidate KernelTuner::incumbent() const {
   if (!incumbent_) throw InternalError("a task without an incumbent was timed");
-  return {bench_.probes(kernel_), incumbent_->code};
+  return {context_.probes(kernel_), incumbent_->code};
 }
 
-std::optional<double> Task::recorded_seconds(const Schedule& schedule) const {
-  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
+std::optional<double> KernelTuner::recorded_seconds(const Schedule& schedule) const {
+  for (const TrialRecord& trial : context_.records().trials(digest_)) {
     if (trial.champion && trial.schedule == to_string(schedule)) return trial.seconds;
   }
   return std::nullopt;
 }
 
-void Task::learn(const TrialRecord& trial) {
+void KernelTuner::learn(const TrialRecord& trial) {
   search_.mark_tried(trial.schedule);
   if (!learnt_.insert(trial.schedule + trial.outcome).second) return;
   if (const std::optional<Schedule> schedule = parse_schedule(trial.schedule)) {
-    lessons_.learn(*schedule, trial.outcome == Verdict::passing);
+    rejections_.learn(*schedule, trial.outcome == KernelVerdict::passing);
   }
 }
 
-int64_t Task::start() {
-  for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
+int64_t KernelTuner::start() {
+  for (const TrialRecord& trial : context_.records().trials(digest_)) learn(trial);
   if (!incumbent_) return 0;
   // The first incumbent was no trial.
-  trials_ = std::max<int64_t>(std::ssize(bench_.records().trials(digest_)) - 1, 0);
+  trials_ = std::max<int64_t>(std::ssize(context_.records().trials(digest_)) - 1, 0);
   const Schedule schedule = incumbent_->schedule;
   if (!recorded_seconds(schedule)) {
-    const Race race = bench_.race({incumbent()}, 7, cold_weights_);
+    const Race race = context_.race({incumbent()}, 7, cold_weights_);
     if (!race.verdict.passed()) {
-      depose(race.verdict);
+      drop_incumbent(race.verdict);
       return trials_;
     }
     seconds_ = median(race.seconds[0]);
@@ -98,7 +98,7 @@ int64_t Task::start() {
   // If another tuner recorded a time first, all later times must be scaled from that one.
   seconds_ = recorded_seconds(schedule).value_or(seconds_);
   first_ = incumbent_;
-  for (const TrialRecord& trial : bench_.records().trials(digest_)) {
+  for (const TrialRecord& trial : context_.records().trials(digest_)) {
     const std::optional<Schedule> tried = parse_schedule(trial.schedule);
     if (trial.seconds && tried && search_.space().admits(*tried)) {
       search_.learn(schedule, *tried, *trial.seconds / seconds_);
@@ -107,38 +107,40 @@ int64_t Task::start() {
   return trials_;
 }
 
-void Task::revert() {
+void KernelTuner::revert() {
   if (!first_ || !has_improved()) return;
   incumbent_ = first_;
   seconds_ = recorded_seconds(first_->schedule).value_or(seconds_);
-  bench_.records().dethrone(digest_, seconds_);
+  context_.records().revoke_champion(digest_, seconds_);
 }
 
 /// What has won for the most similar kernel, in this run or an earlier one.
-std::optional<Schedule> Task::borrowed() {
-  std::vector<TrialRecord> champions = bench_.records().champions();
+std::optional<Schedule> KernelTuner::borrowed() {
+  std::vector<TrialRecord> champions = context_.records().champions();
   std::erase_if(champions, [&](const TrialRecord& it) { return it.kernel == digest_; });
   const std::optional<Schedule> found = borrow_schedule(kernel_, search_.space(), champions);
-  const bool is_new = found && lessons_.risk(*found) < 0.5 && search_.mark_tried(to_string(*found));
+  const bool is_new =
+      found && rejections_.risk(*found) < 0.5 && search_.mark_tried(to_string(*found));
   return is_new ? found : std::nullopt;
 }
 
-void Task::depose(const Verdict& verdict) {
-  bench_.condemn(kernel_, incumbent().code, verdict);
+void KernelTuner::drop_incumbent(const KernelVerdict& verdict) {
+  context_.record_failure(kernel_, incumbent().code, verdict);
   seconds_ = 0;
   ++changes_;
   prepare();
   start();
 }
 
-void Task::retest() {
-  const Verdict verdict = bench_.race({incumbent()}, shipping_launches, cold_weights_).verdict;
-  if (!verdict.passed()) depose(verdict);
+void KernelTuner::retest() {
+  const KernelVerdict verdict =
+      context_.race({incumbent()}, shipping_launches, cold_weights_).verdict;
+  if (!verdict.passed()) drop_incumbent(verdict);
 }
 
-std::optional<Trial> Task::propose(std::mt19937_64& random) {
+std::optional<Trial> KernelTuner::propose(std::mt19937_64& random) {
   // Another tuner may have been at work on the same store.
-  for (const TrialRecord& trial : bench_.records().trials(digest_)) learn(trial);
+  for (const TrialRecord& trial : context_.records().trials(digest_)) learn(trial);
   std::optional<Schedule> proposal = trials_ % borrowing_interval == 0 ? borrowed() : std::nullopt;
   if (!proposal) proposal = search_.propose(random);
   exhausted_ = !proposal;
@@ -149,21 +151,21 @@ std::optional<Trial> Task::propose(std::mt19937_64& random) {
   return refresh(trial) ? std::optional(trial) : std::nullopt;
 }
 
-bool Task::refresh(Trial& trial) const {
+bool KernelTuner::refresh(Trial& trial) const {
   if (!incumbent_) return false;
-  trial.rival = *incumbent_;
-  trial.rival_seconds = seconds_;
+  trial.baseline = *incumbent_;
+  trial.baseline_seconds = seconds_;
   return true;
 }
 
-void Task::measure(Trial& trial) const {
-  const std::shared_ptr<const ProbeSet> probes = bench_.probes(kernel_);
-  const int rounds = rounds_for(trial.rival_seconds);
+void KernelTuner::measure(Trial& trial) const {
+  const std::shared_ptr<const ProbeSet> probes = context_.probes(kernel_);
+  const int rounds = rounds_for(trial.baseline_seconds);
   for (const int count : {2, rounds, confirmation_factor * rounds}) {
     const bool is_glance = count == 2;
-    if (is_glance && trial.rival_seconds < glance_seconds) continue;
+    if (is_glance && trial.baseline_seconds < glance_seconds) continue;
     const Race race =
-        bench_.race({{probes, trial.rival.code}, {probes, trial.code}}, count, cold_weights_);
+        context_.race({{probes, trial.baseline.code}, {probes, trial.code}}, count, cold_weights_);
     trial.verdict = race.verdict;
     trial.ratio = 0;
     if (!race.verdict.passed()) return;
@@ -171,23 +173,23 @@ void Task::measure(Trial& trial) const {
     trial.ratio = median(ratios);
     if (is_glance ? std::ranges::min(ratios) > hopeless_ratio : trial.ratio > winning_ratio) return;
   }
-  trial.verdict = bench_.check(kernel_, trial.code);
+  trial.verdict = context_.check(kernel_, trial.code);
 }
 
-void Task::conclude(const Trial& trial) {
+void KernelTuner::conclude(const Trial& trial) {
   const bool has_raced = trial.ratio > 0 || trial.verdict.passed();
   // A race cannot say who failed. The challenger is out either way.
   if (!has_raced && incumbent_) retest();
-  if (has_raced) search_.learn(trial.rival.schedule, trial.schedule, trial.ratio);
-  const double seconds = trial.rival_seconds * trial.ratio;
-  // Another trial may have replaced its rival meanwhile.
+  if (has_raced) search_.learn(trial.baseline.schedule, trial.schedule, trial.ratio);
+  const double seconds = trial.baseline_seconds * trial.ratio;
+  // Another trial may have replaced its baseline meanwhile.
   const bool wins =
       trial.verdict.passed() && trial.ratio <= winning_ratio && incumbent_ &&
-      (incumbent_->schedule == trial.rival.schedule || seconds <= winning_ratio * seconds_);
+      (incumbent_->schedule == trial.baseline.schedule || seconds <= winning_ratio * seconds_);
   record(trial.schedule, trial.verdict, seconds, wins);
   if (!wins) return;
   incumbent_ = {trial.schedule, trial.code};
-  bench_.keep(kernel_, trial.schedule, trial.code);
+  context_.keep(kernel_, trial.schedule, trial.code);
   seconds_ = recorded_seconds(trial.schedule).value_or(seconds);
   search_.move_to(trial.schedule);
   stale_trials_ = 0;
@@ -195,14 +197,15 @@ void Task::conclude(const Trial& trial) {
   exhausted_ = false;
 }
 
-void Task::record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion) {
+void KernelTuner::record(const Schedule& schedule, const KernelVerdict& verdict, double seconds,
+                         bool champion) {
   const TrialRecord trial{digest_,         to_string(schedule), describe(kernel_),
                           verdict.outcome, verdict.detail,      seconds,
                           champion};
   if (verdict.passed()) {
-    bench_.records().add(trial);
+    context_.records().add(trial);
   } else {
-    bench_.reject({kernel_, schedule, verdict});
+    context_.reject({kernel_, schedule, verdict});
   }
   learn(trial);
 }

@@ -12,23 +12,23 @@ namespace veritune {
 /// How many rounds it takes to time something of about `seconds` well enough for a first opinion.
 int rounds_for(double seconds);
 
-/// A challenge to the incumbent that a task had when it began.
+/// A challenge to the incumbent that a tuner had when it began.
 struct Trial {
   Schedule schedule;
-  CheckedKernel rival;
-  double rival_seconds = 0;
+  CheckedKernel baseline;
+  double baseline_seconds = 0;
   Code code = nullptr;
-  Verdict verdict = {};
-  double ratio = 0;  ///< of its time to the rival's; 0 if a race failed
+  KernelVerdict verdict = {};
+  double ratio = 0;  ///< of its time to the baseline's; 0 if a race failed
 };
 
 /// The tuning of one kernel: its incumbent, and the challenges to it.
-class Task {
+class KernelTuner {
  public:
-  Task(Workbench& bench, Lessons& lessons, Intuition& intuition, const Kernel& kernel,
-       bool cold_weights);
+  KernelTuner(CompileContext& context, RejectionHistory& rejections, LearnedCostModel& cost_model,
+              const Kernel& kernel, bool cold_weights);
 
-  /// Finds a checked incumbent. Different tasks may do this at once, as they may `build`.
+  /// Finds a checked incumbent. Different tuners may do this at once, as they may `build`.
   void prepare();
 
   /// Times the incumbent, unless the records have its time. Returns how many trials they hold.
@@ -48,7 +48,7 @@ class Task {
   /// The four steps of a trial. Other threads may take the second and the third, for any number of
   /// trials at once. After the last, it is in the records.
   std::optional<Trial> propose(std::mt19937_64& random);
-  void build(Trial& trial) const { trial.code = bench_.build(kernel_, trial.schedule); }
+  void build(Trial& trial) const { trial.code = context_.build(kernel_, trial.schedule); }
   void measure(Trial& trial) const;
   void conclude(const Trial& trial);
 
@@ -69,11 +69,12 @@ class Task {
   std::optional<double> recorded_seconds(const Schedule& schedule) const;
   std::optional<Schedule> borrowed();
   void learn(const TrialRecord& trial);
-  void depose(const Verdict& verdict);
-  void record(const Schedule& schedule, const Verdict& verdict, double seconds, bool champion);
+  void drop_incumbent(const KernelVerdict& verdict);
+  void record(const Schedule& schedule, const KernelVerdict& verdict, double seconds,
+              bool champion);
 
-  Workbench& bench_;
-  Lessons& lessons_;
+  CompileContext& context_;
+  RejectionHistory& rejections_;
   const Kernel& kernel_;
   std::string digest_;
   bool cold_weights_;

@@ -14,7 +14,7 @@ constexpr double prior_variance = 0.5;
 /// A schedule that is this far off has a cause of its own, and would bend the whole fit.
 constexpr double largest_surprise = 0.3;
 
-double dot(const Intuition::Features& first, const Intuition::Features& second) {
+double dot(const LearnedCostModel::Features& first, const LearnedCostModel::Features& second) {
   return std::inner_product(first.begin(), first.end(), second.begin(), 0.0);
 }
 
@@ -27,12 +27,12 @@ double work_of(const Stage& stage) {
 
 }  // namespace
 
-Intuition::Intuition() {
+LearnedCostModel::LearnedCostModel() {
   for (size_t i = 0; i < feature_count; ++i) covariance_.at(i).at(i) = prior_variance;
 }
 
-Intuition::Features Intuition::features_of(const Schedule& schedule, double estimate,
-                                           const Space& space) {
+LearnedCostModel::Features LearnedCostModel::features_of(const Schedule& schedule, double estimate,
+                                                         const Space& space) {
   const std::vector<Stage>& stages = space.stages();
   const Tiling tiling = resolve(stages, schedule);
   const double tasks = std::log(real(element_count(tiling.block_counts)));
@@ -67,7 +67,7 @@ Intuition::Features Intuition::features_of(const Schedule& schedule, double esti
 }
 
 /// One step of recursive least squares.
-void Intuition::learn(const Features& first, const Features& second, double ratio) {
+void LearnedCostModel::learn(const Features& first, const Features& second, double ratio) {
   Features change{};
   std::ranges::transform(second, first, change.begin(), std::minus());
   const double surprise = std::log(ratio) - change[0] - dot(weights_, change);
@@ -84,7 +84,7 @@ void Intuition::learn(const Features& first, const Features& second, double rati
   }
 }
 
-double Intuition::predict(const Features& features) const {
+double LearnedCostModel::predict(const Features& features) const {
   return std::exp(features[0] + dot(weights_, features));
 }
 

@@ -8,12 +8,12 @@ namespace veritune {
 
 /// Learns, across a model's kernels, where the analytic model is wrong about this device: a ridge
 /// regression from a schedule's features to the logarithm of its time over its estimate.
-class Intuition {
+class LearnedCostModel {
  public:
   static constexpr size_t feature_count = 32;
   using Features = std::array<double, feature_count>;
 
-  Intuition();
+  LearnedCostModel();
 
   /// The first is the logarithm of the estimate.
   static Features features_of(const Schedule& schedule, double estimate, const Space& space);

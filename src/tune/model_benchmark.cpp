@@ -36,14 +36,14 @@ KernelTimes kernel_times_of(const format::ModelT& model, const Runs& runs) {
 
 }  // namespace
 
-std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
-                                  const std::shared_ptr<const Artifact>& after, Venue& venue,
-                                  double seconds) {
+std::optional<ModelBenchmark> benchmark_models(const std::shared_ptr<const Artifact>& before,
+                                               const std::shared_ptr<const Artifact>& after,
+                                               Executor& executor, double seconds) {
   const format::AnswerT& answer = *after->model().answer;
   if (!after->model().accelerator.empty() || !answer.refusal.empty() || answer.may_not_end) {
     return std::nullopt;
   }
-  const std::array modules{venue.open(before), venue.open(after)};
+  const std::array modules{executor.open(before), executor.open(after)};
   const std::vector<Tensor> inputs = generated_inputs(modules[0]->inputs(), answer.ranges);
   std::array<Runs, 2> runs;
   std::vector<double> ratios;
@@ -59,8 +59,8 @@ std::optional<Rehearsal> rehearse(const std::shared_ptr<const Artifact>& before,
     ratios.push_back(totals[1] / totals[0]);
     if (ratios.size() < least_rounds && all.seconds() > 2 * seconds) return std::nullopt;
   }
-  return Rehearsal{kernel_times_of(before->model(), runs[0]),
-                   kernel_times_of(after->model(), runs[1]), median(ratios)};
+  return ModelBenchmark{kernel_times_of(before->model(), runs[0]),
+                        kernel_times_of(after->model(), runs[1]), median(ratios)};
 }
 
 }  // namespace veritune

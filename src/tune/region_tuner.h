@@ -10,19 +10,20 @@ namespace veritune {
 
 /// For each of a region's alternatives, about how likely it is to turn out the fastest: 1 for the
 /// preferred one, and 0 if it is not worth checking and timing.
-std::vector<double> chances_of(Workbench& bench, const Region& region);
+std::vector<double> chances_of(CompileContext& context, const Region& region);
 
 /// One kind of region, and which of its alternatives is ahead.
-class Contest {
+class RegionTuner {
  public:
-  using Team = std::vector<Task*>;
+  using Kernels = std::vector<KernelTuner*>;
 
-  /// One team for each alternative, which is empty if that has no chance. The model has `uses` such
+  /// An alternative that has no chance is empty. The model has `uses` such
   /// regions.
-  Contest(Workbench& bench, const Region& region, std::vector<Team> teams, int64_t uses);
+  RegionTuner(CompileContext& context, const Region& region, std::vector<Kernels> alternatives,
+              int64_t uses);
 
-  const std::vector<Team>& teams() const { return teams_; }
-  const Team& leader() const { return teams_[leader_]; }
+  const std::vector<Kernels>& alternatives() const { return alternatives_; }
+  const Kernels& leader() const { return alternatives_[leader_]; }
 
   /// Races the alternatives' incumbents, if any has changed, and records the winner.
   void settle(bool cold_weights);
@@ -40,19 +41,19 @@ class Contest {
   /// What these regions add to the model's time.
   double seconds() const;
 
-  /// How often the model launches a task's kernel in these regions.
-  int64_t calls_of(const Task& task) const;
+  /// How often the model launches a tuner's kernel in these regions.
+  int64_t calls_of(const KernelTuner& tuner) const;
 
-  /// How much the model gains for each second that `task` gains. An alternative that is behind
+  /// How much the model gains for each second that `tuner` gains. An alternative that is behind
   /// counts for as much as it is likely to catch up.
-  double stake_of(const Task& task) const;
+  double stake_of(const KernelTuner& tuner) const;
 
  private:
-  double seconds_in(size_t team, const KernelTimes& times) const;
+  double seconds_in(size_t choice, const KernelTimes& times) const;
 
-  Workbench& bench_;
+  CompileContext& context_;
   std::string digest_;
-  std::vector<Team> teams_;
+  std::vector<Kernels> alternatives_;
   int64_t uses_;
   size_t leader_;
   size_t first_leader_;

@@ -9,10 +9,11 @@ namespace veritune {
 namespace {
 
 std::set<std::string> decisions_of(const Schedule& schedule) {
-  std::set<std::string> decisions{
-      "block " + join(schedule.block), fmt::format("group {}", schedule.group),
-      fmt::format("stage {}", schedule.staging), fmt::format("staged {}", schedule.staging > 0),
-      fmt::format("double {}", schedule.double_buffered)};
+  std::set<std::string> decisions{"block " + join(schedule.block),
+                                  fmt::format("group {}", schedule.group),
+                                  fmt::format("stage {}", schedule.local_terms),
+                                  fmt::format("staged {}", schedule.local_terms > 0),
+                                  fmt::format("double {}", schedule.double_buffered)};
   // What is too large a group for one kernel makes all larger ones suspect.
   for (int size = 1; size < schedule.group; size *= 2) {
     decisions.insert(fmt::format("group above {}", size));
@@ -30,7 +31,7 @@ std::set<std::string> decisions_of(const Schedule& schedule) {
 
 }  // namespace
 
-void Lessons::learn(const Schedule& schedule, bool passed) {
+void RejectionHistory::learn(const Schedule& schedule, bool passed) {
   has_rejection_ = has_rejection_ || !passed;
   for (const std::string& decision : decisions_of(schedule)) {
     Tally& tally = tallies_[decision];
@@ -38,7 +39,7 @@ void Lessons::learn(const Schedule& schedule, bool passed) {
   }
 }
 
-double Lessons::risk(const Schedule& schedule) const {
+double RejectionHistory::risk(const Schedule& schedule) const {
   if (!has_rejection_) return 0;
   double risk = 0;
   for (const std::string& decision : decisions_of(schedule)) {

@@ -8,8 +8,8 @@
 namespace veritune {
 
 /// What rejections say about schedules not yet tried. A driver that miscompiles one kernel tends to
-/// miscompile those that share a decision with it, whatever they compute, so all tasks share this.
-class Lessons {
+/// miscompile those that share a decision with it, whatever they compute, so all tuners share this.
+class RejectionHistory {
  public:
   void learn(const Schedule& schedule, bool passed);
   /// From 0 to below 1: how often the most suspect of its decisions has been rejected. A decision

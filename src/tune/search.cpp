@@ -18,14 +18,14 @@ std::vector<Search::Neighbour> Search::plausible(const std::vector<Schedule>& sc
     const double cycles = space_.estimate(schedule);
     if (cycles > limit) continue;
     neighbours.push_back(
-        {Intuition::features_of(schedule, cycles, space_), to_string(schedule), schedule});
+        {LearnedCostModel::features_of(schedule, cycles, space_), to_string(schedule), schedule});
   }
   return neighbours;
 }
 
 void Search::learn(const Schedule& first, const Schedule& second, double ratio) {
-  intuition_.learn(Intuition::features_of(first, space_.estimate(first), space_),
-                   Intuition::features_of(second, space_.estimate(second), space_), ratio);
+  cost_model_.learn(LearnedCostModel::features_of(first, space_.estimate(first), space_),
+                    LearnedCostModel::features_of(second, space_.estimate(second), space_), ratio);
 }
 
 void Search::remember(const Schedule& favourite) {
@@ -61,12 +61,12 @@ std::optional<Schedule> Search::propose(std::mt19937_64& random) {
 
   // One rejection is enough to send what shares a new decision with it behind all the rest.
   std::vector<double> risks;
-  for (const Neighbour& one : next->untried) risks.push_back(lessons_.risk(one.schedule));
+  for (const Neighbour& one : next->untried) risks.push_back(rejections_.risk(one.schedule));
   const double too_risky = std::ranges::min(risks) < 0.5 ? 0.5 : 1;
   std::vector<std::pair<double, size_t>> ranked;
   for (size_t i = 0; i < risks.size(); ++i) {
     if (risks[i] >= too_risky) continue;
-    ranked.emplace_back(intuition_.predict(next->untried[i].features) / std::pow(1 - risks[i], 2),
+    ranked.emplace_back(cost_model_.predict(next->untried[i].features) / std::pow(1 - risks[i], 2),
                         i);
   }
   std::ranges::sort(ranked);

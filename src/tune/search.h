@@ -17,8 +17,8 @@ namespace veritune {
 /// off what resembles a rejected one.
 class Search {
  public:
-  Search(Space space, const Lessons& lessons, Intuition& intuition)
-      : space_(std::move(space)), lessons_(lessons), intuition_(intuition) {}
+  Search(Space space, const RejectionHistory& rejections, LearnedCostModel& cost_model)
+      : space_(std::move(space)), rejections_(rejections), cost_model_(cost_model) {}
 
   const Space& space() const { return space_; }
   /// The second schedule took `ratio` times as long as the first.
@@ -26,8 +26,8 @@ class Search {
 
   /// Makes `incumbent` the centre of later proposals.
   void move_to(const Schedule& incumbent);
-  /// Proposes this schedule's neighbours too. It is for a favourite that failed: the plain schedule
-  /// that replaced it is many steps from anything fast.
+  /// Proposes this schedule's neighbours too. It is for a favourite that failed: the scalar
+  /// schedule that replaced it is many steps from anything fast.
   void remember(const Schedule& favourite);
   /// False if it was tried before.
   bool mark_tried(const std::string& schedule) { return tried_.insert(schedule).second; }
@@ -36,7 +36,7 @@ class Search {
 
  private:
   struct Neighbour {
-    Intuition::Features features;
+    LearnedCostModel::Features features;
     std::string text;
     Schedule schedule;
   };
@@ -50,8 +50,8 @@ class Search {
   void find_neighbours();
 
   Space space_;
-  const Lessons& lessons_;
-  Intuition& intuition_;
+  const RejectionHistory& rejections_;
+  LearnedCostModel& cost_model_;
   std::optional<Schedule> new_centre_;
   std::vector<Group> groups_;  ///< one for each decision
   Group around_favourite_;

@@ -10,10 +10,10 @@
 
 namespace veritune {
 
-class Conveyor {
+class TrialPipeline {
  public:
   struct Job {
-    Task* task;
+    KernelTuner* tuner;
     Trial trial;
   };
   /// Both are called on the caller's thread. The first gives nothing once no trial is left beyond
@@ -22,7 +22,7 @@ class Conveyor {
   using Propose = std::function<std::optional<Job>(size_t pending)>;
   using GoOn = std::function<bool()>;
 
-  Conveyor(const Workbench& bench, Propose propose, GoOn go_on);
+  TrialPipeline(const CompileContext& context, Propose propose, GoOn go_on);
 
   /// Concludes some trials. False if there were none.
   bool advance();
@@ -32,20 +32,20 @@ class Conveyor {
   void salvage();
 
  private:
-  struct Flight {
-    explicit Flight(Job started);
+  struct RunningJob {
+    explicit RunningJob(Job started);
 
     Job job;
     Background work;
   };
 
   bool run_batch();
-  void land_one();
+  void finish_one();
 
   Propose propose_;
   GoOn go_on_;
-  size_t most_flights_;  ///< 0 if compiling would disturb a measurement
-  std::list<Flight> flights_;
+  size_t most_running_;  ///< 0 if compiling would disturb a measurement
+  std::list<RunningJob> running_;
 };
 
 /// How many kernels are worth compiling at once.

@@ -1,4 +1,4 @@
-// Spends a budget across a model's tasks.
+// Spends a budget across a model's kernels.
 #include "tune/tune.h"
 
 #include <algorithm>
@@ -25,13 +25,13 @@ namespace {
 /// Alternatives are raced again each time this share of the budget has gone.
 constexpr double settling_interval = 0.25;
 
-/// Rivals of the preferred alternatives are checked, the most promising first, until all checks
+/// The other alternatives are checked, the most promising first, until all checks
 /// have taken the first share of the budget and theirs the second.
 constexpr double checking_share = 0.1;
-constexpr double least_rivals_share = 0.02;
+constexpr double least_alternatives_share = 0.02;
 
 /// Kept back from the budget, for the last races and the final compile.
-constexpr double closing_seconds_per_task = 0.015;
+constexpr double closing_seconds_per_kernel = 0.015;
 constexpr double closing_seconds_per_driver_build = 0.1;
 
 TuneOptions validated(TuneOptions options) {
@@ -49,7 +49,7 @@ CompileOptions for_tuning(CompileOptions options, const TuneOptions& tuning) {
   if (options.platform) {
     throw InputError("tuning measures on a device, which says itself what code it needs");
   }
-  options.runs_at_once = true;  // to rehearse
+  options.runs_at_once = true;  // to benchmark the models
   if (tuning.budget) options.shrink_seconds = std::min(options.shrink_seconds, *tuning.budget / 10);
   return options;
 }
@@ -71,8 +71,8 @@ class Tuner {
         model_(variants.front()),
         tuning_(validated(tuning)),
         roofs_(tuning.measures_roofs ? measure_roofs(for_tuning(options, tuning_)) : Roofs()),
-        bench_(for_tuning(options, tuning_)),
-        reporter_(bench_, [this] { return report(); }),
+        context_(for_tuning(options, tuning_)),
+        reporter_(context_, [this] { return report(); }),
         random_(tuning.seed.value_or(std::random_device()())) {}
 
   Tuned run() {
@@ -87,30 +87,31 @@ class Tuner {
 
  private:
   std::optional<Compiled> search_and_compile() {
-    for (const Graph& variant : variants_) require_within_limits(variant, bench_);
-    const Graph graph = optimize(model_, bench_.options());
-    regions_ = regions_for(graph, bench_);
+    for (const Graph& variant : variants_) require_within_limits(variant, context_);
+    const Graph graph = optimize(model_, context_.options());
+    regions_ = regions_for(graph, context_);
     for (const Graph& other : variants_.subspan(1)) {
-      std::ranges::move(regions_for(optimize(other, bench_.options()), bench_),
+      std::ranges::move(regions_for(optimize(other, context_.options()), context_),
                         std::back_inserter(regions_));
     }
-    cold_weights_ = weight_bytes(graph) > bench_.machine().l3 / 2;
-    make_tasks();
+    cold_weights_ = weight_bytes(graph) > context_.machine().l3 / 2;
+    make_tuners();
     if (!start_leaders()) return std::nullopt;
-    bench_.answer(model_);  // now, so that its time comes out of the budget
+    context_.answer(model_);  // now, so that its time comes out of the budget
     const Stopwatch compiling;
     compile_untuned();
     const double compile_seconds = compiling.seconds();
     update_latency();
     progress_.initial_latency = progress_.latency;
-    if (!start_rivals()) return std::nullopt;
+    if (!start_alternatives()) return std::nullopt;
     settle();
     if (progress_.initial_latency == 0) progress_.initial_latency = progress_.latency;
 
-    const double per_task = closing_seconds_per_task +
-                            (bench_.machine().accelerator ? closing_seconds_per_driver_build : 0);
-    reserve_ = per_task * static_cast<double>(started_.size()) + 2.5 * compile_seconds +
-               (untuned_ ? 2 * rehearsal_seconds() : 0);
+    const double per_kernel =
+        closing_seconds_per_kernel +
+        (context_.machine().accelerator ? closing_seconds_per_driver_build : 0);
+    reserve_ = per_kernel * static_cast<double>(started_.size()) + 2.5 * compile_seconds +
+               (untuned_ ? 2 * benchmark_seconds() : 0);
     search();
     if (stopped_) return std::nullopt;
     if (progress_.trials == 0 && progress_.fraction >= 1 && tuning_.trials != 0) {
@@ -123,48 +124,48 @@ class Tuner {
 
   /// Its warnings are left to the last compile.
   void compile_untuned() {
-    if (bench_.machine().accelerator) return;
+    if (context_.machine().accelerator) return;
     const WarningScope quiet([](const std::string&) {});
-    untuned_ = compile(model_, bench_, reporter_).artifact;
+    untuned_ = compile(model_, context_, reporter_).artifact;
   }
 
-  double rehearsal_seconds() const {
+  double benchmark_seconds() const {
     const double wanted = tuning_.budget ? std::min(*tuning_.budget / 60, 3.0) : 0.1;
     return std::max(wanted, 20 * progress_.latency);
   }
 
   /// A kernel that a winner uses too keeps its schedule. False if there is no loser.
-  bool take_back(const std::function<bool(const Contest&)>& loses) {
-    std::vector<Contest*> losers;
-    std::vector<Contest*> others;
-    for (Contest& contest : contests_) (loses(contest) ? losers : others).push_back(&contest);
-    std::ranges::for_each(losers, &Contest::revert);
-    for (Task& task : tasks_) {
-      const auto uses = [&](const Contest* contest) { return contest->calls_of(task) > 0; };
-      if (std::ranges::any_of(losers, uses) && std::ranges::none_of(others, uses)) task.revert();
+  bool take_back(const std::function<bool(const RegionTuner&)>& loses) {
+    std::vector<RegionTuner*> losers;
+    std::vector<RegionTuner*> others;
+    for (RegionTuner& region : region_tuners_) (loses(region) ? losers : others).push_back(&region);
+    std::ranges::for_each(losers, &RegionTuner::revert);
+    for (KernelTuner& tuner : kernel_tuners_) {
+      const auto uses = [&](const RegionTuner* region) { return region->calls_of(tuner) > 0; };
+      if (std::ranges::any_of(losers, uses) && std::ranges::none_of(others, uses)) tuner.revert();
     }
     return !losers.empty();
   }
 
   /// Takes back the changes that lose in the whole model; or all, if what is left is no faster.
   Compiled compile_confirmed() {
-    Compiled compiled = compile(model_, bench_, reporter_);
-    Venue venue(bench_.options());
+    Compiled compiled = compile(model_, context_, reporter_);
+    Executor executor(context_.options());
     for (const bool is_last : {false, true}) {
-      if (!untuned_ || std::ranges::none_of(contests_, &Contest::has_changed)) break;
-      const std::optional<Rehearsal> times =
-          rehearse(untuned_, compiled.artifact, venue, rehearsal_seconds());
+      if (!untuned_ || std::ranges::none_of(region_tuners_, &RegionTuner::has_changed)) break;
+      const std::optional<ModelBenchmark> times =
+          benchmark_models(untuned_, compiled.artifact, executor, benchmark_seconds());
       if (!times) break;
-      const auto loses = [&](const Contest& contest) {
+      const auto loses = [&](const RegionTuner& region) {
         // Those of other variants take no time here, and so cannot be judged.
-        const double before = contest.seconds_before(times->before);
-        return contest.has_changed() && before > 0 &&
-               (is_last ? times->ratio > 1 : contest.seconds_now(times->after) > before);
+        const double before = region.seconds_before(times->before);
+        return region.has_changed() && before > 0 &&
+               (is_last ? times->ratio > 1 : region.seconds_now(times->after) > before);
       };
       if (!take_back(loses) && times->ratio <= 1) break;
       update_latency();
       const WarningScope said_before([](const std::string&) {});
-      compiled = compile(model_, bench_, reporter_);
+      compiled = compile(model_, context_, reporter_);
       // Without its losers, a model that was faster is faster still.
       if (times->ratio <= 1) break;
     }
@@ -174,148 +175,149 @@ class Tuner {
   Tuned outcome(const std::optional<Compiled>& compiled) {
     count_rejections();
     progress_.seconds = stopwatch_.seconds();
-    Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, bench_.rejections()};
+    Tuned tuned{progress_, compiled, reporter_.folders(), history_, {}, context_.rejections()};
     tuned.check_seconds = check_seconds();
     tuned.roofs = roofs_;
     if (!history_.empty()) tuned.history.emplace_back(progress_.seconds, progress_.latency);
-    for (const Task& task : tasks_) {
+    for (const KernelTuner& tuner : kernel_tuners_) {
       int64_t calls = 0;
-      for (const Contest& contest : contests_) calls += contest.calls_of(task);
-      if (calls == 0 || task.seconds() == 0) continue;
-      const Kernel& kernel = task.kernel();
+      for (const RegionTuner& region : region_tuners_) calls += region.calls_of(tuner);
+      if (calls == 0 || tuner.seconds() == 0) continue;
+      const Kernel& kernel = tuner.kernel();
       int64_t bytes = kernel.graph[kernel.result()].type.byte_count();
       for (const auto& [name, type] : input_signature(kernel.graph)) bytes += type.byte_count();
-      tuned.kernels.push_back({describe(kernel), task.schedule_text(), calls, task.seconds(),
+      tuned.kernels.push_back({describe(kernel), tuner.schedule_text(), calls, tuner.seconds(),
                                operation_count(kernel), bytes});
     }
     return tuned;
   }
 
-  void make_tasks() {
+  void make_tuners() {
     const DistinctRegions distinct = merge_duplicates(regions_);
     chances_.resize(distinct.examples.size());
     parallel_for(chances_.size(), [&](size_t kind) {
-      chances_[kind] = chances_of(bench_, regions_[distinct.examples[kind]]);
+      chances_[kind] = chances_of(context_, regions_[distinct.examples[kind]]);
     });
-    std::map<std::string, Task*> known;
+    std::map<std::string, KernelTuner*> known;
     for (size_t kind = 0; kind < distinct.examples.size(); ++kind) {
       const Region& region = regions_[distinct.examples[kind]];
-      std::vector<Contest::Team> teams;
+      std::vector<RegionTuner::Kernels> alternatives;
       for (const Alternative& calls : region.alternatives) {
-        Contest::Team& team = teams.emplace_back();
-        if (chances_[kind][teams.size() - 1] == 0) continue;
+        RegionTuner::Kernels& kernels = alternatives.emplace_back();
+        if (chances_[kind][alternatives.size() - 1] == 0) continue;
         for (const Call& call : calls) {
           if (call.is_fallback) continue;
-          Task*& task = known[digest_of(call.kernel)];
-          if (task == nullptr) {
-            task = &tasks_.emplace_back(bench_, lessons_, intuition_, call.kernel, cold_weights_);
+          KernelTuner*& tuner = known[digest_of(call.kernel)];
+          if (tuner == nullptr) {
+            tuner = &kernel_tuners_.emplace_back(context_, rejections_, cost_model_, call.kernel,
+                                                 cold_weights_);
           }
-          team.push_back(task);
+          kernels.push_back(tuner);
         }
       }
-      contests_.emplace_back(bench_, region, std::move(teams),
-                             std::ranges::count(distinct.kinds, kind));
+      region_tuners_.emplace_back(context_, region, std::move(alternatives),
+                                  std::ranges::count(distinct.kinds, kind));
     }
   }
 
-  double check_seconds() const { return bench_.check_seconds() - overlapped_checks_; }
+  double check_seconds() const { return context_.check_seconds() - overlapped_checks_; }
 
   /// Finds and times a first incumbent for those that have not had their turn.
-  void start_tasks(Contest::Team tasks) {
-    std::erase_if(tasks, [&](const Task* task) { return !started_.insert(task).second; });
+  void start_tuners(RegionTuner::Kernels tuners) {
+    std::erase_if(tuners, [&](const KernelTuner* tuner) { return !started_.insert(tuner).second; });
     progress_.tasks = std::ssize(started_);
     const Recycling recycling;
     // In groups, so that the caller hears from us and can stop.
     const size_t group = 4 * batch_size();
-    for (size_t first = 0; first < tasks.size() && report(); first += group) {
-      const size_t count = std::min(group, tasks.size() - first);
-      const double checked = bench_.check_seconds();
-      parallel_for(count, [&](size_t i) { tasks[first + i]->prepare(); });
+    for (size_t first = 0; first < tuners.size() && report(); first += group) {
+      const size_t count = std::min(group, tuners.size() - first);
+      const double checked = context_.check_seconds();
+      parallel_for(count, [&](size_t i) { tuners[first + i]->prepare(); });
       const auto threads = static_cast<double>(std::min<size_t>(count, available_processors()));
-      overlapped_checks_ += (bench_.check_seconds() - checked) * (1 - 1 / threads);
-      for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tasks[first + i]->start();
+      overlapped_checks_ += (context_.check_seconds() - checked) * (1 - 1 / threads);
+      for (size_t i = 0; i < count; ++i) progress_.earlier_trials += tuners[first + i]->start();
       reporter_.catch_up();
-      for (size_t i = 0; i < count; ++i) reporter_.make_up_for(tasks[first + i]->kernel());
+      for (size_t i = 0; i < count; ++i) reporter_.make_up_for(tuners[first + i]->kernel());
     }
   }
 
   bool start_leaders() {
-    Contest::Team leaders;
-    for (const Contest& contest : contests_) {
-      std::ranges::copy(contest.leader(), std::back_inserter(leaders));
+    RegionTuner::Kernels leaders;
+    for (const RegionTuner& region : region_tuners_) {
+      std::ranges::copy(region.leader(), std::back_inserter(leaders));
     }
-    start_tasks(leaders);
-    for (const Contest& contest : contests_) {
-      for (const Contest::Team& team : contest.teams()) {
-        if (!contest.has_runner()) start_tasks(team);
+    start_tuners(leaders);
+    for (const RegionTuner& region : region_tuners_) {
+      for (const RegionTuner::Kernels& kernels : region.alternatives()) {
+        if (!region.has_runner()) start_tuners(kernels);
       }
     }
-    if (!stopped_ && bench_.machine().accelerator &&
-        std::ranges::any_of(contests_,
-                            [](const Contest& contest) { return !contest.has_runner(); })) {
+    if (!stopped_ && context_.machine().accelerator &&
+        std::ranges::any_of(region_tuners_,
+                            [](const RegionTuner& region) { return !region.has_runner(); })) {
       warn("kernels that fall back to the CPU are neither tuned nor counted in the kernel time");
     }
     return !stopped_;
   }
 
-  bool start_rivals() {
-    std::multimap<double, const Contest::Team*, std::greater<>> rivals;
-    for (size_t kind = 0; kind < contests_.size(); ++kind) {
-      const Contest& contest = contests_[kind];
-      for (size_t team = 0; team < contest.teams().size(); ++team) {
-        rivals.emplace(chances_[kind][team] * contest.seconds(), &contest.teams()[team]);
+  bool start_alternatives() {
+    std::multimap<double, const RegionTuner::Kernels*, std::greater<>> waiting;
+    for (size_t kind = 0; kind < region_tuners_.size(); ++kind) {
+      const RegionTuner& region = region_tuners_[kind];
+      for (size_t i = 0; i < region.alternatives().size(); ++i) {
+        waiting.emplace(chances_[kind][i] * region.seconds(), &region.alternatives()[i]);
       }
     }
     const double budget = tuning_.budget.value_or(std::numeric_limits<double>::infinity());
     const double limit =
-        std::max(checking_share * budget, check_seconds() + least_rivals_share * budget);
-    for (auto next = rivals.begin(); next != rivals.end() && check_seconds() < limit;) {
-      Contest::Team tasks;
-      for (; next != rivals.end() && tasks.size() < batch_size(); ++next) {
-        std::ranges::copy_if(*next->second, std::back_inserter(tasks),
-                             [&](const Task* task) { return !started_.contains(task); });
+        std::max(checking_share * budget, check_seconds() + least_alternatives_share * budget);
+    for (auto next = waiting.begin(); next != waiting.end() && check_seconds() < limit;) {
+      RegionTuner::Kernels tuners;
+      for (; next != waiting.end() && tuners.size() < batch_size(); ++next) {
+        std::ranges::copy_if(*next->second, std::back_inserter(tuners),
+                             [&](const KernelTuner* tuner) { return !started_.contains(tuner); });
       }
-      start_tasks(tasks);
+      start_tuners(tuners);
     }
     return !stopped_;
   }
 
   void settle() {
-    for (Contest& contest : contests_) contest.settle(cold_weights_);
+    for (RegionTuner& region : region_tuners_) region.settle(cold_weights_);
     update_latency();
   }
 
   void update_latency() {
     progress_.latency = 0;
-    for (const Contest& contest : contests_) progress_.latency += contest.seconds();
+    for (const RegionTuner& region : region_tuners_) progress_.latency += region.seconds();
     if (history_.empty() || history_.back().second != progress_.latency) {
       history_.emplace_back(stopwatch_.seconds(), progress_.latency);
     }
   }
 
-  /// Over time, each task gets trials in proportion to its share of the model's time.
-  Task* most_promising() {
-    Task* best = nullptr;
+  /// Over time, each kernel gets trials in proportion to its share of the model's time.
+  KernelTuner* most_promising() {
+    KernelTuner* best = nullptr;
     double highest = 0;
-    for (Task& task : tasks_) {
+    for (KernelTuner& tuner : kernel_tuners_) {
       double stake = 0;
-      for (const Contest& contest : contests_) stake += contest.stake_of(task);
-      const double promise = stake * task.seconds() / static_cast<double>(3 + task.effort());
-      if (!task.is_exhausted() && promise > highest) {
+      for (const RegionTuner& region : region_tuners_) stake += region.stake_of(tuner);
+      const double promise = stake * tuner.seconds() / static_cast<double>(3 + tuner.effort());
+      if (!tuner.is_exhausted() && promise > highest) {
         highest = promise;
-        best = &task;
+        best = &tuner;
       }
     }
     return best;
   }
 
-  std::optional<Conveyor::Job> propose(size_t pending) {
+  std::optional<TrialPipeline::Job> propose(size_t pending) {
     if (tuning_.trials && progress_.trials + static_cast<int64_t>(pending) >= *tuning_.trials) {
       return std::nullopt;
     }
-    while (Task* task = most_promising()) {
-      if (std::optional<Trial> trial = task->propose(random_)) {
-        return Conveyor::Job{task, std::move(*trial)};
+    while (KernelTuner* tuner = most_promising()) {
+      if (std::optional<Trial> trial = tuner->propose(random_)) {
+        return TrialPipeline::Job{tuner, std::move(*trial)};
       }
     }
     return std::nullopt;
@@ -329,31 +331,31 @@ class Tuner {
   }
 
   void search() {
-    Conveyor conveyor(
-        bench_, [this](size_t pending) { return propose(pending); },
+    TrialPipeline pipeline(
+        context_, [this](size_t pending) { return propose(pending); },
         [this] { return count_trial(); });
     try {
-      spend_budget(conveyor);
+      spend_budget(pipeline);
     } catch (...) {
-      conveyor.salvage();  // what has been measured is not lost with the device, or to Ctrl-C
+      pipeline.salvage();  // what has been measured is not lost with the device, or to Ctrl-C
       throw;
     }
   }
 
-  void spend_budget(Conveyor& conveyor) {
+  void spend_budget(TrialPipeline& pipeline) {
     for (double next_settling = settling_interval;
-         report() && progress_.fraction < 1 && conveyor.advance();) {
+         report() && progress_.fraction < 1 && pipeline.advance();) {
       if (progress_.fraction < next_settling || progress_.fraction > 1 - settling_interval / 2) {
         continue;
       }
       next_settling += settling_interval;
       settle();
     }
-    conveyor.finish();
+    pipeline.finish();
   }
 
   void count_rejections() {
-    for (const Rejection& rejection : bench_.rejections(counted_)) {
+    for (const Rejection& rejection : context_.rejections(counted_)) {
       ++progress_.rejected[rejection.verdict.outcome];
       ++counted_;
     }
@@ -379,17 +381,17 @@ class Tuner {
   const Graph& model_;
   TuneOptions tuning_;
   Roofs roofs_;  ///< measured first: after an interruption, the device may be out of reach
-  Workbench bench_;
+  CompileContext context_;
   MiscompileReporter reporter_;
-  Lessons lessons_;
-  Intuition intuition_;
+  RejectionHistory rejections_;
+  LearnedCostModel cost_model_;
   std::shared_ptr<const Artifact> untuned_;
   std::mt19937_64 random_;
   std::vector<Region> regions_;
-  std::deque<Task> tasks_;
-  std::set<const Task*> started_;
-  std::vector<Contest> contests_;
-  std::vector<std::vector<double>> chances_;  ///< of each contest's teams
+  std::deque<KernelTuner> kernel_tuners_;
+  std::set<const KernelTuner*> started_;
+  std::vector<RegionTuner> region_tuners_;
+  std::vector<std::vector<double>> chances_;  ///< of each region's alternatives
   TuneProgress progress_;
   std::vector<std::pair<double, double>> history_;
   size_t counted_ = 0;

@@ -16,7 +16,7 @@ ModelVerdict check_model(Agent& /*agent*/, const std::shared_ptr<const Artifact>
   return {};
 }
 
-Complaint complaint_about(const Module& /*module*/) {
+FailureReason failure_of(const Module& /*module*/) {
   return std::nullopt;
 }
 

@@ -84,15 +84,15 @@ TEST(Probes, SayWhenAClampHidesElementsFromThemAll) {
   std::string warning;
   const WarningScope scope([&](const std::string& message) { warning = message; });
   Net net;
-  Workbench(sandbox.options)
-      .probes(last_kernel(net.finish({max(-apply(Function::abs, net.input({5})), 0)})));
+  CompileContext(sandbox.options)
+      .probes(last_kernel(net.finish({max(-apply(ScalarOp::abs, net.input({5})), 0)})));
   EXPECT_THAT(warning, HasSubstr("hides 5 elements"));
 }
 
 TEST(Answer, LeavesOutOnlyTheQuotientsWhoseDivisorHasCancelled) {
   Net net;
   const Value x = net.input({5});
-  const Graph model = net.finish({x / (x - apply(Function::tanh, x))});
+  const Graph model = net.finish({x / (x - apply(ScalarOp::tanh, x))});
   const std::vector inputs{Tensor::of<float>({5}, {1, 7e-4F, -2, -9e-4F, 0.5F})};
   const std::shared_ptr<format::ExpectedT> expected = reference_answer(model, inputs)->outputs[0];
   EXPECT_EQ(expected->unjudged, (std::vector<int64_t>{1, 3}));
@@ -106,28 +106,28 @@ TEST(Answer, LeavesOutOnlyTheQuotientsWhoseDivisorHasCancelled) {
 
 TEST(Checker, RejectsATimeBeyondThePeakWhateverTheOutput) {
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   const Kernel kernel = pointwise();
-  const Code code = bench.build(kernel, bench.best_guess(kernel));
+  const Code code = context.build(kernel, context.best_guess(kernel));
   auto claim = std::make_shared<ProbeSet>(*make_probes(kernel));
-  EXPECT_TRUE(bench.race({{claim, code}}, 3, false).verdict.passed());
+  EXPECT_TRUE(context.race({{claim, code}}, 3, false).verdict.passed());
   claim->operations *= 1e9;
-  const Race race = bench.race({{claim, code}}, 3, false);
+  const Race race = context.race({{claim, code}}, 3, false);
   EXPECT_EQ(race.verdict.outcome, rejection::too_fast);
   EXPECT_TRUE(race.seconds.empty());
 }
 
 /// Checks a kernel whose every task ends with one more store.
-Verdict with_extra_store(const Kernel& kernel,
-                         const std::function<loop::Address(const loop::Function&)>& where) {
+KernelVerdict with_extra_store(const Kernel& kernel,
+                               const std::function<loop::Address(const loop::Function&)>& where) {
   Sandbox sandbox;
   sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
     const loop::Register value = function.add_register({});
     function.body.push_back({loop::Literal{value, Scalar::of(1.0F)}});
     function.body.push_back({loop::Store{where(function), value}});
   };
-  Workbench bench(sandbox.options);
-  return bench.check(kernel, bench.build(kernel, bench.best_guess(kernel)));
+  CompileContext context(sandbox.options);
+  return context.check(kernel, context.build(kernel, context.best_guess(kernel)));
 }
 
 TEST(Checker, GuardsTheResultItsGapsTheScratchAndTheArguments) {
@@ -159,7 +159,7 @@ TEST(Checker, MissesNothingWhereItsThreadsDivideALargeResult) {
     EXPECT_EQ(stored_at(row, 64).outcome, rejection::stray_write) << row;
   }
   for (const int64_t element : {rows * 32 - 1, rows * 32, rows * 64 - 1}) {
-    const Verdict verdict = stored_at(element / 64, element % 64);
+    const KernelVerdict verdict = stored_at(element / 64, element % 64);
     EXPECT_THAT(verdict.detail, ::testing::StartsWith("1 of 69696 elements are wrong"));
     EXPECT_EQ(verdict.element, element);
   }
@@ -179,8 +179,8 @@ TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
                                          {loop::Store{{function.result(), element}, value}}},
                                         {}}});
     };
-    Workbench bench(sandbox.options);
-    return bench.check(kernel, bench.build(kernel, {{1, 1, 7, 64}, {{.lanes = 4}}})).outcome;
+    CompileContext context(sandbox.options);
+    return context.check(kernel, context.build(kernel, {{1, 1, 7, 64}, {{.lanes = 4}}})).outcome;
   };
   EXPECT_EQ(outcome(element_count(kernel.shape()) + 8), rejection::stray_write);
   EXPECT_EQ(outcome(element_count(kernel.shape()) - 8), rejection::wrong_output);
@@ -188,7 +188,7 @@ TEST(Checker, SeesAStrayStoreOfPoisonAndOneThatALaterTaskOverwrites) {
 
 TEST(Checker, SeesALostNanInTheSmallestKernels) {
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   for (int64_t size = 2; size < 12; ++size) {
     const auto kernel = [&](bool keeps_nan) {
       Net net;
@@ -197,8 +197,8 @@ TEST(Checker, SeesALostNanInTheSmallestKernels) {
       const Value y = (keeps_nan ? x : where(cast(b, DType::boolean), scalar(x, 1), x)) * 0 + b;
       return Kernel{net.finish({y}), {false, false}, {size}};
     };
-    const Code code = bench.build(kernel(false), bench.best_guess(kernel(false)));
-    EXPECT_THAT(bench.check(kernel(true), code).detail, HasSubstr("NaN probe")) << size;
+    const Code code = context.build(kernel(false), context.best_guess(kernel(false)));
+    EXPECT_THAT(context.check(kernel(true), code).detail, HasSubstr("NaN probe")) << size;
   }
 }
 
@@ -206,28 +206,28 @@ TEST(Checker, RejectsCodeForAKernelThatDiffersOnlyOnSpecialInputs) {
   const auto verdict_on = [](const std::function<Value(Net&, Value)>& meant,
                              const std::function<Value(Net&, Value)>& built) {
     const Sandbox sandbox;
-    Workbench bench(sandbox.options);
+    CompileContext context(sandbox.options);
     const Kernel impostor = channels_last_kernel(4096, built);
-    return bench.check(channels_last_kernel(4096, meant),
-                       bench.build(impostor, bench.best_guess(impostor)));
+    return context.check(channels_last_kernel(4096, meant),
+                         context.build(impostor, context.best_guess(impostor)));
   };
   const auto softmax = [](Net& net, Value x) {
     return net.op("Softmax", {x}, {{"axis", int64_t{1}}});
   };
   const auto shifted_by = [](Value x, Value shift) {
     const Value powers = exp(x - shift);
-    return powers / reduce(Function::add, powers, {1});
+    return powers / reduce(ScalarOp::add, powers, {1});
   };
   EXPECT_TRUE(verdict_on(softmax, softmax).passed());
   EXPECT_THAT(verdict_on(softmax,
                          [&](Net&, Value x) {
-                           return shifted_by(x, max(reduce(Function::max, x, {1}), 0));
+                           return shifted_by(x, max(reduce(ScalarOp::max, x, {1}), 0));
                          })
                   .detail,
               HasSubstr("negative probe"));
   EXPECT_THAT(verdict_on(softmax,
                          [&](Net&, Value x) {
-                           return shifted_by(x, min(reduce(Function::max, x, {1}), 500));
+                           return shifted_by(x, min(reduce(ScalarOp::max, x, {1}), 500));
                          })
                   .detail,
               HasSubstr("large-mean probe"));

@@ -148,8 +148,8 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   const loop::Function healthy = lower(kernel, schedule).function;
 
   Sandbox sandbox;
-  const Code original = Workbench(sandbox.options).build(kernel, schedule);
-  ASSERT_TRUE(Workbench(sandbox.options).check(kernel, original).passed());
+  const Code original = CompileContext(sandbox.options).build(kernel, schedule);
+  ASSERT_TRUE(CompileContext(sandbox.options).check(kernel, original).passed());
 
   const Mutation* mutation = nullptr;
   size_t site = 0;
@@ -157,7 +157,7 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
   sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
     mutate(*mutation, site, function, kernel);
   };
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   Random random(GetParam());
   std::map<std::string, int> outcomes;
   int tried = 0;
@@ -175,8 +175,8 @@ TEST_P(Mutants, ThatChangeTheResultAreRejected) {
     sites.resize(std::min<size_t>(sites.size(), kind.name == "hang" ? 1 : scaled(3)));
     for (const size_t chosen : sites) {
       site = chosen;
-      const Code mutant = bench.build(kernel, schedule);
-      const Verdict verdict = bench.check(kernel, mutant);
+      const Code mutant = context.build(kernel, schedule);
+      const KernelVerdict verdict = context.check(kernel, mutant);
       ++tried;
       ++outcomes[verdict.outcome];
       if (!changes_result(kernel, *original, *mutant)) continue;
@@ -223,13 +223,14 @@ TEST(LargeKernels, ThatLoseANaNAreRejected) {
   sandbox.options.after_lowering = [](const Kernel&, const Schedule&, loop::Function& function) {
     drop_nan(function.body, function);
   };
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   for (const Subject& subject : std::vector<Subject>{{"", large_product, ""},
                                                      {"", winograd_layer, "", "winograd 4x6 ->"},
                                                      {"", winograd_layer, "", "winograd 6x6 + mat"},
                                                      {"", attention, "", "matmul k=19 + max"}}) {
     const Kernel kernel = kernel_of(subject);
-    const Verdict verdict = bench.check(kernel, bench.build(kernel, bench.best_guess(kernel)));
+    const KernelVerdict verdict =
+        context.check(kernel, context.build(kernel, context.best_guess(kernel)));
     EXPECT_EQ(verdict.outcome, rejection::wrong_output) << describe(kernel);
     EXPECT_THAT(verdict.detail, ::testing::HasSubstr("NaN")) << describe(kernel);
   }
@@ -238,10 +239,10 @@ TEST(LargeKernels, ThatLoseANaNAreRejected) {
 /// Random inputs seldom show these, so each is a mutant that drops a term beyond doubt.
 TEST(LongRows, MutantsThatDropOneTermAreRejected) {
   const std::vector<Value (*)(Net&, Value)> rows{
-      [](Net&, Value x) { return reduce(Function::max, x, {1}); },
-      [](Net&, Value x) { return reduce(Function::min, x, {1}); },
-      [](Net&, Value x) { return reduce(Function::add, x * x, {1}); },
-      [](Net& net, Value x) { return reduce(Function::add, net.op("Sigmoid", {x}), {1}); },
+      [](Net&, Value x) { return reduce(ScalarOp::max, x, {1}); },
+      [](Net&, Value x) { return reduce(ScalarOp::min, x, {1}); },
+      [](Net&, Value x) { return reduce(ScalarOp::add, x * x, {1}); },
+      [](Net& net, Value x) { return reduce(ScalarOp::add, net.op("Sigmoid", {x}), {1}); },
       [](Net& net, Value x) { return net.op("Softmax", {x}); }};
   for (const auto build : rows) {
     Net net;
@@ -254,11 +255,12 @@ TEST(LongRows, MutantsThatDropOneTermAreRejected) {
     sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
       mutate(drop, site, function, kernel);
     };
-    Workbench bench(sandbox.options);
+    CompileContext context(sandbox.options);
     const size_t sites = count_sites(drop, lower(kernel, schedule).function, kernel);
     ASSERT_GE(sites, 3);  // two in the loop, and the one term that remains
     for (; site < sites; ++site) {
-      EXPECT_EQ(bench.check(kernel, bench.build(kernel, schedule)).outcome, rejection::wrong_output)
+      EXPECT_EQ(context.check(kernel, context.build(kernel, schedule)).outcome,
+                rejection::wrong_output)
           << describe(kernel) << " at site " << site;
     }
   }
@@ -277,9 +279,10 @@ TEST(LongRows, MutantsThatNarrowOneTermOfAMeanAreRejected) {
     sandbox.options.after_lowering = [&](const Kernel&, const Schedule&, loop::Function& function) {
       mutate(mutation_named("narrowed term"), site, function, kernel);
     };
-    Workbench bench(sandbox.options);
+    CompileContext context(sandbox.options);
     for (; site < 3; ++site) {  // two in the loop, and the one term that remains
-      EXPECT_EQ(bench.check(kernel, bench.build(kernel, schedule)).outcome, rejection::wrong_output)
+      EXPECT_EQ(context.check(kernel, context.build(kernel, schedule)).outcome,
+                rejection::wrong_output)
           << describe(kernel) << " at site " << site;
     }
   }

@@ -43,7 +43,7 @@ TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
       [](Value a, Value b) { return exp(a) / sqrt(-b); }};
   const float least = accuracy_of(machine).keeps_subnormals ? FLT_TRUE_MIN : FLT_MIN;
   cases.emplace_back(
-      [=](Value a, Value b) { return min(apply(Function::abs, a), INFINITY) * (b + least); });
+      [=](Value a, Value b) { return min(apply(ScalarOp::abs, a), INFINITY) * (b + least); });
   const std::vector arguments{Tensor::of<float>({64}, left), Tensor::of<float>({64}, right)};
   for (const auto& expression : cases) {
     Net net;
@@ -52,8 +52,8 @@ TEST_P(OnEveryBackend, SpecialValuesGiveWhatTheReferenceDoes) {
     const std::vector<float> expected =
         values(evaluate(kernel.graph, arguments, reference::Mode::typed)[0]);
     for (const int lanes : {1, 4}) {
-      const Code code = bench.build(kernel, {{64}, {{.lanes = lanes}}, 16});
-      EXPECT_THAT(values(launch(kernel, *code, arguments, bench.machine())),
+      const Code code = context.build(kernel, {{64}, {{.lanes = lanes}}, 16});
+      EXPECT_THAT(values(launch(kernel, *code, arguments, context.machine())),
                   ::testing::Pointwise(::testing::NanSensitiveFloatEq(), expected))
           << code->source;
     }
@@ -67,14 +67,14 @@ TEST_P(OnEveryBackend, IndicesWidenWhereTheyCouldOverflow) {
         net.finish({view(net.input({2, 2}), {8}, {Affine::variable(0) * stride, 0}, -1)}),
         {false},
         {8}};
-    const Code code = bench.build(kernel, {{8}, {{}}, 8});
+    const Code code = context.build(kernel, {{8}, {{}}, 8});
     if (machine.accelerator) {
       EXPECT_EQ(::testing::Value(code->source,
                                  ::testing::ContainsRegex("const (long|long long|int64_t) task")),
                 stride == 1 << 28);
     }
     EXPECT_THAT(
-        values(launch(kernel, *code, {Tensor::of<float>({2, 2}, {5, 6, 7, 8})}, bench.machine())),
+        values(launch(kernel, *code, {Tensor::of<float>({2, 2}, {5, 6, 7, 8})}, context.machine())),
         ::testing::ElementsAre(5, -1, -1, -1, -1, -1, -1, -1));
   }
 }
@@ -83,9 +83,10 @@ TEST(OpenclSource, HasVectorLoadsAndStagesOnlyIfAsked) {
   Net net;
   const Kernel kernel =
       last_kernel(net.finish({net.op("MatMul", {net.input({64, 64}), net.input({64, 64})})}));
-  const auto source = [&](int staging) {
+  const auto source = [&](int local_terms) {
     return codegen::print_opencl(
-        lower(kernel, {{32, 32}, {{.lanes = 4, .rows = 4, .unroll = 4}}, 64, staging}).function);
+        lower(kernel, {{32, 32}, {{.lanes = 4, .rows = 4, .unroll = 4}}, 64, local_terms})
+            .function);
   };
   EXPECT_THAT(source(0), AllOf(HasSubstr("vload4"), HasSubstr("reqd_work_group_size(64,"),
                                Not(HasSubstr("__local"))));
@@ -118,7 +119,7 @@ TEST(Spirv, LeavesADriverNoLiberties) {
   Net net;
   const Value whole = net.builder.input("whole", {DType::int32, {8, 16}});
   const Value y = net.op("Softmax", {net.input({8, 16}) *
-                                     cast(apply(Function::rem, whole, whole + 3), DType::float32)});
+                                     cast(apply(ScalarOp::rem, whole, whole + 3), DType::float32)});
   const Kernel kernel{net.finish({y}), {false, false}, y.shape()};
   const Schedule schedule{
       {4, 16}, std::vector(stages_of(kernel).size(), StageSchedule{.lanes = 2}), 8};

@@ -49,7 +49,7 @@ TEST_F(Compile, GivesTheReferencesAnswerWithNoFallback) {
   EXPECT_THAT(warnings, ::testing::IsEmpty());
 }
 
-TEST_F(Compile, AFaultyDefaultGivesWayToThePlainScheduleUnlessStrict) {
+TEST_F(Compile, AFaultyDefaultGivesWayToTheScalarScheduleUnlessStrict) {
   compile(model, options);  // verdicts on healthy code must not vouch for other code
   damage([](const Kernel&, const Schedule& schedule) { return schedule.stages[0].lanes > 1; });
   const Compiled compiled = compile(model, options);
@@ -91,7 +91,7 @@ TEST_F(Compile, OutputsThatIgnoreTheInputMakeTheCheckInconclusive) {
 TEST_F(Compile, CancellationAndDriftAreNoFalseAlarms) {
   Net distances;
   const Value x = distances.input({8, 64});
-  const Value squares = reduce(Function::add, x * x, {1});
+  const Value squares = reduce(ScalarOp::add, x * x, {1});
   const Value products = distances.op("MatMul", {x, transpose(x, {1, 0})});
   const Value gaps = sqrt(max(squares + transpose(squares, {1, 0}) - products * 2, 0));
   Net drift;

@@ -35,10 +35,10 @@ TEST(GraphText, KeepsLoopsIndexingAndRequirements) {
   const Value positions = checked_indices(given, 4);
   const Value sorted = gather_along(x, 1, argsort(x, 1, true));
   const Value placed =
-      scatter_along(scatter_along(x, 1, positions, sorted), 1, positions, x, Function::max);
+      scatter_along(scatter_along(x, 1, positions, sorted), 1, positions, x, ScalarOp::max);
   const Values sums =
       repeat(net.builder, 3, {pick(x, 0, 0)}, [&](Value trip, const Values& states) {
-        const Value row = prefix(Function::mul, row_of(placed, trip), 0);
+        const Value row = prefix(ScalarOp::mul, row_of(placed, trip), 0);
         return branch(
             less(trip, 1), [&] { return Values{row, states[0]}; },
             [&] { return Values{states[0] + row, row}; });
@@ -65,7 +65,7 @@ TEST(GraphText, AcceptsCommentsLabelsAndAnyLineEnds) {
       "\xef\xbb\xbf# squares\r\nveritune graph 1\r\n\r\n%x: float32[2] = input\r\n"
       "\t%y : float32[ 2 ] = mul %x,%x  # here\routput \"y\" = %y");
   EXPECT_EQ(graph[graph.inputs()[0]].name, "x");
-  EXPECT_TRUE(graph[graph.outputs()[0].value].applies(Function::mul));
+  EXPECT_TRUE(graph[graph.outputs()[0].value].applies(ScalarOp::mul));
 }
 
 TEST(GraphText, ErrorsNameTheLineAndTheCause) {

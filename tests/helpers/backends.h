@@ -38,8 +38,8 @@ class Selected {
 class OnEveryBackend : public ::testing::TestWithParam<Backend> {
  protected:
   Selected selected{GetParam()};
-  Workbench bench{selected.sandbox.options};
-  const Machine& machine = bench.machine();
+  CompileContext context{selected.sandbox.options};
+  const Machine& machine = context.machine();
 };
 
 /// The same, without the processor.

@@ -41,8 +41,9 @@ Value Net::weight(const Shape& shape, double deviation) {
 }
 
 Value Net::op(const std::string& type, const std::vector<Value>& inputs, Attributes attributes) {
-  onnx::Facts facts;
-  onnx::OnnxNode node(builder, facts, {20, {inputs.begin(), inputs.end()}, std::move(attributes)});
+  onnx::ShapeValues shape_values;
+  onnx::OnnxNode node(builder, shape_values,
+                      {20, {inputs.begin(), inputs.end()}, std::move(attributes)});
   const Value result = onnx::as_tensor(onnx::operators().at(type).build(node).at(0));
   node.require_all_understood();
   return result;
@@ -58,7 +59,7 @@ Value Net::conv(Value x, int64_t filters, int64_t size, int64_t stride, int64_t 
 Value Net::batch_norm(Value x) {
   const Shape channels{x.shape()[1]};
   return op("BatchNormalization", {x, weight(channels), weight(channels), weight(channels),
-                                   apply(Function::abs, weight(channels)) + 0.5});
+                                   apply(ScalarOp::abs, weight(channels)) + 0.5});
 }
 
 Graph Net::finish(const std::vector<Value>& outputs) {

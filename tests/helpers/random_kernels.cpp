@@ -165,9 +165,9 @@ Schedule random_group_schedule(Random& random, const Kernel& kernel, int most_it
   Schedule schedule = random_schedule(random, kernel);
   schedule.group = one_of<int>(random, {2, 3, 8, most_items / 3, most_items});
   if (between(random, 0, 1) == 0) return schedule;
-  // Staging needs an item for each tile.
+  // Local memory needs an item for each tile.
   schedule.group = most_items;
-  schedule.staging = one_of<int>(random, {1, 2, 3, 4, 8, 16});
+  schedule.local_terms = one_of<int>(random, {1, 2, 3, 4, 8, 16});
   schedule.double_buffered = between(random, 0, 1) == 0;
   schedule.stages.back().along_terms = false;
   const std::vector<Stage> stages = stages_of(kernel);

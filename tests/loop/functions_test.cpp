@@ -16,12 +16,12 @@
 namespace veritune::testing {
 namespace {
 
-std::vector<Function> functions_on(DType dtype, bool approximated) {
-  std::vector<Function> found;
-  for (auto number = 0; number < static_cast<int>(Function::cast); ++number) {
-    const auto function = static_cast<Function>(number);
+std::vector<ScalarOp> functions_on(DType dtype, bool approximated) {
+  std::vector<ScalarOp> found;
+  for (auto number = 0; number < static_cast<int>(ScalarOp::cast); ++number) {
+    const auto function = static_cast<ScalarOp>(number);
     const bool is_approximated = is_float(dtype) && ulps_of(function) > 0;
-    if (function != Function::select && is_defined_on(function, dtype) &&
+    if (function != ScalarOp::select && is_defined_on(function, dtype) &&
         is_approximated == approximated) {
       found.push_back(function);
     }
@@ -93,7 +93,7 @@ struct Cases {
   std::vector<Scalar> right;
 };
 
-Value applied(Function function, Value a, Value b) {
+Value applied(ScalarOp function, Value a, Value b) {
   return arity_of(function) == 1 ? apply(function, a) : apply(function, a, b);
 }
 
@@ -116,12 +116,12 @@ struct ExactFunctions : Trial {
                 from_bits(dtype, random() >> (i % 64 == 0 ? 0 : random() % 64)));
     }
     const auto [a, b] = cases.feed(*this);
-    for (const Function function : functions_on(dtype, false)) {
+    for (const ScalarOp function : functions_on(dtype, false)) {
       rows.push_back(applied(function, a, b));
     }
     for (const DType target : all_dtypes()) {
       if (!has_type(has, target)) continue;
-      rows.push_back(builder.add(Elementwise{Function::cast}, {a}, {target, a.shape()}));
+      rows.push_back(builder.add(Elementwise{ScalarOp::cast}, {a}, {target, a.shape()}));
     }
     const Value baked = builder.constant(Tensor::filled({}, from_bits(dtype, 0x8123456789abcdef)));
     rows.push_back(select(cast(b, DType::boolean), a, baked));
@@ -134,9 +134,9 @@ struct ExactFunctions : Trial {
   void expect_exact(int lanes, const Machine& machine) const {
     const std::vector<Tensor> actual = run_stacked(kernel, rows, lanes, machine);
     for (size_t i = 0; i < rows.size(); ++i) {
-      const Function function = rows[i].node().as<Elementwise>()->function;
+      const ScalarOp function = rows[i].node().as<Elementwise>()->op;
       const bool divides =
-          is_float(rows[i].dtype()) && (function == Function::div || function == Function::sqrt);
+          is_float(rows[i].dtype()) && (function == ScalarOp::div || function == ScalarOp::sqrt);
       if (divides && !accuracy_of(machine).rounds_division) continue;
       std::vector<Scalar> judged;
       for (int64_t at = 0; at < actual[i].size(); ++at) {
@@ -183,17 +183,17 @@ TEST_P(OnEveryBackend, ExactFunctionsMatchTheReference) {
   }
 }
 
-long double exactly(Function function, long double x, long double y) {
+long double exactly(ScalarOp function, long double x, long double y) {
   switch (function) {
-    case Function::pow: return std::pow(x, y);
-    case Function::exp: return std::exp(x);
-    case Function::expm1: return std::expm1(x);
-    case Function::log: return std::log(x);
-    case Function::log1p: return std::log1p(x);
-    case Function::tanh: return std::tanh(x);
-    case Function::erf: return std::erf(x);
-    case Function::sin: return std::sin(x);
-    case Function::cos: return std::cos(x);
+    case ScalarOp::pow: return std::pow(x, y);
+    case ScalarOp::exp: return std::exp(x);
+    case ScalarOp::expm1: return std::expm1(x);
+    case ScalarOp::log: return std::log(x);
+    case ScalarOp::log1p: return std::log1p(x);
+    case ScalarOp::tanh: return std::tanh(x);
+    case ScalarOp::erf: return std::erf(x);
+    case ScalarOp::sin: return std::sin(x);
+    case ScalarOp::cos: return std::cos(x);
     default: return std::atan(x);
   }
 }
@@ -229,7 +229,7 @@ struct Approximations : Trial {
       }
     }
     const auto [a, b] = cases.feed(*this);
-    for (const Function function : functions) {
+    for (const ScalarOp function : functions) {
       rows.push_back(applied(function, a, b));
       std::vector<long double>& answers = expected.emplace_back();
       for (size_t i = 0; i < cases.left.size(); ++i) {
@@ -251,7 +251,7 @@ struct Approximations : Trial {
     const std::vector<Tensor> results = run_stacked(kernel, rows, lanes, machine);
     std::string report;
     for (size_t row = 0; row < rows.size(); ++row) {
-      const Function function = functions[row];
+      const ScalarOp function = functions[row];
       const std::span<Float> actual = results[row].template elements<Float>();
       double worst = 0;
       for (size_t i = 0; i < actual.size(); ++i) {
@@ -261,11 +261,11 @@ struct Approximations : Trial {
         if (!accuracy_of(machine).keeps_subnormals && std::ranges::any_of(involved, is_subnormal)) {
           continue;
         }
-        const bool is_bounded = function == Function::tanh || function == Function::erf ||
-                                function == Function::sin || function == Function::cos;
+        const bool is_bounded = function == ScalarOp::tanh || function == ScalarOp::erf ||
+                                function == ScalarOp::sin || function == ScalarOp::cos;
         const bool is_exact =
             std::abs(exact) == 1 &&
-            (function == Function::tanh || function == Function::erf || cases.left[i].bits == 0);
+            (function == ScalarOp::tanh || function == ScalarOp::erf || cases.left[i].bits == 0);
         const double ulps = ulps_between(actual[i], exact);
         ASSERT_TRUE(ulps <= (is_exact ? 0 : ulps_of(function)) &&
                     !(is_bounded && std::abs(actual[i]) > 1))
@@ -280,7 +280,7 @@ struct Approximations : Trial {
   }
 
   static constexpr DType dtype = dtype_of<Float>();
-  std::vector<Function> functions = functions_on(dtype, true);
+  std::vector<ScalarOp> functions = functions_on(dtype, true);
   Cases cases{dtype};
   std::vector<Value> rows;
   std::vector<std::vector<long double>> expected;
@@ -324,7 +324,7 @@ TEST(Approximations, WholePowersThatFitAreExact) {
     Trial trial;
     const Value x = trial.input(tensor_of(shape, bases));
     const Kernel kernel =
-        trial.finish(apply(Function::pow, x, trial.input(tensor_of(shape, exponents))));
+        trial.finish(apply(ScalarOp::pow, x, trial.input(tensor_of(shape, exponents))));
     for (const Machine& machine : processors()) {
       EXPECT_EQ(
           first_difference(trial.run(kernel, {shape, {{}}}, machine), tensor_of(shape, powers)), "")

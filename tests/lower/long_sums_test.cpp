@@ -19,16 +19,16 @@ Kernel kernel_of(Net& net, Value result) {
 /// Blocks that divide an axis and that do not, on inner and outer axes, few and many.
 std::vector<Kernel> long_sums() {
   const std::vector<Value (*)(Net&)> sums{
-      [](Net& net) { return reduce(Function::add, net.input({3, 20'011}), {1}); },
-      [](Net& net) { return reduce(Function::add, net.input({131, 97, 5}), {0, 1}); },
-      [](Net& net) { return reduce(Function::add, net.input({1'009, 9, 3}), {0, 2}); },
+      [](Net& net) { return reduce(ScalarOp::add, net.input({3, 20'011}), {1}); },
+      [](Net& net) { return reduce(ScalarOp::add, net.input({131, 97, 5}), {0, 1}); },
+      [](Net& net) { return reduce(ScalarOp::add, net.input({1'009, 9, 3}), {0, 2}); },
       [](Net& net) { return net.op("MatMul", {net.input({5, 9'001}), net.input({9'001, 9})}); },
       [](Net& net) { return net.op("MatMul", {net.input({8, 1'536}), net.input({1'536, 8})}); },
       [](Net& net) {
         return net.op("Conv", {net.input({1, 150, 4, 5}), net.input({4, 150, 3, 3})},
                       {{"pads", Shape(4, 1)}});
       },
-      [](Net& net) { return prefix(Function::add, net.input({5'003, 3}), 0); }};
+      [](Net& net) { return prefix(ScalarOp::add, net.input({5'003, 3}), 0); }};
   std::vector<Kernel> kernels;
   for (const auto build : sums) {
     Net net;
@@ -39,7 +39,7 @@ std::vector<Kernel> long_sums() {
 
 TEST_P(OnEveryBackend, LongSumsOfEqualTermsDoNotDrift) {
   Random random(7);
-  int staged = 0;
+  int local = 0;
   for (const Kernel& kernel : long_sums()) {
     std::vector<Tensor> arguments;
     for (const auto& [name, type] : input_signature(kernel.graph)) {
@@ -55,9 +55,9 @@ TEST_P(OnEveryBackend, LongSumsOfEqualTermsDoNotDrift) {
     for (const Schedule& schedule : schedules) {
       if (!space.admits(schedule)) continue;
       SCOPED_TRACE(describe(kernel) + " under " + to_string(schedule));
-      staged += space.effective(schedule).staging > 0 ? 1 : 0;
-      const Code code = bench.build(kernel, schedule);
-      const Verdict verdict = bench.check(kernel, code);
+      local += space.effective(schedule).local_terms > 0 ? 1 : 0;
+      const Code code = context.build(kernel, schedule);
+      const KernelVerdict verdict = context.check(kernel, code);
       ASSERT_TRUE(verdict.passed()) << verdict.detail;
       const Tensor actual = launch(kernel, *code, arguments, machine);
       for (int64_t i = 0; i < actual.size(); ++i) {
@@ -65,20 +65,20 @@ TEST_P(OnEveryBackend, LongSumsOfEqualTermsDoNotDrift) {
       }
     }
   }
-  EXPECT_GT(staged, 0);
+  EXPECT_GT(local, 0);
 }
 
 TEST(LongSums, ReproducibleOnesHaveTheSameBitsUnderEverySchedule) {
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   Random random(8);
   for (Kernel kernel : long_sums()) {
     kernel.is_reproducible = true;
     const std::vector<Tensor> arguments = normal_inputs(random, kernel.graph);
     const auto result = [&](const Schedule& schedule) {
-      return values(launch(kernel, *bench.build(kernel, schedule), arguments));
+      return values(launch(kernel, *context.build(kernel, schedule), arguments));
     };
-    const std::vector<float> first = result(Space(kernel, bench.machine()).plain());
+    const std::vector<float> first = result(Space(kernel, context.machine()).scalar());
     for (int round = 0; round < 4; ++round) {
       const Schedule schedule =
           round < 2 ? random_schedule(random, kernel) : random_group_schedule(random, kernel);
@@ -107,13 +107,13 @@ void add_in_turn(const Kernel& kernel, const Schedule& /*schedule*/, loop::Funct
 TEST(LongSums, TheCheckRejectsOneThatAddsItsTermsInTurn) {
   Sandbox sandbox;
   sandbox.options.after_lowering = add_in_turn;
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   const auto passes = [&](int64_t terms, bool multiplies) {
     Net net;
     const Value x = net.input({1, terms});
     const Kernel kernel = kernel_of(net, multiplies ? net.op("MatMul", {x, net.input({terms, 1})})
-                                                    : reduce(Function::add, x, {1}));
-    return bench.check(kernel, bench.build(kernel, {kernel.shape(), {{}}})).passed();
+                                                    : reduce(ScalarOp::add, x, {1}));
+    return context.check(kernel, context.build(kernel, {kernel.shape(), {{}}})).passed();
   };
   EXPECT_TRUE(passes(32, false));
   EXPECT_TRUE(passes(256, true));

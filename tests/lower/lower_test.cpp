@@ -14,16 +14,16 @@
 namespace veritune::testing {
 namespace {
 
-void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
+void expect_right(CompileContext& context, Random& random, const Kernel& kernel,
                   const Schedule& schedule) {
   SCOPED_TRACE(to_string(schedule) + "\n" + print_graph(kernel.graph));
-  const Code code = bench.build(kernel, schedule);
-  const Verdict verdict = bench.check(kernel, code);
+  const Code code = context.build(kernel, schedule);
+  const KernelVerdict verdict = context.check(kernel, code);
   ASSERT_TRUE(verdict.passed()) << verdict.outcome << ": " << verdict.detail;
 
   // The check's probes and bounds play no part in this second opinion.
   const std::vector<Tensor> arguments = normal_inputs(random, kernel.graph);
-  const Tensor actual = launch(kernel, *code, arguments, bench.machine());
+  const Tensor actual = launch(kernel, *code, arguments, context.machine());
   const Tensor expected = evaluate(kernel.graph, arguments, reference::Mode::wide)[0];
   double scale = 1;
   for (int64_t i = 0; i < expected.size(); ++i) {
@@ -36,11 +36,12 @@ void expect_right(Workbench& bench, Random& random, const Kernel& kernel,
   }
 }
 
-void expect_right_on_models(Workbench& bench, int first_seed, int models, int most_items = 256) {
-  Machine machine = bench.machine();
+void expect_right_on_models(CompileContext& context, int first_seed, int models,
+                            int most_items = 256) {
+  Machine machine = context.machine();
   if (machine.accelerator) machine.accelerator->largest_group = most_items;
   int schedules = 0;
-  int staged = 0;
+  int local = 0;
   int doubled = 0;
   for (int seed = first_seed; seed < first_seed + models; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
@@ -51,27 +52,27 @@ void expect_right_on_models(Workbench& bench, int first_seed, int models, int mo
            {random_group_schedule(random, kernel, most_items),
             seed % 3 == 0 ? space.best_guess() : random_schedule(random, kernel)}) {
         if (!space.admits(schedule)) continue;
-        expect_right(bench, random, kernel, schedule);
+        expect_right(context, random, kernel, schedule);
         ++schedules;
-        staged += space.effective(schedule).staging > 0 ? 1 : 0;
+        local += space.effective(schedule).local_terms > 0 ? 1 : 0;
         doubled += space.effective(schedule).double_buffered ? 1 : 0;
       }
-      bench.release_probes(kernel);
+      context.release_probes(kernel);
     }
   }
-  EXPECT_GT(staged, 0);
+  EXPECT_GT(local, 0);
   fmt::print("{} models, {} scheduled kernels, {} staged, {} of those twice\n", models, schedules,
-             staged, doubled);
+             local, doubled);
 }
 
 TEST_P(OnEveryBackend, RandomKernelsAreRightAndPassTheCheckUnderRandomSchedules) {
-  expect_right_on_models(bench, 0, scaled(12), GetParam().most_items);
+  expect_right_on_models(context, 0, scaled(12), GetParam().most_items);
 }
 
 TEST(RandomKernels, AreRightOnRusticl) {
   const Selected selected(backend_named("rusticl"));
-  Workbench bench(selected.sandbox.options);
-  expect_right_on_models(bench, scaled(8), scaled(8), backend_named("rusticl").most_items);
+  CompileContext context(selected.sandbox.options);
+  expect_right_on_models(context, scaled(8), scaled(8), backend_named("rusticl").most_items);
 }
 
 /// Native code is quick to build, so the lowering that all targets share meets most cases there.
@@ -79,8 +80,8 @@ class MoreRandomKernels : public ::testing::TestWithParam<int> {};
 
 TEST_P(MoreRandomKernels, AreRightOnTheProcessor) {
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
-  expect_right_on_models(bench, scaled(12 + 29 * GetParam()), scaled(29));
+  CompileContext context(sandbox.options);
+  expect_right_on_models(context, scaled(12 + 29 * GetParam()), scaled(29));
 }
 
 INSTANTIATE_TEST_SUITE_P(Lowering, MoreRandomKernels, ::testing::Range(0, 4));
@@ -104,7 +105,7 @@ TEST_P(OnEveryBackend, DoubleBufferingIsRightAtEveryEdge) {
     });
     ASSERT_NE(product, kernels.end());
     ASSERT_TRUE(Space(*product, machine).effective(schedule).double_buffered) << describe(*product);
-    expect_right(bench, whole.random, *product, schedule);
+    expect_right(context, whole.random, *product, schedule);
   }
 }
 
@@ -113,7 +114,7 @@ TEST_P(OnEveryBackend, TasksBeyondOneRowOfADispatchAllRun) {
   const Kernel kernel = last_kernel(net.finish({net.input({2 * most_groups_in_a_row + 2}) * 3}));
   // lavapipe allocates for each group, and ASan's quarantine of that would exhaust the memory.
   const Environment for_the_agent{{"ASAN_OPTIONS", "quarantine_size_mb=0"}};
-  Workbench own(selected.sandbox.options);
+  CompileContext own(selected.sandbox.options);
   expect_right(own, net.random, kernel, {{1}, {{}}});
 }
 
@@ -121,15 +122,15 @@ TEST(Lowering, AnEarlierStageIsRecomputedWhereBlocksOverlap) {
   Net net;
   const Value x = net.input({1, 9, 9, 8});
   const Access at = identity_access(6);
-  const Reduce window{Function::add, {3, 3}, {at[0], at[1] + at[4] - 1, at[2] + at[5] - 1, at[3]}};
+  const Reduce window{ScalarOp::add, {3, 3}, {at[0], at[1] + at[4] - 1, at[2] + at[5] - 1, at[3]}};
   const Value y = net.builder.add(window, {max(x, 0)}, x.node().type);
   const Kernel kernel{net.finish({y}), {false}, y.shape()};
   const StageSchedule tile{.lanes = 4, .rows = 2};
   const Schedule schedule{{1, 2, 5, 4}, {tile, tile}};
 
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
-  expect_right(bench, net.random, kernel, schedule);
+  CompileContext context(sandbox.options);
+  expect_right(context, net.random, kernel, schedule);
   EXPECT_EQ(lower(kernel, schedule).function.scratch_size, 4 * 7 * 4);
 }
 

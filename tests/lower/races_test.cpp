@@ -20,8 +20,10 @@ class UnderOclgrind : public ::testing::Test {
   }
 
   /// One launch: the simulator needs no second one to see a race.
-  static Verdict launch_once(Workbench& bench, const Kernel& kernel, const Schedule& schedule) {
-    return bench.race({{bench.probes(kernel), bench.build(kernel, schedule)}}, 1, false).verdict;
+  static KernelVerdict launch_once(CompileContext& context, const Kernel& kernel,
+                                   const Schedule& schedule) {
+    return context.race({{context.probes(kernel), context.build(kernel, schedule)}}, 1, false)
+        .verdict;
   }
 
   std::string findings() const {
@@ -38,8 +40,8 @@ class UnderOclgrind : public ::testing::Test {
 };
 
 TEST_F(UnderOclgrind, RandomSchedulesHaveNoRaceAndStayInBounds) {
-  Workbench bench(sandbox.options);
-  ASSERT_THAT(bench.machine().accelerator.value_or(Accelerator()).name,
+  CompileContext context(sandbox.options);
+  ASSERT_THAT(context.machine().accelerator.value_or(Accelerator()).name,
               ::testing::HasSubstr("Oclgrind"));
   int schedules = 0;
   int with_barriers = 0;
@@ -47,15 +49,16 @@ TEST_F(UnderOclgrind, RandomSchedulesHaveNoRaceAndStayInBounds) {
     Random random(seed);
     for (const Kernel& kernel : kernels_in(random_model(seed))) {
       const Schedule schedule = random_group_schedule(random, kernel);
-      if (bench.probes(kernel)->work > 1e5 || !Space(kernel, bench.machine()).admits(schedule)) {
+      if (context.probes(kernel)->work > 1e5 ||
+          !Space(kernel, context.machine()).admits(schedule)) {
         continue;
       }
       SCOPED_TRACE(to_string(schedule) + "\n" + print_graph(kernel.graph));
-      ASSERT_TRUE(launch_once(bench, kernel, schedule).passed());
+      ASSERT_TRUE(launch_once(context, kernel, schedule).passed());
       ASSERT_EQ(findings(), "");
       ++schedules;
       with_barriers +=
-          bench.build(kernel, schedule)->source.find("barrier") != std::string::npos ? 1 : 0;
+          context.build(kernel, schedule)->source.find("barrier") != std::string::npos ? 1 : 0;
     }
   }
   EXPECT_GT(with_barriers, schedules / 10);
@@ -77,11 +80,11 @@ TEST_F(UnderOclgrind, AMissingBarrierAndAWildReadAreSeen) {
       }
     });
   };
-  Workbench bench(sandbox.options);
-  launch_once(bench, kernel, {{4, 4}, {{}}, 16, 4});
+  CompileContext context(sandbox.options);
+  launch_once(context, kernel, {{4, 4}, {{}}, 16, 4});
   EXPECT_THAT(findings(), ::testing::HasSubstr("data race"));
   reads_wild = true;
-  launch_once(bench, kernel, {{4, 4}, {{}}, 16});
+  launch_once(context, kernel, {{4, 4}, {{}}, 16});
   EXPECT_THAT(findings(), ::testing::HasSubstr("Invalid read"));
 }
 
@@ -103,9 +106,9 @@ TEST(UnderEmulation, EachMissingBarrierShowsInOneOfTheTwoOrders) {
             }
           });
         };
-        Workbench bench(selected.sandbox.options);
-        const Code code = bench.build(kernel, {{4, 4}, {{}}, 16, 4, double_buffered});
-        failures += bench.check(kernel, code).passed() ? 0 : 1;
+        CompileContext context(selected.sandbox.options);
+        const Code code = context.build(kernel, {{4, 4}, {{}}, 16, 4, double_buffered});
+        failures += context.check(kernel, code).passed() ? 0 : 1;
       }
       EXPECT_EQ(failures > 0, missing < 2) << "there are two, and number " << missing << " is gone";
     }

@@ -21,7 +21,7 @@ size_t count_results(Random& random, const Kernel& kernel) {
     if (machine.isa == Isa::sse2) continue;
     const Space space(kernel, machine);
     for (const Schedule& schedule :
-         {space.plain(), space.best_guess(), random_schedule(random, kernel)}) {
+         {space.scalar(), space.best_guess(), random_schedule(random, kernel)}) {
       const Tensor result =
           launch(kernel, *generate(kernel, lower(kernel, schedule), machine), arguments);
       results.emplace(as_text(result.bytes()));
@@ -48,7 +48,7 @@ TEST(Reproducible, AWindowThatRunsBackwardsKeepsItsOrderWhenUnrolled) {
   Net net;
   const Value x = net.input({40, 16});
   const Access at = identity_access(3);
-  const Value y = net.builder.add(Reduce{Function::add, {5}, {at[0] - at[2] + 4, at[1]}}, {x},
+  const Value y = net.builder.add(Reduce{ScalarOp::add, {5}, {at[0] - at[2] + 4, at[1]}}, {x},
                                   {DType::float32, {36, 16}});
   const Kernel kernel{net.finish({y}), {false}, y.shape(), true};
   const std::vector<Tensor> arguments = normal_inputs(net.random, kernel.graph);
@@ -79,16 +79,16 @@ TEST(Reproducible, EachAlternativeOfEachRegionGivesTheSameBits) {
   for (const Graph& model : {encoder_layer(), small_mobilenet()}) {
     Sandbox sandbox;
     sandbox.options.reproducible = true;
-    Workbench bench(sandbox.options);
+    CompileContext context(sandbox.options);
     Random random(1);
     const std::vector<Tensor> inputs = normal_inputs(random, model);
     std::set<std::string> results;
     std::set<size_t> step_counts;
     for (size_t choice = 0; choice < 4; ++choice) {
-      for (const Region& region : regions_for(optimize(model, sandbox.options), bench)) {
-        bench.records().set_choice(digest_of(region), choice % region.alternatives.size());
+      for (const Region& region : regions_for(optimize(model, sandbox.options), context)) {
+        context.records().set_choice(digest_of(region), choice % region.alternatives.size());
       }
-      const Module module(compile(model, bench).artifact, static_cast<int>(1 + choice));
+      const Module module(compile(model, context).artifact, static_cast<int>(1 + choice));
       results.emplace(as_text(module.run_in_order(inputs)[0].bytes()));
       step_counts.insert(module.model().steps.size());
     }

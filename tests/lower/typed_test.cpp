@@ -44,14 +44,14 @@ class RandomTrial : public Trial {
   bool coin() { return between(random, 0, 1) == 0; }
   int64_t extent() { return one_of<int64_t>(random, {1, 2, 3, 5, 8, 13, 16, 21}); }
 
-  DType dtype_for(Function function) {
+  DType dtype_for(ScalarOp function) {
     std::vector<DType> dtypes = all_dtypes();
     std::erase_if(dtypes, [&](DType dtype) { return !is_defined_on(function, dtype); });
     return one_of(random, dtypes);
   }
 
-  Function combiner() {
-    return one_of<Function>(random, {Function::add, Function::mul, Function::max, Function::min});
+  ScalarOp combiner() {
+    return one_of<ScalarOp>(random, {ScalarOp::add, ScalarOp::mul, ScalarOp::max, ScalarOp::min});
   }
 
   template <class Draw>
@@ -91,19 +91,19 @@ class RandomTrial : public Trial {
 
   Value epilogue(Value x) {
     if (coin()) return x;
-    const DType dtype = dtype_for(Function::select);
+    const DType dtype = dtype_for(ScalarOp::select);
     const Value condition = data(DType::boolean, thinned(x.shape()));
     return select(condition, cast(x, dtype), data(dtype, thinned(x.shape())));
   }
 
-  Value window(Value x, Function function) {
+  Value window(Value x, ScalarOp function) {
     Reduce reduction{function, {extent()}, identity_access(x.rank())};
     reduction.access[axis_] += Affine::variable(x.rank()) - between(random, 0, 2);
     return reduce(reduction, x, x.shape());
   }
 
   Value product() {
-    const DType dtype = dtype_for(Function::mul);
+    const DType dtype = dtype_for(ScalarOp::mul);
     const Shape sizes{extent(), extent(), extent()};
     const Access at = identity_access(3);
     const Value left = data(dtype, {sizes[0], sizes[2]});
@@ -114,8 +114,8 @@ class RandomTrial : public Trial {
 
   /// Stages of several dtypes, which share the scratch.
   Value chain() {
-    const Value x = cast(data(dtype_for(Function::cast), shape_), dtype_for(Function::max));
-    const Value most = cast(window(x, Function::max), dtype_for(Function::cast));
+    const Value x = cast(data(dtype_for(ScalarOp::cast), shape_), dtype_for(ScalarOp::max));
+    const Value most = cast(window(x, ScalarOp::max), dtype_for(ScalarOp::cast));
     return slice(most, axis_, -1, shape_[axis_] + 2, 1, 1);
   }
 
@@ -123,12 +123,12 @@ class RandomTrial : public Trial {
     const DType dtype = one_of<DType>(random, {DType::int16, DType::uint64, DType::float64});
     const Value three = builder.constant(Tensor::filled({dtype, {}}, 3));
     if (coin()) return view(three, shape_, {});
-    return reduce({Function::add, {extent()}, {}}, three, shape_);
+    return reduce({ScalarOp::add, {extent()}, {}}, three, shape_);
   }
 
-  Value scatter(Function function) {
+  Value scatter(ScalarOp function) {
     const bool replaces = between(random, 0, 2) == 0;
-    const Value target = data(dtype_for(replaces ? Function::select : function), shape_);
+    const Value target = data(dtype_for(replaces ? ScalarOp::select : function), shape_);
     const Value updates = data(target.dtype(), along_axis(shape_, extent()));
     const Value places = indices(thinned(updates.shape()), shape_[axis_]);
     const Scatter operation{axis_, replaces ? std::nullopt : std::optional(function)};
@@ -136,14 +136,14 @@ class RandomTrial : public Trial {
   }
 
   Value make(int kind) {
-    const Function function = combiner();
+    const ScalarOp function = combiner();
     switch (kind) {
       case 0: return epilogue(window(data(dtype_for(function), shape_), function));
       case 1: return epilogue(product());
       case 2: return epilogue(chain());
       case 3: {
         const Value source =
-            data(dtype_for(Function::select), along_axis(thinned(shape_), extent()));
+            data(dtype_for(ScalarOp::select), along_axis(thinned(shape_), extent()));
         const Value places = indices(thinned(shape_), source.shape()[axis_]);
         return epilogue(gather_along(source, axis_, places));
       }
@@ -153,7 +153,7 @@ class RandomTrial : public Trial {
         return builder.add(Prefix{function, axis_}, {x}, x.type());
       }
       case 6: {
-        const DType dtype = dtype_for(Function::shift_left);
+        const DType dtype = dtype_for(ScalarOp::shift_left);
         const auto tied = [&] {
           return Scalar::of(dtype, static_cast<double>(between(random, -2, 2)));
         };
@@ -171,7 +171,7 @@ class RandomTrial : public Trial {
 
 TEST(TypedKernels, AreExactUnderRandomSchedules) {
   const std::vector<Machine> machines = processors();
-  int staged = 0;
+  int local = 0;
   for (int seed = 0; seed < scaled(12 * kinds); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     RandomTrial trial(seed);
@@ -181,9 +181,9 @@ TEST(TypedKernels, AreExactUnderRandomSchedules) {
     trial.expect_exact(grouped, machine);
     trial.expect_exact(
         seed % 3 == 0 ? space.best_guess() : random_schedule(trial.random, trial.kernel), machine);
-    staged += space.effective(grouped).staging > 0 ? 1 : 0;
+    local += space.effective(grouped).local_terms > 0 ? 1 : 0;
   }
-  EXPECT_GT(staged, 0);
+  EXPECT_GT(local, 0);
 }
 
 TEST_P(OnEveryBackend, TypedKernelsAreExact) {
@@ -219,11 +219,11 @@ TEST_P(OnEveryBackend, StagesOfSeveralDTypesShareTheScratch) {
     return trial.input(tensor_of({6, 20}, elements));
   };
   const Value x = drawn(DType::float32);
-  const Value first = x - reduce(Function::max, x, {1});
+  const Value first = x - reduce(ScalarOp::max, x, {1});
   const Value bytes = cast(first, DType::int8) + drawn(DType::int8);
-  const Value second = cast(bytes - reduce(Function::min, bytes, {1}), DType::float32);
-  const Value flags = reduce(Function::max, cast(second - 3, DType::boolean), {1});
-  const Kernel kernel = trial.finish(where(flags, second - reduce(Function::add, second, {1}), x));
+  const Value second = cast(bytes - reduce(ScalarOp::min, bytes, {1}), DType::float32);
+  const Value flags = reduce(ScalarOp::max, cast(second - 3, DType::boolean), {1});
+  const Kernel kernel = trial.finish(where(flags, second - reduce(ScalarOp::add, second, {1}), x));
   const Schedule schedule{
       {4, 20}, std::vector(stages_of(kernel).size(), StageSchedule{.lanes = 4}), 8};
   ASSERT_EQ(lower(kernel, schedule).function.scratch_parts.size(), 3);
@@ -239,8 +239,8 @@ TEST(TypedKernels, HaveDefaultsThatAreRightForEveryFamily) {
     for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
       const Space space(trial.kernel, small_gpu(family));
       const Schedule guess = space.best_guess();
-      ASSERT_TRUE(space.admits(guess) && space.admits(space.plain())) << seed;
-      EXPECT_LE(space.estimate(guess), space.estimate(space.plain())) << seed;
+      ASSERT_TRUE(space.admits(guess) && space.admits(space.scalar())) << seed;
+      EXPECT_LE(space.estimate(guess), space.estimate(space.scalar())) << seed;
       trial.expect_exact(guess, processors().back());
     }
   }
@@ -254,7 +254,7 @@ TEST(TypedKernels, NeedAnOptionalTypeOnlyIfTheyHaveIt) {
     const Machine machine = small_gpu(Family::mali, 256, 32768, has);
     const Space space(kernel, machine);
     const auto found = obstacle_to(kernel, machine.accelerator.value_or(Accelerator()));
-    EXPECT_EQ(space.admits(space.plain()), !found);
+    EXPECT_EQ(space.admits(space.scalar()), !found);
     return found.value_or("");
   };
   EXPECT_EQ(obstacle(DType::int64, DType::int8, {.float64 = false}), "");
@@ -265,7 +265,7 @@ TEST(TypedKernels, NeedAnOptionalTypeOnlyIfTheyHaveIt) {
   EXPECT_EQ(obstacle(DType::int32, DType::boolean, {.int8 = false}), "the device lacks bool");
 }
 
-TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndASweepSharesOutItsLines) {
+TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndAScanSharesOutItsLines) {
   Trial lookup;
   const Value table = lookup.input(Tensor({DType::float32, {1000, 384}}));
   const Kernel embedding =
@@ -284,10 +284,10 @@ TEST(TypedKernels, AnEmbeddingLoadsWholeVectorsAndASweepSharesOutItsLines) {
 
   Trial sums;
   const Kernel rows =
-      sums.finish(prefix(Function::add, sums.input(Tensor({DType::int32, {4096, 100}})), 1));
+      sums.finish(prefix(ScalarOp::add, sums.input(Tensor({DType::int32, {4096, 100}})), 1));
   EXPECT_GT(lower(rows, Space(rows, {.threads = 4}).best_guess()).function.task_count, 1);
   const Space space(rows, small_gpu(Family::desktop));
-  for (const Schedule& schedule : {space.plain(), space.best_guess()}) {
+  for (const Schedule& schedule : {space.scalar(), space.best_guess()}) {
     const loop::Function shared = lower(rows, schedule).function;
     EXPECT_EQ(shared.task_count * shared.item_count, 4096) << to_string(schedule);
     EXPECT_GE(shared.item_count, 32);

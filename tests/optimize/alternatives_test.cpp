@@ -23,16 +23,16 @@ Value channels_first(Net& net, const Shape& shape) {
 std::vector<std::string> compile_each_alternative(const Graph& model) {
   Sandbox sandbox;
   sandbox.options.strict = true;
-  Workbench bench(sandbox.options);
-  const std::vector<Region> regions = regions_for(optimize(model, {}), bench);
+  CompileContext context(sandbox.options);
+  const std::vector<Region> regions = regions_for(optimize(model, {}), context);
   size_t most = 0;
   for (const Region& region : regions) most = std::max(most, region.alternatives.size());
   std::vector<std::string> kernels;
   for (size_t turn = 0; turn < most; ++turn) {
     for (const Region& region : regions) {
-      bench.records().set_choice(digest_of(region), turn % region.alternatives.size());
+      context.records().set_choice(digest_of(region), turn % region.alternatives.size());
     }
-    const Compiled compiled = compile(model, bench);
+    const Compiled compiled = compile(model, context);
     EXPECT_LT(distance_from_reference(model, compiled), 1e-5) << "alternative " << turn;
     for (const auto& kernel : compiled.artifact->model().kernels) {
       kernels.push_back(kernel->description);
@@ -132,9 +132,9 @@ TEST(Winograd, RunsOnOrdinaryInputsAndGivesWayOnOthers) {
                          {{"pads", Shape(4, 1)}});
   const Graph model = net.finish({transpose(y, {0, 2, 3, 1})});
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
-  bench.records().set_choice(digest_of(regions_for(optimize(model, {}), bench).at(0)), 0);
-  const Module module(compile(model, bench).artifact, 2);
+  CompileContext context(sandbox.options);
+  context.records().set_choice(digest_of(regions_for(optimize(model, {}), context).at(0)), 0);
+  const Module module(compile(model, context).artifact, 2);
   const auto uses_winograd = [&](const std::function<void(std::span<float>)>& change) {
     const std::vector<Tensor> inputs = normal_inputs(net.random, model);
     change(inputs[0].elements<float>());

@@ -38,7 +38,7 @@ std::vector<std::string> kernels_after_optimizing(const Graph& model) {
   return kernels;
 }
 
-int64_t count(const Kernel& kernel, Function function) {
+int64_t count(const Kernel& kernel, ScalarOp function) {
   return std::ranges::count_if(kernel.graph.nodes(),
                                [&](const Node& node) { return node.applies(function); });
 }
@@ -64,8 +64,8 @@ TEST(Optimize, AScaleJoinsTheWeightsOnlyForADiagnosis) {
     const Graph model =
         net.finish({net.op("MatMul", {net.input({2, 3}), net.weight({3, 4})}) * scale + 2});
     EXPECT_EQ(kernels_after_optimizing(model).size(), 1);
-    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
-    EXPECT_EQ(count(last_kernel(fold_scales_into_weights(fold_constants(model))), Function::mul),
+    EXPECT_EQ(count(last_kernel(model), ScalarOp::mul), 1);
+    EXPECT_EQ(count(last_kernel(fold_scales_into_weights(fold_constants(model))), ScalarOp::mul),
               0);
   }
 }
@@ -76,8 +76,8 @@ TEST(Optimize, BatchNormBecomesOneScaleAndOneBias) {
     const Value y = max(net.batch_norm(net.conv(net.input({1, 8, 5, 5}), 8, 3, 1, groups)), 0);
     const Graph model = net.finish({transpose(y, {0, 2, 3, 1})});
     EXPECT_EQ(kernels_after_optimizing(model).size(), 1) << groups;
-    EXPECT_EQ(count(last_kernel(model), Function::mul), 1);
-    EXPECT_EQ(count(last_kernel(model), Function::add), 1);
+    EXPECT_EQ(count(last_kernel(model), ScalarOp::mul), 1);
+    EXPECT_EQ(count(last_kernel(model), ScalarOp::add), 1);
   }
 }
 
@@ -195,7 +195,7 @@ TEST(Optimize, AProductThatIsBroadcastKeepsItsOneRow) {
 TEST(Optimize, ASumOfAScalarIsNoNormalization) {
   Net net;
   const Value product = net.op("MatMul", {net.input({4, 2}), net.weight({2, 3})});
-  const Value sums = reduce({Function::add, {3}, {}}, net.input({}), {4, 3});
+  const Value sums = reduce({ScalarOp::add, {3}, {}}, net.input({}), {4, 3});
   EXPECT_EQ(kernels_after_optimizing(net.finish({sums + product})).size(), 2);
 }
 

@@ -48,11 +48,11 @@ TEST_F(Store, OnlyChampionsCanBeBestAndOnlyInTheirScope) {
   }
 }
 
-TEST_F(Store, DethroningLeavesTheEarlierChampionBest) {
+TEST_F(Store, RevokingLeavesTheEarlierChampionBest) {
   open().add(timed("default", 3, true));
   open().add(timed("faster alone", 2, true));
   open({"cpu", 1, "1.0"}).add(timed("faster alone", 2, true));
-  open().dethrone("k", 3);
+  open().revoke_champion("k", 3);
   EXPECT_THAT(champions(open()), ElementsAre("default"));
   EXPECT_EQ(open().trials("k").size(), 2);
   EXPECT_THAT(champions(open({"cpu", 1, "1.0"})), ElementsAre("faster alone"));

@@ -67,13 +67,13 @@ TEST(Reference, MaxAndMinPropagateNan) {
   const Value b = list<float>(net, {0, NAN, 3});
   EXPECT_THAT(folded<float>(max(a, b)), ElementsAre(IsNan(), IsNan(), 3));
   EXPECT_THAT(folded<float>(min(a, b)), ElementsAre(IsNan(), IsNan(), 2));
-  EXPECT_THAT(folded<float>(reduce(Function::max, b, {0})), ElementsAre(IsNan()));
+  EXPECT_THAT(folded<float>(reduce(ScalarOp::max, b, {0})), ElementsAre(IsNan()));
 }
 
 TEST(Reference, TypedModeRoundsEachStepAndWideModeOnlyCasts) {
   Net net;
   const Value x = net.input({1});
-  const Value rounded = net.builder.add(Elementwise{Function::cast}, {x + 0x1p24}, x.node().type);
+  const Value rounded = net.builder.add(Elementwise{ScalarOp::cast}, {x + 0x1p24}, x.node().type);
   const Graph graph = net.finish({x + 0x1p24 + -0x1p24, rounded + -0x1p24});
   const std::vector one{Tensor::of<float>({1}, {1})};
   EXPECT_EQ(evaluate(graph, one, Mode::typed)[0].at(0), 0);
@@ -84,7 +84,7 @@ TEST(Reference, TypedModeRoundsEachStepAndWideModeOnlyCasts) {
 TEST(Reference, ALongSumIsRoundedOnceWhenFolded) {
   Net net;
   const Value tenths = net.builder.constant(Tensor::filled({DType::float32, {1 << 20}}, 0.1));
-  EXPECT_THAT(folded<float>(reduce(Function::add, tenths, {0})), ElementsAre(0.1F * (1 << 20)));
+  EXPECT_THAT(folded<float>(reduce(ScalarOp::add, tenths, {0})), ElementsAre(0.1F * (1 << 20)));
 }
 
 TEST(Reference, EachPrimitiveTreatsPaddingItsOwnWay) {
@@ -95,7 +95,7 @@ TEST(Reference, EachPrimitiveTreatsPaddingItsOwnWay) {
   const TensorType type = x.node().type;
   EXPECT_THAT(folded<float>(view(x, {3}, {Affine::variable(0) * 2 - 2}, 9)),
               ElementsAre(9, -1, -3));
-  EXPECT_THAT(folded<float>(net.builder.add(Reduce{Function::max, {2}, window}, {x}, type)),
+  EXPECT_THAT(folded<float>(net.builder.add(Reduce{ScalarOp::max, {2}, window}, {x}, type)),
               ElementsAre(-1, -1, -2));
   EXPECT_THAT(folded<float>(net.builder.add(Contraction{{2}, window, {tap}},
                                             {x, list<float>(net, {INFINITY, 1})}, type)),

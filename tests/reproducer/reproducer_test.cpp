@@ -30,9 +30,9 @@ int64_t terms_of(const Kernel& kernel) {
 
 TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
   const Kernel kernel = padded_conv();
-  const Specimen failing{
+  const TestCase failing{
       kernel, {Shape(4, 16), {{.lanes = 4, .vectors = 2, .rows = 4, .unroll = 3}}, 256, 8}};
-  const auto fails = [](const Specimen& specimen) {
+  const auto fails = [](const TestCase& specimen) {
     return specimen.schedule.stages[0].lanes == 4 && terms_of(specimen.kernel) >= 5;
   };
   const Shrunk shrunk = shrink(failing, fails, [] { return true; });
@@ -51,7 +51,7 @@ TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
 TEST(Shrink, ARowShrinksInEveryStageThatWalksIt) {
   Net net;
   const Kernel softmax = last_kernel(net.finish({net.op("Softmax", {net.input({6, 100})})}));
-  const auto fails = [](const Specimen& specimen) {
+  const auto fails = [](const TestCase& specimen) {
     return specimen.schedule.stages.size() == 4 && specimen.kernel.shape().back() >= 3;
   };
   EXPECT_EQ(shrink({softmax, {{6, 100}, std::vector<StageSchedule>(4)}}, fails, [] { return true; })
@@ -99,7 +99,7 @@ TEST_P(OnEveryAccelerator, AReproducerPassesOnEveryProbeOfARightKernel) {
                                 {"LIBRARY_PATH", EMULATED_CUDA},
                                 {"LIBRARIES", std::string(kit_for(api).libraries)},
                                 {"DEVICE", GetParam().device}};
-  Accelerator device = bench.machine().accelerator.value_or(Accelerator());
+  Accelerator device = context.machine().accelerator.value_or(Accelerator());
   device.name = "\"); #error ?\?/ \\\n";
   Net net;
   Kernel slice = kernels_in(net.finish({net.conv(net.input({1, 3, 20, 20}), 13, 3)}))[0];
@@ -115,7 +115,8 @@ TEST_P(OnEveryAccelerator, AReproducerPassesOnEveryProbeOfARightKernel) {
   for (const Kernel& kernel :
        {slice, last_kernel(other.finish({other.op("Softmax", {other.input({3, 20})})})),
         last_kernel(typed.finish({chosen}))}) {
-    const Candidate candidate{bench.probes(kernel), bench.build(kernel, bench.best_guess(kernel))};
+    const Candidate candidate{context.probes(kernel),
+                              context.build(kernel, context.best_guess(kernel))};
     std::set<std::string> kinds;
     for (int64_t probe = 0; probe < std::ssize(candidate.probes->contents.probes); ++probe) {
       const std::string& kind = candidate.probes->contents.probes[probe]->name;

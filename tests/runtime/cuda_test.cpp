@@ -58,7 +58,7 @@ TEST_F(Nvrtc, CompilesDefaultSchedulesWithNoSpill) {
 TEST_F(Nvrtc, MakesAProductOfVectorsAndTrueFloat32) {
   Net net;
   const Value product = net.op("MatMul", {net.input({2048, 512}), net.weight({512, 2048})});
-  const Kernel kernel = last_kernel(net.finish({sqrt(apply(Function::abs, product)) / product}));
+  const Kernel kernel = last_kernel(net.finish({sqrt(apply(ScalarOp::abs, product)) / product}));
   const Schedule schedule = Space(kernel, large_gpu()).best_guess();
   EXPECT_TRUE(schedule.double_buffered) << to_string(schedule);
   EXPECT_GE(schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes, 32);
@@ -98,14 +98,14 @@ TEST(Cuda, AStickyErrorCostsOneKernelAndAnAgent) {
       if (auto* store = std::get_if<loop::Store>(&statement.kind)) store->to.index += shift;
     });
   };
-  Workbench bench(selected.sandbox.options);
+  CompileContext context(selected.sandbox.options);
   Net net;
   const Kernel kernel = last_kernel(net.finish({net.input({64}) * 3}));
   const auto verdict = [&](int64_t by) {
     shift = by;
-    return bench.check(kernel, bench.build(kernel, {{64}, {{}}, 64}));
+    return context.check(kernel, context.build(kernel, {{64}, {{}}, 64}));
   };
-  const Verdict wild = verdict(int64_t{1} << 45);
+  const KernelVerdict wild = verdict(int64_t{1} << 45);
   EXPECT_EQ(wild.outcome, rejection::launch_failed);
   EXPECT_THAT(wild.detail, HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS"));
   std::filesystem::remove(log);

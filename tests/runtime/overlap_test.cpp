@@ -25,7 +25,7 @@ Graph three_products() {
 
 /// Two requests to one module, with the answers that it gives when they come alone.
 struct Requests {
-  explicit Requests(Workbench& bench) : module(compile(graph, bench).artifact, 2) {}
+  explicit Requests(CompileContext& context) : module(compile(graph, context).artifact, 2) {}
 
   std::vector<float> answer(const std::vector<Tensor>& inputs) const {
     return values(module.run_in_order(inputs).at(0));
@@ -41,7 +41,7 @@ struct Requests {
 };
 
 TEST_P(OnEveryBackend, AWholeRunFitsBetweenAnyTwoStepsOfAnother) {
-  const Requests it(bench);
+  const Requests it(context);
   ASSERT_NE(it.first_answer, it.second_answer);
   std::vector<float> watched;
   it.module.watch(it.first, [&](size_t step, std::span<void* const> operands) {
@@ -55,7 +55,7 @@ TEST_P(OnEveryBackend, AWholeRunFitsBetweenAnyTwoStepsOfAnother) {
 }
 
 TEST_P(OnEveryBackend, ManyThreadsGetTheirOwnAnswers) {
-  const Requests it(bench);
+  const Requests it(context);
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 6; ++thread) {
     threads.emplace_back([&, is_first = thread % 2 == 0] {
@@ -68,7 +68,7 @@ TEST_P(OnEveryBackend, ManyThreadsGetTheirOwnAnswers) {
 }
 
 TEST_P(OnEveryBackend, CancellingEndsOneRunBeforeItsNextStep) {
-  const Requests it(bench);
+  const Requests it(context);
   std::atomic<bool> flag = false;
   const CancellationScope scope(&flag);
   int steps = 0;
@@ -86,7 +86,7 @@ TEST_P(OnEveryBackend, CancellingEndsOneRunBeforeItsNextStep) {
 }
 
 TEST_P(OnEveryAccelerator, ALongModelGivesTheSameAnswerInBatches) {
-  const Requests it(bench);
+  const Requests it(context);
   format::ModelT model = it.module.model();
   for (auto& kernel : model.kernels) {
     kernel = std::make_shared<format::KernelT>(*kernel);
@@ -101,8 +101,8 @@ TEST_P(OnEveryAccelerator, ALongModelGivesTheSameAnswerInBatches) {
 
 TEST(LoadedKernel, StartsNoTaskOnceItIsCancelled) {
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
-  const auto artifact = compile(three_products(), bench).artifact;
+  CompileContext context(sandbox.options);
+  const auto artifact = compile(three_products(), context).artifact;
   const std::atomic<bool> flag = true;
   const CancellationScope scope(&flag);
   ThreadPool pool(2);

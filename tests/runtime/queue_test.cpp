@@ -7,7 +7,7 @@
 namespace veritune::testing {
 namespace {
 
-TEST_P(OnEveryAccelerator, AQueueMovesLargeAndOddStretchesAndTimesALaunch) {
+TEST_P(OnEveryAccelerator, AQueueMovesLargeAndOddRangesAndTimesALaunch) {
   const auto queue = open_queue(machine.accelerator.value_or(Accelerator()), gpu::Profiling::on);
   std::vector<std::byte> sent((size_t{17} << 20) + 3);
   for (size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<std::byte>(i % 251);
@@ -19,7 +19,7 @@ TEST_P(OnEveryAccelerator, AQueueMovesLargeAndOddStretchesAndTimesALaunch) {
 
   Net net;
   const Code code =
-      bench.build(last_kernel(net.finish({net.input({65536}) * 3})), {{32}, {{}}, 32});
+      context.build(last_kernel(net.finish({net.input({65536}) * 3})), {{32}, {{}}, 32});
   const gpu::Buffer to = queue->allocate(size_t{4} * 65536);
   const gpu::Recording dispatch = queue->record(
       {{queue->build(*code), code->tasks, code->items, {{from.get(), 0}, {to.get(), 0}}}});

@@ -23,21 +23,21 @@ struct Arrival {
     model.device = "another processor";
   }
 
-  /// Replaces a kernel's code, or that of its plain variant, by a mutant.
+  /// Replaces a kernel's code, or that of its scalar fallback, by a mutant.
   void damage(size_t number, bool is_plain, const std::string& mutation = "no store") {
     format::KernelT stored = *model.kernels.at(number);
     const Kernel kernel = kernel_of(stored);
     Lowered lowered = lower(
         kernel,
-        parse_schedule(is_plain ? stored.plain_schedule : stored.schedule).value_or(Schedule()));
+        parse_schedule(is_plain ? stored.scalar_schedule : stored.schedule).value_or(Schedule()));
     const size_t last = count_sites(mutation_named(mutation), lowered.function, kernel) - 1;
     mutate(mutation_named(mutation), last, lowered.function, kernel);
-    (is_plain ? stored.plain : stored.code) = generate(kernel, lowered, machine);
+    (is_plain ? stored.scalar : stored.code) = generate(kernel, lowered, machine);
     model.kernels[number] = std::make_shared<format::KernelT>(stored);
   }
 
   std::shared_ptr<const Artifact> load() {
-    Examiner counting = examiner_in_process(machine);
+    SelfTestRunner counting = in_process_runner(machine);
     counting.kernel = [this, examine = counting.kernel](const format::KernelT& kernel) {
       ++examined;
       return examine(kernel);
@@ -80,7 +80,7 @@ TEST(SelfTest, SwapsEachWrongKernelAndPacksItsWeightsAnew) {
   Arrival arrival(small_mobilenet());
   size_t damaged = 0;
   for (size_t number = 0; number < arrival.model.kernels.size(); ++number) {
-    if (!arrival.model.kernels[number]->plain) continue;
+    if (!arrival.model.kernels[number]->scalar) continue;
     arrival.damage(number, false);
     ++damaged;
   }
@@ -108,7 +108,7 @@ TEST(SelfTest, NoticesLostPrecision) {
   EXPECT_EQ(arrival.load()->model().fallbacks.size(), 1);
 }
 
-TEST(SelfTest, RefusesIfThePlainVariantOrTheWholeIsWrongToo) {
+TEST(SelfTest, RefusesIfTheScalarFallbackOrTheWholeIsWrongToo) {
   const auto refuses_with = [](Arrival& arrival, const char* reason) {
     for (int attempt = 0; attempt < 2; ++attempt) {
       EXPECT_THAT([&] { arrival.load(); },
@@ -118,7 +118,7 @@ TEST(SelfTest, RefusesIfThePlainVariantOrTheWholeIsWrongToo) {
   Arrival both(small_mobilenet());
   both.damage(0, false);
   both.damage(0, true);
-  refuses_with(both, "its plain variant too");
+  refuses_with(both, "its scalar fallback too");
 
   Arrival disordered(small_mobilenet());
   std::swap(disordered.model.steps[0], disordered.model.steps[1]);

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <optional>
 
-#include "support/object_pool.h"
+#include "support/os/object_pool.h"
 
 namespace veritune {
 namespace {

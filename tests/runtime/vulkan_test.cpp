@@ -10,29 +10,29 @@ namespace {
 class OnLavapipe : public ::testing::Test {
  protected:
   Code code_for(const Graph& model, const Schedule& schedule) {
-    return bench.build(last_kernel(model), schedule);
+    return context.build(last_kernel(model), schedule);
   }
 
   Selected selected{backend_named("lavapipe")};
-  Workbench bench{selected.sandbox.options};
+  CompileContext context{selected.sandbox.options};
   Net net;
 };
 
 TEST_F(OnLavapipe, TheValidationLayerIsListening) {
   const Kernel kernel = last_kernel(net.finish({net.input({64}) * 3}));
-  const Code code = bench.build(kernel, {{64}, {{}}, 64});
-  ASSERT_TRUE(bench.check(kernel, code).passed());
+  const Code code = context.build(kernel, {{64}, {{}}, 64});
+  ASSERT_TRUE(context.check(kernel, code).passed());
   // The module claims a capability that it may not: ImageBasic, in place of RoundingModeRTE.
   *std::ranges::find(code->spirv, 4467) = 13;
   code->source += "\n";  // by which an agent knows what it has built
-  const Verdict verdict = bench.check(kernel, code);
+  const KernelVerdict verdict = context.check(kernel, code);
   EXPECT_EQ(verdict.outcome, rejection::crash);
   EXPECT_THAT(verdict.detail, ::testing::HasSubstr("Trace/breakpoint"));
 }
 
 TEST_F(OnLavapipe, WhatADeviceLacksIsRefusedBeforeItsDriverSeesIt) {
   const Value x = net.input({64});
-  const Code rem = code_for(net.finish({apply(Function::rem, x, x + 1)}), {{64}, {{}}, 64});
+  const Code rem = code_for(net.finish({apply(ScalarOp::rem, x, x + 1)}), {{64}, {{}}, 64});
   Net other;
   const Code product =
       code_for(other.finish({other.op("MatMul", {other.input({8, 8}), other.input({8, 8})})}),

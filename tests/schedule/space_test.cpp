@@ -23,18 +23,18 @@ TEST(Space, EachFamilyHasItsOwnDefault) {
   const auto accumulators = [](const Schedule& schedule) {
     return schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes;
   };
-  EXPECT_GT(guess(Family::desktop).staging, 0);
-  EXPECT_EQ(guess(Family::adreno).staging, 0);
+  EXPECT_GT(guess(Family::desktop).local_terms, 0);
+  EXPECT_EQ(guess(Family::adreno).local_terms, 0);
   EXPECT_EQ(guess(Family::adreno).group % 64, 0);
-  EXPECT_EQ(guess(Family::mali).staging, 0);
+  EXPECT_EQ(guess(Family::mali).local_terms, 0);
   EXPECT_THAT(guess(Family::mali).group, ::testing::AnyOf(16, 32, 64));
   EXPECT_LT(accumulators(guess(Family::mali)), accumulators(guess(Family::desktop)));
   EXPECT_EQ(guess(Family::cpu).group, 1);
   for (const Family family : {Family::cpu, Family::mali, Family::adreno, Family::desktop}) {
     EXPECT_GE(guess(family).stages[0].lanes, 4) << name_of(family);
-    const loop::Function plain =
-        lower(kernel, Space(kernel, small_gpu(family, 1024)).plain()).function;
-    EXPECT_EQ(plain.task_count * plain.item_count, 1024 * 1024);
+    const loop::Function scalar =
+        lower(kernel, Space(kernel, small_gpu(family, 1024)).scalar()).function;
+    EXPECT_EQ(scalar.task_count * scalar.item_count, 1024 * 1024);
   }
 }
 
@@ -68,8 +68,8 @@ TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
           Accelerator{.largest_group = 64, .largest_allocation = 1 << 20, .most_operands = 64}};
   const Space small(matmul(256), machine);
   const Space large(matmul(512), machine);
-  EXPECT_TRUE(small.admits(small.plain()));
-  EXPECT_FALSE(large.admits(large.plain()));
+  EXPECT_TRUE(small.admits(small.scalar()));
+  EXPECT_FALSE(large.admits(large.scalar()));
   EXPECT_FALSE(large.admits(large.best_guess()));
 }
 

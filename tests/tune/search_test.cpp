@@ -14,19 +14,19 @@ int rejections(bool learns, uint64_t seed) {
   const Kernel kernel =
       last_kernel(net.finish({net.op("MatMul", {net.input({512, 512}), net.weight({512, 512})})}));
   const Space space(kernel, small_gpu(Family::desktop));
-  Lessons lessons;
-  Intuition intuition;
-  Search search(space, lessons, intuition);
+  RejectionHistory rejections;
+  LearnedCostModel cost_model;
+  Search search(space, rejections, cost_model);
   const Schedule incumbent{{32, 32}, {{.lanes = 2, .rows = 4, .unroll = 4}}, 128};
   search.move_to(incumbent);
-  lessons.learn(incumbent, true);
+  rejections.learn(incumbent, true);
   Random random(seed);
   int rejected = 0;
   for (int trial = 0; trial < 40; ++trial) {
     const Schedule schedule = search.propose(random).value_or(incumbent);
     const bool passes = schedule.stages[0].lanes != 4;
     rejected += passes ? 0 : 1;
-    if (learns) lessons.learn(schedule, passes);
+    if (learns) rejections.learn(schedule, passes);
   }
   return rejected;
 }
@@ -40,10 +40,10 @@ TEST(Search, RejectionsSteerItAwayFromTheirNeighbours) {
   }
   EXPECT_GT(blind, 80);
   EXPECT_LT(taught, blind / 2);
-  fmt::print("{} rejections without lessons, {} with\n", blind, taught);
+  fmt::print("{} rejections without a history, {} with\n", blind, taught);
 }
 
-TEST(Intuition, WhatOneKernelTeachesGuidesAnother) {
+TEST(LearnedCostModel, WhatOneKernelTeachesGuidesAnother) {
   const auto space_for = [](int64_t size) {
     Net net;
     const Value product = net.op("MatMul", {net.input({size, 96}), net.weight({96, size})});
@@ -53,10 +53,10 @@ TEST(Intuition, WhatOneKernelTeachesGuidesAnother) {
   const auto seconds = [](const Space& space, const Schedule& schedule) {
     return space.estimate(schedule) * (schedule.stages[0].vectors == 3 ? 0.8 : 1);
   };
-  const Lessons lessons;
-  Intuition intuition;
+  const RejectionHistory rejections;
+  LearnedCostModel cost_model;
   const auto count_threes = [&](const Space& space, bool teaches) {
-    Search search(space, lessons, intuition);
+    Search search(space, rejections, cost_model);
     const Schedule first = space.best_guess();
     search.move_to(first);
     Random random(1);
@@ -73,14 +73,14 @@ TEST(Intuition, WhatOneKernelTeachesGuidesAnother) {
   EXPECT_GE(count_threes(space_for(256), false), untaught + 2);
 }
 
-TEST(Lessons, ADecisionIsClearedByTheSchedulesThatPassWithIt) {
-  const Schedule staged{{32, 32}, {{.lanes = 4}}, 64, 8};
+TEST(RejectionHistory, ADecisionIsClearedByTheSchedulesThatPassWithIt) {
+  const Schedule local{{32, 32}, {{.lanes = 4}}, 64, 8};
   const Schedule direct{{32, 32}, {{.lanes = 4}}, 64};
-  Lessons lessons;
-  lessons.learn(staged, false);
-  for (int i = 0; i < 8; ++i) lessons.learn(direct, true);
-  EXPECT_DOUBLE_EQ(lessons.risk(direct), 0.1);
-  EXPECT_DOUBLE_EQ(lessons.risk({{16, 16}, {{.lanes = 2}}, 32, 16}), 0.5);
+  RejectionHistory rejections;
+  rejections.learn(local, false);
+  for (int i = 0; i < 8; ++i) rejections.learn(direct, true);
+  EXPECT_DOUBLE_EQ(rejections.risk(direct), 0.1);
+  EXPECT_DOUBLE_EQ(rejections.risk({{16, 16}, {{.lanes = 2}}, 32, 16}), 0.5);
 }
 
 }  // namespace

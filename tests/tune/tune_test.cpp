@@ -51,17 +51,17 @@ TEST(Tune, NoMutantThatChangesTheResultIsEverRecordedAsBest) {
   EXPECT_LT(distance_from_reference(model, finished(tuned)), 1e-5);
   EXPECT_GT(tuned.progress.rejected.at("wrong-output"), tuned.progress.trials / 10);
 
-  Workbench healthy_bench(sandbox.options);
-  Workbench faulty_bench(faulty);
+  CompileContext healthy_context(sandbox.options);
+  CompileContext faulty_context(faulty);
   int champions = 0;
   for (const auto& [digest, kernel] : kernels_of(model)) {
-    for (const TrialRecord& trial : healthy_bench.records().trials(digest)) {
-      EXPECT_EQ(trial.seconds.has_value(), trial.outcome == Verdict::passing);
+    for (const TrialRecord& trial : healthy_context.records().trials(digest)) {
+      EXPECT_EQ(trial.seconds.has_value(), trial.outcome == KernelVerdict::passing);
       if (!trial.champion) continue;
       ++champions;
       const Schedule schedule = parse_schedule(trial.schedule).value_or(Schedule());
-      EXPECT_FALSE(changes_result(kernel, *healthy_bench.build(kernel, schedule),
-                                  *faulty_bench.build(kernel, schedule)))
+      EXPECT_FALSE(changes_result(kernel, *healthy_context.build(kernel, schedule),
+                                  *faulty_context.build(kernel, schedule)))
           << describe(kernel) << " under " << trial.schedule;
     }
   }
@@ -81,11 +81,11 @@ TEST(Tune, ResumesWithoutRepeatingATrialAndCompileFindsTheBest) {
   EXPECT_THAT(second.progress.rejected, ::testing::IsEmpty());
   EXPECT_EQ(tune(model, {.trials = 0}, sandbox.options).progress.earlier_trials, 25);
 
-  Workbench bench(sandbox.options);
-  const Compiled compiled = compile(model, bench);
+  CompileContext context(sandbox.options);
+  const Compiled compiled = compile(model, context);
   for (const auto& stored : compiled.artifact->model().kernels) {
     EXPECT_EQ(stored->schedule,
-              bench.records().trials(digest_of(kernel_of(*stored))).at(0).schedule);
+              context.records().trials(digest_of(kernel_of(*stored))).at(0).schedule);
   }
 }
 
@@ -93,32 +93,33 @@ TEST(Tune, TheRecordedAlternativeIsTheOneCompiled) {
   const Graph model = small_mobilenet();
   const Sandbox sandbox;
   tune(model, {.trials = 0}, sandbox.options);
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   const std::string separable = digest_of(cut_regions(optimize(model, {}))[1]);
-  EXPECT_NE(bench.records().choice(separable), std::nullopt);
+  EXPECT_NE(context.records().choice(separable), std::nullopt);
   std::vector<size_t> steps;
   for (const size_t alternative : {0, 1}) {
-    bench.records().set_choice(separable, alternative);
-    const Compiled compiled = compile(model, bench);
+    context.records().set_choice(separable, alternative);
+    const Compiled compiled = compile(model, context);
     EXPECT_LT(distance_from_reference(model, compiled), 1e-5);
     steps.push_back(compiled.artifact->model().steps.size());
   }
   EXPECT_EQ(steps[0] + 1, steps[1]);
 }
 
-TEST(Tune, ARehearsalTimesEveryKernelOfBothSides) {
+TEST(Tune, ABenchmarkTimesEveryKernelOfBothModels) {
   const Graph model = small_mobilenet();
   const Sandbox sandbox;
-  Workbench bench(sandbox.options);
+  CompileContext context(sandbox.options);
   const std::string separable = digest_of(cut_regions(optimize(model, {}))[1]);
   const auto compiled_with = [&](size_t alternative) {
-    bench.records().set_choice(separable, alternative);
-    return compile(model, bench).artifact;
+    context.records().set_choice(separable, alternative);
+    return compile(model, context).artifact;
   };
   const auto fused = compiled_with(0);
   const auto split = compiled_with(1);
-  Venue venue({.threads = 2});
-  const Rehearsal times = rehearse(fused, split, venue, 30).value_or(Rehearsal());
+  Executor executor({.threads = 2});
+  const ModelBenchmark times =
+      benchmark_models(fused, split, executor, 30).value_or(ModelBenchmark());
   for (const auto& [artifact, side] : {std::pair(fused, times.before), {split, times.after}}) {
     EXPECT_EQ(side.size(), artifact->model().kernels.size());
     for (const auto& stored : artifact->model().kernels) {

@@ -20,11 +20,11 @@ std::optional<Attention> as_attention(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (node.is<Contraction>()) products.push_back(&node);
     if (products.size() != 1) continue;
-    exponentiates = exponentiates || node.applies(Function::exp);
+    exponentiates = exponentiates || node.applies(ScalarOp::exp);
     has_maximum = has_maximum || (node.is<Reduce>() && !node.sums());
-    if (has_maximum || !(node.applies(Function::mul) || node.applies(Function::div))) continue;
+    if (has_maximum || !(node.applies(ScalarOp::mul) || node.applies(ScalarOp::div))) continue;
     const double by = std::abs(scalar_of(graph[node.operands[1]]).value_or(1));
-    if (std::isnormal(by)) scale *= node.applies(Function::mul) ? by : 1 / by;
+    if (std::isnormal(by)) scale *= node.applies(ScalarOp::mul) ? by : 1 / by;
   }
   if (products.size() != 2 || !exponentiates || !has_maximum) return std::nullopt;
   return Attention{argument_behind(graph, products[0]->operands[0]),

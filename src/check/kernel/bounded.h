@@ -35,7 +35,7 @@ std::vector<Tensor> each(std::span<const Bounded> operands, Pick pick) {
 }
 
 Tensor evaluate(const Node& node, const std::vector<Tensor>& operands);
-Tensor combine(Function function, const Tensor& left, const Tensor& right);
+Tensor combine(ScalarOp op, const Tensor& left, const Tensor& right);
 Tensor error_of(const Bounded& operand);
 bool all_exact(std::span<const Bounded> operands);
 bool has_unjudged(std::span<const Bounded> operands);

@@ -28,8 +28,8 @@ Tensor evaluate(const Node& node, const std::vector<Tensor>& operands) {
   return reference::evaluate_node(node, operands, reference::Mode::wide);
 }
 
-Tensor combine(Function function, const Tensor& left, const Tensor& right) {
-  return reference::apply(function, std::array{left, right}, left.shape());
+Tensor combine(ScalarOp op, const Tensor& left, const Tensor& right) {
+  return reference::apply(op, std::array{left, right}, left.shape());
 }
 
 Tensor error_of(const Bounded& operand) {
@@ -59,7 +59,7 @@ Tensor value_of(const Node& node, std::span<const Bounded> operands) {
 }
 
 Tensor absolute(const Tensor& tensor) {
-  return reference::apply(Function::abs, std::array{tensor}, tensor.shape());
+  return reference::apply(ScalarOp::abs, std::array{tensor}, tensor.shape());
 }
 
 /// A scatter's indices stay as they are, here and in `at_most`.
@@ -69,12 +69,12 @@ Tensor magnitude_of(const Bounded& operand) {
 
 Tensor at_most(const Bounded& operand) {
   const Tensor magnitude = magnitude_of(operand);
-  return operand.error ? combine(Function::add, magnitude, *operand.error) : magnitude;
+  return operand.error ? combine(ScalarOp::add, magnitude, *operand.error) : magnitude;
 }
 
 /// The most that any element combines.
 double term_count(const Node& node, std::span<const Bounded> operands) {
-  const std::optional<size_t> axis = swept_axis(node);
+  const std::optional<size_t> axis = scan_axis(node);
   return static_cast<double>(axis ? operands.back().value.shape()[*axis] + 1
                                   : element_count(reduced_extents(node)));
 }
@@ -193,15 +193,15 @@ Bounded bound_sum(const Node& node, std::vector<Bounded> operands) {
 /// The bound is relative, and holds where no order of the factors can overflow or underflow.
 Bounded bound_product(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
   const auto [roundoff, largest, smallest_normal] = precision_of(node.type.dtype);
-  const auto extreme_product = [&](Function side) {
+  const auto extreme_product = [&](ScalarOp side) {
     return evaluate(node, each(operands, [&](const Bounded& x) {
                       if (!is_continuous(x.value)) return x.value;
-                      return combine(side, side == Function::max ? at_most(x) : magnitude_of(x),
+                      return combine(side, side == ScalarOp::max ? at_most(x) : magnitude_of(x),
                                      Tensor::of<double>({}, {1}));
                     }));
   };
-  const Tensor highest = extreme_product(Function::max);
-  const Tensor lowest = extreme_product(Function::min);
+  const Tensor highest = extreme_product(ScalarOp::max);
+  const Tensor lowest = extreme_product(ScalarOp::min);
   const Tensor most = evaluate(node, each(operands, at_most));
   const double growth = std::expm1(term_count(node, operands) * roundoff);
   const Tensor error(value.type());
@@ -222,11 +222,11 @@ Bounded bound_product(const Node& node, std::span<const Bounded> operands, const
 Tensor picked_error(Node picker, std::span<const Bounded> operands, const Tensor& value) {
   picker.type.dtype = DType::float64;
   if (auto* view = std::get_if<View>(&picker.operation)) view->fill = 0;
-  if (auto* extreme = std::get_if<Reduce>(&picker.operation)) extreme->combiner = Function::max;
+  if (auto* extreme = std::get_if<Reduce>(&picker.operation)) extreme->combiner = ScalarOp::max;
   if (!picker.is<View>() && !picker.is<Reduce>()) {
     return Tensor::filled({DType::float64, value.shape()}, infinity);
   }
-  return combine(Function::max, evaluate(picker, each(operands, error_of)),
+  return combine(ScalarOp::max, evaluate(picker, each(operands, error_of)),
                  Tensor::of<double>({}, {0}));
 }
 
@@ -246,7 +246,7 @@ Bounded allow_flushing(const Bounded& exact) {
 }
 
 Bounded bound_node(const Node& node, std::span<const Bounded> operands, const Accuracy& accuracy) {
-  if (accumulates(node) && combiner_of(node) == Function::add) {
+  if (accumulates(node) && combiner_of(node) == ScalarOp::add) {
     return bound_sum(node, {operands.begin(), operands.end()});
   }
   const Tensor value = value_of(node, operands);

@@ -17,7 +17,7 @@ constexpr double source_per_time_limit = 2e4;
 
 std::string_view outcome_of(const protocol::ReplyT& reply) {
   switch (reply.fault) {
-    case Fault::none: return Verdict::passing;
+    case Fault::none: return KernelVerdict::passing;
     case Fault::wrong_output: return rejection::wrong_output;
     case Fault::stray_write: return rejection::stray_write;
     case Fault::input_modified: return rejection::input_modified;
@@ -77,8 +77,8 @@ Race Checker::run(const std::vector<Candidate>& candidates, int rounds, Purpose 
       if (reply.fault == Fault::launch_failed && !is_last) continue;
       return race_of(reply, candidates.size());
     } catch (const AgentLost& lost) {
-      if (!lost.timed_out()) return {Verdict::rejected(rejection::crash, lost.what()), {}};
-      if (is_last) return {Verdict::rejected(rejection::timeout, lost.what()), {}};
+      if (!lost.timed_out()) return {KernelVerdict::rejected(rejection::crash, lost.what()), {}};
+      if (is_last) return {KernelVerdict::rejected(rejection::timeout, lost.what()), {}};
     }
   }
 }
@@ -94,7 +94,7 @@ Race Checker::run_within_peak(const std::vector<Candidate>& candidates, int roun
       peak_ = measured > 0 ? std::max(peak_, measured) : std::numeric_limits<double>::infinity();
     }
     if (speed > 2 * peak_) {
-      return {Verdict::rejected(
+      return {KernelVerdict::rejected(
                   rejection::too_fast,
                   fmt::format("its time implies {:.0f} GFLOPS on a device that peaks at {:.0f}",
                               speed / 1e9, peak_ / 1e9)),
@@ -104,7 +104,7 @@ Race Checker::run_within_peak(const std::vector<Candidate>& candidates, int roun
   return race;
 }
 
-Verdict Checker::check(const Candidate& candidate) {
+KernelVerdict Checker::check(const Candidate& candidate) {
   const auto probes = static_cast<int>(candidate.probes->contents.probes.size());
   return run_within_peak({candidate}, std::max(probes, shipping_launches), Purpose::check).verdict;
 }

@@ -17,7 +17,7 @@ struct Candidate {
 };
 
 struct Race {
-  Verdict verdict;
+  KernelVerdict verdict;
   std::vector<std::vector<double>> seconds;  ///< by candidate, then by round; empty if rejected
   double check_seconds = 0;                  ///< for poisoning and comparing
 };
@@ -30,7 +30,7 @@ class Checker {
   Checker(Agent& agent, std::function<double(Checker&)> measure_peak, double time_limit);
 
   /// The check that code passes before it ships: every probe, in at least `shipping_launches`.
-  Verdict check(const Candidate& candidate);
+  KernelVerdict check(const Candidate& candidate);
 
   /// Times candidates in turns, on their first probe. Every launch is checked, and one wrong launch
   /// voids the race.

@@ -38,7 +38,7 @@ Tensor error_at_corners(const Node& node, std::span<const Bounded> operands, con
     for (const Bounded& operand : operands) {
       const bool upwards = ((corner >> moved.size()) & 1) != 0;
       is_new = is_new && (operand.error || !upwards);
-      moved.push_back(operand.error && is_new ? combine(upwards ? Function::add : Function::sub,
+      moved.push_back(operand.error && is_new ? combine(upwards ? ScalarOp::add : ScalarOp::sub,
                                                         operand.value, *operand.error)
                                               : operand.value);
     }
@@ -67,16 +67,16 @@ Tensor error_at_corners(const Node& node, std::span<const Bounded> operands, con
 bool escapes_corners(const Node& node, const Spread& a, const Spread& b, size_t i) {
   const double slack = a.errors[i] + b.errors[i];
   if (std::isinf(slack)) return true;
-  switch (node.as<Elementwise>()->function) {
-    case Function::div: return is_float(node.type.dtype) && b.may_be_zero(i);
-    case Function::rem: return slack > 0;
-    case Function::pow:
+  switch (node.as<Elementwise>()->op) {
+    case ScalarOp::div: return is_float(node.type.dtype) && b.may_be_zero(i);
+    case ScalarOp::rem: return slack > 0;
+    case ScalarOp::pow:
       return is_float(node.type.dtype) &&
              (a.may_be_zero(i) ? b.values[i] <= b.errors[i] && (slack > 0 || b.values[i] < 0)
                                : a.values[i] < 0 && b.errors[i] > 0);
-    case Function::equal: return slack > 0 && std::abs(a.values[i] - b.values[i]) <= slack;
-    case Function::cast: return node.type.dtype == DType::boolean && slack > 0 && a.may_be_zero(i);
-    case Function::bitcast: return slack > 0 || a.values[i] == 0 || std::isnan(a.values[i]);
+    case ScalarOp::equal: return slack > 0 && std::abs(a.values[i] - b.values[i]) <= slack;
+    case ScalarOp::cast: return node.type.dtype == DType::boolean && slack > 0 && a.may_be_zero(i);
+    case ScalarOp::bitcast: return slack > 0 || a.values[i] == 0 || std::isnan(a.values[i]);
     default: return false;
   }
 }
@@ -84,9 +84,9 @@ bool escapes_corners(const Node& node, const Spread& a, const Spread& b, size_t 
 /// Sums and products of finite floats have their worst corner in closed form, which is quicker.
 std::optional<Tensor> error_of_arithmetic(const Node& node, std::span<const Bounded> operands,
                                           const Tensor& value) {
-  const bool multiplies = node.applies(Function::mul);
+  const bool multiplies = node.applies(ScalarOp::mul);
   if (!is_continuous(value) ||
-      !(multiplies || node.applies(Function::add) || node.applies(Function::sub))) {
+      !(multiplies || node.applies(ScalarOp::add) || node.applies(ScalarOp::sub))) {
     return std::nullopt;
   }
   const Spread a(operands[0], value.shape());
@@ -104,24 +104,24 @@ std::optional<Tensor> error_of_arithmetic(const Node& node, std::span<const Boun
 }
 
 /// Whether the corners can say too little, even if the operands' errors are finite.
-bool may_escape(Function function) {
-  constexpr std::array functions{Function::div,  Function::rem,     Function::pow, Function::equal,
-                                 Function::cast, Function::bitcast, Function::sin, Function::cos};
-  return std::ranges::count(functions, function) > 0;
+bool may_escape(ScalarOp op) {
+  constexpr std::array functions{ScalarOp::div,  ScalarOp::rem,     ScalarOp::pow, ScalarOp::equal,
+                                 ScalarOp::cast, ScalarOp::bitcast, ScalarOp::sin, ScalarOp::cos};
+  return std::ranges::count(functions, op) > 0;
 }
 
 Tensor propagated_error(const Node& node, std::span<const Bounded> operands, const Tensor& value) {
   if (const auto direct = error_of_arithmetic(node, operands, value)) return *direct;
   Tensor error = error_at_corners(node, operands, value);
-  if (!may_escape(node.as<Elementwise>()->function) && !has_unjudged(operands)) return error;
+  if (!may_escape(node.as<Elementwise>()->op) && !has_unjudged(operands)) return error;
   const bool has_poles =
-      node.applies(Function::div) || node.applies(Function::pow) ||
-      (node.applies(Function::bitcast) && !is_integer(operands[0].value.dtype()));
+      node.applies(ScalarOp::div) || node.applies(ScalarOp::pow) ||
+      (node.applies(ScalarOp::bitcast) && !is_integer(operands[0].value.dtype()));
   if (all_exact(operands) && !has_poles) return error;
   const Spread a(operands.front(), value.shape());
   const Spread b = operands.size() == 1 ? a : Spread(operands.back(), value.shape());
-  const bool is_power = node.applies(Function::pow);
-  const bool is_periodic = node.applies(Function::sin) || node.applies(Function::cos);
+  const bool is_power = node.applies(ScalarOp::pow);
+  const bool is_periodic = node.applies(ScalarOp::sin) || node.applies(ScalarOp::cos);
   const std::span<double> errors = elements(error);
   for (size_t i = 0; i < errors.size(); ++i) {
     if (is_periodic) errors[i] = a.errors[i];
@@ -138,18 +138,18 @@ Bounded bound_selection(const Node& node, std::span<const Bounded> operands, con
   if (all_exact(operands)) return {value, std::nullopt};
   const Tensor chosen =
       evaluate(node, {operands[0].value, error_of(operands[1]), error_of(operands[2])});
-  return with_error(value, combine(Function::add, chosen, error_of(operands[0])));
+  return with_error(value, combine(ScalarOp::add, chosen, error_of(operands[0])));
 }
 
 /// The most that a function's own rounding adds, in units of roundoff (half an ULP at worst).
-double roundoffs_of(Function function, const Accuracy& accuracy) {
-  switch (function) {
-    case Function::add:
-    case Function::sub:
-    case Function::mul: return 1;
-    case Function::div: return accuracy.rounds_division ? 1 : 5;
-    case Function::sqrt: return accuracy.rounds_division ? 1 : accuracy.has_square_root ? 6 : 9;
-    default: return 2 * ulps_of(function);
+double roundoffs_of(ScalarOp op, const Accuracy& accuracy) {
+  switch (op) {
+    case ScalarOp::add:
+    case ScalarOp::sub:
+    case ScalarOp::mul: return 1;
+    case ScalarOp::div: return accuracy.rounds_division ? 1 : 5;
+    case ScalarOp::sqrt: return accuracy.rounds_division ? 1 : accuracy.has_square_root ? 6 : 9;
+    default: return 2 * ulps_of(op);
   }
 }
 
@@ -181,11 +181,11 @@ void add_rounding(std::span<double> values, std::span<double> errors, double rou
 
 Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, const Tensor& value,
                           const Accuracy& accuracy) {
-  if (node.applies(Function::select)) return bound_selection(node, operands, value);
-  const Function function = node.as<Elementwise>()->function;
-  const double roundoffs = is_continuous(value) ? roundoffs_of(function, accuracy) : 0;
+  if (node.applies(ScalarOp::select)) return bound_selection(node, operands, value);
+  const ScalarOp op = node.as<Elementwise>()->op;
+  const double roundoffs = is_continuous(value) ? roundoffs_of(op, accuracy) : 0;
   const bool rounds_correctly = roundoffs <= 1;
-  if (all_exact(operands) && function != Function::div && function != Function::bitcast &&
+  if (all_exact(operands) && op != ScalarOp::div && op != ScalarOp::bitcast &&
       (roundoffs == 0 || (rounds_correctly && std::ranges::all_of(elements(value), is_float32)))) {
     return {value, std::nullopt};
   }
@@ -202,7 +202,7 @@ Bounded bound_elementwise(const Node& node, std::span<const Bounded> operands, c
     add([](double x) { return static_cast<float>(x) == x; });
   } else {
     // Of the approximations, only the exponential of zero is exact.
-    add([exact = function == Function::exp ? 1 : infinity](double x) { return x == exact; });
+    add([exact = op == ScalarOp::exp ? 1 : infinity](double x) { return x == exact; });
   }
   return with_error(value, error);
 }

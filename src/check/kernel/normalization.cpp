@@ -8,7 +8,7 @@ namespace veritune {
 namespace {
 
 bool has_root(std::span<const Node> nodes) {
-  return std::ranges::any_of(nodes, [](const Node& it) { return it.applies(Function::sqrt); });
+  return std::ranges::any_of(nodes, [](const Node& it) { return it.applies(ScalarOp::sqrt); });
 }
 
 }  // namespace
@@ -18,13 +18,13 @@ std::optional<NormalizedFactor> normalized_factor(const Graph& graph) {
   if (product == graph.nodes().end() || !has_root({graph.nodes().begin(), product})) {
     return std::nullopt;
   }
-  const auto last_argument = [&](const Node& node, Function function) {
-    return node.applies(function) && graph[node.operands[1]].is<Input>();
+  const auto last_argument = [&](const Node& node, ScalarOp op) {
+    return node.applies(op) && graph[node.operands[1]].is<Input>();
   };
   const Node& shifted = graph[product->operands[0]];
-  if (!last_argument(shifted, Function::add)) return std::nullopt;
+  if (!last_argument(shifted, ScalarOp::add)) return std::nullopt;
   const Node& scaled = graph[shifted.operands[0]];
-  if (!last_argument(scaled, Function::mul)) return std::nullopt;
+  if (!last_argument(scaled, ScalarOp::mul)) return std::nullopt;
   return NormalizedFactor{product->operands[0], scaled.operands[1], shifted.operands[1]};
 }
 

@@ -29,29 +29,29 @@ constexpr int linear_gain = 28;
 
 bool picks_extreme(const Node& node) {
   return node.is<Reduce>() &&
-         (combiner_of(node) == Function::max || combiner_of(node) == Function::min);
+         (combiner_of(node) == ScalarOp::max || combiner_of(node) == ScalarOp::min);
 }
 
 bool rounds(const Node& node) {
-  return node.is<Elementwise>() && (node.applies(Function::mul) || is_inexact(node));
+  return node.is<Elementwise>() && (node.applies(ScalarOp::mul) || is_inexact(node));
 }
 
 /// Whether it does more than the arithmetic and the clamps of float32, which the other probes
 /// cover.
 bool has_special_cases(const Node& node) {
   const auto* each = node.as<Elementwise>();
-  constexpr std::array plain{Function::add,  Function::sub, Function::mul, Function::div,
-                             Function::max,  Function::min, Function::neg, Function::abs,
-                             Function::sqrt, Function::exp};
+  constexpr std::array plain{ScalarOp::add,  ScalarOp::sub, ScalarOp::mul, ScalarOp::div,
+                             ScalarOp::max,  ScalarOp::min, ScalarOp::neg, ScalarOp::abs,
+                             ScalarOp::sqrt, ScalarOp::exp};
   return node.type.dtype != DType::float32 ||
-         (each != nullptr && std::ranges::count(plain, each->function) == 0);
+         (each != nullptr && std::ranges::count(plain, each->op) == 0);
 }
 
 /// Whether its operand has to be small, or positive, for its result to say anything.
 bool has_narrow_domain(const Node& node) {
   return std::ranges::any_of(
-      std::array{Function::log, Function::log1p, Function::atan, Function::tanh, Function::erf},
-      [&](Function function) { return node.applies(function); });
+      std::array{ScalarOp::log, ScalarOp::log1p, ScalarOp::atan, ScalarOp::tanh, ScalarOp::erf},
+      [&](ScalarOp op) { return node.applies(op); });
 }
 
 /// The arguments that a contraction multiplies.
@@ -137,7 +137,7 @@ void add_needles(const Graph& graph, const Node& node, double effort,
 
   const Shape& shape = graph[node.operands[0]].shape();
   const Shape strides = dense_strides(shape);
-  probe::Needles needles{.value = reduction.combiner == Function::max ? 1000.0F : -1000.0F};
+  probe::Needles needles{.value = reduction.combiner == ScalarOp::max ? 1000.0F : -1000.0F};
   int64_t row = 0;  // from the first reduced dimension inwards
   for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
     const std::vector<Affine::Term>& terms = reduction.access[dimension].terms();
@@ -212,7 +212,7 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const bool sums_results = has([&](const Node& node) {
     return node.is<Reduce>() && !picks_extreme(node) && !graph[node.operands[0]].is<Input>();
   });
-  const bool exponentiates = has([](const Node& node) { return node.applies(Function::exp); });
+  const bool exponentiates = has([](const Node& node) { return node.applies(ScalarOp::exp); });
 
   std::vector<ProbePlan> plans{{dense}, {swinging}};
   std::vector<ProbePlan> optional;
@@ -233,7 +233,7 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   }
   // Filling a large table takes long, and the few rows that a gather reads add little each time.
   const bool normalizes =
-      sums_results && has([](const Node& it) { return it.applies(Function::sqrt); });
+      sums_results && has([](const Node& it) { return it.applies(ScalarOp::sqrt); });
   const bool is_costly = (multiplies && !normalizes) || has(std::mem_fn(&Node::is<Gather>));
   add(is_costly ? optional : plans, {full});
   add(plans, {nan});

@@ -30,7 +30,7 @@ int64_t count_hidden(const Hidden& hidden) {
 void note_open_elements(const Graph& graph, ValueId value, const std::vector<Bounded>& known,
                         Hidden& hidden) {
   const Node& node = graph[value];
-  if (!node.applies(Function::max) && !node.applies(Function::min)) return;
+  if (!node.applies(ScalarOp::max) && !node.applies(ScalarOp::min)) return;
   if (!is_float(node.type.dtype)) return;
   const size_t free = scalar_of(graph[node.operands[0]]) ? 1 : 0;
   if (!scalar_of(graph[node.operands[1 - free]])) return;
@@ -80,14 +80,14 @@ void generate_rows(const probe::Recipe& recipe, const Tensor& indices, const Ten
 Bounded evaluate_with_table(const Node& node, std::vector<Bounded> operands,
                             const Accuracy& accuracy) {
   const Tensor source = reference::held_in(reference::Mode::wide, operands[0].value);
-  const Tensor is_nan = reference::apply(Function::is_nan, std::array{source}, source.shape());
+  const Tensor is_nan = reference::apply(ScalarOp::is_nan, std::array{source}, source.shape());
   const Tensor& table = operands[1].value;
   const std::array counted{reference::cast(is_nan, DType::float64),
-                           reference::apply(Function::abs, std::array{table}, table.shape())};
+                           reference::apply(ScalarOp::abs, std::array{table}, table.shape())};
   const Tensor reached = reference::evaluate_node(node, counted, reference::Mode::wide);
   const auto choose = [](const Tensor& flags, double then, const Tensor& otherwise) {
     const std::array choices{flags, Tensor::of<double>({}, {then}), otherwise};
-    return reference::apply(Function::select, choices, otherwise.shape());
+    return reference::apply(ScalarOp::select, choices, otherwise.shape());
   };
   operands[0].value = choose(is_nan, 0, source);
   Bounded result = evaluate_bounded(node, operands, accuracy);

@@ -53,7 +53,7 @@ class Planner {
         depth = std::max(depth, depths_[operand] + 1);
         is_wide = is_wide || is_wide_[operand];
         const std::optional<double> bound = scalar_of(graph[operand]);
-        if (bound && node.applies(Function::min) && *bound > 0 && std::isfinite(*bound)) {
+        if (bound && node.applies(ScalarOp::min) && *bound > 0 && std::isfinite(*bound)) {
           open_top_ = std::min(open_top_, std::max(std::ilogb(*bound), -20));
         }
       }
@@ -86,7 +86,7 @@ class Planner {
     } else if (node.is<Elementwise>()) {
       quantum = plan_elementwise(node, want);
     } else if (const auto* reduce = node.as<Reduce>();
-               reduce && reduce->combiner == Function::add) {
+               reduce && reduce->combiner == ScalarOp::add) {
       const int growth = ceil_log2(static_cast<double>(element_count(reduce->extents)));
       quantum = plan(node.operands[0], {want.top - (swings() ? growth / 2 : growth),
                                         want.bits - growth, want.negative, want.density});
@@ -206,7 +206,7 @@ class Planner {
       // A sum of random signs grows with the root of its length, from a third of the tops.
       growth = swings() ? ceil_log2(std::sqrt(terms) / 3) : ceil_log2(terms);
       // An upper clamp has taken back the swing of what it passes on.
-      if (swings() && graph_[deep].applies(Function::min)) growth -= swing_bits - 1;
+      if (swings() && graph_[deep].applies(ScalarOp::min)) growth -= swing_bits - 1;
     }
     second.top = want.top - growth - first.top;
     const int quantum = plan(deep, first);
@@ -237,7 +237,7 @@ class Planner {
   }
 
   int plan_elementwise(const Node& node, Want want) {
-    if (node.applies(Function::select)) {
+    if (node.applies(ScalarOp::select)) {
       const int quantum = std::min(plan(node.operands[1], want), plan(node.operands[2], want));
       plan(node.operands[0], want);
       return quantum;
@@ -248,20 +248,20 @@ class Planner {
     }
     const auto [deep, shallow] = deeper_first(node);
     const std::optional<double> constant = scalar_of(graph_[shallow]);
-    if (node.applies(Function::neg)) want.negative = !want.negative;
-    if (node.applies(Function::exp) && !swings()) want.top = 0;
-    if (node.applies(Function::pow)) want = {2, swings() ? 2 : 12};
-    if (node.applies(Function::mul) && !constant) return plan_multiplication(deep, shallow, want);
-    if (node.applies(Function::mul) || node.applies(Function::div)) {
+    if (node.applies(ScalarOp::neg)) want.negative = !want.negative;
+    if (node.applies(ScalarOp::exp) && !swings()) want.top = 0;
+    if (node.applies(ScalarOp::pow)) want = {2, swings() ? 2 : 12};
+    if (node.applies(ScalarOp::mul) && !constant) return plan_multiplication(deep, shallow, want);
+    if (node.applies(ScalarOp::mul) || node.applies(ScalarOp::div)) {
       if (constant && *constant < 0) want.negative = !want.negative;
-      if (constant && node.applies(Function::mul) && std::abs(*constant) > 1) {
+      if (constant && node.applies(ScalarOp::mul) && std::abs(*constant) > 1) {
         want.top -= ceil_log2(std::min(std::abs(*constant), 0x1p20));
       }
       const int quantum = plan(deep, want);
       plan(shallow, {0, significand_bits});
       return quantum;
     }
-    const bool adds = node.applies(Function::add) || node.applies(Function::sub);
+    const bool adds = node.applies(ScalarOp::add) || node.applies(ScalarOp::sub);
     if (adds && want.is_sparse()) {
       want.density /= 2;
     } else if (adds) {
@@ -269,7 +269,7 @@ class Planner {
     }
     const auto want_of = [&](ValueId operand) {
       Want own = want;
-      own.negative = want.negative != (node.applies(Function::sub) && operand == node.operands[1]);
+      own.negative = want.negative != (node.applies(ScalarOp::sub) && operand == node.operands[1]);
       return own;
     };
     const int quantum = plan(deep, want_of(deep));
@@ -295,7 +295,7 @@ class Planner {
 std::optional<int64_t> indexed_extent(const Graph& graph, ValueId input) {
   for (const Node& node : graph.nodes()) {
     const std::optional<size_t> axis =
-        node.is<Gather>() ? node.as<Gather>()->axis : swept_axis(node);
+        node.is<Gather>() ? node.as<Gather>()->axis : scan_axis(node);
     if (axis && node.operands.size() > 1 && node.operands[1] == input) {
       return graph[node.operands[0]].shape()[*axis];
     }
@@ -330,10 +330,10 @@ probe::Recipe integer_recipe(const Graph& graph, ValueId input, const ProbePlan&
 /// A few factors are 3 or 5 and the rest -1, so that each counts and no product overflows.
 void suit_to_product(const Graph& graph, ValueId input, probe::Recipe& recipe) {
   for (const Node& node : graph.nodes()) {
-    if (combiner_of(node) != Function::mul || std::ranges::count(node.operands, input) == 0) {
+    if (combiner_of(node) != ScalarOp::mul || std::ranges::count(node.operands, input) == 0) {
       continue;
     }
-    const std::optional<size_t> axis = swept_axis(node);
+    const std::optional<size_t> axis = scan_axis(node);
     const int64_t terms =
         axis ? graph[node.operands.back()].shape()[*axis] : element_count(reduced_extents(node));
     recipe = {.low = 2,

@@ -19,7 +19,7 @@ inline constexpr std::string_view launch_failed = "launch-failed";
 inline constexpr std::string_view over_limit = "over-limit";
 }  // namespace rejection
 
-struct Verdict {
+struct KernelVerdict {
   static constexpr std::string_view passing = "passed";
 
   std::string outcome = std::string(passing);  ///< or one of the rejections
@@ -28,7 +28,7 @@ struct Verdict {
   int64_t probe = 0;
   int64_t element = 0;
 
-  static Verdict rejected(std::string_view reason, std::string detail) {
+  static KernelVerdict rejected(std::string_view reason, std::string detail) {
     return {std::string(reason), std::move(detail)};
   }
   bool passed() const { return outcome == passing; }

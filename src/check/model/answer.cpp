@@ -49,7 +49,7 @@ double least_noise(const Graph& model) {
   for (const Graph* graph : graphs_in(model)) {
     for (ValueId value = 0; value < graph->size(); ++value) {
       const Node& node = (*graph)[value];
-      if (!node.applies(Function::cast) || graph->is_constant(value)) continue;
+      if (!node.applies(ScalarOp::cast) || graph->is_constant(value)) continue;
       if (node.type.dtype == DType::float16) noise = std::max(noise, 0x1p-13);
       if (node.type.dtype == DType::bfloat16) noise = std::max(noise, 0x1p-10);
     }

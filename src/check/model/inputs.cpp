@@ -7,7 +7,7 @@ namespace {
 
 bool gives_integers_meaning(const Graph& model) {
   return std::ranges::any_of(model.nodes(), [&](const Node& node) {
-    return node.controls() || (node.applies(Function::cast) && !is_integer(node.type.dtype) &&
+    return node.controls() || (node.applies(ScalarOp::cast) && !is_integer(node.type.dtype) &&
                                is_integer(model[node.operands[0]].type.dtype));
   });
 }

@@ -77,7 +77,7 @@ std::vector<bool> noisy_values(const Graph& model) {
     const bool reads_noise =
         std::ranges::any_of(node.operands, [&](ValueId it) { return is_noisy[it]; });
     const bool is_arithmetic =
-        node.applies(Function::add) || node.applies(Function::sub) || node.applies(Function::mul);
+        node.applies(ScalarOp::add) || node.applies(ScalarOp::sub) || node.applies(ScalarOp::mul);
     const bool rounds = is_inexact(node) || (is_arithmetic && is_float(node.type.dtype));
     is_noisy.push_back(!model.is_constant(is_noisy.size()) &&
                        (reads_noise || rounds || node.is<Repeat>()));

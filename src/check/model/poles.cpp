@@ -12,9 +12,9 @@ namespace {
 
 /// The position of the operand that has a pole, unless that is a constant.
 std::optional<size_t> operand_with_pole(const Graph& graph, const Node& node) {
-  const bool divides = node.applies(Function::div) || node.applies(Function::rem);
-  const bool has_pole = divides || node.applies(Function::log) || node.applies(Function::log1p) ||
-                        node.applies(Function::sqrt) || node.applies(Function::pow);
+  const bool divides = node.applies(ScalarOp::div) || node.applies(ScalarOp::rem);
+  const bool has_pole = divides || node.applies(ScalarOp::log) || node.applies(ScalarOp::log1p) ||
+                        node.applies(ScalarOp::sqrt) || node.applies(ScalarOp::pow);
   const size_t position = divides ? 1 : 0;
   if (!has_pole || !is_float(node.type.dtype) || graph.is_constant(node.operands[position])) {
     return std::nullopt;
@@ -28,9 +28,9 @@ std::optional<Tensor> moved_to_pole(const Node& node, const Tensor& noisy, const
   const Tensor own = reference::cast(noisy, DType::float64);
   const Tensor right = reference::cast(wide, DType::float64);
   const std::span<double> owns = own.elements<double>(), rights = right.elements<double>();
-  const double pole = node.applies(Function::log1p) ? -1 : 0;
+  const double pole = node.applies(ScalarOp::log1p) ? -1 : 0;
   // A root fails only beyond zero, where an operand such as a magnitude can never get.
-  const bool crosses = (node.applies(Function::sqrt) || node.applies(Function::pow)) &&
+  const bool crosses = (node.applies(ScalarOp::sqrt) || node.applies(ScalarOp::pow)) &&
                        std::ranges::any_of(owns, [](double x) { return x < 0; });
   const double beyond = noisy.dtype() == DType::float32
                             ? -std::numeric_limits<float>::denorm_min()

@@ -72,9 +72,9 @@ Report inspect_part(const format::ModelT& model) {
   Report report{{{"steps", Json::array()}}};
   add_ports(report, "input", format::to_signature(model.inputs));
   add_ports(report, "output", format::to_signature(model.outputs));
-  if (!model.question.empty()) {
-    report.json["question"] = model.question;
-    report.text += fmt::format("the value of {} decides what follows\n", quote(model.question));
+  if (!model.needed_value.empty()) {
+    report.json["question"] = model.needed_value;
+    report.text += fmt::format("the value of {} decides what follows\n", quote(model.needed_value));
   }
   std::vector<std::vector<std::string>> rows{{"kernel", "schedule", "ends at"}};
   std::vector<size_t> loop_ends;
@@ -185,7 +185,7 @@ Report inspect_command(const Arguments& arguments) {
   const Model& model = subject.model;
   const InputShapes shapes = with_implied_shapes(model.inputs(), subject.variants[0]);
   if (!subject.inputs &&
-      (first_open_input(model.inputs(), shapes) != nullptr || model.import(shapes).question)) {
+      (first_open_input(model.inputs(), shapes) != nullptr || model.import(shapes).needed_value)) {
     return inspect_open_model(model);
   }
   return inspect_model(subject.graphs().front());

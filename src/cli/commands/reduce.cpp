@@ -18,7 +18,7 @@ Report reduce_command(const Arguments& arguments) {
   }
   if (arguments.calls) options.most_calls = *arguments.calls;
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  options.on_progress = [&](int64_t calls, const diagnose::Excerpt& best) {
+  options.on_progress = [&](int64_t calls, const diagnose::Submodel& best) {
     if (on_terminal) {
       print_diagnostic(fmt::format("\r\033[Krun {}: {}", calls, report::text_of(measure(best))));
     }
@@ -28,13 +28,13 @@ Report reduce_command(const Arguments& arguments) {
   const auto keep = [&](const diagnose::Reduction& reduction) {
     if (on_terminal) print_diagnostic("\r\033[K");
     report::write_reduction(arguments.output, reduction);
-    const diagnose::Judgement& finding = reduction.sighting.judgement;
+    const diagnose::Judgement& finding = reduction.outcome.judgement;
     report.json = report::json_of(reduction);
     report.json["output"] = arguments.output;
     report.text =
         fmt::format("{}: {}\nfrom {}\nto {}\nin {}{}\nwrote {}\n", name_of(finding.verdict),
                     finding.summary, report::text_of(reduction.original),
-                    report::text_of(measure(reduction.excerpt)), counted(reduction.calls, "run"),
+                    report::text_of(measure(reduction.submodel)), counted(reduction.calls, "run"),
                     reduction.is_complete ? "" : ", before it was done", arguments.output);
   };
   const CancellationScope cancellation(note_interruptions());

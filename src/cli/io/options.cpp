@@ -30,7 +30,7 @@ void add_dumps(CompileOptions& options, const Arguments& arguments) {
   };
   options.after_lowering = [dump,
                             platform = options.platform ? *options.platform
-                                                        : Venue(options).processor().platform(),
+                                                        : Executor(options).processor().platform(),
                             api = options.api()](const Kernel& kernel, const Schedule& schedule,
                                                  const loop::Function& function) {
     const std::string name =

@@ -37,22 +37,22 @@ Machine scheduled_for(const Machine& device, const CompileOptions& options) {
 
 }  // namespace
 
-Workbench::Workbench(CompileOptions options, std::shared_ptr<WeightPool> weights)
+CompileContext::CompileContext(CompileOptions options, std::shared_ptr<WeightPool> weights)
     : options_(validated(std::move(options))),
-      stations_(options_),
+      devices_(options_),
       machine_(scheduled_for(device(), options_)),
       records_(options_.db, scope_of(machine_)),
       weights_(std::move(weights)) {}
 
-Workbench& Workbench::host() {
+CompileContext& CompileContext::host() {
   const std::scoped_lock lock(memory_mutex_);
-  if (!host_) host_ = std::make_unique<Workbench>(options_.for_processor());
+  if (!host_) host_ = std::make_unique<CompileContext>(options_.for_processor());
   return *host_;
 }
 
 template <class Result, class Make>
-Result Workbench::remembered(std::map<std::string, Result>& known, const std::string& key,
-                             Make make) {
+Result CompileContext::remembered(std::map<std::string, Result>& known, const std::string& key,
+                                  Make make) {
   std::unique_lock lock(memory_mutex_);
   if (const auto found = known.find(key); found != known.end()) return found->second;
   lock.unlock();
@@ -61,7 +61,7 @@ Result Workbench::remembered(std::map<std::string, Result>& known, const std::st
   return known.emplace(key, std::move(made)).first->second;
 }
 
-Schedule Workbench::best_guess(const Kernel& kernel) {
+Schedule CompileContext::best_guess(const Kernel& kernel) {
   return remembered(guesses_, digest_of(kernel), [&] {
     const Space space(kernel, machine_);
     if (!options_.borrows_schedules) return space.best_guess();
@@ -70,7 +70,7 @@ Schedule Workbench::best_guess(const Kernel& kernel) {
   });
 }
 
-Code Workbench::build(const Kernel& kernel, const Schedule& schedule) {
+Code CompileContext::build(const Kernel& kernel, const Schedule& schedule) {
   if (const std::scoped_lock lock(memory_mutex_); !kept_.empty()) {
     const auto codes = kept_.find(digest_of(kernel));
     if (codes != kept_.end() && codes->second.contains(to_string(schedule))) {
@@ -82,15 +82,15 @@ Code Workbench::build(const Kernel& kernel, const Schedule& schedule) {
   return generate(kernel, lowered, device());
 }
 
-void Workbench::keep(const Kernel& kernel, const Schedule& schedule, const Code& code) {
+void CompileContext::keep(const Kernel& kernel, const Schedule& schedule, const Code& code) {
   const std::scoped_lock lock(memory_mutex_);
   kept_[digest_of(kernel)][to_string(schedule)] = code;
 }
 
-std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
+std::shared_ptr<const ProbeSet> CompileContext::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
     require_checkable(kernel);
-    const TimeSheet::Entry entry(checking_);
+    const TimeAccumulator::Entry entry(checking_);
     std::shared_ptr<const ProbeSet> set =
         make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
     if (set->hidden > 0) {
@@ -105,14 +105,14 @@ std::shared_ptr<const ProbeSet> Workbench::probes(const Kernel& kernel) {
   });
 }
 
-void Workbench::release_probes(const Kernel& kernel) {
+void CompileContext::release_probes(const Kernel& kernel) {
   const std::scoped_lock lock(memory_mutex_);
   const std::string digest = digest_of(kernel);
   if (kept_.contains(digest)) return;
   if (const auto entry = probes_.extract(digest)) release_probes(*entry.mapped());
 }
 
-void Workbench::note_probes_to_store(const Kernel& kernel) {
+void CompileContext::note_probes_to_store(const Kernel& kernel) {
   // Those of an accelerator allow for that very device's accuracy, and stored ones for any.
   if (machine_.accelerator) return;
   std::unique_lock lock(memory_mutex_);
@@ -122,15 +122,15 @@ void Workbench::note_probes_to_store(const Kernel& kernel) {
   if (set) probes_for_artifact(records_, kernel, std::nullopt, set);
 }
 
-Verdict Workbench::check(const Kernel& kernel, const Code& code) {
+KernelVerdict CompileContext::check(const Kernel& kernel, const Code& code) {
   const std::string key = verdict_key(kernel, *code);
-  return remembered(verdicts_, key, [&]() -> Verdict {
+  return remembered(verdicts_, key, [&]() -> KernelVerdict {
     if (const auto stored = options_.recheck ? std::nullopt : records_.verdict(key)) {
       return {stored->outcome,
               stored->detail + " (a stored verdict; `veritune check MODEL` repeats it)"};
     }
     const Candidate candidate{probes(kernel), code};
-    Verdict verdict = examine(candidate);
+    KernelVerdict verdict = examine(candidate);
     if (verdict.passed()) {
       verdict.detail = fmt::format("{} probes, {} exact", candidate.probes->contents.probes.size(),
                                    candidate.probes->exact_count());
@@ -140,20 +140,20 @@ Verdict Workbench::check(const Kernel& kernel, const Code& code) {
   });
 }
 
-void Workbench::distrust_verdicts() {
+void CompileContext::distrust_verdicts() {
   const std::scoped_lock lock(memory_mutex_);
   options_.recheck = true;
   verdicts_.clear();
 }
 
-Verdict Workbench::examine(const Candidate& candidate) {
-  return stations_.use([&](Station& station) {
-    const TimeSheet::Entry entry(checking_);
-    return station.checker.check(candidate);
+KernelVerdict CompileContext::examine(const Candidate& candidate) {
+  return devices_.use([&](DeviceWorker& worker) {
+    const TimeAccumulator::Entry entry(checking_);
+    return worker.checker.check(candidate);
   });
 }
 
-void Workbench::reject(const Rejection& rejection) {
+void CompileContext::reject(const Rejection& rejection) {
   const auto& [kernel, schedule, verdict] = rejection;
   const std::string digest = digest_of(kernel);
   // What a busy machine can cause must not cost a champion its record.
@@ -165,51 +165,52 @@ void Workbench::reject(const Rejection& rejection) {
   if (rejected_.insert(digest + to_string(schedule)).second) rejections_.push_back(rejection);
 }
 
-std::vector<Rejection> Workbench::rejections(size_t from) {
+std::vector<Rejection> CompileContext::rejections(size_t from) {
   const std::scoped_lock lock(memory_mutex_);
   return {rejections_.begin() + static_cast<ptrdiff_t>(from), rejections_.end()};
 }
 
-void Workbench::condemn(const Kernel& kernel, const Code& code, const Verdict& verdict) {
+void CompileContext::record_failure(const Kernel& kernel, const Code& code,
+                                    const KernelVerdict& verdict) {
   const std::string key = verdict_key(kernel, *code);
   if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
   const std::scoped_lock lock(memory_mutex_);
   verdicts_[key] = verdict;
 }
 
-Race Workbench::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
-  Race race =
-      stations_.use([&](Station& it) { return it.checker.race(candidates, rounds, cold_weights); });
+Race CompileContext::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {
+  Race race = devices_.use(
+      [&](DeviceWorker& it) { return it.checker.race(candidates, rounds, cold_weights); });
   checking_.add(race.check_seconds);
   return race;
 }
 
-std::shared_ptr<format::AnswerT> Workbench::answer(const Graph& model) {
+std::shared_ptr<format::AnswerT> CompileContext::answer(const Graph& model) {
   const std::string key = digest_of(model);
   return remembered(answers_, key, [&] {
     if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
-    const TimeSheet::Entry entry(checking_);
+    const TimeAccumulator::Entry entry(checking_);
     auto computed = reference_answer(model);
     records_.set_answer(key, format::bytes_of(format::encode(*computed)));
     return computed;
   });
 }
 
-ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact,
-                                    const std::vector<Tensor>& inputs,
-                                    const format::AnswerT& answer) {
+ModelVerdict CompileContext::check_model(const std::shared_ptr<const Artifact>& artifact,
+                                         const std::vector<Tensor>& inputs,
+                                         const format::AnswerT& answer) {
   const bool runs_here = options_.runs_at_once && options_.address().is_local() &&
                          !machine_.accelerator && !answer.may_not_end;
-  return stations_.use([&](Station& station) {
-    const TimeSheet::Entry entry(checking_);
+  return devices_.use([&](DeviceWorker& worker) {
+    const TimeAccumulator::Entry entry(checking_);
     return runs_here ? veritune::check_model(Module(artifact, machine_.threads), inputs, answer)
-                     : veritune::check_model(station.agent, artifact, inputs, answer);
+                     : veritune::check_model(worker.agent, artifact, inputs, answer);
   });
 }
 
-ModelVerdict Workbench::check_model(const std::shared_ptr<const Artifact>& artifact) {
+ModelVerdict CompileContext::check_model(const std::shared_ptr<const Artifact>& artifact) {
   const format::ModelT& model = artifact->model();
   return check_model(artifact,
                      generated_inputs(format::to_signature(model.inputs), model.answer->ranges),

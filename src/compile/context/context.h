@@ -22,26 +22,26 @@ namespace veritune {
 struct Rejection {
   Kernel kernel;
   Schedule schedule;
-  Verdict verdict;
+  KernelVerdict verdict;
 };
 
 /// What compiling and tuning share: a device, its records, and what has been worked out about
 /// each kernel so far. Threads may use it at once; they take turns on each device.
-class Workbench {
+class CompileContext {
  public:
-  explicit Workbench(CompileOptions options,
-                     std::shared_ptr<WeightPool> weights = std::make_shared<WeightPool>());
+  explicit CompileContext(CompileOptions options,
+                          std::shared_ptr<WeightPool> weights = std::make_shared<WeightPool>());
 
   const CompileOptions& options() const { return options_; }
   /// What schedules are chosen for, and what runs them. These differ when cross-compiling.
   const Machine& machine() const { return machine_; }
-  const Machine& device() const { return stations_.machine(); }
+  const Machine& device() const { return devices_.machine(); }
   /// How many measurements can run at once.
-  size_t device_count() const { return stations_.size(); }
+  size_t device_count() const { return devices_.size(); }
   Records& records() { return records_; }
   WeightPool& weights() { return *weights_; }
-  /// The CPU's workbench, for an accelerator to fall back on. It is made on first use.
-  Workbench& host();
+  /// The CPU's context, for an accelerator to fall back on. It is made on first use.
+  CompileContext& host();
 
   /// The analytic model's choice, unless the options borrow a tuned one.
   Schedule best_guess(const Kernel& kernel);
@@ -56,19 +56,19 @@ class Workbench {
   std::shared_ptr<const ProbeSet> probes(const Kernel& kernel);
   void release_probes(const Kernel& kernel);
   /// For those that were made elsewhere.
-  void release_probes(const ProbeSet& probes) { stations_.drop(probes.contents.id); }
+  void release_probes(const ProbeSet& probes) { devices_.drop(probes.contents.id); }
   /// If it has them now, it spares `shipped` making them again.
   void note_probes_to_store(const Kernel& kernel);
 
   /// The shipping check, unless the records hold a verdict on this very code.
-  Verdict check(const Kernel& kernel, const Code& code);
+  KernelVerdict check(const Kernel& kernel, const Code& code);
 
   /// From now on, all code is checked afresh. No other thread may be at work.
   void distrust_verdicts();
   /// The check afresh, and remembered nowhere.
-  Verdict examine(const Candidate& candidate);
+  KernelVerdict examine(const Candidate& candidate);
   /// Overrules a passing verdict on code that has since been seen to fail.
-  void condemn(const Kernel& kernel, const Code& code, const Verdict& verdict);
+  void record_failure(const Kernel& kernel, const Code& code, const KernelVerdict& verdict);
 
   /// Records a failed schedule.
   void reject(const Rejection& rejection);
@@ -93,18 +93,18 @@ class Workbench {
   Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
 
   CompileOptions options_;
-  Stations stations_;
+  DevicePool devices_;
   Machine machine_;
   Records records_;
   std::shared_ptr<WeightPool> weights_;
-  TimeSheet checking_;
+  TimeAccumulator checking_;
   std::mutex memory_mutex_;
-  std::unique_ptr<Workbench> host_;
+  std::unique_ptr<CompileContext> host_;
   std::vector<Rejection> rejections_;
   std::set<std::string> rejected_;
   std::map<std::string, Schedule> guesses_;
   std::map<std::string, std::map<std::string, Code>> kept_;  ///< by kernel, then by schedule
-  std::map<std::string, Verdict> verdicts_;
+  std::map<std::string, KernelVerdict> verdicts_;
   std::map<std::string, std::shared_ptr<format::AnswerT>> answers_;
   std::map<std::string, std::shared_ptr<const ProbeSet>> probes_;
 };

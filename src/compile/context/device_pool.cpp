@@ -35,80 +35,81 @@ void require_alike(const Agent& first, const Agent& second) {
 
 }  // namespace
 
-Station::Station(const Route& route, const CompileOptions& options)
+DeviceWorker::DeviceWorker(const Route& route, const CompileOptions& options)
     : agent(route, options.threads),
       checker(agent, PeakMeter(open_device(agent, options), to_string(route.address)),
               options.time_limit) {}
 
-Stations::Stations(const CompileOptions& options, bool takes_turns) {
+DevicePool::DevicePool(const CompileOptions& options, bool waits_for_lock) {
   std::vector<std::string> losses;
   for (Route& route : routes_to(options.address())) {
     route.python = options.python;
     route.reconnect_seconds = options.reconnect_seconds;
-    route.is_shared = route.is_shared && takes_turns;
+    route.is_shared = route.is_shared && waits_for_lock;
     try {
-      seats_.push_back({std::make_unique<Station>(route, options)});
-      require_alike(seats_.front().station->agent, seats_.back().station->agent);
+      members_.push_back({std::make_unique<DeviceWorker>(route, options)});
+      require_alike(members_.front().worker->agent, members_.back().worker->agent);
     } catch (const Unreachable& loss) {
       losses.emplace_back(loss.what());
     }
   }
-  if (seats_.empty()) throw Unreachable("{}", join(losses, "; "));
+  if (members_.empty()) throw Unreachable("{}", join(losses, "; "));
   for (const std::string& loss : losses) warn(loss + "; going on with the rest of the pool");
-  machine_ = seats_.front().station->agent.machine();
+  machine_ = members_.front().worker->agent.machine();
 }
 
-Stations::Seat& Stations::take(std::vector<uint64_t>& stale) {
+DevicePool::Member& DevicePool::take(std::vector<uint64_t>& stale) {
   std::unique_lock lock(mutex_);
   for (const int earlier_losses = losses_;; freed_.wait_for(lock, std::chrono::milliseconds(10))) {
     stop_if_cancelled();
     // Whoever has queued behind the wait for a device does not wait for it all over again.
-    if ((seats_.size() == 1 && losses_ != earlier_losses) ||
-        std::ranges::none_of(seats_, [](const Seat& it) { return it.station != nullptr; })) {
+    if ((members_.size() == 1 && losses_ != earlier_losses) ||
+        std::ranges::none_of(members_, [](const Member& it) { return it.worker != nullptr; })) {
       throw Unreachable("{}", last_loss_);
     }
-    for (Seat& seat : seats_) {
-      if (!seat.station || std::exchange(seat.is_taken, true)) continue;
-      stale = std::exchange(seat.stale, {});
-      return seat;
+    for (Member& member : members_) {
+      if (!member.worker || std::exchange(member.is_taken, true)) continue;
+      stale = std::exchange(member.stale, {});
+      return member;
     }
   }
 }
 
-bool Stations::leave(Seat& seat, const Unreachable* loss) {
+bool DevicePool::leave(Member& member, const Unreachable* loss) {
   const std::scoped_lock lock(mutex_);
-  seat.is_taken = false;
+  member.is_taken = false;
   if (loss != nullptr) {
-    if (seats_.size() > 1) seat.station.reset();
+    if (members_.size() > 1) member.worker.reset();
     ++losses_;
     last_loss_ = loss->what();
   }
   freed_.notify_all();
-  return std::ranges::any_of(seats_, [&](const Seat& it) { return &it != &seat && it.station; });
+  return std::ranges::any_of(members_,
+                             [&](const Member& it) { return &it != &member && it.worker; });
 }
 
-void Stations::occupy(const std::function<void(Station&)>& work) {
+void DevicePool::occupy(const std::function<void(DeviceWorker&)>& work) {
   while (true) {
     std::vector<uint64_t> stale;
-    Seat& seat = take(stale);
+    Member& member = take(stale);
     try {
-      for (const uint64_t id : stale) seat.station->agent.drop(id);
-      work(*seat.station);
-      leave(seat, nullptr);
+      for (const uint64_t id : stale) member.worker->agent.drop(id);
+      work(*member.worker);
+      leave(member, nullptr);
       return;
     } catch (const Unreachable& loss) {
-      if (!leave(seat, &loss)) throw;
+      if (!leave(member, &loss)) throw;
       warn(fmt::format("{}; going on with the rest of the pool", loss.what()));
     } catch (...) {
-      leave(seat, nullptr);
+      leave(member, nullptr);
       throw;
     }
   }
 }
 
-void Stations::drop(uint64_t id) {
+void DevicePool::drop(uint64_t id) {
   const std::scoped_lock lock(mutex_);
-  for (Seat& seat : seats_) seat.stale.push_back(id);
+  for (Member& member : members_) member.stale.push_back(id);
 }
 
 }  // namespace veritune

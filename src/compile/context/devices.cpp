@@ -8,8 +8,8 @@
 namespace veritune {
 namespace {
 
-double measure_peak(Station& station) {
-  return PeakMeter(station.agent.machine()).measure(station.checker);
+double measure_peak(DeviceWorker& worker) {
+  return PeakMeter(worker.agent.machine()).measure(worker.checker);
 }
 
 std::vector<Accelerator> working_accelerators(Agent& agent, Api api) {
@@ -23,9 +23,9 @@ std::vector<Accelerator> working_accelerators(Agent& agent, Api api) {
   }
 }
 
-std::vector<DeviceSurvey> survey(Station& station) {
-  Agent& agent = station.agent;
-  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(station), true}};
+std::vector<DeviceSurvey> survey(DeviceWorker& worker) {
+  Agent& agent = worker.agent;
+  std::vector<DeviceSurvey> surveys{{"cpu", agent.machine(), measure_peak(worker), true}};
   for (const Api api : all_apis) {
     const std::vector<Accelerator> devices = working_accelerators(agent, api);
     for (const Accelerator& device : devices) {
@@ -39,7 +39,7 @@ std::vector<DeviceSurvey> survey(Station& station) {
     if (!device) continue;
     try {
       agent.use(*device);
-      survey.peak = measure_peak(station);
+      survey.peak = measure_peak(worker);
     } catch (const DeviceError& error) {
       warn(fmt::format("cannot measure {}: {}", quote(device->name), error.what()));
     }
@@ -50,25 +50,25 @@ std::vector<DeviceSurvey> survey(Station& station) {
 }  // namespace
 
 std::vector<DeviceSurvey> survey_devices(const CompileOptions& options) {
-  return Stations(options.for_processor()).use([](Station& it) { return survey(it); });
+  return DevicePool(options.for_processor()).use([](DeviceWorker& it) { return survey(it); });
 }
 
 std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& options) {
-  return Stations(options.for_processor()).use([&](Station& it) {
+  return DevicePool(options.for_processor()).use([&](DeviceWorker& it) {
     return it.agent.list_accelerators(api);
   });
 }
 
 double measure_peak(const CompileOptions& options) {
-  return Stations(options).use([](Station& it) { return measure_peak(it); });
+  return DevicePool(options).use([](DeviceWorker& it) { return measure_peak(it); });
 }
 
 Roofs measure_roofs(const CompileOptions& options) {
-  return Stations(options).use([](Station& station) -> Roofs {
-    const Machine& machine = station.agent.machine();
-    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(station),
-            measure_bandwidth(station.checker, machine, Roofs::cache_bytes),
-            measure_bandwidth(station.checker, machine, Roofs::memory_bytes)};
+  return DevicePool(options).use([](DeviceWorker& worker) -> Roofs {
+    const Machine& machine = worker.agent.machine();
+    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(worker),
+            measure_bandwidth(worker.checker, machine, Roofs::cache_bytes),
+            measure_bandwidth(worker.checker, machine, Roofs::memory_bytes)};
   });
 }
 

@@ -28,8 +28,8 @@ Kernel product_of(const Shape& left, const Shape& right, const Shape& shape,
 }
 
 /// Many times the same matrix product, whose weights stay in the first cache.
-Candidate processor_yardstick(const Machine& machine, const StageSchedule& tile, int64_t terms,
-                              int64_t tasks) {
+Candidate cpu_peak_kernel(const Machine& machine, const StageSchedule& tile, int64_t terms,
+                          int64_t tasks) {
   const int64_t rows = int64_t{32} * tile.rows;
   const int64_t columns = int64_t{tile.lanes} * tile.vectors;
   const Access at = identity_access(4);
@@ -41,8 +41,8 @@ Candidate processor_yardstick(const Machine& machine, const StageSchedule& tile,
 }
 
 /// Each row keeps one factor in a register, and all the items share the other.
-Candidate gpu_yardstick(const Machine& machine, const StageSchedule& tile, int64_t terms,
-                        int64_t tasks) {
+Candidate gpu_peak_kernel(const Machine& machine, const StageSchedule& tile, int64_t terms,
+                          int64_t tasks) {
   const int64_t items = std::min<int64_t>(largest_group(machine), 64);
   const int64_t rows = items * tile.rows;
   const Access at = identity_access(4);
@@ -54,15 +54,15 @@ Candidate gpu_yardstick(const Machine& machine, const StageSchedule& tile, int64
 
 /// The variants alternate between two tiles, since devices differ in registers, and all differ in
 /// their text.
-Candidate device_yardstick(const Machine& machine, const Accelerator& device, int variant,
-                           int64_t tasks) {
+Candidate device_peak_kernel(const Machine& machine, const Accelerator& device, int variant,
+                             int64_t tasks) {
   const bool is_tall = variant % 2 == 0;
   if (device.family == Family::cpu) {
     const auto lanes = static_cast<int>(std::bit_floor<uint64_t>(device.lanes));
-    return processor_yardstick(machine, {lanes, 2, is_tall ? 6 : 5, 4}, 256 + 4 * variant, tasks);
+    return cpu_peak_kernel(machine, {lanes, 2, is_tall ? 6 : 5, 4}, 256 + 4 * variant, tasks);
   }
-  return gpu_yardstick(machine, {4, 1, is_tall ? 8 : 4, 4},
-                       (device.is_gpu ? 2048 : 128) + 4 * variant, tasks);
+  return gpu_peak_kernel(machine, {4, 1, is_tall ? 8 : 4, 4},
+                         (device.is_gpu ? 2048 : 128) + 4 * variant, tasks);
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes
       std::max<int64_t>(std::min(bytes / 4, most) / (rows + 1) / 1024, 1) * 1024;
   Builder builder;
   const Value sums =
-      reduce(Function::add, builder.input("terms", {DType::float32, {rows, columns}}), {0});
+      reduce(ScalarOp::add, builder.input("terms", {DType::float32, {rows, columns}}), {0});
   builder.graph.add_output("result", sums.id);
   const Kernel kernel{builder.graph, {false}, sums.shape()};
   const Code code = generate(kernel, lower(kernel, Space(kernel, machine).best_guess()), machine);
@@ -83,37 +83,38 @@ double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes
                                : 0;
 }
 
-Verdict PeakMeter::add_yardstick(Checker& checker, const Accelerator& device, int variant) {
+KernelVerdict PeakMeter::add_peak_kernel(Checker& checker, const Accelerator& device, int variant) {
   // It grows until the launch itself is a small part of its time.
   constexpr double long_enough = 2e-3;
   const int64_t most_elements = std::min<int64_t>(device.largest_tensor(), 1 << 24);
   for (int64_t tasks = 2 * device.units;; tasks *= 4) {
-    const Candidate candidate = device_yardstick(machine_, device, variant, tasks);
+    const Candidate candidate = device_peak_kernel(machine_, device, variant, tasks);
     const format::ProbesT& buffers = candidate.probes->contents;
     if (std::max(buffers.run, std::ranges::max(buffers.sizes)) > most_elements) {
-      return Verdict::rejected(rejection::over_limit, "no yardstick fits in its memory");
+      return KernelVerdict::rejected(rejection::over_limit, "no peak kernel fits in its memory");
     }
     const Race race = checker.run({candidate}, 3, format::Purpose::check);
     if (!race.verdict.passed()) return race.verdict;
     const double seconds = std::ranges::min(race.seconds[0]);
     if (seconds > long_enough || 4 * buffers.run > most_elements) {
-      yardsticks_.emplace_back(candidate, static_cast<int>(std::clamp(0.15 / seconds, 1.0, 48.0)));
+      peak_kernels_.emplace_back(candidate,
+                                 static_cast<int>(std::clamp(0.15 / seconds, 1.0, 48.0)));
       return {};
     }
   }
 }
 
-void PeakMeter::find_yardsticks(Checker& checker) {
+void PeakMeter::find_peak_kernels(Checker& checker) {
   if (!machine_.accelerator) {
     const IsaTraits& isa = traits_of(machine_.isa);
-    yardsticks_.emplace_back(
-        processor_yardstick(machine_, {isa.lanes, isa.registers / 8, 6, 2}, 192, 16), 96);
+    peak_kernels_.emplace_back(
+        cpu_peak_kernel(machine_, {isa.lanes, isa.registers / 8, 6, 2}, 192, 16), 96);
     return;
   }
   // A driver that miscompiles other kernels may well miscompile these.
   constexpr int variants = 8;
-  for (int variant = 0; variant < variants && yardsticks_.size() < 2; ++variant) {
-    last_verdict_ = add_yardstick(checker, *machine_.accelerator, variant);
+  for (int variant = 0; variant < variants && peak_kernels_.size() < 2; ++variant) {
+    last_verdict_ = add_peak_kernel(checker, *machine_.accelerator, variant);
     if (last_verdict_.outcome == rejection::over_limit) {
       machine_.accelerator->largest_group =
           std::max<int64_t>(std::min<int64_t>(largest_group(machine_), 64) / 2, 1);
@@ -136,9 +137,9 @@ double PeakMeter::operator()(Checker& checker) {
 }
 
 double PeakMeter::measure(Checker& checker) {
-  if (yardsticks_.empty()) find_yardsticks(checker);
+  if (peak_kernels_.empty()) find_peak_kernels(checker);
   double peak = 0;
-  std::erase_if(yardsticks_, [&](const auto& entry) {
+  std::erase_if(peak_kernels_, [&](const auto& entry) {
     const Race race = checker.run({entry.first}, entry.second, format::Purpose::check);
     last_verdict_ = race.verdict;
     if (!race.verdict.passed()) return true;

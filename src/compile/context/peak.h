@@ -6,28 +6,28 @@
 
 namespace veritune {
 
-/// Measures a device's peak with yardsticks: kernels that do little but multiply and add.
+/// Measures a device's peak with peak kernels: kernels that do little but multiply and add.
 class PeakMeter {
  public:
   /// Machines at the same `place` are taken to be the same.
   explicit PeakMeter(Machine machine, std::string place = "")
       : machine_(std::move(machine)), place_(std::move(place)) {}
 
-  /// In floating-point operations per second. 0, with a warning, if the driver gets every yardstick
-  /// wrong.
+  /// In floating-point operations per second. 0, with a warning, if the driver gets every peak
+  /// kernel wrong.
   double measure(Checker& checker);
 
   /// The same, but the first call may give what this process has measured before.
   double operator()(Checker& checker);
 
  private:
-  Verdict add_yardstick(Checker& checker, const Accelerator& device, int variant);
-  void find_yardsticks(Checker& checker);
+  KernelVerdict add_peak_kernel(Checker& checker, const Accelerator& device, int variant);
+  void find_peak_kernels(Checker& checker);
 
   Machine machine_;
   std::string place_;
-  std::vector<std::pair<Candidate, int>> yardsticks_;  ///< each with its number of launches
-  Verdict last_verdict_;
+  std::vector<std::pair<Candidate, int>> peak_kernels_;  ///< each with its number of launches
+  KernelVerdict last_verdict_;
   bool was_asked_ = false;
 };
 

@@ -90,7 +90,7 @@ class Assembler {
         step->loop = add_loop(frame, call.result, users[call.result]);
       } else if (const auto* require = node.as<Require>()) {
         step->requirement = std::make_shared<format::RequirementT>();
-        step->requirement->offence = std::make_shared<Slot>(locate(frame, node.operands[0]));
+        step->requirement->violation = std::make_shared<Slot>(locate(frame, node.operands[0]));
         step->requirement->message = require->message;
       } else {
         fill_launch(frame, call, selection_.kernels[number++], *step);

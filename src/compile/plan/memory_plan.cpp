@@ -62,7 +62,7 @@ class Owners {
   std::map<ValueId, Share> slices_;
 };
 
-struct Tenant {
+struct Allocation {
   ValueId owner;
   int64_t size;
   Interval steps;
@@ -74,23 +74,24 @@ bool overlap(const Interval& a, const Interval& b) {
 }
 
 /// Largest first, each at the lowest free offset. That keeps reusing the same cache lines.
-int64_t place(std::vector<Tenant>& tenants, int64_t bank) {
-  std::ranges::stable_sort(tenants, std::greater(), &Tenant::size);
+int64_t place(std::vector<Allocation>& allocations, int64_t bank) {
+  std::ranges::stable_sort(allocations, std::greater(), &Allocation::size);
   int64_t arena = 0;
-  for (auto tenant = tenants.begin(); tenant != tenants.end(); ++tenant) {
+  for (auto allocation = allocations.begin(); allocation != allocations.end(); ++allocation) {
     std::set<std::pair<int64_t, int64_t>> taken;
-    for (auto other = tenants.begin(); other != tenant; ++other) {
-      if (overlap(other->steps, tenant->steps)) {
+    for (auto other = allocations.begin(); other != allocation; ++other) {
+      if (overlap(other->steps, allocation->steps)) {
         taken.emplace(other->offset, other->offset + other->size);
       }
     }
     for (const auto& [begin, end] : taken) {
-      if (tenant->offset + tenant->size > begin) tenant->offset = std::max(tenant->offset, end);
-      if (tenant->size <= bank && tenant->offset % bank > bank - tenant->size) {
-        tenant->offset = round_up(tenant->offset, bank);
+      if (allocation->offset + allocation->size > begin)
+        allocation->offset = std::max(allocation->offset, end);
+      if (allocation->size <= bank && allocation->offset % bank > bank - allocation->size) {
+        allocation->offset = round_up(allocation->offset, bank);
       }
     }
-    arena = std::max(arena, tenant->offset + tenant->size);
+    arena = std::max(arena, allocation->offset + allocation->size);
   }
   return arena;
 }
@@ -132,15 +133,15 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
       }
     }
   }
-  std::vector<Tenant> tenants;
-  tenants.reserve(lifetimes.size());
+  std::vector<Allocation> allocations;
+  allocations.reserve(lifetimes.size());
   for (const auto& [owner, steps] : lifetimes) {
-    tenants.push_back({owner, round_up(graph[owner].type.byte_count(), 64), steps});
+    allocations.push_back({owner, round_up(graph[owner].type.byte_count(), 64), steps});
   }
 
-  MemoryPlan plan{{}, place(tenants, bank)};
-  for (const Tenant& tenant : tenants) {
-    homes[tenant.owner] = {tenant.offset, 0, format::Space::arena};
+  MemoryPlan plan{{}, place(allocations, bank)};
+  for (const Allocation& allocation : allocations) {
+    homes[allocation.owner] = {allocation.offset, 0, format::Space::arena};
   }
   for (const Call& call : calls) {
     for (const ValueId value : part_of.touched_by(call)) {

@@ -34,7 +34,7 @@ class Server {
   Server(const Channel& channel, const protocol::HelloT& hello)
       : channel_(channel),
         machine_(machine_for(hello)),
-        stand_(machine_),
+        device_(machine_),
         workspace_(std::make_shared<Workspace>(machine_.threads)) {}
 
   ReplyT describe() const {
@@ -49,7 +49,7 @@ class Server {
     if (const auto* list = command.AsListAccelerators()) return list_accelerators(*list);
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
-      rigs_.insert_or_assign(id, stand_.set_up(std::move(*install)));
+      rigs_.insert_or_assign(id, device_.set_up(std::move(*install)));
     } else if (const auto* drop = command.AsDrop()) {
       rigs_.erase(drop->id);
       modules_.erase(drop->id);
@@ -78,16 +78,16 @@ class Server {
 
   ReplyT run_trial(const protocol::TrialT& trial) {
     since_progress_ = {};
-    std::vector<rig::Launcher> kernels;
+    std::vector<harness::Launcher> kernels;
     std::set<uint64_t> used;
     for (const auto& entry : trial.entries) {
-      kernels.push_back(stand_.load(*entry->code));
+      kernels.push_back(device_.load(*entry->code));
       used.insert(entry->probes);
       show_progress();
     }
 
     std::optional<ThreadPool::Series> series;
-    if (ThreadPool* pool = stand_.pool()) series.emplace(*pool);
+    if (ThreadPool* pool = device_.pool()) series.emplace(*pool);
     ReplyT reply;
     const size_t count = kernels.size();
     reply.seconds.resize(trial.rounds * count);
@@ -131,18 +131,18 @@ class Server {
 
   const Channel& channel_;
   Machine machine_;
-  rig::Stand stand_;
+  harness::HarnessDevice device_;
   std::shared_ptr<Workspace> workspace_;
   Stopwatch since_progress_;
-  std::map<uint64_t, rig::Rig> rigs_;
+  std::map<uint64_t, harness::ProbeHarness> rigs_;
   std::map<uint64_t, std::shared_ptr<const Module>> modules_;
 };
 
 ReplyT failure(const std::exception& cause) {
   ReplyT reply;
-  reply.fault = rig::fault_of(cause);
+  reply.fault = harness::fault_of(cause);
   reply.detail = message_of(cause);
-  if (const auto* faulty = dynamic_cast<const rig::Faulty*>(&cause)) {
+  if (const auto* faulty = dynamic_cast<const harness::KernelFault*>(&cause)) {
     reply.probe = faulty->probe;
     reply.element = faulty->element;
   }

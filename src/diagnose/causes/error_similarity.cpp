@@ -9,7 +9,7 @@
 namespace veritune::diagnose {
 namespace {
 
-using Grade = Likeness::Grade;
+using Grade = ErrorSimilarity::Grade;
 
 /// The true precision gives 0.7 or more, since the roundings of activations drift apart with depth.
 constexpr double least_cosine = 0.55;
@@ -21,8 +21,8 @@ constexpr double ample_elements = 64;
 using Errors = std::vector<double>;
 
 /// Makes the errors of a Softmax relative, lest its few large elements be all that counts.
-void weigh(const Band& band, std::vector<Errors>& all) {
-  const Tensor values = reference::cast(band.right(), DType::float64);
+void weigh(const Tolerance& tolerance, std::vector<Errors>& all) {
+  const Tensor values = reference::cast(tolerance.right(), DType::float64);
   const std::span<double> right = values.elements<double>();
   std::vector<double> sizes;
   for (const double x : right) {
@@ -33,7 +33,7 @@ void weigh(const Band& band, std::vector<Errors>& all) {
   std::ranges::nth_element(sizes, middle);
   for (size_t i = 0; i < right.size(); ++i) {
     const double size = std::max(std::isfinite(right[i]) ? std::abs(right[i]) : 0,
-                                 std::max(*middle, band.tolerance(right[i])));
+                                 std::max(*middle, tolerance.limit_for(right[i])));
     for (Errors& errors : all) errors[i] = std::isinf(errors[i]) ? 0 : errors[i] / size;
   }
 }
@@ -88,7 +88,8 @@ Grade compare_non_finite(std::vector<double>& own, std::vector<double>& other) {
 }
 
 /// Integers move in jumps, so only whether they are the same ones says anything.
-Likeness likeness_of_integers(const std::vector<double>& own, const std::vector<double>& other) {
+ErrorSimilarity similarity_of_integers(const std::vector<double>& own,
+                                       const std::vector<double>& other) {
   double shared = 0;
   double own_count = 0;
   double other_count = 0;
@@ -98,24 +99,24 @@ Likeness likeness_of_integers(const std::vector<double>& own, const std::vector<
     shared += own[i] != 0 && own[i] == other[i] ? 1 : 0;
   }
   if (other_count == 0) return {};
-  const Likeness likeness{Grade::unlike, shared / std::sqrt(own_count * other_count),
-                          own_count / other_count};
-  if (likeness.ratio > widest_ratio || shared == 0) return likeness;
-  const bool is_clear = likeness.cosine >= least_cosine && shared >= 8;
+  const ErrorSimilarity similarity{Grade::unlike, shared / std::sqrt(own_count * other_count),
+                                   own_count / other_count};
+  if (similarity.ratio > widest_ratio || shared == 0) return similarity;
+  const bool is_clear = similarity.cosine >= least_cosine && shared >= 8;
   const Grade otherwise = own_count < ample_elements ? Grade::possible : Grade::unlike;
-  return {is_clear ? Grade::alike : otherwise, likeness.cosine, likeness.ratio};
+  return {is_clear ? Grade::alike : otherwise, similarity.cosine, similarity.ratio};
 }
 
 }  // namespace
 
-Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated,
-                     std::span<const Tensor> controls) {
-  Errors own = band.errors(actual);
-  Errors other = band.errors(simulated);
-  if (!is_float(band.dtype())) return likeness_of_integers(own, other);
+ErrorSimilarity similarity_of(const Tolerance& tolerance, const Tensor& actual,
+                              const Tensor& simulated, std::span<const Tensor> controls) {
+  Errors own = tolerance.errors(actual);
+  Errors other = tolerance.errors(simulated);
+  if (!is_float(tolerance.dtype())) return similarity_of_integers(own, other);
   const Grade non_finite = compare_non_finite(own, other);
   if (non_finite == Grade::unlike) return {};
-  const double allowance = band.allowed() * band.scale();
+  const double allowance = tolerance.allowed() * tolerance.scale();
   if (non_finite == Grade::alike) {
     const bool rest_fits = norm_of(own) <= 2 * widest_ratio * norm_of(other) + allowance;
     return {rest_fits ? Grade::alike : Grade::unlike, 1, 1, true};
@@ -124,43 +125,43 @@ Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simul
   Errors rests(own.size());
   std::ranges::transform(own, other, rests.begin(), std::minus());
   const double closeness = (norm_of(rests) + allowance) / norm_of(other);
-  const Distance simulated_distance = band.distance(other);
-  const double excess = band.distance(own).severity / simulated_distance.severity;
+  const Distance simulated_distance = tolerance.distance(other);
+  const double excess = tolerance.distance(own).severity / simulated_distance.severity;
 
   std::vector all{std::move(own), std::move(other)};
-  for (const Tensor& control : controls) all.push_back(band.errors(control));
-  weigh(band, all);
-  Likeness likeness{.cosine = Cosines(std::span(all).first(2)).between(0, 1),
-                    .ratio = norm_of(all[0]) / norm_of(all[1])};
+  for (const Tensor& control : controls) all.push_back(tolerance.errors(control));
+  weigh(tolerance, all);
+  ErrorSimilarity similarity{.cosine = Cosines(std::span(all).first(2)).between(0, 1),
+                             .ratio = norm_of(all[0]) / norm_of(all[1])};
   // Normal errors share their energy as a third as many equal ones do.
   const auto moved = std::ranges::count_if(all[1], [](double error) { return error != 0; });
   const double elements = std::min(3 * participation_of(all[1]), static_cast<double>(moved));
   const double widest = widest_ratio * (1 + 1 / elements);
   // A fault in a few elements hides in the norm, but not in the peak.
-  if (likeness.ratio > widest ||
+  if (similarity.ratio > widest ||
       std::max(peak_of(all[0]) / peak_of(all[1]), excess / 2) > 2 * widest) {
-    return likeness;
+    return similarity;
   }
   // All that lose the whole result point the same way, back to zero.
-  if (simulated_distance.error > 0.5 && closeness > 0.25) return likeness;
+  if (simulated_distance.error > 0.5 && closeness > 0.25) return similarity;
 
-  likeness.is_no_larger = true;
+  similarity.is_no_larger = true;
 
   all.resize(std::min(all.size(), 2 + static_cast<size_t>(elements / 3)));
   const bool has_controls = all.size() > 3;
   const Agreement agreement = has_controls ? agreement_beyond_controls(all, elements)
-                                           : Agreement{likeness.cosine, elements};
+                                           : Agreement{similarity.cosine, elements};
   // A few elements have no direction to speak of, but can still lie too near for chance.
   const bool is_significant =
       agreement.chance() < 1e-5 || (!has_controls && std::pow(closeness, elements) < 1e-5);
-  if (std::min(likeness.cosine, agreement.cosine) >= least_cosine && likeness.ratio * widest >= 1 &&
-      is_significant) {
-    likeness.grade = Grade::alike;
+  if (std::min(similarity.cosine, agreement.cosine) >= least_cosine &&
+      similarity.ratio * widest >= 1 && is_significant) {
+    similarity.grade = Grade::alike;
   } else if (agreement.directions < ample_elements &&
              agreement.cosine >= usual_cosine * (1 - 2.5 / std::sqrt(agreement.directions))) {
-    likeness.grade = Grade::possible;
+    similarity.grade = Grade::possible;
   }
-  return likeness;
+  return similarity;
 }
 
 }  // namespace veritune::diagnose

@@ -6,7 +6,7 @@
 namespace veritune::diagnose {
 
 /// How a result's error compares with that of a run with a suspected cause.
-struct Likeness {
+struct ErrorSimilarity {
   enum class Grade : uint8_t {
     unlike,
     possible,  ///< the size fits, and the elements are too few to show a direction
@@ -24,7 +24,7 @@ struct Likeness {
 /// A model can funnel any disturbance into a few directions, where a fault then points as a
 /// precision does. `controls` are runs like the simulated one but independent of it. With them,
 /// only what they leave of both errors counts.
-Likeness likeness_of(const Band& band, const Tensor& actual, const Tensor& simulated,
-                     std::span<const Tensor> controls = {});
+ErrorSimilarity similarity_of(const Tolerance& tolerance, const Tensor& actual,
+                              const Tensor& simulated, std::span<const Tensor> controls = {});
 
 }  // namespace veritune::diagnose

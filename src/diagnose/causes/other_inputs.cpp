@@ -127,27 +127,29 @@ std::optional<double> unexplained_share(const Oracle& oracle, const Run& result,
   double worst = 0;
   double chance = 1;
   for (size_t output = 0; output < result.size(); ++output) {
-    const Band& band = oracle.band(output);
-    const std::vector<double> errors = band.errors(result[output]);
-    std::vector<double> rests = band.errors(answer[output]);
+    const Tolerance& tolerance = oracle.tolerance(output);
+    const std::vector<double> errors = tolerance.errors(result[output]);
+    std::vector<double> rests = tolerance.errors(answer[output]);
     int64_t moved = 0;
     for (size_t i = 0; i < rests.size(); ++i) {
       moved +=
-          std::abs(rests[i]) > band.tolerance(band.right().at(static_cast<int64_t>(i))) ? 1 : 0;
+          std::abs(rests[i]) > tolerance.limit_for(tolerance.right().at(static_cast<int64_t>(i)))
+              ? 1
+              : 0;
       rests[i] = rests[i] == errors[i] ? 0 : std::abs(errors[i] - rests[i]);
     }
     const double rest = std::ranges::any_of(rests, [](double x) { return std::isinf(x); })
                             ? std::numeric_limits<double>::infinity()
                             : norm_of(rests);
-    if (band.distance(rests).departs() && !(rest <= largest_share * norm_of(errors))) {
+    if (tolerance.distance(rests).departs() && !(rest <= largest_share * norm_of(errors))) {
       return std::nullopt;
     }
     // A mistake that touches few elements cannot be told from a fault in them.
     if (moved == 0 || 4 * moved < std::ssize(rests) || norm_of(errors) == 0) continue;
     const double share = rest / norm_of(errors);
     worst = std::max(worst, share);
-    chance *=
-        std::pow(is_float(band.dtype()) ? std::max(share, 1e-7) : 0.5, static_cast<double>(moved));
+    chance *= std::pow(is_float(tolerance.dtype()) ? std::max(share, 1e-7) : 0.5,
+                       static_cast<double>(moved));
   }
   return chance < 1e-4 ? std::optional(worst) : std::nullopt;
 }
@@ -178,7 +180,7 @@ Judgement finding_of(const Mistake& mistake, double share, const Run& result) {
 
 }  // namespace
 
-Explanation by_other_inputs(Oracle& oracle, const Strays& strays, const Run& result) {
+Explanation by_other_inputs(Oracle& oracle, const Departures& departures, const Run& result) {
   const Mistakes mistakes(oracle);
   const std::span<const Mistake> all = mistakes.list();
   const size_t at_once = available_processors();
@@ -203,7 +205,7 @@ Explanation by_other_inputs(Oracle& oracle, const Strays& strays, const Run& res
   }
   if (best == nullptr) return {};
   Explanation explanation{finding_of(*best, least, result)};
-  for (const auto& [output, actual] : strays) explanation.explained.insert(output);
+  for (const auto& [output, actual] : departures) explanation.explained.insert(output);
   return explanation;
 }
 

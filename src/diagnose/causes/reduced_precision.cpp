@@ -12,31 +12,34 @@
 namespace veritune::diagnose {
 namespace {
 
-/// One precision, held against every stray.
+/// One precision, held against every departure.
 struct Fit {
   Precision precision;
-  std::map<size_t, Likeness> strays = {};
+  std::map<size_t, ErrorSimilarity> departures = {};
   std::map<size_t, double> errors = {};  ///< of its run
   bool is_stored_so = false;             ///< the result's values are all of that precision
 
-  size_t count(Likeness::Grade least) const {
-    return std::ranges::count_if(strays, [&](const auto& it) { return it.second.grade >= least; });
+  size_t count(ErrorSimilarity::Grade least) const {
+    return std::ranges::count_if(departures,
+                                 [&](const auto& it) { return it.second.grade >= least; });
   }
-  /// The stray that speaks best for it.
+  /// The departure that speaks best for it.
   size_t witness() const {
     return std::ranges::max_element(
-               strays, {},
+               departures, {},
                [](const auto& it) { return std::pair(it.second.grade, it.second.cosine); })
         ->first;
   }
-  const Likeness& best() const { return strays.at(witness()); }
+  const ErrorSimilarity& best() const { return departures.at(witness()); }
   auto rank() const {
-    return std::tuple(best().grade, count(Likeness::Grade::possible), is_stored_so, best().cosine);
+    return std::tuple(best().grade, count(ErrorSimilarity::Grade::possible), is_stored_so,
+                      best().cosine);
   }
 };
 
-/// The mantissa of the 16-bit float that holds every value of the strays, and not the right ones.
-std::optional<int> stored_bits(const Oracle& oracle, const Strays& strays) {
+/// The mantissa of the 16-bit float that holds every value of the departures, and not the right
+/// ones.
+std::optional<int> stored_bits(const Oracle& oracle, const Departures& departures) {
   constexpr int64_t beyond_chance = 8;
   for (const int bits : {7, 10}) {
     const auto count_longer = [&](const Tensor& tensor) {
@@ -45,12 +48,12 @@ std::optional<int> stored_bits(const Oracle& oracle, const Strays& strays) {
         return std::isfinite(x) && with_mantissa(x, bits) != x;
       });
     };
-    const auto is_short = [&](const auto& stray) {
-      const Band& band = oracle.band(stray.first);
-      return mantissa_of(band.dtype()) > bits && count_longer(stray.second) == 0 &&
-             count_longer(band.right()) >= beyond_chance;
+    const auto is_short = [&](const auto& departure) {
+      const Tolerance& tolerance = oracle.tolerance(departure.first);
+      return mantissa_of(tolerance.dtype()) > bits && count_longer(departure.second) == 0 &&
+             count_longer(tolerance.right()) >= beyond_chance;
     };
-    if (std::ranges::all_of(strays, is_short)) return bits;
+    if (std::ranges::all_of(departures, is_short)) return bits;
   }
   return std::nullopt;
 }
@@ -70,34 +73,35 @@ std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
 }
 
 Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle& oracle,
-           const Strays& strays) {
+           const Departures& departures) {
   Fit fit{.precision = precision, .is_stored_so = is_stored_so};
-  for (const auto& [output, actual] : strays) {
-    fit.strays[output] = likeness_of(oracle.band(output), actual, run[output]);
-    fit.errors[output] = oracle.band(output).distance(run[output]).error;
+  for (const auto& [output, actual] : departures) {
+    fit.departures[output] = similarity_of(oracle.tolerance(output), actual, run[output]);
+    fit.errors[output] = oracle.tolerance(output).distance(run[output]).error;
   }
   if (is_stored_so) {
     // The cause is beyond doubt. Which tensors a runtime rounds, and so the direction, is its own.
-    for (auto& [output, likeness] : fit.strays) {
-      if (likeness.is_no_larger) likeness.grade = Likeness::Grade::alike;
+    for (auto& [output, similarity] : fit.departures) {
+      if (similarity.is_no_larger) similarity.grade = ErrorSimilarity::Grade::alike;
     }
     return fit;
   }
-  const Likeness best = fit.best();
-  if (best.grade != Likeness::Grade::alike || best.cosine > 0.9999) return fit;
+  const ErrorSimilarity best = fit.best();
+  if (best.grade != ErrorSimilarity::Grade::alike || best.cosine > 0.9999) return fit;
   if (precision.scope == Precision::Scope::subnormals) {
     // Nothing about it is left to chance, so it has to match.
-    for (auto& [output, likeness] : fit.strays) {
-      if (likeness.cosine < 0.95) likeness.grade = Likeness::Grade::unlike;
+    for (auto& [output, similarity] : fit.departures) {
+      if (similarity.cosine < 0.95) similarity.grade = ErrorSimilarity::Grade::unlike;
     }
     return fit;
   }
   const std::vector<Run> controls = controls_for(precision, oracle);
-  for (auto& [output, likeness] : fit.strays) {
-    if (likeness.grade != Likeness::Grade::alike) continue;
+  for (auto& [output, similarity] : fit.departures) {
+    if (similarity.grade != ErrorSimilarity::Grade::alike) continue;
     Run others;
     for (const Run& control : controls) others.push_back(control[output]);
-    likeness = likeness_of(oracle.band(output), strays.at(output), run[output], others);
+    similarity =
+        similarity_of(oracle.tolerance(output), departures.at(output), run[output], others);
   }
   return fit;
 }
@@ -111,22 +115,22 @@ bool is_worth_a_run(const Precision& precision, const std::vector<Fit>& fits) {
   const bool is_partial = precision.scope == Precision::Scope::convolutions ||
                           precision.scope == Precision::Scope::dense_convolutions ||
                           precision.scope == Precision::Scope::products;
-  return std::ranges::any_of(first->strays, [&](const auto& it) {
+  return std::ranges::any_of(first->departures, [&](const auto& it) {
     const double ratio = it.second.ratio;
     return is_partial ? ratio < 2 : ratio > 0.25 && ratio < 100;
   });
 }
 
-std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
-  const auto is_stored_so = [stored = stored_bits(oracle, strays)](const Precision& it) {
+std::vector<Fit> fit_precisions(Oracle& oracle, const Departures& departures) {
+  const auto is_stored_so = [stored = stored_bits(oracle, departures)](const Precision& it) {
     return it.scope == Precision::Scope::tensors && it.bits == stored;
   };
   std::vector<Precision> all = precisions_for(oracle);
   std::ranges::stable_partition(all, is_stored_so);
   const size_t at_once = oracle.is_cheap() ? all.size() : std::max(available_processors(), 2);
   const auto settles = [&](const Fit& fit) {
-    return fit.best().grade == Likeness::Grade::alike &&
-           fit.count(Likeness::Grade::possible) == strays.size();
+    return fit.best().grade == ErrorSimilarity::Grade::alike &&
+           fit.count(ErrorSimilarity::Grade::possible) == departures.size();
   };
   std::vector<Fit> fits;
   for (auto next = all.begin(); next != all.end() && std::ranges::none_of(fits, settles);) {
@@ -140,7 +144,7 @@ std::vector<Fit> fit_precisions(Oracle& oracle, const Strays& strays) {
     const std::vector<std::optional<Run>> runs = oracle.results_of(experiments);
     for (size_t i = 0; i < runs.size(); ++i) {
       const std::optional<Run>& run = runs[i];
-      if (run) fits.push_back(fit_of(batch[i], is_stored_so(batch[i]), *run, oracle, strays));
+      if (run) fits.push_back(fit_of(batch[i], is_stored_so(batch[i]), *run, oracle, departures));
     }
   }
   return fits;
@@ -164,16 +168,16 @@ std::string advice_on(std::string_view cause) {
 }
 
 std::string comparison_with(const Fit& fit, const Oracle& oracle) {
-  const Likeness& likeness = fit.best();
+  const ErrorSimilarity& similarity = fit.best();
   const std::string name = quote(oracle.model().outputs()[fit.witness()].name);
-  if (likeness.shares_non_finite) {
+  if (similarity.shares_non_finite) {
     return fmt::format("With {}, the reference has NaN or infinities in the same places of {}.",
                        fit.precision.description(), name);
   }
   return fmt::format(
       "With {}, the reference moves {} by {}; the cosine between the two errors is {:.2f}.",
       fit.precision.description(), name, distance_text(fit.errors.at(fit.witness())),
-      likeness.cosine);
+      similarity.cosine);
 }
 
 Judgement finding_of(const Fit& fit, const Oracle& oracle) {
@@ -212,8 +216,8 @@ Judgement finding_of(const Fit& fit, const Oracle& oracle) {
 
 }  // namespace
 
-Explanation by_precision(Oracle& oracle, const Strays& strays) {
-  const std::vector<Fit> fits = fit_precisions(oracle, strays);
+Explanation by_precision(Oracle& oracle, const Departures& departures) {
+  const std::vector<Fit> fits = fit_precisions(oracle, departures);
   if (fits.empty()) return {};
   // A rarer precision has to fit clearly better than a commoner one.
   const Fit* best = &fits.front();
@@ -224,12 +228,12 @@ Explanation by_precision(Oracle& oracle, const Strays& strays) {
   }
 
   Explanation explanation;
-  for (const auto& [output, likeness] : best->strays) {
-    if (likeness.grade != Likeness::Grade::unlike) explanation.explained.insert(output);
+  for (const auto& [output, similarity] : best->departures) {
+    if (similarity.grade != ErrorSimilarity::Grade::unlike) explanation.explained.insert(output);
   }
-  if (best->best().grade == Likeness::Grade::alike) {
+  if (best->best().grade == ErrorSimilarity::Grade::alike) {
     explanation.finding = finding_of(*best, oracle);
-  } else if (best->best().grade == Likeness::Grade::possible) {
+  } else if (best->best().grade == ErrorSimilarity::Grade::possible) {
     explanation.finding = {
         .verdict = Verdict::inconclusive,
         .cause = "too-few-elements",

@@ -33,8 +33,8 @@ Flips gather_flips(const Oracle& oracle, const std::function<bool(const Flips&)>
 
 /// How many standard deviations the errors lie from having no sign, and from having nothing to do
 /// with the right values: in the whole tensor, and in each slice along each axis.
-double bias_of(const Band& band, const std::vector<double>& errors) {
-  const Tensor values = reference::cast(band.right(), DType::float64);
+double bias_of(const Tolerance& tolerance, const std::vector<double>& errors) {
+  const Tensor values = reference::cast(tolerance.right(), DType::float64);
   const std::span<double> right = values.elements<double>();
   const Shape& shape = values.shape();
   const Shape strides = dense_strides(shape);
@@ -59,17 +59,19 @@ double bias_of(const Band& band, const std::vector<double>& errors) {
 
 enum class Match : uint8_t { none, in_size, exact };
 
-Match match_of(const Band& band, size_t output, const Tensor& actual, const Flips& flips) {
-  const std::vector<double> errors = band.errors(actual);
+Match match_of(const Tolerance& tolerance, size_t output, const Tensor& actual,
+               const Flips& flips) {
+  const std::vector<double> errors = tolerance.errors(actual);
   std::vector<double> rests = errors;
   std::vector<double> spans(errors.size());  // between which several flips may add up
   bool has_cascade = false;
   double bias = 0;
   for (const Oracle::Flip& flip : flips) {
-    const std::vector<double> moves = band.errors(flip.outputs[output]);
+    const std::vector<double> moves = tolerance.errors(flip.outputs[output]);
     int64_t moved = 0;
     for (size_t i = 0; i < moves.size(); ++i) {
-      if (std::abs(moves[i]) <= band.tolerance(band.right().at(static_cast<int64_t>(i)))) continue;
+      if (std::abs(moves[i]) <= tolerance.limit_for(tolerance.right().at(static_cast<int64_t>(i))))
+        continue;
       ++moved;
       const double rest = errors[i] == moves[i] ? 0 : errors[i] - moves[i];
       if (std::abs(rest) < std::abs(rests[i])) rests[i] = rest;
@@ -77,17 +79,17 @@ Match match_of(const Band& band, size_t output, const Tensor& actual, const Flip
     }
     has_cascade = has_cascade || (moved >= cascade && norm_of(errors) <= 2 * norm_of(moves) &&
                                   peak_of(errors) <= 2 * peak_of(moves));
-    bias = std::max(bias, bias_of(band, moves));
+    bias = std::max(bias, bias_of(tolerance, moves));
   }
-  if (!band.distance(rests).departs()) return Match::exact;
-  for (size_t i = 0; is_float(band.dtype()) && i < rests.size(); ++i) {
+  if (!tolerance.distance(rests).departs()) return Match::exact;
+  for (size_t i = 0; is_float(tolerance.dtype()) && i < rests.size(); ++i) {
     if (std::abs(errors[i]) < spans[i]) rests[i] = 0;
   }
-  if (!has_cascade && band.distance(rests).departs()) return Match::none;
+  if (!has_cascade && tolerance.distance(rests).departs()) return Match::none;
   // Size alone would excuse any small fault, but those have a regularity that flips lack.
-  const Pattern pattern = pattern_of(band, actual);
+  const Pattern pattern = pattern_of(tolerance, actual);
   const bool is_regular = pattern.count >= 16 && (pattern.factor || pattern.offset);
-  return is_regular || bias_of(band, errors) > 1.5 * bias + 3 ? Match::none : Match::in_size;
+  return is_regular || bias_of(tolerance, errors) > 1.5 * bias + 3 ? Match::none : Match::in_size;
 }
 
 /// The last decision that flipped on the way to an output.
@@ -118,17 +120,17 @@ std::optional<std::string> tensor_after(const Graph& model, const Node* node) {
 
 }  // namespace
 
-Explanation by_near_ties(const Oracle& oracle, const Strays& strays) {
+Explanation by_near_ties(const Oracle& oracle, const Departures& departures) {
   Explanation explanation;
   bool is_exact = true;
   const Flips flips = gather_flips(oracle, [&](const Flips& so_far) {
-    for (const auto& [output, actual] : strays) {
+    for (const auto& [output, actual] : departures) {
       if (explanation.explained.contains(output)) continue;
-      const Match match = match_of(oracle.band(output), output, actual, so_far);
+      const Match match = match_of(oracle.tolerance(output), output, actual, so_far);
       if (match != Match::none) explanation.explained.insert(output);
       is_exact = is_exact && match != Match::in_size;
     }
-    return explanation.explained.size() == strays.size();
+    return explanation.explained.size() == departures.size();
   });
   if (explanation.explained.empty()) return {};
   const Node* node = flipped_node(oracle, *explanation.explained.begin(), flips);
@@ -153,7 +155,7 @@ std::optional<std::string> unstable_node(const Oracle& oracle) {
   const Flips flips = gather_flips(oracle, [&](const Flips& so_far) {
     for (const Oracle::Flip& flip : so_far) {
       for (size_t output = 0; output < flip.outputs.size(); ++output) {
-        if (oracle.band(output).distance(flip.outputs[output]).departs()) moved = output;
+        if (oracle.tolerance(output).distance(flip.outputs[output]).departs()) moved = output;
       }
     }
     return moved.has_value();

@@ -20,11 +20,11 @@ bool can_be_undefined(const Graph& model) {
 }
 
 /// The hazards that have touched an element which differs.
-uint64_t marks_of_errors(const Band& band, const Tensor& actual, const Tensor& marks) {
-  const std::vector<double> errors = band.errors(actual);
+uint64_t marks_of_errors(const Tolerance& tolerance, const Tensor& actual, const Tensor& marks) {
+  const std::vector<double> errors = tolerance.errors(actual);
   uint64_t all = 0;
   for (int64_t i = 0; i < actual.size(); ++i) {
-    if (std::abs(errors[i]) > band.tolerance(band.right().at(i))) {
+    if (std::abs(errors[i]) > tolerance.limit_for(tolerance.right().at(i))) {
       all |= marks.elements<uint64_t>()[i];
     }
   }
@@ -44,22 +44,22 @@ std::optional<std::string> remark_on_undefined(const Oracle& oracle) {
   return std::nullopt;
 }
 
-Explanation by_undefined_behavior(const Oracle& oracle, Strays& strays) {
+Explanation by_undefined_behavior(const Oracle& oracle, Departures& departures) {
   if (!can_be_undefined(oracle.model())) return {};
   const auto [hazards, marks] = reference::trace_undefined(oracle.model(), oracle.inputs());
   Explanation explanation;
   uint64_t seen = 0;
-  for (auto& [output, actual] : strays) {
+  for (auto& [output, actual] : departures) {
     const auto found = marks.find(oracle.model().outputs()[output].name);
     if (found == marks.end()) continue;
-    const Band& band = oracle.band(output);
-    seen |= marks_of_errors(band, actual, found->second);
-    actual =
-        reference::apply(Function::select,
-                         std::array{reference::cast(found->second, DType::boolean), band.right(),
-                                    reference::cast(actual, band.right().dtype())},
-                         actual.shape());
-    if (!band.distance(actual).departs()) explanation.explained.insert(output);
+    const Tolerance& tolerance = oracle.tolerance(output);
+    seen |= marks_of_errors(tolerance, actual, found->second);
+    actual = reference::apply(
+        ScalarOp::select,
+        std::array{reference::cast(found->second, DType::boolean), tolerance.right(),
+                   reference::cast(actual, tolerance.right().dtype())},
+        actual.shape());
+    if (!tolerance.distance(actual).departs()) explanation.explained.insert(output);
   }
 
   Judgement& finding = explanation.finding;
@@ -80,7 +80,7 @@ Explanation by_undefined_behavior(const Oracle& oracle, Strays& strays) {
         hazard.node);
   }
   if (!finding.tensor) return {};
-  if (explanation.explained.size() < strays.size()) {
+  if (explanation.explained.size() < departures.size()) {
     finding.evidence.emplace_back(
         "The elements that this reaches are not held against the result.");
   }

@@ -17,11 +17,11 @@ constexpr double by_chance = 0.01;
 constexpr double leftover = 0.02;
 
 /// Each element's error, in allowances.
-std::vector<double> excesses_of(const Band& band, std::vector<double> errors) {
-  const Tensor values = reference::cast(band.right(), DType::float64);
+std::vector<double> excesses_of(const Tolerance& tolerance, std::vector<double> errors) {
+  const Tensor values = reference::cast(tolerance.right(), DType::float64);
   std::ranges::transform(
       errors, values.elements<double>(), errors.begin(),
-      [&](double error, double x) { return std::abs(error) / band.tolerance(x); });
+      [&](double error, double x) { return std::abs(error) / tolerance.limit_for(x); });
   return errors;
 }
 
@@ -164,14 +164,14 @@ HeatMap heat_map(const std::vector<double>& excesses, const Shape& shape, size_t
 
 }  // namespace
 
-Pattern pattern_of(const Band& band, const Tensor& actual) {
-  const std::vector<double> errors = band.errors(actual);
-  const std::vector<double> excesses = excesses_of(band, errors);
+Pattern pattern_of(const Tolerance& tolerance, const Tensor& actual) {
+  const std::vector<double> errors = tolerance.errors(actual);
+  const std::vector<double> excesses = excesses_of(tolerance, errors);
   const auto worst = std::ranges::max_element(excesses);
   // Many errors that are each small can depart together.
   const double cutoff = std::min(*worst / 4, 1.0);
   const Tensor own = reference::cast(actual, DType::float64);
-  const Tensor right = reference::cast(band.right(), DType::float64);
+  const Tensor right = reference::cast(tolerance.right(), DType::float64);
   Shape positions;
   Pairs pairs;
   Pattern pattern;
@@ -196,13 +196,13 @@ Pattern pattern_of(const Band& band, const Tensor& actual) {
     parts.push_back(std::move(relation));
   }
   parts.push_back(fmt::format("{} is {}, not {}", to_string(pattern.worst),
-                              element_text(actual, at), element_text(band.right(), at)));
+                              element_text(actual, at), element_text(tolerance.right(), at)));
   pattern.description = join(parts, "; ");
   return pattern;
 }
 
-std::vector<HeatMap> heat_maps_of(const Band& band, const Tensor& actual) {
-  const std::vector<double> excesses = excesses_of(band, band.errors(actual));
+std::vector<HeatMap> heat_maps_of(const Tolerance& tolerance, const Tensor& actual) {
+  const std::vector<double> excesses = excesses_of(tolerance, tolerance.errors(actual));
   const Shape shape = actual.shape().empty() ? Shape{1} : actual.shape();
   std::vector<size_t> axes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

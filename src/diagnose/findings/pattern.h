@@ -6,10 +6,10 @@
 
 namespace veritune::diagnose {
 
-/// Of a tensor that departs from its band.
-Pattern pattern_of(const Band& band, const Tensor& actual);
+/// Of a tensor that departs from its tolerance.
+Pattern pattern_of(const Tolerance& tolerance, const Tensor& actual);
 
 /// Its last two axes, and if it has more, those before against the rows.
-std::vector<HeatMap> heat_maps_of(const Band& band, const Tensor& actual);
+std::vector<HeatMap> heat_maps_of(const Tolerance& tolerance, const Tensor& actual);
 
 }  // namespace veritune::diagnose

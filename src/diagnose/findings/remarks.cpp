@@ -40,9 +40,9 @@ std::optional<std::string> own_non_finite(const Oracle& oracle, bool wants_nan) 
   return remark;
 }
 
-int64_t count_flushed(const Band& band, const Tensor& actual) {
-  if (band.dtype() != DType::float32 || actual.dtype() != DType::float32) return 0;
-  const std::span<double> right = band.right().elements<double>();
+int64_t count_flushed(const Tolerance& tolerance, const Tensor& actual) {
+  if (tolerance.dtype() != DType::float32 || actual.dtype() != DType::float32) return 0;
+  const std::span<double> right = tolerance.right().elements<double>();
   const std::span<float> own = actual.elements<float>();
   int64_t count = 0;
   for (size_t i = 0; i < own.size(); ++i) {
@@ -52,33 +52,33 @@ int64_t count_flushed(const Band& band, const Tensor& actual) {
   return count;
 }
 
-void remark_on_tensor(const Band& band, const Tensor& actual, const Reading& reading,
+void remark_on_tensor(const Tolerance& tolerance, const Tensor& actual, const Reading& reading,
                       std::map<std::string_view, std::string>& remarks) {
   const std::string name = quote(reading.tensor);
-  if (actual.dtype() != band.dtype()) {
+  if (actual.dtype() != tolerance.dtype()) {
     remarks.emplace(
         "dtype",
         fmt::format("{} is {} in the result and {} in the model; only its values are compared.",
-                    name, name_of(actual.dtype()), name_of(band.dtype())));
+                    name, name_of(actual.dtype()), name_of(tolerance.dtype())));
   }
   if (reading.verdict != Verdict::correct) return;
-  if (const int64_t count = count_flushed(band, actual); count > 0) {
+  if (const int64_t count = count_flushed(tolerance, actual); count > 0) {
     remarks.emplace("flushed",
                     fmt::format("It flushes subnormals to zero, harmlessly here: {} of {}.",
                                 counted(count, "element"), name));
   }
-  if (band.unjudged() > 0) {
+  if (tolerance.unjudged() > 0) {
     remarks.emplace(
         "unjudged",
         fmt::format("Rounding decides whether {} of {} are finite, so those are not judged.",
-                    counted(band.unjudged(), "element"), name));
+                    counted(tolerance.unjudged(), "element"), name));
   }
-  if (band.allowed() > 0.25) {
+  if (tolerance.allowed() > 0.25) {
     remarks.emplace("thin", fmt::format("The evidence is thin: the model's own noise is so large "
                                         "in {} that a fault could hide in it.",
                                         name));
   }
-  if (band.relies_on_typed(actual)) {
+  if (tolerance.relies_on_typed(actual)) {
     remarks.emplace("typed", fmt::format("In {}, the model's own dtype overflows or absorbs what "
                                          "float64 keeps, and the result rightly follows it.",
                                          name));
@@ -95,9 +95,9 @@ std::vector<std::string> remarks_on(const Oracle& oracle, const NamedTensors& re
   for (size_t output = 0; output < readings.size(); ++output) {
     const Reading& reading = readings[output];
     if (reading.is_misshapen) continue;
-    const Band& band = oracle.band(output);
+    const Tolerance& tolerance = oracle.tolerance(output);
     const Tensor& actual = result.at(reading.tensor);
-    remark_on_tensor(band, actual, reading, remarks);
+    remark_on_tensor(tolerance, actual, reading, remarks);
     const std::optional<int64_t> nan = first_nan_in(actual);
     if (nan && has_intermediates) {
       remarks.emplace("NaN", fmt::format("Its first NaN is at {} of {}.",
@@ -105,7 +105,7 @@ std::vector<std::string> remarks_on(const Oracle& oracle, const NamedTensors& re
                                          quote(reading.tensor)));
     }
     const bool is_right = reading.verdict == Verdict::correct;
-    has_own_nan = has_own_nan || first_nan_in(band.right()) || (nan && is_right);
+    has_own_nan = has_own_nan || first_nan_in(tolerance.right()) || (nan && is_right);
     has_own_infinity = has_own_infinity || (is_right && !all_finite(actual));
   }
   std::vector<std::string> all;

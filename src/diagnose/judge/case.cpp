@@ -72,7 +72,8 @@ Judgement merged(const Judgement& whole, const Judgement& layers, bool has_decis
 }  // namespace
 
 Case::Case(Traced traced, Run inputs)
-    : questions_(std::move(traced.questions)), oracle_(std::move(traced.graph), std::move(inputs)) {
+    : needed_values_(std::move(traced.needed_values)),
+      oracle_(std::move(traced.graph), std::move(inputs)) {
   for (const auto& [name, value] : graph().outputs()) places_.emplace(name, value);
   for (ValueId value = 0; value < graph().size(); ++value) {
     if (!graph()[value].name.empty()) places_.emplace(graph()[value].name, value);
@@ -88,7 +89,7 @@ Case Case::of(const Model& model, const NamedTensors& inputs) {
 NamedTensors Case::expected() const {
   NamedTensors outputs;
   for (const auto& [name, type] : output_signature(graph())) {
-    outputs.emplace(name, reference::cast(oracle_.band(outputs.size()).right(), type.dtype));
+    outputs.emplace(name, reference::cast(oracle_.tolerance(outputs.size()).right(), type.dtype));
   }
   return outputs;
 }
@@ -108,7 +109,7 @@ void Case::excuse_shapes(Judgement& judgement) const {
   const auto is_wrong_in_value = [](const Reading& reading) {
     return reading.verdict == Verdict::wrong && !reading.is_misshapen;
   };
-  if (questions_.empty() || std::ranges::none_of(judgement.outputs, &Reading::is_misshapen) ||
+  if (needed_values_.empty() || std::ranges::none_of(judgement.outputs, &Reading::is_misshapen) ||
       std::ranges::any_of(judgement.outputs, is_wrong_in_value)) {
     return;
   }
@@ -117,7 +118,7 @@ void Case::excuse_shapes(Judgement& judgement) const {
     if (node.is<Require>()) node.operation = Reshape{};
     counts.add(std::move(node));
   }
-  for (const ValueId value : questions_) counts.add_output(std::to_string(value), value);
+  for (const ValueId value : needed_values_) counts.add_output(std::to_string(value), value);
   const std::optional<std::string> node = unstable_node(Oracle(std::move(counts), inputs()));
   if (!node) return;
   for (Reading& reading : judgement.outputs) {

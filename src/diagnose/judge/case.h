@@ -30,7 +30,7 @@ class Case {
   Judgement judge_layers(const NamedTensors& result) const;
   void excuse_shapes(Judgement& judgement) const;
 
-  std::vector<ValueId> questions_;
+  std::vector<ValueId> needed_values_;
   Oracle oracle_;
   std::map<std::string, ValueId> places_;
 };

@@ -47,10 +47,10 @@ class Judge {
     for (size_t output = 0; output < readings_.size(); ++output) {
       const Reading& reading = readings_[output];
       if (reading.verdict == Verdict::wrong && !reading.is_misshapen) {
-        strays_.emplace(output, result_.at(reading.tensor));
+        departures_.emplace(output, result_.at(reading.tensor));
       }
     }
-    for (const auto& [output, actual] : strays_) departing_.emplace(output, actual);
+    for (const auto& [output, actual] : departures_) departing_.emplace(output, actual);
     explain();
     const bool is_unexplained =
         std::ranges::count(readings_, Verdict::wrong, &Reading::verdict) > 0;
@@ -62,11 +62,11 @@ class Judge {
  private:
   void read(size_t output) {
     const auto& [name, value] = oracle_.model().outputs()[output];
-    const Band& band = oracle_.band(output);
+    const Tolerance& tolerance = oracle_.tolerance(output);
     Reading& reading =
-        readings_[output] = {name, band.right().shape(), nodes_before(oracle_.model(), value)};
-    reading.noise = band.noise();
-    reading.allowed = band.allowed();
+        readings_[output] = {name, tolerance.right().shape(), nodes_before(oracle_.model(), value)};
+    reading.noise = tolerance.noise();
+    reading.allowed = tolerance.allowed();
     const auto found = result_.find(name);
     if (found == result_.end() || found->second.shape() != reading.shape) {
       constexpr double endless = std::numeric_limits<double>::infinity();
@@ -79,7 +79,7 @@ class Judge {
               : fmt::format("its shape is {}, not {}", to_string(found->second.shape()),
                             to_string(reading.shape));
     } else {
-      set_distance(reading, band.distance(found->second));
+      set_distance(reading, tolerance.distance(found->second));
     }
     if (reading.severity > 1) reading.verdict = Verdict::wrong;
   }
@@ -87,7 +87,7 @@ class Judge {
   void take(const Explanation& explanation) {
     for (const size_t output : explanation.explained) {
       readings_[output].verdict = explanation.finding.verdict;
-      strays_.erase(output);
+      departures_.erase(output);
     }
     std::ranges::copy(explanation.finding.evidence, std::back_inserter(evidence_));
     if (!explanation.explained.empty() && explanation.finding.verdict > judgement_.verdict) {
@@ -98,7 +98,7 @@ class Judge {
   /// A result that holds the model's inputs shows what the runtime got.
   Explanation by_inputs_held() const {
     Explanation explanation;
-    for (const auto& [output, actual] : strays_) {
+    for (const auto& [output, actual] : departures_) {
       const auto& [name, value] = oracle_.model().outputs()[output];
       if (standpoint_ != Standpoint::own_operands || !oracle_.model()[value].is<Input>()) continue;
       explanation.explained.insert(output);
@@ -113,23 +113,23 @@ class Judge {
   }
 
   void try_other_inputs() {
-    if (strays_.empty() || standpoint_ != Standpoint::inputs ||
+    if (departures_.empty() || standpoint_ != Standpoint::inputs ||
         std::ranges::any_of(readings_, &Reading::is_misshapen)) {
       return;
     }
     Run outputs;
     for (const Reading& reading : readings_) outputs.push_back(result_.at(reading.tensor));
-    take(by_other_inputs(oracle_, strays_, outputs));
+    take(by_other_inputs(oracle_, departures_, outputs));
   }
 
   /// The causes that must match closely come before the one that is told by statistics.
   void explain() {
     take(by_inputs_held());
-    if (!strays_.empty()) take(by_undefined_behavior(oracle_, strays_));
-    for (const auto& [output, actual] : strays_) departing_[output] = actual;
-    if (!strays_.empty()) take(by_near_ties(oracle_, strays_));
+    if (!departures_.empty()) take(by_undefined_behavior(oracle_, departures_));
+    for (const auto& [output, actual] : departures_) departing_[output] = actual;
+    if (!departures_.empty()) take(by_near_ties(oracle_, departures_));
     try_other_inputs();
-    if (!strays_.empty()) take(by_precision(oracle_, strays_));
+    if (!departures_.empty()) take(by_precision(oracle_, departures_));
   }
 
   void accuse() {
@@ -196,19 +196,19 @@ class Judge {
 
   void add_pattern(size_t output) {
     Reading& reading = readings_[output];
-    const Band& band = oracle_.band(output);
-    reading.pattern = pattern_of(band, departing_.at(output));
+    const Tolerance& tolerance = oracle_.tolerance(output);
+    reading.pattern = pattern_of(tolerance, departing_.at(output));
     if (!judgement_.maps.empty() || reading.verdict != judgement_.verdict) return;
     judgement_.mapped_tensor = reading.tensor;
-    judgement_.maps = heat_maps_of(band, departing_.at(output));
+    judgement_.maps = heat_maps_of(tolerance, departing_.at(output));
   }
 
   Oracle& oracle_;
   const NamedTensors& result_;
   Standpoint standpoint_;
   std::vector<Reading> readings_;
-  Strays strays_;     ///< that nothing has explained yet
-  Strays departing_;  ///< all, less the undefined elements of those that depart elsewhere too
+  Departures departures_;  ///< that nothing has explained yet
+  Departures departing_;   ///< all, less the undefined elements of those that depart elsewhere too
   std::vector<std::string> evidence_;
   Judgement judgement_;
 };

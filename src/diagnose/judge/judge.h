@@ -1,4 +1,4 @@
-// Holds a result against an oracle's bands, and tries each cause on what departs from them.
+// Holds a result against an oracle's tolerances, and tries each cause on what departs from them.
 #pragma once
 
 #include "diagnose/findings/judgement.h"

@@ -14,18 +14,18 @@ constexpr int64_t most_calls_for_fault = 40;
 constexpr size_t most_faults = 4;
 
 struct Fault {
-  Excerpt part;
+  Submodel part;
   Judgement judgement;  ///< of that part
   bool is_least;
 };
 
-bool has_step(const Excerpt& excerpt, const Step& step) {
-  return std::ranges::count(excerpt.steps, step.writes, &Step::writes) > 0;
+bool has_step(const Submodel& submodel, const Step& step) {
+  return std::ranges::count(submodel.steps, step.writes, &Step::writes) > 0;
 }
 
 /// The reference stands in for a part, and what went into that part becomes an output.
-Excerpt bypassing(const Excerpt& whole, const Excerpt& part) {
-  const Excerpt values = whole.values();
+Submodel bypassing(const Submodel& whole, const Submodel& part) {
+  const Submodel values = whole.values();
   std::vector<std::string> outputs = whole.outputs;
   for (const auto& [name, tensor] : part.inputs) {
     const bool is_new = std::ranges::count(outputs, name) == 0;
@@ -42,8 +42,8 @@ class Search {
   explicit Search(const Runner& runner) : observe_(observer_of(runner)) {}
 
   /// Says what it has found in the judgement.
-  void run(const Excerpt& whole, Judgement& judgement) {
-    Pursuit first = pursue(whole, {judgement});
+  void run(const Submodel& whole, Judgement& judgement) {
+    FaultReducer first = follow_fault(whole, {judgement});
     if (faults_.empty()) {
       judgement.evidence.push_back(fmt::format("None of {} parts of the model shows it.", calls_));
     } else {
@@ -58,18 +58,18 @@ class Search {
   }
 
  private:
-  Pursuit pursue(const Excerpt& region, const Sighting& sighting) {
-    Pursuit pursuit(region, sighting, observe_, most_calls_for_fault);
-    shrink_nodes(pursuit);
-    calls_ += pursuit.calls();
-    const size_t left = pursuit.best().steps.size();
+  FaultReducer follow_fault(const Submodel& region, const RunOutcome& outcome) {
+    FaultReducer reducer(region, outcome, observe_, most_calls_for_fault);
+    shrink_nodes(reducer);
+    calls_ += reducer.calls();
+    const size_t left = reducer.best().steps.size();
     if (left < region.steps.size() || left <= 3) {
-      faults_.push_back({pursuit.best(), pursuit.sighting().judgement, !pursuit.is_spent()});
+      faults_.push_back({reducer.best(), reducer.outcome().judgement, !reducer.is_spent()});
     }
-    return pursuit;
+    return reducer;
   }
 
-  void find_others(Excerpt region) {
+  void find_others(Submodel region) {
     const WarningScope quiet([](const std::string&) {});
     for (size_t known = 1; known == faults_.size() && known < most_faults; ++known) {
       const size_t before = region.steps.size();
@@ -77,14 +77,14 @@ class Search {
       if (region.steps.size() == before) return;
       stop_if_cancelled();
       calls_ += region.steps.empty() ? 0 : 1;
-      const Sighting rest =
-          region.steps.empty() ? Sighting() : observe_(region.model(), region.inputs, false);
+      const RunOutcome rest =
+          region.steps.empty() ? RunOutcome() : observe_(region.model(), region.inputs, false);
       is_rest_correct_ = rest.judgement.verdict == Verdict::correct;
-      if (rest.judgement.verdict == Verdict::wrong) pursue(region, rest);
+      if (rest.judgement.verdict == Verdict::wrong) follow_fault(region, rest);
     }
   }
 
-  void describe(const Excerpt& whole, Judgement& judgement) {
+  void describe(const Submodel& whole, Judgement& judgement) {
     std::ranges::stable_sort(faults_, {}, [&](const Fault& it) {
       return std::ranges::find(whole.steps, it.part.steps.back().writes, &Step::writes);
     });

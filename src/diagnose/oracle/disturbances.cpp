@@ -17,7 +17,7 @@ double ulp_of(DType dtype) {
 /// ONNX's formula for it, or the usual approximation, cancels against 1.
 bool has_absolute_error(const Node& node) {
   const std::string_view type = operator_of(node);
-  return node.applies(Function::expm1) ||
+  return node.applies(ScalarOp::expm1) ||
          (!node.name.empty() && (type == "Sigmoid" || type == "Softplus" || type == "Gelu"));
 }
 
@@ -106,8 +106,8 @@ Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
       return 4 * direction * draw_for(std::bit_cast<uint64_t>(x) + salt);
     });
   }
-  const bool computes = is_inexact(node) || role.narrows_to || node.applies(Function::add) ||
-                        node.applies(Function::sub) || node.applies(Function::mul);
+  const bool computes = is_inexact(node) || role.narrows_to || node.applies(ScalarOp::add) ||
+                        node.applies(ScalarOp::sub) || node.applies(ScalarOp::mul);
   if (!computes || role.is_explicit || node.is<Input>() || it.graph.is_constant(it.value)) {
     return rounded_if_due(it, role);
   }
@@ -125,7 +125,7 @@ Tensor shaken(const reference::Evaluated& it, const Role& role, size_t seed) {
 
 Tensor decided_as(const reference::Evaluated& it, const Tensor& taken) {
   Tensor same = reference::cast(taken, it.result.dtype());
-  if (!it.node().applies(Function::rem)) return same;
+  if (!it.node().applies(ScalarOp::rem)) return same;
   // A remainder decides only how many divisors go, and keeps the noise of its dividend.
   const Tensor divisors = reference::broadcast(it.operands[1], same.shape());
   return mapped(it.result, [&, i = int64_t{0}](double own) mutable {

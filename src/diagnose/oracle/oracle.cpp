@@ -29,10 +29,10 @@ Oracle::Oracle(Graph model, Run inputs)
       is_cheap_(is_cheap_to_evaluate(model_)),
       most_steps_(reference::step_allowance(model_, inputs_)) {
   const std::vector<Samples> samples = sample();
-  std::vector<std::optional<Band>> bands(samples.size());
-  parallel_for(bands.size(), [&](size_t i) { bands[i].emplace(samples[i]); });
-  for (std::optional<Band>& band : bands) {
-    if (band) bands_.push_back(std::move(*band));
+  std::vector<std::optional<Tolerance>> tolerances(samples.size());
+  parallel_for(tolerances.size(), [&](size_t i) { tolerances[i].emplace(samples[i]); });
+  for (std::optional<Tolerance>& tolerance : tolerances) {
+    if (tolerance) tolerances_.push_back(std::move(*tolerance));
   }
 }
 

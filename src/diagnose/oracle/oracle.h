@@ -26,7 +26,7 @@ class Oracle {
   const Graph& model() const { return model_; }
   const Run& inputs() const { return inputs_; }
   const Widened& widened() const { return widened_; }
-  const Band& band(size_t output) const { return bands_[output]; }
+  const Tolerance& tolerance(size_t output) const { return tolerances_[output]; }
   /// Whether dozens of runs take no time to speak of.
   bool is_cheap() const { return is_cheap_; }
 
@@ -64,7 +64,7 @@ class Oracle {
   bool is_cheap_;
   int64_t most_steps_;
   Decisions decisions_;
-  std::vector<Band> bands_;
+  std::vector<Tolerance> tolerances_;
   std::map<std::string, std::optional<Run>> results_;
 };
 

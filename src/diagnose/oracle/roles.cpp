@@ -17,7 +17,7 @@ bool any_node(const Graph& model, Holds holds) {
 }
 
 bool reads_narrow_bits(const Graph& graph, const Node& node) {
-  return node.applies(Function::bitcast) &&
+  return node.applies(ScalarOp::bitcast) &&
          (is_narrow(node.type.dtype) || is_narrow(graph[node.operands[0]].type.dtype));
 }
 
@@ -27,7 +27,7 @@ bool holds_narrow(const Graph& /*graph*/, const Node& node) {
 
 /// An operator on 16-bit floats rounds its result by a cast too, which a runtime may leave out.
 bool is_implicit_rounding(const Node& node) {
-  return node.applies(Function::cast) && is_narrow(node.type.dtype) && !node.origin.empty() &&
+  return node.applies(ScalarOp::cast) && is_narrow(node.type.dtype) && !node.origin.empty() &&
          !operator_of(node).starts_with("Cast");
 }
 
@@ -47,14 +47,14 @@ Role role_from_operands(const Graph& graph, const Node& node, const std::vector<
   }
   const auto* each = node.as<Elementwise>();
   role.is_noisy = role.is_noisy || accumulates(node) || node.is<Repeat>() ||
-                  (each != nullptr && is_float(node.type.dtype) && ulps_of(each->function) > 0);
+                  (each != nullptr && is_float(node.type.dtype) && ulps_of(each->op) > 0);
   role.decides = is_decision(graph, node);
-  if (is_narrow(node.type.dtype) && (node.applies(Function::cast) || node.is<Input>())) {
+  if (is_narrow(node.type.dtype) && (node.applies(ScalarOp::cast) || node.is<Input>())) {
     role.narrows_to = node.type.dtype;
     role.is_explicit = !node.is<Input>() && !is_implicit_rounding(node);
     role.is_coarse = role.is_coarse || role.is_noisy || !role.is_explicit;
   } else if (role.decides) {
-    role.is_coarse = role.is_coarse && node.applies(Function::rem);
+    role.is_coarse = role.is_coarse && node.applies(ScalarOp::rem);
   } else if (node.is<Repeat>()) {
     role.is_coarse = role.is_coarse || any_node(*node.as<Repeat>()->body, holds_narrow);
   }

@@ -105,7 +105,7 @@ bool Samples::wants_typed() const {
          norm_of(errors) > (is_coarse ? 3e-2 : 1e-4) * norm_of(right.elements<double>());
 }
 
-Band::Band(const Samples& samples)
+Tolerance::Tolerance(const Samples& samples)
     : right_(is_float(samples.dtype) ? as_float64(samples.wide) : samples.wide),
       dtype_(samples.dtype),
       allowed_noises_(samples.is_coarse ? coarse_allowance : fine_allowance) {
@@ -119,7 +119,7 @@ Band::Band(const Samples& samples)
 }
 
 /// Where the model's own dtype overflows or absorbs a term, what it then gives is right too.
-void Band::accept_typed(const Samples& samples, const std::vector<Tensor>& noisy) {
+void Tolerance::accept_typed(const Samples& samples, const std::vector<Tensor>& noisy) {
   const std::span<double> right = right_.elements<double>();
   const auto accept = [&](size_t i, double value) {
     if (!alternative_) alternative_ = Tensor::from_bytes(right_.type(), right_.bytes());
@@ -144,7 +144,7 @@ void Band::accept_typed(const Samples& samples, const std::vector<Tensor>& noisy
   }
 }
 
-void Band::measure_noise(const Samples& samples, const std::vector<Tensor>& noisy) {
+void Tolerance::measure_noise(const Samples& samples, const std::vector<Tensor>& noisy) {
   const std::span<double> right = right_.elements<double>();
   const DType rounded_to = is_narrow(dtype_) && !samples.is_coarse ? DType::float32 : dtype_;
   const double roundoff = std::ldexp(0.5, -mantissa_of(rounded_to));
@@ -188,12 +188,12 @@ void Band::measure_noise(const Samples& samples, const std::vector<Tensor>& nois
   const auto least = static_cast<size_t>(std::ranges::lower_bound(counts, enough) - counts.begin());
   for (size_t binade = 0; binade < binades; ++binade) {
     const size_t reach = std::clamp(binade + binades_of_cancellation, least, binades - 1);
-    tolerances_.push_back(allowed_noises_ * std::max(most[reach], quantum));
+    limits_.push_back(allowed_noises_ * std::max(most[reach], quantum));
   }
 }
 
 /// A few rows of great noise, as where a mask covers all of one, must not excuse the others.
-void Band::limit_rows(std::span<const double> noise) {
+void Tolerance::limit_rows(std::span<const double> noise) {
   constexpr size_t shortest_row = 8;
   constexpr double spread_of_rows = 8;
   const auto length = static_cast<size_t>(right_.shape().empty() ? 1 : right_.shape().back());
@@ -211,16 +211,16 @@ void Band::limit_rows(std::span<const double> noise) {
   }
 }
 
-double Band::scale() const {
+double Tolerance::scale() const {
   if (norm_ > 0) return std::max(norm_, noise_);
   return 1;
 }
 
-double Band::tolerance(double right) const {
-  return tolerances_.empty() ? 0.25 : tolerances_[binade_of(right)];
+double Tolerance::limit_for(double right) const {
+  return limits_.empty() ? 0.25 : limits_[binade_of(right)];
 }
 
-std::vector<double> Band::errors(const Tensor& actual) const {
+std::vector<double> Tolerance::errors(const Tensor& actual) const {
   std::vector<double> errors = plain_errors(actual, right_);
   if (!is_float(dtype_)) count_hidden_differences(actual, right_, errors);
   if (alternative_) {
@@ -231,7 +231,7 @@ std::vector<double> Band::errors(const Tensor& actual) const {
   return errors;
 }
 
-Distance Band::distance(const std::vector<double>& errors) const {
+Distance Tolerance::distance(const std::vector<double>& errors) const {
   const Tensor values = as_float64(right_);
   const std::span<double> right = values.elements<double>();
   const double length = std::ranges::count(errors, endless) > 0 ? endless : norm_of(errors);
@@ -239,12 +239,12 @@ Distance Band::distance(const std::vector<double>& errors) const {
   for (size_t i = 0; i < errors.size(); ++i) {
     const double limit =
         row_limits_.empty() ? endless : row_limits_[i / (errors.size() / row_limits_.size())];
-    severity = std::max(severity, std::abs(errors[i]) / std::min(tolerance(right[i]), limit));
+    severity = std::max(severity, std::abs(errors[i]) / std::min(limit_for(right[i]), limit));
   }
   return {length / scale(), severity};
 }
 
-bool Band::relies_on_typed(const Tensor& actual) const {
+bool Tolerance::relies_on_typed(const Tensor& actual) const {
   if (!alternative_) return false;
   std::vector<double> errors = plain_errors(actual, right_);
   for (size_t i = 0; i < is_unjudged_.size(); ++i) errors[i] = is_unjudged_[i] ? 0 : errors[i];

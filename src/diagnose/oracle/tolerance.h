@@ -22,7 +22,7 @@ struct Samples {
   bool wants_typed() const;
 };
 
-/// How a result lies against its band.
+/// How a result lies against its tolerance.
 struct Distance {
   double error = 0;     ///< relative L2; infinite for a NaN or an infinity that does not belong
   double severity = 0;  ///< in allowances, of the whole or of the worst element
@@ -30,9 +30,9 @@ struct Distance {
   bool departs() const { return severity > 1; }
 };
 
-class Band {
+class Tolerance {
  public:
-  explicit Band(const Samples& samples);
+  explicit Tolerance(const Samples& samples);
 
   /// In float64, or in its own dtype if that is no float.
   const Tensor& right() const { return right_; }
@@ -44,7 +44,7 @@ class Band {
   double scale() const;
   int64_t unjudged() const { return unjudged_; }
   /// How far an element of that size may be off.
-  double tolerance(double right) const;
+  double limit_for(double right) const;
 
   /// Signed, for each element of a tensor of the right shape and any dtype. A NaN or an infinity
   /// on one side only gives an infinity.
@@ -67,7 +67,7 @@ class Band {
   std::optional<Tensor> alternative_;  ///< as right as `right_`
   std::vector<bool> is_unjudged_;
   int64_t unjudged_ = 0;
-  std::vector<double> tolerances_;  ///< by the exponent of the right value
+  std::vector<double> limits_;      ///< by the exponent of the right value
   std::vector<double> row_limits_;  ///< on those, unless rows are short
 };
 

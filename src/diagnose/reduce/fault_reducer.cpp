@@ -28,7 +28,8 @@ bool looks_alike(const Pattern& known, const Pattern& other) {
 }  // namespace
 
 Observer observer_of(const Runner& runner) {
-  return [runner](const Model& model, const NamedTensors& inputs, bool doubts_inputs) -> Sighting {
+  return [runner](const Model& model, const NamedTensors& inputs,
+                  bool doubts_inputs) -> RunOutcome {
     Case subject = Case::of(model, inputs);
     const Outcome outcome = runner.run(model, inputs);
     if (const auto* failure = std::get_if<Failure>(&outcome)) {
@@ -41,14 +42,14 @@ Observer observer_of(const Runner& runner) {
   };
 }
 
-Pursuit::Pursuit(Excerpt whole, Sighting first, Observer observe, int64_t most_calls)
+FaultReducer::FaultReducer(Submodel whole, RunOutcome first, Observer observe, int64_t most_calls)
     : best_(std::move(whole)),
-      sighting_(std::move(first)),
-      original_(sighting_.judgement),
+      outcome_(std::move(first)),
+      original_(outcome_.judgement),
       observe_(std::move(observe)),
       most_calls_(most_calls) {}
 
-bool Pursuit::is_same_fault(const Judgement& other) const {
+bool FaultReducer::is_same_fault(const Judgement& other) const {
   if (other.verdict != original_.verdict || other.mantissa_bits != original_.mantissa_bits) {
     return false;
   }
@@ -76,33 +77,33 @@ bool Pursuit::is_same_fault(const Judgement& other) const {
   return !are_floats || seen->severity >= std::min(known->severity / 30, 1e3);
 }
 
-void Pursuit::anchor() {
-  if (const Reading* reading = sighting_.judgement.first_bad_output()) anchor_ = *reading;
+void FaultReducer::anchor() {
+  if (const Reading* reading = outcome_.judgement.first_bad_output()) anchor_ = *reading;
 }
 
-bool Pursuit::attempt(const Excerpt& candidate) {
+bool FaultReducer::attempt(const Submodel& candidate) {
   if (is_spent() || candidate.outputs.empty()) return false;
   stop_if_cancelled();
   before_call();
   const WarningScope quiet([](const std::string&) {});
-  Sighting sighting;
+  RunOutcome outcome;
   try {
     const Model model = candidate.model();
     Digest digest;
     digest.add(model.content());
     for (const auto& [name, tensor] : candidate.inputs) digest.add(tensor.bytes());
     if (!tried_.insert(digest.hex()).second) return false;
-    sighting = observe_(model, candidate.inputs, original_.verdict == Verdict::different_input);
+    outcome = observe_(model, candidate.inputs, original_.verdict == Verdict::different_input);
   } catch (const InputError&) {
     return false;
   } catch (const UnsupportedError&) {
     return false;
   }
   ++calls_;
-  if (!anchor_) std::ranges::copy(sighting.judgement.outputs, std::back_inserter(readings_));
-  if (!is_same_fault(sighting.judgement)) return false;
+  if (!anchor_) std::ranges::copy(outcome.judgement.outputs, std::back_inserter(readings_));
+  if (!is_same_fault(outcome.judgement)) return false;
   best_ = candidate;
-  sighting_ = std::move(sighting);
+  outcome_ = std::move(outcome);
   return true;
 }
 

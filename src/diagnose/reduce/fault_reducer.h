@@ -5,34 +5,34 @@
 
 namespace veritune::diagnose {
 
-/// What became of one excerpt.
-struct Sighting {
+/// What became of one submodel.
+struct RunOutcome {
   Judgement judgement;
   NamedTensors actual = {};
   NamedTensors expected = {};
 };
 
 /// Runs a model and judges the result. Its last argument says whether the inputs are in doubt.
-using Observer = std::function<Sighting(const Model&, const NamedTensors& inputs, bool)>;
+using Observer = std::function<RunOutcome(const Model&, const NamedTensors& inputs, bool)>;
 
 Observer observer_of(const Runner& runner);
 
-/// Follows one fault through ever smaller excerpts, and does not let another take its place.
-class Pursuit {
+/// Follows one fault through ever smaller submodels, and does not let another take its place.
+class FaultReducer {
  public:
   /// `whole` has been seen to show the fault.
-  Pursuit(Excerpt whole, Sighting first, Observer observe, int64_t most_calls);
+  FaultReducer(Submodel whole, RunOutcome first, Observer observe, int64_t most_calls);
 
   /// Makes it the best if it shows the same fault. One that is no valid model costs no call.
-  bool attempt(const Excerpt& candidate);
+  bool attempt(const Submodel& candidate);
   /// The fault has been traced to its tensor, and from now on has to look there as it does now.
   void anchor();
 
-  const Excerpt& best() const { return best_; }
-  const Sighting& sighting() const { return sighting_; }
+  const Submodel& best() const { return best_; }
+  const RunOutcome& outcome() const { return outcome_; }
   int64_t calls() const { return calls_; }
   bool is_spent() const { return calls_ >= most_calls_; }
-  /// Of every excerpt that was run before `anchor`.
+  /// Of every submodel that was run before `anchor`.
   const std::vector<Reading>& readings() const { return readings_; }
 
   /// It may throw to stop the work.
@@ -41,8 +41,8 @@ class Pursuit {
  private:
   bool is_same_fault(const Judgement& other) const;
 
-  Excerpt best_;
-  Sighting sighting_;
+  Submodel best_;
+  RunOutcome outcome_;
   Judgement original_;
   Observer observe_;
   int64_t most_calls_;

@@ -12,7 +12,7 @@ namespace veritune::diagnose {
 namespace {
 
 /// In place of a runner. `followed` is the tensor at which the hazard arises, once that is known.
-Sighting sight_hazard(const Model& model, const NamedTensors& inputs, std::string& followed) {
+RunOutcome sight_hazard(const Model& model, const NamedTensors& inputs, std::string& followed) {
   const Graph graph = model.trace(inputs).graph;
   const std::vector<Tensor> arranged = arrange(input_signature(graph), inputs);
   const auto [hazards, marks] = reference::trace_undefined(graph, arranged);
@@ -25,7 +25,7 @@ Sighting sight_hazard(const Model& model, const NamedTensors& inputs, std::strin
   const std::span<uint64_t> bits = marked.elements<uint64_t>();
   const auto first =
       std::ranges::find_if(bits, [&](uint64_t it) { return (it & hazard->mark) != 0; });
-  Sighting sighting{
+  RunOutcome outcome{
       {.verdict = Verdict::undefined_behavior,
        .cause = hazard->what,
        .tensor = hazard->tensor,
@@ -38,9 +38,9 @@ Sighting sight_hazard(const Model& model, const NamedTensors& inputs, std::strin
                     .verdict = Verdict::undefined_behavior,
                     .pattern = {.worst = coordinates_of(first - bits.begin(), marked.shape())}}}}};
   for (const Tensor& output : reference::evaluate(graph, arranged, reference::Mode::typed)) {
-    sighting.expected.emplace(graph.outputs()[sighting.expected.size()].name, output);
+    outcome.expected.emplace(graph.outputs()[outcome.expected.size()].name, output);
   }
-  return sighting;
+  return outcome;
 }
 
 Observer observer_for(const ReduceOptions& options) {
@@ -59,10 +59,10 @@ Observer observer_for(const ReduceOptions& options) {
 
 }  // namespace
 
-Size measure(const Excerpt& excerpt) {
-  Size size{std::ssize(excerpt.steps)};
-  for (const auto& [name, tensor] : excerpt.inputs) size.input_elements += tensor.size();
-  for (const auto& [name, tensor] : excerpt.weights) size.weight_elements += tensor.size();
+Size measure(const Submodel& submodel) {
+  Size size{std::ssize(submodel.steps)};
+  for (const auto& [name, tensor] : submodel.inputs) size.input_elements += tensor.size();
+  for (const auto& [name, tensor] : submodel.weights) size.weight_elements += tensor.size();
   return size;
 }
 
@@ -70,9 +70,9 @@ Reduction reduce(const Model& model, const NamedTensors& given, const ReduceOpti
                  const std::function<void(const Reduction&)>& keep) {
   if (options.most_calls < 1) throw InputError("reducing needs at least one call of the runner");
   const NamedTensors inputs = admitted(model.inputs(), given);
-  const Excerpt whole = whole_of(model, inputs);
+  const Submodel whole = whole_of(model, inputs);
   const Observer observe = observer_for(options);
-  const Sighting first = observe(model, inputs, true);
+  const RunOutcome first = observe(model, inputs, true);
   if (first.judgement.verdict == Verdict::correct) {
     throw InputError("there is nothing to reduce: {}",
                      options.runner
@@ -88,23 +88,23 @@ Reduction reduce(const Model& model, const NamedTensors& given, const ReduceOpti
   }
 
   const int64_t spent = has_failed ? 2 : 1;
-  Pursuit pursuit(whole, first, observe, options.most_calls - spent);
-  pursuit.before_call = [&] { options.on_progress(pursuit.calls() + spent, pursuit.best()); };
+  FaultReducer reducer(whole, first, observe, options.most_calls - spent);
+  reducer.before_call = [&] { options.on_progress(reducer.calls() + spent, reducer.best()); };
   const auto keep_best = [&](bool is_complete) {
     const CancellationScope to_its_end(nullptr);
-    Reduction reduction{pursuit.best(),          pursuit.sighting(),
+    Reduction reduction{reducer.best(),          reducer.outcome(),
                         measure(whole),          options.runner ? options.runner->description : "",
-                        pursuit.calls() + spent, is_complete};
+                        reducer.calls() + spent, is_complete};
     keep(reduction);
     return reduction;
   };
   try {
-    for (const auto shrink : {shrink_nodes, shrink_shapes, shrink_values}) shrink(pursuit);
+    for (const auto shrink : {shrink_nodes, shrink_shapes, shrink_values}) shrink(reducer);
   } catch (...) {
     keep_best(false);
     throw;
   }
-  return keep_best(!pursuit.is_spent());
+  return keep_best(!reducer.is_spent());
 }
 
 }  // namespace veritune::diagnose

@@ -10,7 +10,7 @@ struct ReduceOptions {
   std::optional<Runner> runner;
   int64_t most_calls = 200;
   /// Called before each run with how many there have been, and the best so far. It throws to stop.
-  std::function<void(int64_t calls, const Excerpt& best)> on_progress = [](auto&&...) {};
+  std::function<void(int64_t calls, const Submodel& best)> on_progress = [](auto&&...) {};
 };
 
 struct Size {
@@ -19,11 +19,11 @@ struct Size {
   int64_t weight_elements = 0;
 };
 
-Size measure(const Excerpt& excerpt);
+Size measure(const Submodel& submodel);
 
 struct Reduction {
-  Excerpt excerpt;
-  Sighting sighting;  ///< of that excerpt
+  Submodel submodel;
+  RunOutcome outcome;  ///< of that submodel
   Size original;
   std::string runner;        ///< its description; empty for a hazard
   int64_t calls = 0;         ///< of the runner, the first included

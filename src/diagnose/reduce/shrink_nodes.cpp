@@ -11,20 +11,21 @@ bool keep_all(size_t /*step*/) {
   return true;
 }
 
-bool is_read(const Excerpt& excerpt, const std::string& name) {
+bool is_read(const Submodel& submodel, const std::string& name) {
   return std::ranges::any_of(
-      excerpt.steps, [&](const Step& step) { return std::ranges::count(step.reads, name) > 0; });
+      submodel.steps, [&](const Step& step) { return std::ranges::count(step.reads, name) > 0; });
 }
 
 class NodeShrinker {
  public:
-  explicit NodeShrinker(Pursuit& pursuit) : pursuit_(pursuit), values_(pursuit.best().values()) {}
+  explicit NodeShrinker(FaultReducer& reducer)
+      : reducer_(reducer), values_(reducer.best().values()) {}
 
   void run() {
     drop_outputs();
     drop_constants();
     if (best().outputs.size() == 1) find_last_step();
-    pursuit_.anchor();
+    reducer_.anchor();
     if (best().outputs.size() == 1) find_first_step();
     for (size_t chunk = std::max<size_t>(best().steps.size() / 2, 1); chunk > 0; chunk /= 2) {
       remove_chunks(chunk);
@@ -32,17 +33,17 @@ class NodeShrinker {
   }
 
  private:
-  const Excerpt& best() const { return pursuit_.best(); }
+  const Submodel& best() const { return reducer_.best(); }
 
   bool attempt(const Names& outputs, const std::function<bool(size_t)>& kept) {
-    const Excerpt candidate = best().cut(outputs, kept, values_);
+    const Submodel candidate = best().cut(outputs, kept, values_);
     const bool is_new = candidate.steps.size() < best().steps.size() || outputs != best().outputs;
-    return is_new && !candidate.steps.empty() && pursuit_.attempt(candidate);
+    return is_new && !candidate.steps.empty() && reducer_.attempt(candidate);
   }
 
   /// A fault may need several, as when a tensor is both an output and an operand.
   void drop_outputs() {
-    const Reading* bad = pursuit_.sighting().judgement.first_bad_output();
+    const Reading* bad = reducer_.outcome().judgement.first_bad_output();
     if (bad != nullptr && attempt({std::string(bad->tensor)}, keep_all)) return;
     for (const std::string& name : Names(best().outputs)) {
       Names others = best().outputs;
@@ -63,7 +64,7 @@ class NodeShrinker {
   /// Bisects over the model's beginnings. One that is right clears all the steps in it.
   void find_last_step() {
     std::set<std::string> cleared;
-    while (!pursuit_.is_spent()) {
+    while (!reducer_.is_spent()) {
       std::vector<Names> ends;
       for (size_t step = 0; step + 1 < best().steps.size(); ++step) {
         for (const std::string& name : best().steps[step].writes) {
@@ -119,7 +120,7 @@ class NodeShrinker {
   }
 
   void remove_chunks(size_t chunk) {
-    for (size_t first = 0; first < best().steps.size() && !pursuit_.is_spent();) {
+    for (size_t first = 0; first < best().steps.size() && !reducer_.is_spent();) {
       const size_t end = std::min(first + chunk, best().steps.size());
       const size_t before = best().steps.size();
       attempt(outputs_without(first, end),
@@ -129,14 +130,14 @@ class NodeShrinker {
     }
   }
 
-  Pursuit& pursuit_;
-  Excerpt values_;
+  FaultReducer& reducer_;
+  Submodel values_;
 };
 
 }  // namespace
 
-void shrink_nodes(Pursuit& pursuit) {
-  NodeShrinker(pursuit).run();
+void shrink_nodes(FaultReducer& reducer) {
+  NodeShrinker(reducer).run();
 }
 
 }  // namespace veritune::diagnose

@@ -28,11 +28,11 @@ bool holds_sizes(const Tensor& weight) {
          weight.size() <= int64_t{max_rank};
 }
 
-std::set<Move> moves_in(const Excerpt& excerpt) {
+std::set<Move> moves_in(const Submodel& submodel) {
   std::set<Move> moves;
-  for (const NamedTensors* tensors : {&excerpt.inputs, &excerpt.weights}) {
+  for (const NamedTensors* tensors : {&submodel.inputs, &submodel.weights}) {
     for (const auto& [name, tensor] : *tensors) {
-      const bool is_shape = tensors == &excerpt.weights && holds_sizes(tensor);
+      const bool is_shape = tensors == &submodel.weights && holds_sizes(tensor);
       for (int64_t i = 0; is_shape && i < tensor.size(); ++i) {
         const auto size = tensor.element(i).as<int64_t>();
         if (size > 1 && size <= max_elements) moves.insert({size, Move::Reach::multiples});
@@ -61,16 +61,16 @@ int64_t focus_on(const Shape& shape, size_t axis, const Reading* bad) {
   return is_aligned ? worst[axis] * shape[axis] / bad->shape[axis] : 0;
 }
 
-Excerpt shrunk(Excerpt excerpt, const Move& move, int64_t size, const Reading* focus) {
+Submodel shrunk(Submodel submodel, const Move& move, int64_t size, const Reading* focus) {
   const auto resized = [&](int64_t extent) {
     const bool is_multiple = move.reach == Move::Reach::multiples && extent > 0 &&
                              extent <= max_elements && extent % move.extent == 0;
     return is_multiple || extent == move.extent ? extent / move.extent * size : extent;
   };
   const bool is_general = move.reach <= Move::Reach::multiples;
-  for (NamedTensors* tensors : {&excerpt.inputs, &excerpt.weights}) {
+  for (NamedTensors* tensors : {&submodel.inputs, &submodel.weights}) {
     for (auto& [name, tensor] : *tensors) {
-      if (tensors == &excerpt.weights && holds_sizes(tensor)) {
+      if (tensors == &submodel.weights && holds_sizes(tensor)) {
         Shape sizes(tensor.elements<int64_t>().begin(), tensor.elements<int64_t>().end());
         if (is_general) std::ranges::transform(sizes, sizes.begin(), resized);
         tensor = Tensor::of(tensor.shape(), sizes);
@@ -88,8 +88,8 @@ Excerpt shrunk(Excerpt excerpt, const Move& move, int64_t size, const Reading* f
       tensor = reference::gather(tensor, access, shape);
     }
   }
-  for (Step& step : excerpt.steps) step = is_general ? with_sizes(step, resized) : step;
-  return excerpt;
+  for (Step& step : submodel.steps) step = is_general ? with_sizes(step, resized) : step;
+  return submodel;
 }
 
 /// Small ones, powers of two, and those that keep a vector's tail.
@@ -99,9 +99,9 @@ Shape sizes_below(int64_t extent) {
   return {sizes.begin(), sizes.lower_bound(extent)};
 }
 
-bool is_valid(const Excerpt& excerpt) {
+bool is_valid(const Submodel& submodel) {
   try {
-    excerpt.model();
+    submodel.model();
     return true;
   } catch (const InputError&) {
     return false;
@@ -110,20 +110,20 @@ bool is_valid(const Excerpt& excerpt) {
   }
 }
 
-bool attempt_size(Pursuit& pursuit, const Excerpt& base, const Move& move, int64_t size,
+bool attempt_size(FaultReducer& reducer, const Submodel& base, const Move& move, int64_t size,
                   const Reading* focus) {
-  return pursuit.attempt(shrunk(base, move, size, focus)) ||
-         pursuit.attempt(shrunk(base, move, size, nullptr));
+  return reducer.attempt(shrunk(base, move, size, focus)) ||
+         reducer.attempt(shrunk(base, move, size, nullptr));
 }
 
 /// The least size comes first, since most faults do not care. After it, this bisects.
-void attempt_move(Pursuit& pursuit, const Move& move) {
-  const Excerpt base = pursuit.best();
-  const Judgement judgement = pursuit.sighting().judgement;
+void attempt_move(FaultReducer& reducer, const Move& move) {
+  const Submodel base = reducer.best();
+  const Judgement judgement = reducer.outcome().judgement;
   Shape sizes = sizes_below(move.extent);
   std::erase_if(sizes, [&](int64_t size) { return !is_valid(shrunk(base, move, size, nullptr)); });
   for (size_t low = 0, high = sizes.size(), next = 0; low < high; next = (low + high) / 2) {
-    if (attempt_size(pursuit, base, move, sizes[next], judgement.first_bad_output())) {
+    if (attempt_size(reducer, base, move, sizes[next], judgement.first_bad_output())) {
       high = next;
     } else {
       low = next + 1;
@@ -133,17 +133,17 @@ void attempt_move(Pursuit& pursuit, const Move& move) {
 
 }  // namespace
 
-void shrink_shapes(Pursuit& pursuit) {
+void shrink_shapes(FaultReducer& reducer) {
   std::set<Move> done;
-  while (!pursuit.is_spent()) {
-    std::set<Move> open = moves_in(pursuit.best());
+  while (!reducer.is_spent()) {
+    std::set<Move> open = moves_in(reducer.best());
     std::erase_if(open, [&](const Move& it) { return done.contains(it); });
     if (open.empty()) return;
     // Of the moves on the largest extent, the one that reaches furthest saves the most calls.
     const Move move =
         std::ranges::min(open, {}, [](const Move& it) { return std::pair(-it.extent, it.reach); });
     done.insert(move);
-    attempt_move(pursuit, move);
+    attempt_move(reducer, move);
   }
 }
 

@@ -27,9 +27,9 @@ Tensor rounded_to_steps(const Tensor& tensor, double steps) {
 using Simplification = std::function<Tensor(const Tensor&)>;
 
 /// Integer weights are shapes, axes and indices, and stay.
-bool simplify_tensors(Pursuit& pursuit, const std::set<std::string>& names,
+bool simplify_tensors(FaultReducer& reducer, const std::set<std::string>& names,
                       const Simplification& simplify) {
-  Excerpt candidate = pursuit.best();
+  Submodel candidate = reducer.best();
   bool has_changed = false;
   for (NamedTensors* tensors : {&candidate.inputs, &candidate.weights}) {
     for (auto& [name, tensor] : *tensors) {
@@ -40,23 +40,23 @@ bool simplify_tensors(Pursuit& pursuit, const std::set<std::string>& names,
       has_changed = has_changed || !std::ranges::equal(before.bytes(), tensor.bytes());
     }
   }
-  return !has_changed || pursuit.attempt(candidate);
+  return !has_changed || reducer.attempt(candidate);
 }
 
 }  // namespace
 
-void shrink_values(Pursuit& pursuit) {
+void shrink_values(FaultReducer& reducer) {
   std::set<std::string> open;
-  for (const NamedTensors* tensors : {&pursuit.best().inputs, &pursuit.best().weights}) {
+  for (const NamedTensors* tensors : {&reducer.best().inputs, &reducer.best().weights}) {
     for (const auto& [name, tensor] : *tensors) open.insert(name);
   }
   const std::array<Simplification, 3> simplifications{
       all_ones, [](const Tensor& it) { return rounded_to_steps(it, 2); },
       [](const Tensor& it) { return rounded_to_steps(it, 64); }};
   for (const Simplification& simplify : simplifications) {
-    if (simplify_tensors(pursuit, open, simplify)) return;
+    if (simplify_tensors(reducer, open, simplify)) return;
     std::erase_if(
-        open, [&](const std::string& name) { return simplify_tensors(pursuit, {name}, simplify); });
+        open, [&](const std::string& name) { return simplify_tensors(reducer, {name}, simplify); });
   }
 }
 

@@ -90,7 +90,7 @@ Runner own_runner(const CompileOptions& options) {
           options.address().is_local() ? std::optional(options) : std::nullopt};
 }
 
-/// An error's text without the names, paths and sizes that change from one excerpt to the next.
+/// An error's text without the names, paths and sizes that change from one submodel to the next.
 std::string skeleton_of(const Failure& failure) {
   std::string skeleton = failure.detail;
   // A signal says enough, and what was printed before it is chance.

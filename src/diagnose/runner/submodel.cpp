@@ -60,35 +60,35 @@ std::string value_of(const proto::AttributeProto& attribute) {
 }
 
 /// All but the types of the outputs.
-proto::ModelProto untyped_file(const Excerpt& excerpt) {
-  const proto::ModelProto& source = excerpt.source.document()->model();
+proto::ModelProto untyped_file(const Submodel& submodel) {
+  const proto::ModelProto& source = submodel.source.document()->model();
   proto::ModelProto file;
   // Before version 4, every weight had to be an input too.
   file.set_ir_version(std::max<int64_t>(source.ir_version(), 4));
   file.set_producer_name("veritune");
   *file.mutable_opset_import() = source.opset_import();
   proto::GraphProto& graph = *file.mutable_graph();
-  graph.set_name("excerpt");
-  for (const Step& step : excerpt.steps) {
+  graph.set_name("submodel");
+  for (const Step& step : submodel.steps) {
     *graph.add_node() = *step.node;
     const bool may_call =
-        excerpt.source.document()->function_for(*step.node) != nullptr ||
+        submodel.source.document()->function_for(*step.node) != nullptr ||
         std::ranges::any_of(step.node->attribute(), &proto::AttributeProto::has_g);
     if (may_call && file.functions().empty()) *file.mutable_functions() = source.functions();
   }
-  for (const auto& [name, tensor] : excerpt.inputs) {
+  for (const auto& [name, tensor] : submodel.inputs) {
     proto::ValueInfoProto& input = *graph.add_input();
     input.set_name(name);
     declare(input, tensor.type());
   }
-  for (const auto& [name, tensor] : excerpt.weights) {
+  for (const auto& [name, tensor] : submodel.weights) {
     proto::TensorProto& weight = *graph.add_initializer();
     weight.set_name(name);
     weight.set_data_type(onnx::code_of(tensor.dtype()));
     weight.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
     weight.set_raw_data(std::string(as_text(tensor.bytes())));
   }
-  for (const std::string& name : excerpt.outputs) graph.add_output()->set_name(name);
+  for (const std::string& name : submodel.outputs) graph.add_output()->set_name(name);
   if (file.ByteSizeLong() > INT_MAX) {
     throw UnsupportedError("a part of a model has to fit in one ONNX file of 2 GB");
   }
@@ -97,7 +97,7 @@ proto::ModelProto untyped_file(const Excerpt& excerpt) {
 
 }  // namespace
 
-Excerpt whole_of(const Model& model, const NamedTensors& inputs) {
+Submodel whole_of(const Model& model, const NamedTensors& inputs) {
   const onnx::Document* document = model.document();
   if (document == nullptr) {
     throw InputError("only an ONNX model can be cut, and not a graph's text form");
@@ -108,7 +108,7 @@ Excerpt whole_of(const Model& model, const NamedTensors& inputs) {
       throw UnsupportedError("the model cannot be cut, since {} is a sequence", quote(found->name));
     }
   }
-  Excerpt whole{model, {}, inputs};
+  Submodel whole{model, {}, inputs};
   for (const proto::NodeProto& node : document->graph().node()) {
     whole.steps.push_back(step_of(node));
   }
@@ -121,9 +121,9 @@ Excerpt whole_of(const Model& model, const NamedTensors& inputs) {
   return whole.cut(whole.outputs, [](size_t) { return true; }, {model});
 }
 
-Excerpt Excerpt::values() const {
+Submodel Submodel::values() const {
   const Graph graph = Model::parse(untyped_file(*this).SerializeAsString()).trace(inputs).graph;
-  Excerpt known{source};
+  Submodel known{source};
   // Each is made an output, since what only decides a shape would not be evaluated.
   Graph watched = graph;
   for (ValueId value = 0; value < graph.size(); ++value) {
@@ -140,9 +140,9 @@ Excerpt Excerpt::values() const {
   return known;
 }
 
-Excerpt Excerpt::cut(std::vector<std::string> wanted, const std::function<bool(size_t)>& kept,
-                     const Excerpt& values) const {
-  Excerpt part{source, {}, {}, {}, std::move(wanted)};
+Submodel Submodel::cut(std::vector<std::string> wanted, const std::function<bool(size_t)>& kept,
+                       const Submodel& values) const {
+  Submodel part{source, {}, {}, {}, std::move(wanted)};
   std::set<std::string> open(part.outputs.begin(), part.outputs.end());
   for (size_t position = steps.size(); position-- > 0;) {
     const Step& step = steps[position];
@@ -158,7 +158,7 @@ Excerpt Excerpt::cut(std::vector<std::string> wanted, const std::function<bool(s
     open.insert(step.reads.begin(), step.reads.end());
   }
   std::ranges::reverse(part.steps);
-  for (const Excerpt* holder : {this, &values}) {
+  for (const Submodel* holder : {this, &values}) {
     for (const std::string& name : open) {
       if (holder->inputs.contains(name)) part.inputs.emplace(name, holder->inputs.at(name));
       if (holder->weights.contains(name)) part.weights.emplace(name, holder->weights.at(name));
@@ -167,13 +167,13 @@ Excerpt Excerpt::cut(std::vector<std::string> wanted, const std::function<bool(s
   return part;
 }
 
-Model Excerpt::model() const {
+Model Submodel::model() const {
   proto::ModelProto file = untyped_file(*this);
   const Traced traced = Model::parse(file.SerializeAsString()).trace(inputs);
   const Signature types = output_signature(traced.graph);
   for (proto::ValueInfoProto& output : *file.mutable_graph()->mutable_output()) {
     declare(output, std::ranges::find(types, output.name(), &Port::name)->type);
-    if (!traced.questions.empty()) {
+    if (!traced.needed_values.empty()) {
       for (auto& open :
            *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
         open.clear_dim_value();
@@ -212,7 +212,7 @@ Step with_sizes(const Step& step, const std::function<int64_t(int64_t)>& change)
   return step_of(node);
 }
 
-int64_t Excerpt::opset() const {
+int64_t Submodel::opset() const {
   return source.document()->opset();
 }
 

@@ -20,7 +20,7 @@ struct Step {
   std::vector<std::string> writes;
 };
 
-struct Excerpt {
+struct Submodel {
   Model source;  ///< for its opsets and functions
   std::vector<Step> steps = {};
   NamedTensors inputs = {};
@@ -31,17 +31,17 @@ struct Excerpt {
 
   /// The reference's value of each tensor that the steps write: among the `weights` if it depends
   /// on no input, and else among the `inputs`. The result has no steps.
-  Excerpt values() const;
+  Submodel values() const;
   /// What the outputs need of the steps that are `kept`. Others' results come from `values`.
-  Excerpt cut(std::vector<std::string> outputs, const std::function<bool(size_t step)>& kept,
-              const Excerpt& values) const;
+  Submodel cut(std::vector<std::string> outputs, const std::function<bool(size_t step)>& kept,
+               const Submodel& values) const;
   /// A whole ONNX file with fixed shapes. Throws as an import does if it is not a valid one.
   Model model() const;
 };
 
 /// Throws InputError for a graph's text form, and UnsupportedError if an input or an output is a
 /// sequence.
-Excerpt whole_of(const Model& model, const NamedTensors& inputs);
+Submodel whole_of(const Model& model, const NamedTensors& inputs);
 
 /// A Relu of its one input.
 Model least_model(const NamedTensors& input);

@@ -14,7 +14,7 @@ constexpr size_t largest_stage = 48;
 
 bool is_computed(const Node& node) {
   return node.is<Elementwise>() || node.is<View>() || node.is<Gather>() || node.reduces() ||
-         swept_axis(node);
+         scan_axis(node);
 }
 
 /// The share of an index's values that fall inside `extent`.
@@ -52,7 +52,7 @@ std::string describe_reduction(const Graph& graph, const Node& node) {
   const int64_t terms = element_count(reduced_extents(node));
   if (const auto* reduce = node.as<Reduce>()) {
     const std::string_view name =
-        reduce->combiner == Function::add ? "sum" : name_of(reduce->combiner);
+        reduce->combiner == ScalarOp::add ? "sum" : name_of(reduce->combiner);
     return window.empty() ? fmt::format("{} of {}", name, terms)
                           : fmt::format("{} pool {}", name, window);
   }
@@ -90,7 +90,7 @@ std::vector<ValueId> assign_stages(const Graph& graph) {
     const Node& node = graph[value];
     if (!is_computed(node)) continue;
     const ValueId shared = users[value].empty() ? no_stage : stages[users[value].front()];
-    const bool joins_users = shared != no_stage && !is_output[value] && !swept_axis(node) &&
+    const bool joins_users = shared != no_stage && !is_output[value] && !scan_axis(node) &&
                              !(node.reduces() && has_reduction[shared]) &&
                              sizes[shared] < largest_stage &&
                              std::ranges::all_of(
@@ -126,11 +126,11 @@ std::string describe(const Kernel& kernel) {
       if (!repeats || table_of(kernel.graph, node) == nullptr) parts.push_back(part);
     }
     if (node.is<Gather>()) parts.emplace_back("gather");
-    if (swept_axis(node)) {
+    if (scan_axis(node)) {
       parts.emplace_back(node.is<Sort>() ? "sort" : node.is<Prefix>() ? "prefix" : "scatter");
     }
-    if (const auto* each = node.as<Elementwise>(); each && ulps_of(each->function) > 0) {
-      const std::string name(name_of(each->function));
+    if (const auto* each = node.as<Elementwise>(); each && ulps_of(each->op) > 0) {
+      const std::string name(name_of(each->op));
       if (std::ranges::count(parts, name) == 0) parts.push_back(name);
     }
     computes = computes || node.is<Elementwise>();

@@ -38,7 +38,7 @@ std::optional<Kernel> resized(const Kernel& kernel, ValueId result, const Shape&
                               const std::map<ValueId, Shape>& reductions) {
   const Graph& graph = kernel.graph;
   if (std::ranges::any_of(graph.nodes(),
-                          [](const Node& node) { return node.is<Gather>() || swept_axis(node); })) {
+                          [](const Node& node) { return node.is<Gather>() || scan_axis(node); })) {
     return std::nullopt;
   }
   Kernel smaller{{}, {}, shape};

@@ -90,7 +90,7 @@ class LineParser {
       return View{read(), scanner_.accept("fill") ? scanner_.number<double>() : 0};
     }
     if (keyword == "reduce") {
-      const Function combiner = function(scanner_.word());
+      const ScalarOp combiner = op(scanner_.word());
       Access access = read();
       return Reduce{combiner, extents(), std::move(access)};
     }
@@ -107,11 +107,11 @@ class LineParser {
     if (keyword == "concat") return Concat{operands_and_axis()};
     if (keyword == "gather") return Gather{operands_and_axis()};
     if (keyword == "sort") return Sort{operands_and_axis()};
-    if (keyword == "prefix") return Prefix{function(scanner_.word()), operands_and_axis()};
+    if (keyword == "prefix") return Prefix{op(scanner_.word()), operands_and_axis()};
     if (keyword == "scatter") {
       const std::string_view mode = scanner_.word();
       return Scatter{operands_and_axis(),
-                     mode == "replace" ? std::nullopt : std::optional(function(mode))};
+                     mode == "replace" ? std::nullopt : std::optional(op(mode))};
     }
     if (keyword == "require") {
       operands();
@@ -124,7 +124,7 @@ class LineParser {
       operands();
       return result;
     }
-    const Elementwise elementwise{function(keyword)};
+    const Elementwise elementwise{op(keyword)};
     operands();
     return elementwise;
   }
@@ -137,7 +137,7 @@ class LineParser {
 
   Repeat repeat();
 
-  static Function function(std::string_view name) {
+  static ScalarOp op(std::string_view name) {
     if (const auto found = function_named(name)) return *found;
     throw InputError("{} is not an operation", quote(name));
   }

@@ -44,9 +44,7 @@ std::string print_operation(const Node& node, Weights weights) {
       [&](const Constant& constant) {
         return "constant " + print_elements(constant.value, weights);
       },
-      [&](const Elementwise& each) {
-        return fmt::format("{} {}", name_of(each.function), operands);
-      },
+      [&](const Elementwise& each) { return fmt::format("{} {}", name_of(each.op), operands); },
       [&](const Reshape&) { return "reshape " + operands; },
       [&](const View& view) {
         return "view " + read(0, view.access) +

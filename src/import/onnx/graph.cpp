@@ -22,7 +22,7 @@ constexpr int64_t items_per_node = 64;
 
 struct Import {
   const Document& document;
-  Facts facts;
+  ShapeValues shape_values;
   Naming naming;
   Builder builder = {};
   int64_t nodes = 0;
@@ -121,10 +121,10 @@ class Scope {
     for (int position = 0; position < nodes.size(); ++position) {
       try {
         add_node(nodes[position]);
-      } catch (Question& question) {
+      } catch (NeedsValue& needed_value) {
         std::set<std::string> needed(outputs.begin(), outputs.end());
         collect_names(nodes, position, needed);
-        add_live_values(needed, question);
+        add_live_values(needed, needed_value);
         throw;
       }
     }
@@ -133,12 +133,12 @@ class Scope {
     return results;
   }
 
-  void add_live_values(const std::set<std::string>& needed, Question& question) const {
+  void add_live_values(const std::set<std::string>& needed, NeedsValue& needed_value) const {
     for (const auto& [name, object] : objects_) {
       if (!needed.contains(name)) continue;
       // The builder of a loop's body is gone by now, so only its address may be looked at.
       for (const Value value : tensors_in(object)) {
-        if (value.builder == &import_.builder) question.live.push_back(value.id);
+        if (value.builder == &import_.builder) needed_value.live.push_back(value.id);
       }
     }
   }
@@ -186,7 +186,7 @@ class Scope {
       throw UnsupportedError("opset {} gives it another meaning, which is not supported",
                              description.opset);
     }
-    OnnxNode node(import_.builder, import_.facts, description);
+    OnnxNode node(import_.builder, import_.shape_values, description);
     const Results results = operators().at(type).build(node);
     node.require_all_understood();
     return {results.begin(), results.end()};
@@ -339,7 +339,7 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
 
 Imported import_graph(const Document& document, const InputShapes& shapes,
                       std::span<const Tensor> answers, Naming naming) {
-  Import import{document, Facts(answers), naming};
+  Import import{document, ShapeValues(answers), naming};
   const Call outermost{document.opset()};
   Scope scope(import, outermost);
   define_inputs(import, shapes, scope);
@@ -355,8 +355,8 @@ Imported import_graph(const Document& document, const InputShapes& shapes,
       add_output(import, declared, by_name.at(declared.name), has_one_form);
     }
     return {std::move(import.builder.graph)};
-  } catch (const Question& question) {
-    return {std::move(import.builder.graph), question.value, question.live};
+  } catch (const NeedsValue& needed_value) {
+    return {std::move(import.builder.graph), needed_value.value, needed_value.live};
   } catch (const VariesInLoop&) {
     throw UnsupportedError("{}: a shape changes from trip to trip", import.builder.origin);
   }

@@ -11,8 +11,8 @@ namespace veritune {
 /// A model's graph, or as much of it as there is before a shape that depends on values.
 struct Imported {
   Graph graph;
-  std::optional<ValueId> question = {};  ///< the value that the import needs to go on
-  std::vector<ValueId> live = {};        ///< then, values that the rest is known to need
+  std::optional<ValueId> needed_value = {};  ///< the value that the import needs to go on
+  std::vector<ValueId> live = {};            ///< then, values that the rest is known to need
 };
 
 namespace onnx {

@@ -47,11 +47,11 @@ struct NodeDescription {
 /// asked for: one that was not could change the meaning, and is an error.
 class OnnxNode {
  public:
-  OnnxNode(Builder& builder, Facts& facts, NodeDescription description)
-      : builder_(builder), facts_(facts), description_(std::move(description)) {}
+  OnnxNode(Builder& builder, ShapeValues& shape_values, NodeDescription description)
+      : builder_(builder), shape_values_(shape_values), description_(std::move(description)) {}
 
   Builder& builder() const { return builder_; }
-  Facts& facts() const { return facts_; }
+  ShapeValues& shape_values() const { return shape_values_; }
   int64_t opset() const { return description_.opset; }
   size_t input_count() const { return description_.inputs.size(); }
   size_t output_count() const { return description_.outputs.size(); }
@@ -67,7 +67,7 @@ class OnnxNode {
 
   /// The value of something that decides a shape. The model is specialised on it if it depends on
   /// an input, so whatever can be computed in the graph should be.
-  Tensor value_of(Value value) { return facts_.value_of(value); }
+  Tensor value_of(Value value) { return shape_values_.value_of(value); }
   Shape integers_of(Value value);
   int64_t integer_of(Value value);
 
@@ -102,7 +102,7 @@ class OnnxNode {
 
  private:
   Builder& builder_;
-  Facts& facts_;
+  ShapeValues& shape_values_;
   NodeDescription description_;
   std::set<std::string> asked_attributes_;
   size_t asked_inputs_ = 0;

@@ -45,7 +45,7 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
 
 }  // namespace
 
-Tensor Facts::ask(Value value, const std::vector<Value>& kept) {
+Tensor ShapeValues::ask(Value value, const std::vector<Value>& kept) {
   if (value.builder->is_body()) throw VariesInLoop();
   if (const auto found = known_.find(value.id); found != known_.end()) return found->second;
   if (answers_.empty()) {
@@ -53,20 +53,20 @@ Tensor Facts::ask(Value value, const std::vector<Value>& kept) {
     for (const Value other : kept) {
       if (other.builder == value.builder) live.push_back(other.id);
     }
-    throw Question(value.id, live);
+    throw NeedsValue(value.id, live);
   }
   const Tensor& answer = answers_.front();
   answers_ = answers_.subspan(1);
-  ensure(answer.type() == value.type(), "an answer suits its question");
+  ensure(answer.type() == value.type(), "an answer has the needed value's type");
   return known_[value.id] = answer;
 }
 
-Tensor Facts::value_of_input(Value input) {
+Tensor ShapeValues::value_of_input(Value input) {
   const std::map<ValueId, Value>& captures = input.builder->captures();
   return captures.contains(input.id) ? value_of(captures.at(input.id)) : ask(input);
 }
 
-Tensor Facts::value_of(Value value, const std::vector<Value>& kept) {
+Tensor ShapeValues::value_of(Value value, const std::vector<Value>& kept) {
   const Graph& graph = value.builder->graph;
   if (element_count(value.shape()) == 0) return Tensor(value.type());
   if (const Value storage{value.builder, storage_of(graph, value.id)}; storage.node().is<Input>()) {
@@ -82,12 +82,12 @@ Tensor Facts::value_of(Value value, const std::vector<Value>& kept) {
   return known[value.id] = reference::evaluate_value(graph, value.id, sources->known);
 }
 
-int64_t Facts::count_of(Value count, const std::vector<Value>& kept) {
+int64_t ShapeValues::count_of(Value count, const std::vector<Value>& kept) {
   const std::optional<Tensor> constant = constant_of(count);
   return (constant ? *constant : ask(count, kept)).element(0).as<int64_t>();
 }
 
-std::optional<Tensor> Facts::constant_of(Value value) {
+std::optional<Tensor> ShapeValues::constant_of(Value value) {
   if (!value.builder->graph.is_constant(value.id)) return std::nullopt;
   return value_of(value);
 }

@@ -1,7 +1,7 @@
 // What an import knows of values that decide shapes.
 //
 // A graph has static shapes. When an operator needs a value that only a run can tell, the import
-// stops with a Question. Whoever runs the model finds the answer, and imports again with it. An
+// throws NeedsValue. Whoever runs the model finds the answer, and imports again with it. An
 // import is deterministic, so the second graph starts with the very nodes of the first.
 #pragma once
 
@@ -15,8 +15,8 @@
 
 namespace veritune::onnx {
 
-struct Question : std::exception {
-  Question(ValueId value, std::vector<ValueId> live) : value(value), live(std::move(live)) {}
+struct NeedsValue : std::exception {
+  NeedsValue(ValueId value, std::vector<ValueId> live) : value(value), live(std::move(live)) {}
 
   ValueId value;
   std::vector<ValueId> live;  ///< values that the rest of the model is known to need
@@ -25,10 +25,10 @@ struct Question : std::exception {
 /// The value is inside a loop's body, where no one can be asked. The loop has to be unrolled.
 struct VariesInLoop : std::exception {};
 
-class Facts {
+class ShapeValues {
  public:
-  /// The answers are to the questions of earlier imports, in order.
-  explicit Facts(std::span<const Tensor> answers = {}) : answers_(answers) {}
+  /// The answers are the values that earlier imports needed, in order.
+  explicit ShapeValues(std::span<const Tensor> answers = {}) : answers_(answers) {}
 
   /// A value that decides a shape. Arithmetic on a few small inputs is folded once those are known.
   /// What is `kept` is not computed a second time, if a run has to be asked.

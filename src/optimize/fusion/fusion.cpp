@@ -47,7 +47,7 @@ class Fuser {
  public:
   explicit Fuser(const StageMap& map) : map_(map), graph_(map.graph()) {}
 
-  /// Without the plainest.
+  /// Without the unfused one.
   std::vector<Partition> ending_at(ValueId last) const {
     switch (pattern(last)) {
       case Pattern::rowwise: return rows_after_product(last);
@@ -129,7 +129,7 @@ class Fuser {
                               uses({access_of(graph_, *sum, 0).back()}, sum->shape().size());
       if (!takes_rows || shape.back() > longest_normalized_row) return false;
       has_root = has_root || std::ranges::any_of(map_.members(stage), [&](ValueId it) {
-                   return graph_[it].applies(Function::sqrt);
+                   return graph_[it].applies(ScalarOp::sqrt);
                  });
     }
     return has_root;
@@ -151,15 +151,15 @@ class Fuser {
     const ValueId factor = map_.reduction(product)->operands[0];
     const Stages rows = rows_ending_at(factor);
     // The check reaches each term of the product through a normalisation's shift.
-    const auto takes_weight = [&](ValueId value, Function function) {
+    const auto takes_weight = [&](ValueId value, ScalarOp op) {
       const Node& node = graph_[value];
-      if (!node.applies(function)) return false;
+      if (!node.applies(op)) return false;
       const Node& weight = graph_[node.operands[1]];
       return weight.is<Constant>() && !weight.shape().empty() &&
              weight.shape().back() == node.shape().back();
     };
-    if (!normalizes(rows) || !takes_weight(factor, Function::add) ||
-        !takes_weight(graph_[factor].operands[0], Function::mul) ||
+    if (!normalizes(rows) || !takes_weight(factor, ScalarOp::add) ||
+        !takes_weight(graph_[factor].operands[0], ScalarOp::mul) ||
         graph_[factor].operands[1] == graph_[graph_[factor].operands[0]].operands[1]) {
       return {};
     }
@@ -190,7 +190,7 @@ class Fuser {
     const std::optional<ValueId> scores = producer(softmax, Pattern::product);
     const auto exponentiates = [&](ValueId stage) {
       return std::ranges::any_of(map_.members(stage),
-                                 [&](ValueId it) { return graph_[it].applies(Function::exp); });
+                                 [&](ValueId it) { return graph_[it].applies(ScalarOp::exp); });
     };
     if (!scores || *scores > *softmax.begin() || std::ranges::none_of(softmax, exponentiates)) {
       return {};
@@ -211,12 +211,12 @@ class Fuser {
 
 std::vector<Partition> fusions_ending_at(const StageMap& map, ValueId last) {
   std::vector<Partition> partitions = Fuser(map).ending_at(last);
-  Partition plainest;
+  Partition unfused;
   for (const ValueId stage : partitions.empty() ? Stages{last} : joined(partitions[0])) {
-    plainest.push_back({stage});
+    unfused.push_back({stage});
   }
-  std::erase(partitions, plainest);
-  partitions.push_back(plainest);
+  std::erase(partitions, unfused);
+  partitions.push_back(unfused);
   return partitions;
 }
 

@@ -18,7 +18,7 @@ std::optional<Access> splitting(const Shape& from, const Shape& to) {
   return access;
 }
 
-/// Whether it has no padding, and each of its rows is a stretch of one of its operand's.
+/// Whether it has no padding, and each of its rows is a segment of one of its operand's.
 bool keeps_rows(Value view) {
   const Access& access = view.node().as<View>()->access;
   const Shape shape = view.operand(0).shape();

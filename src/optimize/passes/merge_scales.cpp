@@ -13,8 +13,8 @@
 namespace veritune {
 namespace {
 
-Tensor combine(Function function, const Tensor& left, const Tensor& right) {
-  return reference::apply(function, std::array{left, right},
+Tensor combine(ScalarOp op, const Tensor& left, const Tensor& right) {
+  return reference::apply(op, std::array{left, right},
                           broadcast_shapes(left.shape(), right.shape()));
 }
 
@@ -49,18 +49,18 @@ bool absorbs(const Tensor& addend) {
 }
 
 /// Extends `before` by a node whose other operand is `constant`.
-std::optional<Scaled> extend(const Graph& graph, Scaled before, Function function,
+std::optional<Scaled> extend(const Graph& graph, Scaled before, ScalarOp op,
                              const Tensor& constant) {
-  if (function == Function::mul || function == Function::div) {
+  if (op == ScalarOp::mul || op == ScalarOp::div) {
     if (!scale_access(graph, graph[before.contraction], constant.shape())) return std::nullopt;
-    before.scale = combine(function, before.scale, constant);
-  } else if ((function != Function::add && function != Function::sub) || absorbs(constant)) {
+    before.scale = combine(op, before.scale, constant);
+  } else if ((op != ScalarOp::add && op != ScalarOp::sub) || absorbs(constant)) {
     return std::nullopt;
   }
   if (before.shift) {
-    before.shift = combine(function, *before.shift, constant);
-  } else if (function == Function::add || function == Function::sub) {
-    before.shift = combine(function, Tensor::of<double>({}, {-0.0}), constant);
+    before.shift = combine(op, *before.shift, constant);
+  } else if (op == ScalarOp::add || op == ScalarOp::sub) {
+    before.shift = combine(op, Tensor::of<double>({}, {-0.0}), constant);
   }
   ++before.steps;
   return before;
@@ -79,14 +79,14 @@ std::map<ValueId, Scaled> find_chains(const Graph& graph, const Rewriter& rewrit
     if (!node.is<Elementwise>() || node.operands.size() != 2) continue;
     ValueId chained = node.operands[0];
     ValueId other = node.operands[1];
-    const bool commutes = node.applies(Function::add) || node.applies(Function::mul);
+    const bool commutes = node.applies(ScalarOp::add) || node.applies(ScalarOp::mul);
     if (commutes && graph[chained].is<Constant>()) std::swap(chained, other);
     if (!chains.contains(chained) || !graph[other].is<Constant>() ||
         !rewriter.is_private(chained) || graph[chained].shape() != node.shape()) {
       continue;
     }
     const Tensor constant = reference::cast(graph[other].as<Constant>()->value, DType::float64);
-    if (auto longer = extend(graph, chains[chained], node.as<Elementwise>()->function, constant)) {
+    if (auto longer = extend(graph, chains[chained], node.as<Elementwise>()->op, constant)) {
       chains.erase(chained);
       chains[value] = *longer;
     }
@@ -109,7 +109,7 @@ Tensor scaled_weights(const Graph& graph, const Scaled& chain) {
   const std::optional<Access> access = scale_access(graph, node, chain.scale.shape());
   if (!access) throw InternalError("a chain's scale does not fit its weights");
   const Tensor& weights = graph[node.operands[1]].as<Constant>()->value;
-  return combine(Function::mul, reference::cast(weights, DType::float64),
+  return combine(ScalarOp::mul, reference::cast(weights, DType::float64),
                  reference::gather(chain.scale, *access, weights.shape()));
 }
 

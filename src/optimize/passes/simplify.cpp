@@ -34,7 +34,7 @@ class Simplifier {
            only_reshapes(node.as<View>()->access, operands[0].shape(), node.shape()))) {
         return reshape_once(operands[0], node.shape());
       }
-      if (node.applies(Function::cast)) return cast(operands[0], node.type.dtype);
+      if (node.applies(ScalarOp::cast)) return cast(operands[0], node.type.dtype);
       if (node.is<Concat>()) return flatten_concat(node);
       if (node.is<Contraction>()) return absorb_padding(node, operands);
       if (node.is<Elementwise>()) {

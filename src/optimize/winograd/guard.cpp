@@ -131,7 +131,7 @@ Value pixel_norms(Value x, const Tensor& channel_scales) {
   const Access axes = identity_access(5);
   const Access along_channels(axes.begin() + 1, axes.end());
   const Shape shape{1, image[0], image[1], image[2]};
-  const Value sums = reduce({Function::add, {image[3]}, along_channels}, scaled, shape);
+  const Value sums = reduce({ScalarOp::add, {image[3]}, along_channels}, scaled, shape);
   const Value squares =
       contract({{image[3]}, along_channels, along_channels}, scaled, scaled, shape);
   // A kernel has one result, and this way both norms come from one pass over the image.
@@ -147,7 +147,7 @@ struct Patches {
 };
 
 /// Combines patches of one plane of a [planes, batch, height, width] tensor.
-Value pooled(Function combiner, Value planes, int64_t plane, const Patches& patches) {
+Value pooled(ScalarOp combiner, Value planes, int64_t plane, const Patches& patches) {
   Access access{plane, Affine::variable(1)};
   for (size_t side = 0; side < 2; ++side) {
     access.push_back(Affine::variable(2 + side) * patches.steps.at(side) +
@@ -159,8 +159,8 @@ Value pooled(Function combiner, Value planes, int64_t plane, const Patches& patc
 
 Value window_credits(Value norms, double spread, const TileGeometry& geometry) {
   const Patches windows{geometry.outputs, geometry.taps, {1, 1}, geometry.offsets};
-  const Value sums = pooled(Function::add, norms, 0, windows);
-  const Value lengths = sqrt(pooled(Function::add, norms, 1, windows));
+  const Value sums = pooled(ScalarOp::add, norms, 0, windows);
+  const Value lengths = sqrt(pooled(ScalarOp::add, norms, 1, windows));
   // As a scalar it would be baked in, and layers of one shape could not share their kernel.
   const Value share =
       norms.builder->constant(Tensor::filled({DType::float32, {1, 1, 1, 1}}, 1 / spread));
@@ -175,8 +175,8 @@ Value tile_margins(Value norms, Value credits, const TileGeometry& geometry) {
     inputs.extents.at(side) = geometry.places.at(side) + geometry.taps.at(side) - 1;
   }
   inputs.counts = outputs.counts;
-  const Value least = pooled(Function::min, credits, 0, outputs);
-  const Value lengths = sqrt(pooled(Function::add, norms, 1, inputs));
+  const Value least = pooled(ScalarOp::min, credits, 0, outputs);
+  const Value lengths = sqrt(pooled(ScalarOp::add, norms, 1, inputs));
   return least * largest_tile_ratio - lengths;
 }
 
@@ -210,7 +210,7 @@ WinogradGuard add_guard(Value x, const WeightProfile& weights, const TileGeometr
   const Value norms = pixel_norms(x, weights.channel_scales);
   const Value credits = window_credits(norms, weights.spread, geometry);
   const Value margins = tile_margins(norms, credits, geometry);
-  const Value least = reduce({Function::min, margins.shape(), identity_access(4)}, margins, {});
+  const Value least = reduce({ScalarOp::min, margins.shape(), identity_access(4)}, margins, {});
   const Value passes = less(least_margin, least);
   const Value fails = !less(least_margin, least);
   return {passes, fails, {norms.id, credits.id, margins.id, least.id, passes.id, fails.id}};

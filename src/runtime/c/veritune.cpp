@@ -62,7 +62,7 @@ veritune_options completed(const veritune_options* given) {
 
 std::shared_ptr<const Artifact> pick_variant(const Artifacts& artifacts, size_t variant) {
   if (std::ranges::any_of(artifacts,
-                          [](const auto& it) { return !it->model().question.empty(); })) {
+                          [](const auto& it) { return !it->model().needed_value.empty(); })) {
     throw UnsupportedError(
         "the model's shapes depend on its inputs' values, so it runs only from Python or the "
         "command line");
@@ -100,7 +100,7 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
         "the artifact is from an earlier release, whose long sums and Winograd convolutions can be "
         "inaccurate; compile the model again");
   }
-  artifact = self_tested(artifact, machine, examiner_in_process(machine),
+  artifact = self_tested(artifact, machine, in_process_runner(machine),
                          options.cache_folder != nullptr ? options.cache_folder : cache_folder());
   report_fallbacks(*artifact, options.strict != 0);
   model->module = std::make_unique<Module>(artifact, machine.threads);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/cpu/thread_pool.h"
-#include "support/object_pool.h"
+#include "support/os/object_pool.h"
 #include "support/os/pages.h"
 
 namespace veritune {

@@ -2,10 +2,10 @@
 
 namespace veritune {
 
-std::vector<Stretch> operands_of(const format::ModelT& model, const format::StepT& launch) {
+std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch) {
   const format::KernelT& kernel = *model.kernels.at(launch.kernel);
   const auto& packings = kernel.code->packings;
-  std::vector<Stretch> operands;
+  std::vector<ByteRange> operands;
   for (const format::Slot& slot : launch.slots) {
     const format::PackingT* packing =
         operands.size() < packings.size() ? packings[operands.size()].get() : nullptr;
@@ -25,15 +25,15 @@ std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, f
   };
   if (step.requirement) {
     step.requirement = std::make_shared<format::RequirementT>(*step.requirement);
-    step.requirement->offence =
-        std::make_shared<format::Slot>(relocated(*step.requirement->offence));
+    step.requirement->violation =
+        std::make_shared<format::Slot>(relocated(*step.requirement->violation));
   } else if (step.loop) {
     step.loop = std::make_shared<format::LoopT>(*step.loop);
     for (format::Copy& copy : step.loop->before) {
       copy = {relocated(copy.from()), copy.to(), copy.size(), copy.stride()};
     }
   } else {
-    const std::vector<Stretch> operands = operands_of(model, step);
+    const std::vector<ByteRange> operands = operands_of(model, step);
     for (size_t i = 0; i < operands.size(); ++i) {
       step.slots[i] = relocated(step.slots[i], operands[i].width);
     }

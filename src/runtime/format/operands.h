@@ -9,7 +9,7 @@
 namespace veritune {
 
 /// A part of a space, from `begin` to before `end`.
-struct Stretch {
+struct ByteRange {
   format::Space space;
   uint32_t port;
   int64_t begin;
@@ -17,16 +17,16 @@ struct Stretch {
   int64_t width = 1;  ///< of an element
 
   /// From a slot that counts bytes.
-  static Stretch at(const format::Slot& slot, int64_t size, int64_t shift = 0) {
+  static ByteRange at(const format::Slot& slot, int64_t size, int64_t shift = 0) {
     return {slot.space(), slot.port(), slot.offset() + shift, slot.offset() + shift + size};
   }
 
   int64_t size() const { return end - begin; }
-  auto operator<=>(const Stretch&) const = default;
+  auto operator<=>(const ByteRange&) const = default;
 };
 
 /// A launch's arguments, and then its result. Only a model for an accelerator says where that ends.
-std::vector<Stretch> operands_of(const format::ModelT& model, const format::StepT& launch);
+std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch);
 
 /// A copy of the step in which each slot of the weights has the byte offset that `moved` gives.
 std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, format::StepT step,

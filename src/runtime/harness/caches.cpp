@@ -6,7 +6,7 @@
 #include <cpuid.h>
 #endif
 
-namespace veritune::rig {
+namespace veritune::harness {
 namespace {
 
 constexpr size_t line = 64;
@@ -57,4 +57,4 @@ void Caches::flush(std::span<const std::byte> memory) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -6,7 +6,7 @@
 #include "support/os/pages.h"
 #include "target/machine.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// Puts the caches as a kernel finds them in a whole model. Timed back to back instead, it would
 /// find its weights and its result in the nearest cache, and the wrong schedules would win.
@@ -28,4 +28,4 @@ class Caches {
   Pages ballast_;
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -1,8 +1,8 @@
 #include "runtime/harness/device.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
-Stand::Stand(const Machine& machine) {
+HarnessDevice::HarnessDevice(const Machine& machine) {
   if (const auto& device = machine.accelerator) {
     driver_.emplace(*device);
   } else {
@@ -10,11 +10,11 @@ Stand::Stand(const Machine& machine) {
   }
 }
 
-Rig Stand::set_up(format::ProbesT probes) {
-  return {std::move(probes), driver_ ? &driver_->queue() : nullptr, Crew(pool())};
+ProbeHarness HarnessDevice::set_up(format::ProbesT probes) {
+  return {std::move(probes), driver_ ? &driver_->queue() : nullptr, ParallelChunks(pool())};
 }
 
-Launcher Stand::load(const format::CodeT& code) {
+Launcher HarnessDevice::load(const format::CodeT& code) {
   if (driver_ && format::is_offloaded(code)) return driver_->load(code);
   if (processor_ && !format::is_offloaded(code)) return processor_->load(code);
   throw DeviceError("a trial has code for another device");
@@ -22,11 +22,11 @@ Launcher Stand::load(const format::CodeT& code) {
 
 format::Fault fault_of(const std::exception& error) {
   using format::Fault;
-  if (const auto* faulty = dynamic_cast<const Faulty*>(&error)) return faulty->fault;
+  if (const auto* faulty = dynamic_cast<const KernelFault*>(&error)) return faulty->fault;
   if (dynamic_cast<const gpu::BuildFailure*>(&error) != nullptr) return Fault::build_failed;
   if (dynamic_cast<const gpu::OverLimit*>(&error) != nullptr) return Fault::over_limit;
   const auto* failure = dynamic_cast<const gpu::Failure*>(&error);
   return failure != nullptr && !failure->is_exhaustion() ? Fault::launch_failed : Fault::error;
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

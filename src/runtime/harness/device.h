@@ -6,14 +6,14 @@
 #include "runtime/harness/probe_harness.h"
 #include "runtime/harness/processor.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
-/// Where rigs are set up: on a machine's accelerator if it has one, or else on its processor.
-class Stand {
+/// Where harnesses are set up: on a machine's accelerator if it has one, or else on its processor.
+class HarnessDevice {
  public:
-  explicit Stand(const Machine& machine);
+  explicit HarnessDevice(const Machine& machine);
 
-  Rig set_up(format::ProbesT probes);
+  ProbeHarness set_up(format::ProbesT probes);
   /// `code` outlives the launcher.
   Launcher load(const format::CodeT& code);
   /// Null on an accelerator.
@@ -24,7 +24,8 @@ class Stand {
   std::optional<Driver> driver_;
 };
 
-/// What an exception from a rig, a launcher or a driver says about the kernel. `error` is nothing.
+/// What an exception from a harness, a launcher or a driver says about the kernel. `error` is
+/// nothing.
 format::Fault fault_of(const std::exception& error);
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

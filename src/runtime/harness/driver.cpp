@@ -7,7 +7,7 @@
 #include "support/clock.h"
 #include "support/statistics.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 Driver::Driver(const Accelerator& device) : queue_(open_queue(device, gpu::Profiling::on)) {
   const gpu::Buffer buffer = queue_->allocate(1);
@@ -37,4 +37,4 @@ Launcher Driver::load(const format::CodeT& code) {
   };
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

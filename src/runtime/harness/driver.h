@@ -5,7 +5,7 @@
 
 #include "runtime/harness/launcher.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// Launches code on an accelerator.
 class Driver {
@@ -22,4 +22,4 @@ class Driver {
   std::map<std::string, gpu::Program> programs_;  ///< by source; an incumbent races many times
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -2,15 +2,15 @@
 
 #include "support/buffer_cache.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 namespace {
 
 constexpr size_t most_spare_bytes = size_t{64} << 20;
 constexpr size_t least_spare_size = size_t{128} << 10;
 
 /// A program may load artifacts, and so test them, on several threads at once.
-Stock<Pages>& spare_pages() {
-  thread_local Stock<Pages> spare;
+BufferCache<Pages>& spare_pages() {
+  thread_local BufferCache<Pages> spare;
   return spare;
 }
 
@@ -37,4 +37,4 @@ Guarded::~Guarded() {
   spare_pages().keep_at_most(most_spare_bytes);
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -5,7 +5,7 @@
 #include "probe/compare.h"
 #include "support/os/pages.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// Memory whose poisoned guard zones reach as far as the inaccessible pages on both sides.
 class Guarded {
@@ -38,4 +38,4 @@ class Guarded {
   probe::Poison kind_;
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -1,4 +1,4 @@
-// What the rig needs from a device: memory, and a way to launch one candidate in it.
+// What the harness needs from a device: memory, and a way to launch one candidate in it.
 #pragma once
 
 #include <functional>
@@ -8,12 +8,13 @@
 #include "runtime/gpu/queue.h"
 #include "runtime/harness/guarded.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// What a kernel was caught at.
-class Faulty : public Error {
+class KernelFault : public Error {
  public:
-  Faulty(format::Fault fault, const std::string& detail, int64_t probe = 0, int64_t element = 0)
+  KernelFault(format::Fault fault, const std::string& detail, int64_t probe = 0,
+              int64_t element = 0)
       : Error("{}", detail), fault(fault), probe(probe), element(element) {}
 
   format::Fault fault;
@@ -53,7 +54,7 @@ struct Launch {
   bool is_first;
 };
 
-/// Runs a candidate once, and returns the seconds that it took. It may throw Faulty.
+/// Runs a candidate once, and returns the seconds that it took. It may throw KernelFault.
 using Launcher = std::function<double(const Launch&)>;
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

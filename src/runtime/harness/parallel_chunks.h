@@ -6,13 +6,13 @@
 
 #include "runtime/cpu/thread_pool.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
-/// Shares the rig's own work among the threads that would else wait for the next launch.
-class Crew {
+/// Shares the harness's own work among the threads that would else wait for the next launch.
+class ParallelChunks {
  public:
   /// With no pool, the caller works alone.
-  explicit Crew(ThreadPool* pool) : pool_(pool) {}
+  explicit ParallelChunks(ThreadPool* pool) : pool_(pool) {}
 
   /// Calls `work(share, first, count)` for consecutive shares of `items`, which make up `bytes`.
   /// It must not throw.
@@ -42,4 +42,4 @@ class Crew {
   ThreadPool* pool_;
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

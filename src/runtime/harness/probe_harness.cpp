@@ -6,7 +6,7 @@
 #include "support/clock.h"
 #include "support/hash.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 using format::Fault;
 using format::Purpose;
@@ -14,15 +14,15 @@ using probe::Poison;
 
 namespace {
 
-void fill(const Crew& crew, const Guarded& memory, const probe::Recipe& recipe, DType dtype,
-          int64_t size, const probe::Packing& packing) {
+void fill(const ParallelChunks& chunks, const Guarded& memory, const probe::Recipe& recipe,
+          DType dtype, int64_t size, const probe::Packing& packing) {
   const std::span<std::byte> bytes = memory.inside();
   if (packing.size() <= 1) return probe::generate(recipe, dtype, size, packing, bytes);
   const size_t axis = std::ranges::find_if(packing.extents, [](int64_t it) { return it > 1; }) -
                       packing.extents.begin();
   const size_t rows = packing.extents[axis];
   const size_t pitch = bytes.size() / rows;
-  crew.divide(rows, bytes.size(), [&](size_t /*share*/, size_t first, size_t count) {
+  chunks.divide(rows, bytes.size(), [&](size_t /*share*/, size_t first, size_t count) {
     probe::Packing part = packing;
     part.extents[axis] = static_cast<int64_t>(count);
     part.offset += static_cast<int64_t>(first) * part.strides[axis];
@@ -30,26 +30,27 @@ void fill(const Crew& crew, const Guarded& memory, const probe::Recipe& recipe, 
   });
 }
 
-Faulty stray_write_on(size_t probe) {
+KernelFault stray_write_on(size_t probe) {
   return {Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(probe)};
 }
 
 }  // namespace
 
-Rig::Rig(format::ProbesT probes, gpu::Queue* queue, Crew crew)
+ProbeHarness::ProbeHarness(format::ProbesT probes, gpu::Queue* queue, ParallelChunks chunks)
     : probes_(std::move(probes)),
       span_((probes_.count / probes_.run - 1) * probes_.pitch + probes_.run),
       queue_(queue),
-      crew_(crew),
+      chunks_(chunks),
       result_(span_ + 1, size_of(format::result_dtype(probes_)), Poison::result, queue) {}
 
-const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packing& packing) {
+const Mirrored& ProbeHarness::argument(size_t probe, size_t position,
+                                       const probe::Packing& packing) {
   const std::tuple key(probe, position, packing);
   auto found = arguments_.find(key);
   if (found == arguments_.end()) {
     const DType dtype = format::dtype_of(probes_, position);
     Mirrored memory(packing.size(), size_of(dtype), Poison::readable, queue_);
-    fill(crew_, memory, format::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
+    fill(chunks_, memory, format::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
          probes_.sizes.at(position), packing);
     memory.send();
     const uint64_t sum = checksum_of(memory);
@@ -59,16 +60,16 @@ const Mirrored& Rig::argument(size_t probe, size_t position, const probe::Packin
   return found->second.memory;
 }
 
-uint64_t Rig::checksum_of(const Guarded& memory) const {
+uint64_t ProbeHarness::checksum_of(const Guarded& memory) const {
   const std::span<const std::byte> bytes = memory.bytes();
-  const std::vector<uint64_t> sums = crew_.collect(
+  const std::vector<uint64_t> sums = chunks_.collect(
       bytes.size(), bytes.size(),
       [&](size_t first, size_t count) { return checksum(bytes.subspan(first, count)); });
   return checksum(std::as_bytes(std::span(sums)));
 }
 
-double Rig::launch(const format::CodeT& code, const Launcher& launcher, int round,
-                   Purpose purpose) {
+double ProbeHarness::launch(const format::CodeT& code, const Launcher& launcher, int round,
+                            Purpose purpose) {
   const bool is_timed = purpose != Purpose::check;
   const size_t probe = is_timed ? 0 : round % probes_.probes.size();
   // A slice of a Concat is aligned to its elements only, so some launches are too.
@@ -81,7 +82,7 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
   }
   Stopwatch checking;
   const size_t width = result_.width();
-  crew_.divide(span_ + 1, span_ * width, [&](size_t /*share*/, size_t first, size_t count) {
+  chunks_.divide(span_ + 1, span_ * width, [&](size_t /*share*/, size_t first, size_t count) {
     probe::poison(result_.inside().subspan(first * width, count * width), width, Poison::result);
   });
   result_.send();
@@ -98,8 +99,9 @@ double Rig::launch(const format::CodeT& code, const Launcher& launcher, int roun
   return seconds;
 }
 
-Rig::Findings Rig::examine(const Tensor& expected, std::span<const float> tolerances, size_t shift,
-                           size_t first, size_t count) const {
+ProbeHarness::Findings ProbeHarness::examine(const Tensor& expected,
+                                             std::span<const float> tolerances, size_t shift,
+                                             size_t first, size_t count) const {
   const size_t width = result_.width();
   const std::span<const std::byte> actual = result_.inside().subspan(shift * width);
   const auto run = static_cast<size_t>(probes_.run);
@@ -122,7 +124,7 @@ Rig::Findings Rig::examine(const Tensor& expected, std::span<const float> tolera
   return findings;
 }
 
-void Rig::compare(size_t number, size_t shift) const {
+void ProbeHarness::compare(size_t number, size_t shift) const {
   const format::ProbeT& probe = *probes_.probes[number];
   const Tensor expected = format::answer_of(probes_, number);
   const size_t width = result_.width();
@@ -132,7 +134,7 @@ void Rig::compare(size_t number, size_t shift) const {
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
   const std::vector<Findings> shares =
-      crew_.collect(expected.size(), expected.bytes().size(), [&](size_t first, size_t count) {
+      chunks_.collect(expected.size(), expected.bytes().size(), [&](size_t first, size_t count) {
         return examine(expected, probe.tolerances, shift, first, count);
       });
   bool gaps_are_intact = true;
@@ -149,7 +151,7 @@ void Rig::compare(size_t number, size_t shift) const {
     std::memcpy(&actual.bits, found.data(), width);
     const bool is_poison = actual.dtype == DType::float32 ? probe::is_poison(actual.as<float>())
                                                           : result_.is_untouched(found);
-    throw Faulty(
+    throw KernelFault(
         Fault::wrong_output,
         fmt::format("{} of {} elements are wrong on the {} probe; element {} is {}, not {}", wrong,
                     expected.size(), probe.name, first, is_poison ? "poison" : to_string(actual),
@@ -161,7 +163,7 @@ void Rig::compare(size_t number, size_t shift) const {
   }
 }
 
-void Rig::compare_summary(size_t number, size_t shift) const {
+void ProbeHarness::compare_summary(size_t number, size_t shift) const {
   const format::ProbeT& probe = *probes_.probes[number];
   const size_t width = result_.width();
   const std::span<const std::byte> actual = result_.inside().subspan(shift * width, span_ * width);
@@ -176,20 +178,22 @@ void Rig::compare_summary(size_t number, size_t shift) const {
   }
   if (!probe::matches(format::result_dtype(probes_), joined.empty() ? actual : joined,
                       format::to_summary(*probe.summary))) {
-    throw Faulty(Fault::wrong_output, fmt::format("it is wrong on the {} probe", probe.name),
-                 static_cast<int64_t>(number));
+    throw KernelFault(Fault::wrong_output, fmt::format("it is wrong on the {} probe", probe.name),
+                      static_cast<int64_t>(number));
   }
 }
 
-double Rig::finish_trial() {
+double ProbeHarness::finish_trial() {
   const Stopwatch checking;
-  if (!result_.guards_are_intact()) throw Faulty(Fault::stray_write, "it wrote outside its result");
+  if (!result_.guards_are_intact())
+    throw KernelFault(Fault::stray_write, "it wrote outside its result");
   for (const auto& [key, argument] : arguments_) {
     if (!argument.was_used) continue;
     argument.memory.fetch();
     if (checksum_of(argument.memory) != argument.checksum) {
-      throw Faulty(Fault::input_modified, fmt::format("it changed argument {}", std::get<1>(key)),
-                   static_cast<int64_t>(std::get<0>(key)));
+      throw KernelFault(Fault::input_modified,
+                        fmt::format("it changed argument {}", std::get<1>(key)),
+                        static_cast<int64_t>(std::get<0>(key)));
     }
   }
   // The next trial most likely times the first probe again, against the same incumbent.
@@ -200,4 +204,4 @@ double Rig::finish_trial() {
   return std::exchange(check_seconds_, 0) + checking.seconds();
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

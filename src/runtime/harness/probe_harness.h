@@ -9,19 +9,19 @@
 #include "runtime/harness/launcher.h"
 #include "runtime/harness/parallel_chunks.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// One kernel's probes and the memory to launch its candidates in.
-class Rig {
+class ProbeHarness {
  public:
   /// The memory is on the accelerator too, if there is a `queue`.
-  Rig(format::ProbesT probes, gpu::Queue* queue, Crew crew);
+  ProbeHarness(format::ProbesT probes, gpu::Queue* queue, ParallelChunks chunks);
 
   /// Launches once into fresh poison, compares the result, and returns the seconds it took.
-  /// Throws Faulty.
+  /// Throws KernelFault.
   double launch(const format::CodeT& code, const Launcher& launcher, int round,
                 format::Purpose purpose);
-  /// Throws Faulty if a launch since the last call wrote where it should not have.
+  /// Throws KernelFault if a launch since the last call wrote where it should not have.
   /// Returns the seconds that checking the trial has taken.
   double finish_trial();
 
@@ -48,10 +48,10 @@ class Rig {
   format::ProbesT probes_;
   size_t span_;  ///< from the result's first element to its last
   gpu::Queue* queue_;
-  Crew crew_;
+  ParallelChunks chunks_;
   Mirrored result_;
   std::map<std::tuple<size_t, size_t, probe::Packing>, Argument> arguments_;
   double check_seconds_ = 0;
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

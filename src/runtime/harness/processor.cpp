@@ -5,7 +5,7 @@
 #include "runtime/cpu/loaded_kernel.h"
 #include "support/clock.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 using format::Purpose;
 using probe::Poison;
@@ -47,10 +47,10 @@ Launcher Processor::load(const format::CodeT& code) {
     }
     const double seconds = stopwatch.seconds();
     if (!std::ranges::all_of(*scratch, &Guarded::guards_are_intact)) {
-      throw Faulty(format::Fault::stray_write, "it wrote outside its scratch");
+      throw KernelFault(format::Fault::stray_write, "it wrote outside its scratch");
     }
     return seconds;
   };
 }
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

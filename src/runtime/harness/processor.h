@@ -3,7 +3,7 @@
 #include "runtime/harness/caches.h"
 #include "runtime/harness/launcher.h"
 
-namespace veritune::rig {
+namespace veritune::harness {
 
 /// Launches native code on the agent's own threads.
 class Processor {
@@ -20,4 +20,4 @@ class Processor {
   Caches caches_;
 };
 
-}  // namespace veritune::rig
+}  // namespace veritune::harness

@@ -10,7 +10,7 @@ namespace {
 
 Block repacked(const std::byte* weight, const format::KernelT& kernel, size_t argument) {
   const probe::Packing from = format::to_packing(*kernel.code->packings.at(argument));
-  const probe::Packing to = format::to_packing(*kernel.plain->packings.at(argument));
+  const probe::Packing to = format::to_packing(*kernel.scalar->packings.at(argument));
   const DType dtype = format::dtype_of(*kernel.probes, argument);
   const size_t width = size_of(dtype);
   const Pages source(kernel.probes->sizes.at(argument) * width);
@@ -28,13 +28,13 @@ int64_t append_block(Blocks& blocks, Block block) {
 
 }  // namespace
 
-format::KernelT plain_variant_of(format::KernelT kernel) {
-  kernel.code = std::exchange(kernel.plain, nullptr);
-  kernel.schedule = std::exchange(kernel.plain_schedule, "");
+format::KernelT scalar_fallback_of(format::KernelT kernel) {
+  kernel.code = std::exchange(kernel.scalar, nullptr);
+  kernel.schedule = std::exchange(kernel.scalar_schedule, "");
   return kernel;
 }
 
-Artifact with_plain_variants(const Artifact& artifact, const Swaps& swaps) {
+Artifact with_scalar_fallbacks(const Artifact& artifact, const Swaps& swaps) {
   format::ModelT model = artifact.model();
   Blocks weights = artifact.weights();
   for (auto& step : model.steps) {
@@ -43,7 +43,7 @@ Artifact with_plain_variants(const Artifact& artifact, const Swaps& swaps) {
     step = std::make_shared<format::StepT>(*step);
     for (size_t i = 0; i < kernel.code->packings.size(); ++i) {
       const format::PackingT& packing = *kernel.code->packings[i];
-      if (format::to_packing(packing) == format::to_packing(*kernel.plain->packings.at(i))) {
+      if (format::to_packing(packing) == format::to_packing(*kernel.scalar->packings.at(i))) {
         continue;
       }
       format::Slot& slot = step->slots.at(i);
@@ -54,7 +54,7 @@ Artifact with_plain_variants(const Artifact& artifact, const Swaps& swaps) {
   }
   for (const auto& [number, reason] : swaps) {
     std::shared_ptr<format::KernelT>& kernel = model.kernels.at(number);
-    kernel = std::make_shared<format::KernelT>(plain_variant_of(*kernel));
+    kernel = std::make_shared<format::KernelT>(scalar_fallback_of(*kernel));
     model.fallbacks.push_back(format::make<format::FallbackT>(
         kernel->description, reason + ", in the self-test", kernel->schedule));
   }

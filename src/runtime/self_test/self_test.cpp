@@ -55,59 +55,59 @@ void write_verdict(const fs::path& file, const Swaps& swaps) {
   }
 }
 
-Swaps examine_kernels(const format::ModelT& model, const Machine& machine,
-                      const Examiner& examiner) {
+Swaps test_kernels(const format::ModelT& model, const Machine& machine,
+                   const SelfTestRunner& runner) {
   Swaps swaps;
   for (uint32_t number = 0; number < model.kernels.size(); ++number) {
     const format::KernelT& kernel = *model.kernels[number];
-    const Complaint complaint = examiner.kernel(kernel);
-    if (!complaint) continue;
-    if (!kernel.plain) refuse_artifact(machine, kernel.description, *complaint);
-    if (const Complaint again = examiner.kernel(plain_variant_of(kernel))) {
+    const FailureReason failure = runner.kernel(kernel);
+    if (!failure) continue;
+    if (!kernel.scalar) refuse_artifact(machine, kernel.description, *failure);
+    if (const FailureReason again = runner.kernel(scalar_fallback_of(kernel))) {
       refuse_artifact(machine, kernel.description,
-                      fmt::format("{}; and its plain variant too, with {}", *complaint, *again));
+                      fmt::format("{}; and its scalar fallback too, with {}", *failure, *again));
     }
-    swaps.emplace(number, *complaint);
+    swaps.emplace(number, *failure);
   }
   return swaps;
 }
 
-Complaint run_stored_probes(rig::Stand& stand, const format::KernelT& kernel) {
+FailureReason run_stored_probes(harness::HarnessDevice& device, const format::KernelT& kernel) {
   try {
-    rig::Rig rig = stand.set_up(*kernel.probes);
-    const rig::Launcher launcher = stand.load(*kernel.code);
+    harness::ProbeHarness harness = device.set_up(*kernel.probes);
+    const harness::Launcher launcher = device.load(*kernel.code);
     for (int round = 0; round < shipping_launches; ++round) {
-      rig.launch(*kernel.code, launcher, round, format::Purpose::check);
+      harness.launch(*kernel.code, launcher, round, format::Purpose::check);
     }
-    rig.finish_trial();
+    harness.finish_trial();
     return std::nullopt;
   } catch (const Error& error) {
-    if (rig::fault_of(error) == format::Fault::error) throw;
+    if (harness::fault_of(error) == format::Fault::error) throw;
     return error.what();
   }
 }
 
 }  // namespace
 
-Examiner examiner_in_process(const Machine& machine) {
+SelfTestRunner in_process_runner(const Machine& machine) {
   // One for the accelerator, and one for kernels that have fallen back to the processor.
-  const auto stands = std::make_shared<std::map<bool, rig::Stand>>();
-  const auto examine = [=](const format::KernelT& kernel) -> Complaint {
+  const auto devices = std::make_shared<std::map<bool, harness::HarnessDevice>>();
+  const auto examine = [=](const format::KernelT& kernel) -> FailureReason {
     if (!kernel.probes) return std::nullopt;
     const bool is_offloaded = format::is_offloaded(*kernel.code);
     Machine own = machine;
     if (!is_offloaded) own.accelerator.reset();
-    Complaint complaint =
-        run_stored_probes(stands->try_emplace(is_offloaded, own).first->second, kernel);
-    if (complaint) stands->erase(is_offloaded);  // a queue that has failed may stay so
-    return complaint;
+    FailureReason failure =
+        run_stored_probes(devices->try_emplace(is_offloaded, own).first->second, kernel);
+    if (failure) devices->erase(is_offloaded);  // a queue that has failed may stay so
+    return failure;
   };
   return {examine, [threads = machine.threads](const std::shared_ptr<const Artifact>& artifact) {
-            return complaint_about(Module(artifact, threads));
+            return failure_of(Module(artifact, threads));
           }};
 }
 
-Complaint complaint_about(const Module& module) {
+FailureReason failure_of(const Module& module) {
   const format::AnswerT& answer = *module.model().answer;
   if (!answer.refusal.empty()) return std::nullopt;
   std::vector<Tensor> outputs;
@@ -128,8 +128,8 @@ Complaint complaint_about(const Module& module) {
 }
 
 void require_stored_answer(const Module& module, const Machine& machine) {
-  if (const Complaint complaint = machine.accelerator ? complaint_about(module) : std::nullopt) {
-    refuse_artifact(machine, "the whole model", *complaint);
+  if (const FailureReason failure = machine.accelerator ? failure_of(module) : std::nullopt) {
+    refuse_artifact(machine, "the whole model", *failure);
   }
 }
 
@@ -149,23 +149,23 @@ std::shared_ptr<const Artifact> labelled_for(const std::shared_ptr<const Artifac
 }
 
 std::shared_ptr<const Artifact> self_tested(const std::shared_ptr<const Artifact>& artifact,
-                                            const Machine& machine, const Examiner& examiner,
+                                            const Machine& machine, const SelfTestRunner& runner,
                                             const fs::path& cache) {
   const format::ModelT& model = artifact->model();
   format::require_support(model, machine.platform());
   if (was_checked_on(model, machine)) return artifact;
   const fs::path file = cache / "self-tests" / verdict_name(model, machine);
   const std::optional<Swaps> known = read_verdict(file);
-  const Swaps swaps = known ? *known : examine_kernels(model, machine, examiner);
+  const Swaps swaps = known ? *known : test_kernels(model, machine, runner);
   auto repaired = labelled_for(artifact, machine);
   if (!swaps.empty()) {
-    repaired = std::make_shared<const Artifact>(with_plain_variants(*repaired, swaps));
+    repaired = std::make_shared<const Artifact>(with_scalar_fallbacks(*repaired, swaps));
   }
   if (known) return repaired;
-  if (const Complaint complaint = examiner.model(repaired)) {
-    refuse_artifact(machine, "the whole model", *complaint);
+  if (const FailureReason failure = runner.model(repaired)) {
+    refuse_artifact(machine, "the whole model", *failure);
   }
-  if (examiner.is_sure()) write_verdict(file, swaps);
+  if (runner.is_sure()) write_verdict(file, swaps);
   return repaired;
 }
 

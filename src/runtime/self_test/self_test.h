@@ -13,24 +13,24 @@
 namespace veritune {
 
 /// What is wrong, if anything.
-using Complaint = std::optional<std::string>;
+using FailureReason = std::optional<std::string>;
 
 /// Runs code on the device: in this process, or in an agent.
-struct Examiner {
-  std::function<Complaint(const format::KernelT&)> kernel;
-  std::function<Complaint(const std::shared_ptr<const Artifact>&)> model;
-  /// False once it has complained of something that a busy machine can cause.
+struct SelfTestRunner {
+  std::function<FailureReason(const format::KernelT&)> kernel;
+  std::function<FailureReason(const std::shared_ptr<const Artifact>&)> model;
+  /// False once it has reported something that a busy machine can cause.
   std::function<bool()> is_sure = [] { return true; };
 };
 
 /// A driver that crashes or hangs then takes this process with it.
-Examiner examiner_in_process(const Machine& machine);
+SelfTestRunner in_process_runner(const Machine& machine);
 
 /// Of one run on the generated inputs, against the answer that the artifact carries.
-Complaint complaint_about(const Module& module);
+FailureReason failure_of(const Module& module);
 
 /// A driver compiles the source anew at each load, and can change without saying so. Throws
-/// CheckError if there is one, and that run has a complaint.
+/// CheckError if there is one, and that run has a failure.
 void require_stored_answer(const Module& module, const Machine& machine);
 
 bool was_checked_on(const format::ModelT& model, const Machine& machine);
@@ -40,11 +40,11 @@ std::shared_ptr<const Artifact> labelled_for(const std::shared_ptr<const Artifac
                                              const Machine& machine);
 
 /// The artifact, labelled for the machine. Unless it was checked there, each kernel runs its stored
-/// probes, one that fails gives way to its plain variant, and the whole has to give its stored
+/// probes, one that fails gives way to its scalar fallback, and the whole has to give its stored
 /// answer. A pass is remembered in the folder `cache`, if that can be written. Throws CheckError if
 /// the artifact cannot be made right, and UnsupportedError if it cannot run there.
 std::shared_ptr<const Artifact> self_tested(const std::shared_ptr<const Artifact>& artifact,
-                                            const Machine& machine, const Examiner& examiner,
+                                            const Machine& machine, const SelfTestRunner& runner,
                                             const std::filesystem::path& cache);
 
 [[noreturn]] void refuse_artifact(const Machine& machine, const std::string& what,

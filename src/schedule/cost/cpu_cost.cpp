@@ -34,26 +34,26 @@ double bytes_in(DType dtype) {
 }
 
 /// By what loop/elementwise.h expands it into. `dtype` is that of its last operand.
-double length_of(Function function, DType dtype, DType result) {
+double length_of(ScalarOp op, DType dtype, DType result) {
   const double by_precision = dtype == DType::float64 ? 1.5 : 1;
-  switch (function) {
-    case Function::div: return is_float(dtype) ? 8 : 60;
-    case Function::rem: return is_float(dtype) ? 400 : 60;
-    case Function::pow: return 200 * by_precision;
-    case Function::shift_left:
-    case Function::shift_right: return 4;
-    case Function::floor:
-    case Function::round: return 8;
-    case Function::exp: return 20 * by_precision;
-    case Function::expm1:
-    case Function::tanh:
-    case Function::erf: return 30 * by_precision;
-    case Function::log:
-    case Function::log1p:
-    case Function::atan: return 40 * by_precision;
-    case Function::sin:
-    case Function::cos: return 150 * by_precision * by_precision;
-    case Function::cast: return is_narrow(result) ? 22 : is_float(dtype) && dtype != result ? 8 : 1;
+  switch (op) {
+    case ScalarOp::div: return is_float(dtype) ? 8 : 60;
+    case ScalarOp::rem: return is_float(dtype) ? 400 : 60;
+    case ScalarOp::pow: return 200 * by_precision;
+    case ScalarOp::shift_left:
+    case ScalarOp::shift_right: return 4;
+    case ScalarOp::floor:
+    case ScalarOp::round: return 8;
+    case ScalarOp::exp: return 20 * by_precision;
+    case ScalarOp::expm1:
+    case ScalarOp::tanh:
+    case ScalarOp::erf: return 30 * by_precision;
+    case ScalarOp::log:
+    case ScalarOp::log1p:
+    case ScalarOp::atan: return 40 * by_precision;
+    case ScalarOp::sin:
+    case ScalarOp::cos: return 150 * by_precision * by_precision;
+    case ScalarOp::cast: return is_narrow(result) ? 22 : is_float(dtype) && dtype != result ? 8 : 1;
     default: return 1;
   }
 }
@@ -187,7 +187,7 @@ class StageCost {
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       loads += loads_of(stage_.terms[term], nest_.packed[term], rows, vectors);
     }
-    const double operations = rows * vectors * (stage_.combiner == Function::add ? 1 : 2);
+    const double operations = rows * vectors * (stage_.combiner == ScalarOp::add ? 1 : 2);
     const double instructions = operations + loads + 4.0 / schedule_.unroll;
     // Having just enough independent sums to cover the latency never quite does.
     const double step =
@@ -249,8 +249,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
   for (const ValueId value : stage.epilogue) {
     const Node& node = graph[value];
     if (const auto* elementwise = node.as<Elementwise>()) {
-      length +=
-          length_of(elementwise->function, graph[node.operands.back()].type.dtype, node.type.dtype);
+      length += length_of(elementwise->op, graph[node.operands.back()].type.dtype, node.type.dtype);
     } else {
       length += node.is<View>() ? 1 : node.is<Sort>() ? 40 : 6;
     }
@@ -259,10 +258,10 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
 }
 
 double epilogue_trips(const Graph& graph, const Stage& stage) {
-  if (!stage.swept) return 1;
-  const double length = real(stage.axes[*stage.swept]);
+  if (!stage.scanned) return 1;
+  const double length = real(stage.axes[*stage.scanned]);
   if (graph[stage.result].is<Sort>()) return 1.5 * length * std::log2(length + 1);
-  return std::max(length, real(stage.others.back().shape[*stage.swept]));
+  return std::max(length, real(stage.others.back().shape[*stage.scanned]));
 }
 
 double bytes_of(const Read& read, const std::vector<Span>& spans) {
@@ -302,7 +301,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
     const Nest& nest = tiling.nests[position];
     const StageCost cost(kernel, stage, nest, machine);
     // On a processor, items only take turns, and each finds its tile anew.
-    const double sharing = nest.staging > 0 ? 1.4 : nest.is_shared ? 1.2 : 1;
+    const double sharing = nest.local_terms > 0 ? 1.4 : nest.is_shared ? 1.2 : 1;
     task += cost.arithmetic() * sharing + cost.traffic_within_task();
     for (const Read& read : stage.terms) {
       if (!kernel.graph[read.value].is<Input>()) continue;

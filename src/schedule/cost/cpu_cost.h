@@ -16,7 +16,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
 /// Roughly how many instructions the epilogue has for one register.
 double epilogue_length(const Graph& graph, const Stage& stage);
 
-/// How often that code runs for one register of a tile: once, unless it sweeps a line.
+/// How often that code runs for one register of a tile: once, unless it scans a line.
 double epilogue_trips(const Graph& graph, const Stage& stage);
 
 /// What a read fetches while the axes cover their spans.

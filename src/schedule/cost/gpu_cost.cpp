@@ -26,7 +26,7 @@ class TileCost {
         nest_(nest),
         tile_(nest.schedule),
         traits_(traits),
-        rulers_(rulers_of(stage, nest)) {}
+        tile_axes_(tile_axes_of(stage, nest)) {}
 
   double total(const Kernel& kernel, int64_t group) const {
     const double operations = epilogue_length(kernel.graph, stage_);
@@ -50,9 +50,9 @@ class TileCost {
     const Affine position = flatten(read.access, dense_strides(read.shape));
     double cost = traits_.global_load + (read.padded ? 1 : 0);
     // A wave pays for each line that its items touch.
-    const auto moving = std::find_if(rulers_.rbegin(), rulers_.rend(),
-                                     [](const Ruler& ruler) { return ruler.count > 1; });
-    if (moving != rulers_.rend() && moving->is_used_by(read)) {
+    const auto moving = std::find_if(tile_axes_.rbegin(), tile_axes_.rend(),
+                                     [](const TileAxis& tile_axis) { return tile_axis.count > 1; });
+    if (moving != tile_axes_.rend() && moving->is_used_by(read)) {
       const bool is_dense = packed && moving->axis == nest_.vector_axis;
       const int64_t gap =
           (is_dense ? 1 : std::abs(position.coefficient(moving->axis))) * moving->step;
@@ -65,21 +65,21 @@ class TileCost {
     double step = real(tile_.rows * nest_.width()) + loop_cycles / tile_.unroll;
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       const Read& read = stage_.terms[term];
-      if (nest_.staging == 0) {
+      if (nest_.local_terms == 0) {
         step += global_loads(read, nest_.packed[term]);
         continue;
       }
-      const double copied = real(element_count(staged_layout(stage_, nest_, read).extents));
+      const double copied = real(element_count(local_layout(stage_, nest_, read).extents));
       // A second copy halves the barriers, and hides the wait for memory behind the products.
       const double waits = nest_.double_buffered ? 0.5 : 1;
       const double per_chunk = std::ceil(copied / 4 / real(group)) *
                                (waits * traits_.global_load + traits_.local_load + 10);
       step += loads(read, true) * traits_.local_load +
-              (per_chunk + waits * traits_.barrier) / nest_.staging;
+              (per_chunk + waits * traits_.barrier) / nest_.local_terms;
     }
     const int64_t inner = stage_.axes[stage_.reduced.back()];
     double steps = real(tile_.along_terms ? ceil_div(inner, nest_.width())
-                                          : round_up(inner, std::max(nest_.staging, 1)));
+                                          : round_up(inner, std::max(nest_.local_terms, 1)));
     for (size_t level = 0; level + 1 < stage_.reduced.size(); ++level) {
       steps *= real(stage_.axes[stage_.reduced[level]]);
     }
@@ -90,7 +90,7 @@ class TileCost {
   const Nest& nest_;
   const StageSchedule& tile_;
   const GpuTraits& traits_;
-  std::vector<Ruler> rulers_;
+  std::vector<TileAxis> tile_axes_;
 };
 
 }  // namespace
@@ -117,7 +117,7 @@ int64_t largest_group(const Machine& machine) {
 bool fits_in_gpu_registers(const Stage& stage, const Nest& nest, const Machine& machine) {
   const int64_t rows = nest.schedule.rows;
   const int64_t alive = rows * nest.width() + (stage.terms.empty() ? 0 : rows + nest.width()) +
-                        (nest.double_buffered ? staged_share(stage, nest) : 0);
+                        (nest.double_buffered ? local_share(stage, nest) : 0);
   return alive * stage.words <= traits_of(accelerator_of(machine).family).registers;
 }
 

@@ -137,7 +137,7 @@ bool fits_in_registers(const Stage& stage, const Nest& nest, const Machine& mach
 
 }  // namespace
 
-const Tactics processor_tactics{tile_moves,      loop_moves, block_moves, fits_in_registers,
+const SchedulePolicy cpu_policy{tile_moves,      loop_moves, block_moves, fits_in_registers,
                                 estimate_cycles, 1.5,        false};
 
 }  // namespace veritune

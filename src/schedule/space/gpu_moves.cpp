@@ -17,8 +17,8 @@ struct Grid {
 Grid grid_of(const MoveContext& context, const Schedule& schedule) {
   const Nest nest = resolve(context.stages, schedule).nests.back();
   Grid grid;
-  for (const Ruler& ruler : rulers_of(context.stages.back(), nest)) {
-    (ruler.axis == nest.vector_axis ? grid.columns : grid.rows) *= ruler.count;
+  for (const TileAxis& tile_axis : tile_axes_of(context.stages.back(), nest)) {
+    (tile_axis.axis == nest.vector_axis ? grid.columns : grid.rows) *= tile_axis.count;
   }
   return grid;
 }
@@ -104,26 +104,26 @@ std::vector<Schedule> gpu_block_moves(const MoveContext& context, const Schedule
 
 }  // namespace
 
-const Tactics gpu_tactics{gpu_tile_moves,
-                          gpu_loop_moves,
-                          gpu_block_moves,
-                          fits_in_gpu_registers,
-                          estimate_gpu_cycles,
-                          3,
-                          true};
+const SchedulePolicy gpu_policy{gpu_tile_moves,
+                                gpu_loop_moves,
+                                gpu_block_moves,
+                                fits_in_gpu_registers,
+                                estimate_gpu_cycles,
+                                3,
+                                true};
 
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule) {
   const auto most = static_cast<int>(largest_group(context.machine));
   std::vector<Schedule> found;
-  const auto add = [&](int group, int staging, bool double_buffered = false) {
+  const auto add = [&](int group, int local_terms, bool double_buffered = false) {
     Schedule& changed = found.emplace_back(schedule);
     changed.group = group;
-    changed.staging = staging;
+    changed.local_terms = local_terms;
     changed.double_buffered = double_buffered;
   };
   for (const int group : {1, 8, 32, 64, 128}) add(std::min(group, most), 0);
-  for (const int staging : {0, 4, 8, 16, 32, 64}) add(most, staging);
-  for (const int staging : {4, 8, 16, 32}) add(most, staging, true);
+  for (const int local_terms : {0, 4, 8, 16, 32, 64}) add(most, local_terms);
+  for (const int local_terms : {4, 8, 16, 32}) add(most, local_terms, true);
   return found;
 }
 

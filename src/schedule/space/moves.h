@@ -15,7 +15,7 @@ struct MoveContext {
 };
 
 /// How to schedule for one kind of device. The moves of a stage take its position.
-struct Tactics {
+struct SchedulePolicy {
   std::vector<Schedule> (*tiles)(const MoveContext&, const Schedule&, size_t stage);
   std::vector<Schedule> (*loops)(const MoveContext&, const Schedule&, size_t stage);
   std::vector<Schedule> (*blocks)(const MoveContext&, const Schedule&);
@@ -27,9 +27,9 @@ struct Tactics {
 };
 
 /// For a processor with vector registers and caches: large blocks, each walked by one thread.
-extern const Tactics processor_tactics;
+extern const SchedulePolicy cpu_policy;
 /// For a GPU: small tiles, and a work-item for each.
-extern const Tactics gpu_tactics;
+extern const SchedulePolicy gpu_policy;
 
 /// The sizes of the group, and of what it stages, for the same block.
 std::vector<Schedule> group_moves(const MoveContext& context, const Schedule& schedule);

@@ -29,9 +29,9 @@ Machine as_scheduled(Machine machine) {
   return machine;
 }
 
-const Tactics& tactics_for(const Machine& machine) {
-  return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_tactics
-                                                                           : processor_tactics;
+const SchedulePolicy& policy_for(const Machine& machine) {
+  return machine.accelerator && machine.accelerator->family != Family::cpu ? gpu_policy
+                                                                           : cpu_policy;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ Space::Space(Kernel kernel, Machine machine)
     : kernel_(std::move(kernel)),
       machine_(as_scheduled(std::move(machine))),
       stages_(stages_of(kernel_)),
-      tactics_(tactics_for(machine_)),
+      policy_(policy_for(machine_)),
       has_obstacle_(machine_.accelerator && obstacle_to(kernel_, *machine_.accelerator)) {}
 
 Schedule Space::effective(const Schedule& schedule) const {
@@ -53,7 +53,7 @@ Schedule Space::one_tile_each(const StageSchedule& tile) const {
   Schedule schedule{kernel_.shape(), std::vector(stages_.size(), tile), static_cast<int>(items)};
   int64_t left = items;
   for (size_t axis = schedule.block.size(); axis-- > 0;) {
-    if (axis == stages_.back().swept) continue;
+    if (axis == stages_.back().scanned) continue;
     const int64_t step = axis + 1 == schedule.block.size() ? tile.lanes : 1;
     schedule.block[axis] = std::min(schedule.block[axis], left * step);
     left /= ceil_div(schedule.block[axis], step);
@@ -61,20 +61,20 @@ Schedule Space::one_tile_each(const StageSchedule& tile) const {
   return effective(schedule);
 }
 
-Schedule Space::plain() const {
+Schedule Space::scalar() const {
   if (machine_.accelerator) return one_tile_each({});
   return {kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
 }
 
-std::vector<Schedule> Space::plainer() const {
-  if (machine_.accelerator) return {one_tile_each({.lanes = 4}), plain()};
-  return {plain()};
+std::vector<Schedule> Space::fallback_schedules() const {
+  if (machine_.accelerator) return {one_tile_each({.lanes = 4}), scalar()};
+  return {scalar()};
 }
 
 double Space::estimate(const Schedule& schedule) const {
   const Tiling tiling = resolve(stages_, schedule);
   if (!is_within_limits(tiling)) return std::numeric_limits<double>::infinity();
-  return tactics_.estimate(kernel_, stages_, tiling, machine_);
+  return policy_.estimate(kernel_, stages_, tiling, machine_);
 }
 
 bool Space::admits(const Schedule& schedule) const {
@@ -115,7 +115,7 @@ bool Space::has_modest_tiles(const Tiling& tiling) const {
     if (copies > 1 && copies * epilogue_length(kernel_.graph, stage) > longest_epilogue) {
       return false;
     }
-    if (!tactics_.fits_in_registers(stage, nest, machine_)) return false;
+    if (!policy_.fits_in_registers(stage, nest, machine_)) return false;
   }
   return true;
 }
@@ -142,16 +142,16 @@ Schedule Space::cheapest(Schedule best, const std::vector<Schedule>& others) con
 
 Schedule Space::descend(Schedule schedule) const {
   // A block too large for local memory has no tile that is admitted.
-  if (!admits(schedule)) schedule = cheapest(schedule, tactics_.blocks(context(), schedule));
-  for (int round = 0; round < (tactics_.wants_groups ? 3 : 2); ++round) {
+  if (!admits(schedule)) schedule = cheapest(schedule, policy_.blocks(context(), schedule));
+  for (int round = 0; round < (policy_.wants_groups ? 3 : 2); ++round) {
     for (size_t stage = 0; stage < stages_.size(); ++stage) {
-      schedule = cheapest(schedule, tactics_.tiles(context(), schedule, stage));
+      schedule = cheapest(schedule, policy_.tiles(context(), schedule, stage));
     }
-    schedule = cheapest(schedule, tactics_.blocks(context(), schedule));
+    schedule = cheapest(schedule, policy_.blocks(context(), schedule));
     for (size_t stage = 0; stage < stages_.size(); ++stage) {
-      schedule = cheapest(schedule, tactics_.loops(context(), schedule, stage));
+      schedule = cheapest(schedule, policy_.loops(context(), schedule, stage));
     }
-    if (tactics_.wants_groups) schedule = cheapest(schedule, group_moves(context(), schedule));
+    if (policy_.wants_groups) schedule = cheapest(schedule, group_moves(context(), schedule));
   }
   return effective(schedule);
 }
@@ -160,8 +160,8 @@ Schedule Space::best_guess() const {
   // The two loop orders want different blocks, so descent would not cross from one to the other.
   std::vector<Schedule> ends;
   for (const bool vectors_outer : {false, true}) {
-    Schedule start = tactics_.wants_groups
-                         ? plain()
+    Schedule start = policy_.wants_groups
+                         ? scalar()
                          : Schedule{kernel_.shape(), std::vector<StageSchedule>(stages_.size())};
     start.stages.back().vectors_outer = vectors_outer;
     ends.push_back(descend(start));
@@ -170,10 +170,10 @@ Schedule Space::best_guess() const {
 }
 
 std::vector<std::vector<Schedule>> Space::moves(const Schedule& schedule) const {
-  std::vector<std::vector<Schedule>> groups{settled(tactics_.blocks(context(), schedule))};
+  std::vector<std::vector<Schedule>> groups{settled(policy_.blocks(context(), schedule))};
   for (size_t stage = 0; stage < stages_.size(); ++stage) {
-    groups.push_back(settled(tactics_.tiles(context(), schedule, stage)));
-    groups.push_back(settled(tactics_.loops(context(), schedule, stage)));
+    groups.push_back(settled(policy_.tiles(context(), schedule, stage)));
+    groups.push_back(settled(policy_.loops(context(), schedule, stage)));
   }
   if (machine_.accelerator) groups.push_back(settled(group_moves(context(), schedule)));
   return groups;

@@ -15,11 +15,11 @@ class Space {
 
   /// The last resort: one element at a time. On a CPU that is one task, and on an accelerator one
   /// work-item for each element.
-  Schedule plain() const;
+  Schedule scalar() const;
   /// The analytic model's choice, found by coordinate descent on its estimate.
   Schedule best_guess() const;
-  /// What to fall back on if that choice fails, each plainer than the one before.
-  std::vector<Schedule> plainer() const;
+  /// What to fall back on if that choice fails, each simpler than the one before.
+  std::vector<Schedule> fallback_schedules() const;
   /// What changing one decision of `schedule` can give, grouped by decision: the block, each
   /// stage's tile, each stage's loops, and on an accelerator the group.
   std::vector<std::vector<Schedule>> moves(const Schedule& schedule) const;
@@ -30,7 +30,7 @@ class Space {
   bool admits(const Schedule& schedule) const;
   Schedule effective(const Schedule& schedule) const;
   const std::vector<Stage>& stages() const { return stages_; }
-  double error_factor() const { return tactics_.error_factor; }
+  double error_factor() const { return policy_.error_factor; }
 
  private:
   MoveContext context() const { return {kernel_, stages_, machine_}; }
@@ -45,7 +45,7 @@ class Space {
   Kernel kernel_;
   Machine machine_;
   std::vector<Stage> stages_;
-  const Tactics& tactics_;
+  const SchedulePolicy& policy_;
   bool has_obstacle_;  ///< then no schedule is admitted
 };
 

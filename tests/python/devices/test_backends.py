@@ -149,7 +149,7 @@ def test_an_artifact_tests_itself_on_another_gpu(cli, backend, setenv):
     cli(*command, "--device", "Emulated CUDA device #2", "--strict")
     assert_same(dict(np.load("out.npz")), run_onnxruntime("net.onnx", {"x": normal(96, 64)}))
     setenv({"EMULATED_CUDA_DROP": "0"})
-    assert "its plain variant too" in cli(*command, status=1).stderr
+    assert "its scalar fallback too" in cli(*command, status=1).stderr
 
 
 AFTER_A_FORK = """

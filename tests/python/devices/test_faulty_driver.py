@@ -70,7 +70,7 @@ def test_each_fault_is_named_avoided_and_reproduced(
         assert run_reproducer(folder).returncode == 0
 
 
-def test_the_ladder_goes_through_plainer_kernels_to_the_cpu(cli, product, setenv):
+def test_the_ladder_goes_through_simpler_kernels_to_the_cpu(cli, product, setenv):
     setenv(faulty(1, share=1, kinds="lost", containing="vload|= -r"))
     fallbacks = cli("run", *product, *POCL.words, "--shrink", 0, "--json")["fallbacks"]
     assert_right()

@@ -9,16 +9,16 @@ namespace veritune::onnx {
 namespace {
 
 /// An operator on a tensor of floats, with attributes.
-Build of_floats(Value (*function)(OnnxNode&, Value)) {
-  return in_float32([=](OnnxNode& node) { return function(node, expect_floats(node.input(0))); });
+Build of_floats(Value (*op)(OnnxNode&, Value)) {
+  return in_float32([=](OnnxNode& node) { return op(node, expect_floats(node.input(0))); });
 }
 
 /// One without.
-Build of_floats(Value (*function)(Value)) {
-  return in_float32([=](OnnxNode& node) { return function(expect_floats(node.input(0))); });
+Build of_floats(Value (*op)(Value)) {
+  return in_float32([=](OnnxNode& node) { return op(expect_floats(node.input(0))); });
 }
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value primitive(Value x) {
   return apply(Applied, x);
 }
@@ -58,7 +58,7 @@ Value selu(OnnxNode& node, Value x) {
 
 Value celu(OnnxNode& node, Value x) {
   const float alpha = node.real("alpha", 1);
-  return max(x, 0) + min(apply(Function::expm1, x / alpha) * alpha, 0);
+  return max(x, 0) + min(apply(ScalarOp::expm1, x / alpha) * alpha, 0);
 }
 
 Value mish(Value x) {
@@ -71,7 +71,7 @@ Value swish(OnnxNode& node, Value x) {
 }
 
 Value gelu(Value x) {
-  const Value gate = apply(Function::erf, x * (std::numbers::sqrt2 / 2)) + 1;
+  const Value gate = apply(ScalarOp::erf, x * (std::numbers::sqrt2 / 2)) + 1;
   return x * 0.5 * gate;
 }
 
@@ -104,19 +104,19 @@ Value shrink(OnnxNode& node) {
 Value error_function(OnnxNode& node) {
   const Value x = node.input(0);
   if (is_integer(x.dtype())) throw UnsupportedError("integers are not supported");
-  return apply(Function::erf, x);
+  return apply(ScalarOp::erf, x);
 }
 
 Value tangent(Value x) {
-  return apply(Function::sin, x) / apply(Function::cos, x);
+  return apply(ScalarOp::sin, x) / apply(ScalarOp::cos, x);
 }
 
 Value arc_sine(Value x) {
-  return apply(Function::atan, x / (sqrt((1 - x) * (1 + x)) + 1)) * 2;
+  return apply(ScalarOp::atan, x / (sqrt((1 - x) * (1 + x)) + 1)) * 2;
 }
 
 Value arc_cosine(Value x) {
-  return apply(Function::atan, sqrt((1 - x) / (1 + x))) * 2;
+  return apply(ScalarOp::atan, sqrt((1 - x) / (1 + x))) * 2;
 }
 
 /// An odd function, from its values on the positive side. A zero keeps its sign.
@@ -133,7 +133,7 @@ Value half_exp(Value x) {
 }
 
 Value hyperbolic_sine(Value x) {
-  const Value excess = apply(Function::expm1, x);
+  const Value excess = apply(ScalarOp::expm1, x);
   return where(less(x, 20), (excess + excess / (excess + 1)) * 0.5, half_exp(x));
 }
 
@@ -149,16 +149,16 @@ Value log_of_double_if_large(Value x, Value otherwise) {
 
 Value area_sine(Value x) {
   const Value square = x * x;
-  return log_of_double_if_large(x, apply(Function::log1p, x + square / (sqrt(square + 1) + 1)));
+  return log_of_double_if_large(x, apply(ScalarOp::log1p, x + square / (sqrt(square + 1) + 1)));
 }
 
 Value area_cosine(Value x) {
   const Value excess = x - 1;
-  return log_of_double_if_large(x, apply(Function::log1p, excess + sqrt(excess) * sqrt(x + 1)));
+  return log_of_double_if_large(x, apply(ScalarOp::log1p, excess + sqrt(excess) * sqrt(x + 1)));
 }
 
 Value area_tangent(Value x) {
-  return apply(Function::log1p, x * 2 / (1 - x)) * 0.5;
+  return apply(ScalarOp::log1p, x * 2 / (1 - x)) * 0.5;
 }
 
 }  // namespace
@@ -170,10 +170,10 @@ OperatorTable activation_operators() {
       {"Acosh", of_floats(area_cosine)},
       {"Asin", of_floats(arc_sine)},
       {"Asinh", of_floats(odd<area_sine>)},
-      {"Atan", of_floats(primitive<Function::atan>)},
+      {"Atan", of_floats(primitive<ScalarOp::atan>)},
       {"Atanh", of_floats(odd<area_tangent>)},
       {"Celu", of_floats(celu)},
-      {"Cos", of_floats(primitive<Function::cos>)},
+      {"Cos", of_floats(primitive<ScalarOp::cos>)},
       {"Cosh", of_floats(hyperbolic_cosine)},
       {"Elu", of_floats(elu_by)},
       {"Erf", {error_function, "Integers, which opset 13 withdrew, are refused."}},
@@ -190,14 +190,14 @@ OperatorTable activation_operators() {
        {in_float32(shrink),
         "On integers, a negative lambd is refused, and so is a bias that the dtype cannot hold."}},
       {"Sigmoid", of_floats(sigmoid)},
-      {"Sin", of_floats(primitive<Function::sin>)},
+      {"Sin", of_floats(primitive<ScalarOp::sin>)},
       {"Sinh", of_floats(odd<hyperbolic_sine>)},
       {"Softplus", of_floats(softplus)},
       {"Softsign", {of_floats(softsign), "Infinity gives NaN, as the formula's quotient does."}},
       {"SwiGLU", of_floats(gated<swish>)},
       {"Swish", {of_floats(swish), product}},
       {"Tan", of_floats(tangent)},
-      {"Tanh", of_floats(primitive<Function::tanh>)},
+      {"Tanh", of_floats(primitive<ScalarOp::tanh>)},
       {"ThresholdedRelu", of_floats(thresholded_relu)},
   };
 }

@@ -132,9 +132,9 @@ Value attention_weights(OnnxNode& node, Value scores, const std::optional<Value>
   const Value rounded = cast(softmax(widened(cast(scores, precision)), {3}), precision);
   const Value weights = cast(rounded, scores.dtype());
   if (!bias) return weights;
-  const Value is_blind = equal(reduce(Function::max, *bias, {3}), masked);
-  const std::optional<Tensor> known =
-      node.facts().constant_of(reduce(Function::max, cast(is_blind, DType::uint8), {0, 1, 2}));
+  const Value is_blind = equal(reduce(ScalarOp::max, *bias, {3}), masked);
+  const std::optional<Tensor> known = node.shape_values().constant_of(
+      reduce(ScalarOp::max, cast(is_blind, DType::uint8), {0, 1, 2}));
   return known && known->at(0) == 0 ? weights : where(is_blind, 0, weights);
 }
 

@@ -34,7 +34,7 @@ Value join_digits(Value x, const Digits& digits, int64_t count) {
   const Value padded = slice(x, x.rank() - 1, 0, count * digits.size);
   if (digits.size == 1) return padded;
   const Value groups = with_last_extents(padded, 1, {count, digits.size});
-  const Value sums = reduce(Function::add, groups * place_values(x, digits), {x.rank()});
+  const Value sums = reduce(ScalarOp::add, groups * place_values(x, digits), {x.rank()});
   return with_last_extents(sums, 2, {count});
 }
 
@@ -42,7 +42,7 @@ Value split_digits(Value x, const Digits& digits) {
   if (digits.size == 1) return x;
   const Value numbers = unsqueeze(x, x.rank());
   const Value shifted = numbers / place_values(x, digits);
-  const Value split = apply(Function::rem, shifted, scalar(x, static_cast<double>(digits.radix)));
+  const Value split = apply(ScalarOp::rem, shifted, scalar(x, static_cast<double>(digits.radix)));
   return with_last_extents(split, 2, {x.shape().back() * digits.size});
 }
 
@@ -146,7 +146,7 @@ Value fields(Value b, int64_t start, int64_t count, int64_t bits, int64_t run) {
   const Value runs = with_last_extents(bytes(b, start, count), 1, {count / run, 1, run});
   const Value shifts =
       cast(iota(*b.builder, 8 / bits, 0, 2) * static_cast<double>(bits), b.dtype());
-  const Value codes = apply(Function::shift_right, runs, shifts) & ((1 << bits) - 1);
+  const Value codes = apply(ScalarOp::shift_right, runs, shifts) & ((1 << bits) - 1);
   return with_last_extents(codes, 3, {count * 8 / bits});
 }
 

@@ -60,7 +60,7 @@ Results conditional(OnnxNode& node) {
     const Objects results = (holds ? then : otherwise).inline_with({});
     return Results(results.begin(), results.end());
   };
-  if (node.facts().constant_of(condition)) return inline_one_side();
+  if (node.shape_values().constant_of(condition)) return inline_one_side();
   // What is wrong with a side matters only to a run that takes it.
   try {
     return branch(
@@ -93,7 +93,7 @@ struct Iteration {
 
   bool surely_holds(const std::optional<Value>& condition) const {
     if (!condition) return true;
-    const std::optional<Tensor> constant = node.facts().constant_of(*condition);
+    const std::optional<Tensor> constant = node.shape_values().constant_of(*condition);
     return constant && constant->at(0) != 0;
   }
 
@@ -130,7 +130,7 @@ Values empty_stacks(const Iteration& loop) {
 }
 
 Objects unrolled(const Iteration& loop) {
-  Facts& facts = loop.node.facts();
+  ShapeValues& shape_values = loop.node.shape_values();
   const int64_t limit = loop.node.integer_of(loop.limit);
   Trip last{loop.states, {}, loop.starts};
   std::vector<Values> stacks(loop.declared_rows.size());
@@ -139,7 +139,7 @@ Objects unrolled(const Iteration& loop) {
     Values kept;
     for (const Object& state : last.states) kept = followed_by(std::move(kept), tensors_in(state));
     for (const Values& rows : stacks) kept = followed_by(std::move(kept), rows);
-    return facts.value_of(*last.goes_on, kept).at(0) != 0;
+    return shape_values.value_of(*last.goes_on, kept).at(0) != 0;
   };
   int64_t trips = 0;
   for (; trips < limit && goes_on(); ++trips) {
@@ -193,11 +193,11 @@ Values until_done(const Iteration& loop, std::optional<int64_t> limit) {
                                      followed_by(Values{starts}, as_tensors(loop.states)), body);
   if (loop.declared_rows.empty()) return part(done.states, 1, done.states.size());
   // A stack's length is a shape, so the loop runs once to find it and once more to fill it.
-  return counted(loop, loop.node.facts().count_of(done.trips), false);
+  return counted(loop, loop.node.shape_values().count_of(done.trips), false);
 }
 
 Values rolled(const Iteration& loop) {
-  if (loop.declared_rows.empty() && !loop.node.facts().constant_of(loop.limit)) {
+  if (loop.declared_rows.empty() && !loop.node.shape_values().constant_of(loop.limit)) {
     return until_done(loop, std::nullopt);
   }
   const int64_t limit = loop.node.integer_of(loop.limit);
@@ -212,8 +212,8 @@ Values rolled(const Iteration& loop) {
 
 Objects iterate(const Iteration& loop) {
   const auto is_tensor = [](const Object& state) { return std::holds_alternative<Value>(state); };
-  const bool never_starts =
-      loop.starts && loop.node.facts().constant_of(*loop.starts) && !loop.surely_holds(loop.starts);
+  const bool never_starts = loop.starts && loop.node.shape_values().constant_of(*loop.starts) &&
+                            !loop.surely_holds(loop.starts);
   if (never_starts || !std::ranges::all_of(loop.states, is_tensor)) return unrolled(loop);
   try {
     return followed_by(Objects(), rolled(loop));
@@ -221,7 +221,7 @@ Objects iterate(const Iteration& loop) {
     return unrolled(loop);
   } catch (const InputError&) {
     // What is wrong with the body matters only to a run that makes a trip.
-    if (loop.surely_holds(loop.starts) && loop.node.facts().constant_of(loop.limit)) throw;
+    if (loop.surely_holds(loop.starts) && loop.node.shape_values().constant_of(loop.limit)) throw;
     return unrolled(loop);
   }
 }

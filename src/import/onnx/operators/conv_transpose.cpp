@@ -42,7 +42,7 @@ Value dilate(Value x, size_t axis, int64_t dilation) {
 Value sum_cells(Value blocks, std::vector<WindowAxis>& window) {
   const size_t rank = blocks.rank();
   Shape shape = blocks.shape();
-  Reduce sum{Function::add, {}, identity_access(rank)};
+  Reduce sum{ScalarOp::add, {}, identity_access(rank)};
   size_t place = 1;
   for (WindowAxis& axis : window) {
     if (axis.size != axis.stride || axis.dilation != 1) {
@@ -148,7 +148,7 @@ Value conv_transpose(OnnxNode& node) {
                      x.shape()[1]);
   }
   // The operator itself multiplies no padding, so that must give zeros.
-  const std::optional<Tensor> known = node.facts().constant_of(weight);
+  const std::optional<Tensor> known = node.shape_values().constant_of(weight);
   const Value blocks = weighted_blocks(x, weight, groups, known && all_finite(*known), window);
   const Value y = overlap_add(blocks, groups * filters[1], window);
   const std::optional<Value> bias = node.optional_input(2);

@@ -100,7 +100,7 @@ Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
   }
   if (a.labels == kept) return a;
   if (summed.empty()) return {view(a.value, shape, access(a)), kept};
-  return {reduce({Function::add, summed, access(a)}, a.value, shape), kept};
+  return {reduce({ScalarOp::add, summed, access(a)}, a.value, shape), kept};
 }
 
 /// Those of the labels that are wanted, once each.

@@ -9,17 +9,17 @@
 namespace veritune::onnx {
 namespace {
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value unary(OnnxNode& node) {
   return apply(Applied, node.input(0));
 }
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value binary(OnnxNode& node) {
   return apply(Applied, node.input(0), node.input(1));
 }
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value variadic(OnnxNode& node) {
   const std::vector<Value> inputs = node.all_inputs();
   Value result = inputs.front();
@@ -28,7 +28,7 @@ Value variadic(OnnxNode& node) {
 }
 
 Value average(OnnxNode& node) {
-  return expect_floats(variadic<Function::add>(node)) / static_cast<double>(node.input_count());
+  return expect_floats(variadic<ScalarOp::add>(node)) / static_cast<double>(node.input_count());
 }
 
 Value reciprocal(OnnxNode& node) {
@@ -46,7 +46,7 @@ Value sign(OnnxNode& node) {
 
 Value modulo(OnnxNode& node) {
   const Value divisor = node.input(1);
-  const Value rest = apply(Function::rem, node.input(0), divisor);
+  const Value rest = apply(ScalarOp::rem, node.input(0), divisor);
   if (node.flag("fmod") || kind_of(rest.dtype()) == 'u') return rest;
   const Value has_other_sign = select(less(divisor, 0), less(0, rest), less(rest, 0));
   return where(has_other_sign, rest + divisor, rest);
@@ -63,7 +63,7 @@ std::optional<Value> simple_power(Value x, double exponent) {
 }
 
 Value power_in(DType dtype, Value base, Value exponent) {
-  return cast(apply(Function::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
+  return cast(apply(ScalarOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
 }
 
 Value float_power(Value base, Value exponent) {
@@ -78,15 +78,15 @@ Value float_power(Value base, Value exponent) {
 }
 
 Value integer_power(Value base, Value exponent) {
-  if (exponent.dtype() == base.dtype()) return apply(Function::pow, base, exponent);
+  if (exponent.dtype() == base.dtype()) return apply(ScalarOp::pow, base, exponent);
   if (!is_float(exponent.dtype())) {
     return power_in(exponent.dtype() == DType::uint64 ? DType::uint64 : DType::int64, base,
                     exponent);
   }
   // The root of a square must not be truncated from just below it.
   const Value real = power_in(DType::float64, cast(base, DType::float64), exponent);
-  const Value nearest = apply(Function::round, real);
-  const double slack = 2 * ulps_of(Function::pow) * std::numeric_limits<double>::epsilon();
+  const Value nearest = apply(ScalarOp::round, real);
+  const double slack = 2 * ulps_of(ScalarOp::pow) * std::numeric_limits<double>::epsilon();
   const Value snapped = where(less(abs(real - nearest), abs(real) * slack), nearest, real);
   const Value is_whole = equal(floor(exponent), exponent) & less(abs(exponent), 64);
   const Value exact = power_in(DType::int64, base, where(is_whole, exponent, 0));
@@ -97,7 +97,7 @@ Value power(OnnxNode& node) {
   const Value base = node.input(0);
   const Value exponent = node.input(1);
   if (element_count(exponent.shape()) == 1) {
-    const std::optional<Tensor> known = node.facts().constant_of(exponent);
+    const std::optional<Tensor> known = node.shape_values().constant_of(exponent);
     if (const auto result = known ? simple_power(widened(base), known->at(0)) : std::nullopt) {
       return reshape(cast(*result, base.dtype()), broadcast_shapes(base.shape(), exponent.shape()));
     }
@@ -147,7 +147,7 @@ Value choose(OnnxNode& node) {
   return select(expect_dtype(node.input(0), DType::boolean), node.input(1), node.input(2));
 }
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value logical(OnnxNode& node) {
   return apply(Applied, expect_dtype(node.input(0), DType::boolean), node.input(1));
 }
@@ -156,7 +156,7 @@ Value logical_not(OnnxNode& node) {
   return !node.input(0);
 }
 
-template <Function Applied>
+template <ScalarOp Applied>
 Value bitwise(OnnxNode& node) {
   return apply(Applied, expect_integers(node.input(0)), node.input(1));
 }
@@ -171,7 +171,7 @@ Value bit_shift(OnnxNode& node) {
   const Value amount = expect_dtype(node.input(1), x.dtype());
   node.required<std::string>("direction");
   const bool is_left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  const Function shift = is_left ? Function::shift_left : Function::shift_right;
+  const ScalarOp shift = is_left ? ScalarOp::shift_left : ScalarOp::shift_right;
   if (node.opset() < 28) return apply(shift, x, amount);
   // Opset 28 defines a shift by any amount, so none may count as a hazard.
   const size_t bytes = size_of(x.dtype());
@@ -229,52 +229,52 @@ Value bit_cast(OnnxNode& node) {
 
 OperatorTable elementwise_operators() {
   return {
-      {"Abs", unary<Function::abs>},
-      {"Add", binary<Function::add>},
-      {"And", logical<Function::bit_and>},
+      {"Abs", unary<ScalarOp::abs>},
+      {"Add", binary<ScalarOp::add>},
+      {"And", logical<ScalarOp::bit_and>},
       {"BitCast", {bit_cast, "Any byte but 0 becomes true."}},
       {"BitShift", {bit_shift, "Before opset 28, a shift by the width or more is a hazard."}},
-      {"BitwiseAnd", bitwise<Function::bit_and>},
+      {"BitwiseAnd", bitwise<ScalarOp::bit_and>},
       {"BitwiseNot", bitwise_not},
-      {"BitwiseOr", bitwise<Function::bit_or>},
-      {"BitwiseXor", bitwise<Function::bit_xor>},
+      {"BitwiseOr", bitwise<ScalarOp::bit_or>},
+      {"BitwiseXor", bitwise<ScalarOp::bit_xor>},
       {"Cast", {cast_to, "A float outside an integer's range saturates, and is a hazard."}},
       {"CastLike", cast_like},
       {"Ceil", ceiling},
       {"Clip",
        {clip, "A bound that is left out is the largest finite value, so it clips infinity."}},
-      {"Div", binary<Function::div>},
+      {"Div", binary<ScalarOp::div>},
       {"Dropout", {dropout, "Training mode is refused, unless the ratio is 0."}},
-      {"Equal", binary<Function::equal>},
-      {"Exp", unary<Function::exp>},
-      {"Expm1", unary<Function::expm1>},
-      {"Floor", unary<Function::floor>},
+      {"Equal", binary<ScalarOp::equal>},
+      {"Exp", unary<ScalarOp::exp>},
+      {"Expm1", unary<ScalarOp::expm1>},
+      {"Floor", unary<ScalarOp::floor>},
       {"Greater", comparison<less, 1, 0>},
       {"GreaterOrEqual", comparison<less_or_equal, 1, 0>},
       {"Identity", identity},
       {"IsInf", is_infinite},
-      {"IsNaN", unary<Function::is_nan>},
+      {"IsNaN", unary<ScalarOp::is_nan>},
       {"Less", comparison<less, 0, 1>},
       {"LessOrEqual", comparison<less_or_equal, 0, 1>},
-      {"Log", unary<Function::log>},
-      {"Log1p", unary<Function::log1p>},
-      {"Max", variadic<Function::max>},
+      {"Log", unary<ScalarOp::log>},
+      {"Log1p", unary<ScalarOp::log1p>},
+      {"Max", variadic<ScalarOp::max>},
       {"Mean", in_float32(average)},
-      {"Min", variadic<Function::min>},
+      {"Min", variadic<ScalarOp::min>},
       {"Mod", in_float32(modulo)},
-      {"Mul", binary<Function::mul>},
-      {"Neg", unary<Function::neg>},
+      {"Mul", binary<ScalarOp::mul>},
+      {"Neg", unary<ScalarOp::neg>},
       {"Not", logical_not},
-      {"Or", logical<Function::bit_or>},
+      {"Or", logical<ScalarOp::bit_or>},
       {"Pow", {power, "An integer's power is truncated. Under a float exponent it needs float64."}},
       {"Reciprocal", reciprocal},
-      {"Round", unary<Function::round>},
+      {"Round", unary<ScalarOp::round>},
       {"Sign", {sign, "NaN stays NaN."}},
-      {"Sqrt", unary<Function::sqrt>},
-      {"Sub", binary<Function::sub>},
-      {"Sum", in_float32(variadic<Function::add>)},
+      {"Sqrt", unary<ScalarOp::sqrt>},
+      {"Sub", binary<ScalarOp::sub>},
+      {"Sum", in_float32(variadic<ScalarOp::add>)},
       {"Where", choose},
-      {"Xor", logical<Function::bit_xor>},
+      {"Xor", logical<ScalarOp::bit_xor>},
   };
 }
 

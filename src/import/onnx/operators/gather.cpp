@@ -18,7 +18,7 @@ Shape part_of(const Shape& shape, size_t first, size_t last = max_rank) {
 
 /// Indices that are constant, as positions. They take the `extents` in turn.
 std::optional<Shape> known_positions(OnnxNode& node, Value indices, const Shape& extents) {
-  const std::optional<Tensor> known = node.facts().constant_of(expect_integers(indices));
+  const std::optional<Tensor> known = node.shape_values().constant_of(expect_integers(indices));
   if (!known) return std::nullopt;
   const Tensor wide = reference::cast(*known, DType::int64);
   Shape positions(wide.elements<int64_t>().begin(), wide.elements<int64_t>().end());
@@ -51,7 +51,7 @@ Value flat_positions(OnnxNode& node, Value tuples, const Shape& extents) {
   const Value positions = positions_of(node, tuples, extents);
   if (extents.size() == 1) return positions;
   const Tensor strides = Tensor::of({std::ssize(extents)}, dense_strides(extents));
-  return reduce(Function::add, positions * node.builder().constant(strides), {tuples.rank() - 1});
+  return reduce(ScalarOp::add, positions * node.builder().constant(strides), {tuples.rank() - 1});
 }
 
 /// The difference between neighbours, if there is just one.
@@ -140,7 +140,7 @@ Value scatter_mean(Value x, size_t axis, Value positions, Value updates) {
   const Value own = cast(x, working);
   const Value others = cast(updates, working);
   const auto sum = [&](Value first, Value rest) {
-    return scatter_along(first, axis, positions, rest, Function::add);
+    return scatter_along(first, axis, positions, rest, ScalarOp::add);
   };
   const auto ones = [&](Value like) { return full(*x.builder, {DType::int32, like.shape()}, 1); };
   const Value counts = cast(sum(ones(x), ones(updates)), working);
@@ -150,9 +150,9 @@ Value scatter_mean(Value x, size_t axis, Value positions, Value updates) {
     const Value plain = sum(own, others) / counts;
     return cast(select(is_finite(plain), plain, quotients), x.dtype());
   }
-  const Value rests = sum(apply(Function::rem, own, counts), apply(Function::rem, others, shares));
+  const Value rests = sum(apply(ScalarOp::rem, own, counts), apply(ScalarOp::rem, others, shares));
   const Value whole = quotients + rests / counts;
-  return cast(where(less(apply(Function::rem, rests, counts), 0), whole - 1, whole), x.dtype());
+  return cast(where(less(apply(ScalarOp::rem, rests, counts), 0), whole - 1, whole), x.dtype());
 }
 
 Value scatter_as_reduction_says(OnnxNode& node, Value x, size_t axis, Value positions,
@@ -163,9 +163,9 @@ Value scatter_as_reduction_says(OnnxNode& node, Value x, size_t axis, Value posi
   names.resize(node.opset() < 18 ? 3 : node.opset() < 29 ? 5 : 6);
   const std::string name = node.choice("reduction", names);
   if (name == "mean") return scatter_mean(x, axis, positions, updates);
-  std::optional<Function> combiner = function_named(name);
-  if (x.dtype() == DType::boolean && name == "add") combiner = Function::max;
-  if (x.dtype() == DType::boolean && name == "mul") combiner = Function::min;
+  std::optional<ScalarOp> combiner = function_named(name);
+  if (x.dtype() == DType::boolean && name == "add") combiner = ScalarOp::max;
+  if (x.dtype() == DType::boolean && name == "mul") combiner = ScalarOp::min;
   return scatter_along(x, axis, positions, updates, combiner);
 }
 
@@ -212,8 +212,8 @@ Value tensor_scatter(OnnxNode& node) {
       reshape(expect_shape(expect_dtype(*given, DType::int64), {shape[0]}), spread);
   if (is_circular) {
     const Value period = scalar(starts, static_cast<double>(room));
-    const Value unwrapped = apply(Function::rem, starts, period) + period + steps;
-    return scatter_along(cache, axis, apply(Function::rem, unwrapped, period), updates);
+    const Value unwrapped = apply(ScalarOp::rem, starts, period) + period + steps;
+    return scatter_along(cache, axis, apply(ScalarOp::rem, unwrapped, period), updates);
   }
   require_all(less(-1, starts) & less(starts, static_cast<double>(room - length + 1)), starts,
               fmt::format("{} elements do not fit at index {{}} of a cache of {}", length, room));

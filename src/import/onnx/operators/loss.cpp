@@ -36,7 +36,7 @@ Value loss_from(OnnxNode& node, Value log_probabilities) {
   const std::string reduction = node.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;
   const auto total = [&](Value x) {
-    return reshape(reduce(Function::add, x, axes_from(0, x.rank())), {});
+    return reshape(reduce(ScalarOp::add, x, axes_from(0, x.rank())), {});
   };
   const Value sum = total(losses);
   return reduction == "sum" ? sum : sum / total(where(is_ignored, 0, weights));

@@ -122,7 +122,7 @@ Value view_with_fill(OnnxNode& node, Value x, const Shape& shape, const Access& 
   const std::optional<Value> given = node.optional_input(2);
   if (!given) return view(x, shape, access);
   const Value fill = as_scalar(expect_dtype(*given, x.dtype()));
-  const std::optional<Tensor> known = node.facts().constant_of(fill);
+  const std::optional<Tensor> known = node.shape_values().constant_of(fill);
   if (known && Scalar::of(x.dtype(), known->at(0)) == known->element(0)) {
     return view(x, shape, access, known->at(0));
   }

@@ -165,11 +165,11 @@ Value local_response_normalization(OnnxNode& node) {
   require_in_range("size", {size}, 1);
   const int64_t before = std::min((size - 1) / 2, x.shape()[1]);
   const int64_t after = std::min(size / 2, x.shape()[1]);
-  Reduce window{Function::add, {before + 1 + after}, identity_access(x.rank())};
+  Reduce window{ScalarOp::add, {before + 1 + after}, identity_access(x.rank())};
   window.access[1] += Affine::variable(x.rank()) - before;
   const double weight = node.real("alpha", 1e-4F) / static_cast<double>(size);
   const Value base = reduce(window, x * x, x.shape()) * weight + node.real("bias", 1);
-  return x / apply(Function::pow, base, scalar(x, node.real("beta", 0.75F)));
+  return x / apply(ScalarOp::pow, base, scalar(x, node.real("beta", 0.75F)));
 }
 
 }  // namespace

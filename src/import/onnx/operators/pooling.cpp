@@ -14,7 +14,7 @@ std::vector<WindowAxis> pooling_window(OnnxNode& node) {
                      node.flag("ceil_mode"));
 }
 
-Value pool(Function combiner, Value x, const std::vector<WindowAxis>& window) {
+Value pool(ScalarOp combiner, Value x, const std::vector<WindowAxis>& window) {
   Shape shape = x.shape();
   Reduce reduction{combiner, {}, identity_access(shape.size())};
   for (size_t i = 0; i < window.size(); ++i) {
@@ -39,7 +39,7 @@ Value divisor(Value x, std::vector<WindowAxis> window, bool padding_counts) {
     taps *= axis.size;
   }
   if (all_count) return scalar(x, static_cast<double>(taps));
-  return pool(Function::add, view(scalar(x, 1), counted, {}), window);
+  return pool(ScalarOp::add, view(scalar(x, 1), counted, {}), window);
 }
 
 /// The elements of each window, as [n, c, position..., tap...].
@@ -80,9 +80,9 @@ Value places_of_maxima(Value largest, Value x, const std::vector<WindowAxis>& wi
   const Value places = unfold(reshape(numbers, with_rank(plane, x.rank())), window, size);
   const Value taps = unfold(x, window);
   Value wins = equal(taps, reshape(largest, concatenate(largest.shape(), Shape(plane.size(), 1))));
-  if (is_float(x.dtype())) wins = wins | apply(Function::is_nan, taps);
+  if (is_float(x.dtype())) wins = wins | apply(ScalarOp::is_nan, taps);
   const Value least =
-      reduce(Function::min, where(wins, places, size), axes_from(x.rank(), taps.rank()));
+      reduce(ScalarOp::min, where(wins, places, size), axes_from(x.rank(), taps.rank()));
   const Value first = cast(drop_taps(least, window), DType::int64);
 
   const Value within =
@@ -96,14 +96,14 @@ Results max_pool(OnnxNode& node) {
   const Value x = node.input(0);
   const std::vector<WindowAxis> window = pooling_window(node);
   const bool is_column_major = node.flag("storage_order");
-  const Value largest = pool(Function::max, x, window);
+  const Value largest = pool(ScalarOp::max, x, window);
   if (!node.wants_output(1)) return largest;
   return {largest, places_of_maxima(largest, x, window, is_column_major)};
 }
 
 Value average_pool(OnnxNode& node) {
   const std::vector<WindowAxis> window = pooling_window(node);
-  const Value sums = pool(Function::add, expect_floats(node.input(0)), window);
+  const Value sums = pool(ScalarOp::add, expect_floats(node.input(0)), window);
   return sums / divisor(sums, window, node.flag("count_include_pad"));
 }
 
@@ -136,7 +136,7 @@ Value max_unpool(OnnxNode& node) {
   const int64_t size = element_count(shape);
   const Value places = checked_indices(reshape(indices, {count}), size, false);
   const Value none = full(node.builder(), {DType::int64, {size}}, -1);
-  const Value sources = scatter_along(none, 0, places, iota(node.builder(), count), Function::max);
+  const Value sources = scatter_along(none, 0, places, iota(node.builder(), count), ScalarOp::max);
   return reshape(take(reshape(x, {count}), 0, sources), shape);
 }
 

@@ -49,7 +49,7 @@ Value as_scale(Value scale) {
 /// Rounds a number of steps, and saturates to the dtype of the zero point.
 Value quantized(Value steps, Value zero) {
   require_codes(zero.dtype(), 2);
-  const Value rounded = apply(Function::round, widened(steps));
+  const Value rounded = apply(ScalarOp::round, widened(steps));
   return saturated(rounded + cast(zero, rounded.dtype()), zero.dtype());
 }
 
@@ -93,11 +93,11 @@ Value dequantize_linear(OnnxNode& node) {
 Results dynamic_quantize_linear(OnnxNode& node) {
   const Value x = expect_dtype(node.input(0), DType::float32);
   const Value flat = reshape(x, {element_count(x.shape())});
-  const Value low = as_scalar(min(reduce(Function::min, flat, {0}), 0));
-  const Value high = as_scalar(max(reduce(Function::max, flat, {0}), 0));
+  const Value low = as_scalar(min(reduce(ScalarOp::min, flat, {0}), 0));
+  const Value high = as_scalar(max(reduce(ScalarOp::max, flat, {0}), 0));
   const Value step = (high - low) / 255;
   const Value scale = where(equal(high, low), 1, step);
-  const Value zero = saturated(apply(Function::round, -low / scale), DType::uint8);
+  const Value zero = saturated(apply(ScalarOp::round, -low / scale), DType::uint8);
   return {quantized(x / scale, zero), scale, zero};
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 using Reduction = Value (*)(Value, const Axes&);
 
-template <Function Combiner>
+template <ScalarOp Combiner>
 Value combined(Value x, const Axes& axes) {
   return combine(Combiner, x, axes);
 }
@@ -24,9 +24,9 @@ Value any_mean(Value x, const Axes& axes) {
   if (!is_integer(x.dtype())) return mean(x, axes);
   const Value terms = cast(x, integer_dtype(8, kind_of(x.dtype()) == 'i'));
   const Value count = scalar(terms, count_terms(x, axes));
-  const Value rests = combine(Function::add, apply(Function::rem, terms, count), axes);
-  const Value whole = combine(Function::add, terms / count, axes) + rests / count;
-  const Value rest = apply(Function::rem, rests, count);
+  const Value rests = combine(ScalarOp::add, apply(ScalarOp::rem, terms, count), axes);
+  const Value whole = combine(ScalarOp::add, terms / count, axes) + rests / count;
+  const Value rest = apply(ScalarOp::rem, rests, count);
   const Value lowered = where(less(0, whole) & less(rest, 0), whole - 1, whole);
   return cast(where(less(whole, 0) & less(0, rest), whole + 1, lowered), x.dtype());
 }
@@ -36,7 +36,7 @@ Value sum_of_sizes(Value x, const Axes& axes) {
 }
 
 Value sum_of_squares(Value x, const Axes& axes) {
-  return combine(Function::add, x * x, axes);
+  return combine(ScalarOp::add, x * x, axes);
 }
 
 /// Integers are not scaled: the root of a square has to be exact before it is truncated.
@@ -50,12 +50,12 @@ Value integers_as_float64(Value x) {
 }
 
 Value log_sum(Value x, const Axes& axes) {
-  return cast(log(combine(Function::add, integers_as_float64(x), axes)), x.dtype());
+  return cast(log(combine(ScalarOp::add, integers_as_float64(x), axes)), x.dtype());
 }
 
 Value log_sum_exp(Value x, const Axes& axes) {
   const Value terms = integers_as_float64(x);
-  const Value largest = combine(Function::max, terms, axes);
+  const Value largest = combine(ScalarOp::max, terms, axes);
   const Value shift = where(is_finite(largest), largest, 0);
   return cast(log_sum(exp(terms - shift), axes) + shift, x.dtype());
 }
@@ -100,14 +100,14 @@ Value positions_along(Value x, size_t axis) {
 }
 
 /// Where the first or the last extreme is, as int32. A NaN is more extreme than any number.
-Value position_of(Function extreme, Value x, size_t axis, bool is_last) {
+Value position_of(ScalarOp extreme, Value x, size_t axis, bool is_last) {
   Value is_extreme = equal(x, reduce(extreme, x, {axis}));
-  if (is_float(x.dtype())) is_extreme = is_extreme | apply(Function::is_nan, x);
-  const Function pick = is_last ? Function::max : Function::min;
+  if (is_float(x.dtype())) is_extreme = is_extreme | apply(ScalarOp::is_nan, x);
+  const ScalarOp pick = is_last ? ScalarOp::max : ScalarOp::min;
   return reduce(pick, where(is_extreme, positions_along(x, axis), identity_of(pick)), {axis});
 }
 
-template <Function Extreme>
+template <ScalarOp Extreme>
 Value arg_extreme(OnnxNode& node) {
   const Value x = widened(node.input(0));
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
@@ -125,7 +125,7 @@ Value hardmax(Value x, const Axes& axes) {
   }
   shape[axis] = static_cast<int64_t>(count_terms(x, axes));
   const Value rows = reshape(x, shape);
-  const Value first = position_of(Function::max, rows, axis, false);
+  const Value first = position_of(ScalarOp::max, rows, axis, false);
   return reshape(cast(equal(positions_along(rows, axis), first), x.dtype()), x.shape());
 }
 
@@ -138,7 +138,7 @@ Value along_axis(OnnxNode& node) {
   return Normalized(x, axes_from(axis, is_old ? x.rank() : axis + 1));
 }
 
-template <Function Combiner>
+template <ScalarOp Combiner>
 Value cumulative(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer_of(node.input(1)), x.rank());
@@ -152,7 +152,7 @@ Value cumulative(OnnxNode& node) {
 
 Value log_add_exp(Value a, Value b) {
   const Value gap = where(equal(a, b), 0, abs(a - b));
-  return max(a, b) + apply(Function::log1p, exp(-gap));
+  return max(a, b) + apply(ScalarOp::log1p, exp(-gap));
 }
 
 /// No one shift suits every prefix, so each trip doubles the span that an element has summed.
@@ -163,7 +163,7 @@ Value log_cumulative_sum_exp(OnnxNode& node) {
   if (extent <= 1) return x;
   const Value positions = iota(node.builder(), extent, axis, x.rank());
   const Body double_span = [&](Value trip, const std::vector<Value>& sums) {
-    const Value earlier = positions - apply(Function::shift_left, scalar(trip, 1), trip);
+    const Value earlier = positions - apply(ScalarOp::shift_left, scalar(trip, 1), trip);
     const Value before = where(less(earlier, 0), -infinity, gather_along(sums[0], axis, earlier));
     return std::vector{log_add_exp(before, sums[0])};
   };
@@ -177,13 +177,13 @@ OperatorTable reduction_operators() {
   constexpr std::string_view nan_wins = "A NaN is more extreme than any number, as in NumPy.";
   constexpr std::string_view via_float64 = "Integers are computed in float64, and truncated.";
   return {
-      {"ArgMax", {arg_extreme<Function::max>, nan_wins}},
-      {"ArgMin", {arg_extreme<Function::min>, nan_wins}},
-      {"CumProd", cumulative<Function::mul>},
-      {"CumSum", cumulative<Function::add>},
+      {"ArgMax", {arg_extreme<ScalarOp::max>, nan_wins}},
+      {"ArgMin", {arg_extreme<ScalarOp::min>, nan_wins}},
+      {"CumProd", cumulative<ScalarOp::mul>},
+      {"CumSum", cumulative<ScalarOp::add>},
       {"GlobalAveragePool", in_float32(global_pool<any_mean>)},
       {"GlobalLpPool", in_float32(global_lp_pool)},
-      {"GlobalMaxPool", global_pool<combined<Function::max>>},
+      {"GlobalMaxPool", global_pool<combined<ScalarOp::max>>},
       {"Hardmax", {in_float32(along_axis<hardmax>), nan_wins}},
       {"LogCumSumExp", in_float32(log_cumulative_sum_exp)},
       {"LogSoftmax", in_float32(along_axis<log_softmax>)},
@@ -191,11 +191,11 @@ OperatorTable reduction_operators() {
       {"ReduceL2", {reduce_axes(euclidean_norm), via_float64}},
       {"ReduceLogSum", {reduce_axes(log_sum), via_float64}},
       {"ReduceLogSumExp", {reduce_axes(log_sum_exp), via_float64}},
-      {"ReduceMax", reduce_axes(combined<Function::max>)},
+      {"ReduceMax", reduce_axes(combined<ScalarOp::max>)},
       {"ReduceMean", {reduce_axes(any_mean), "The mean of integers is exact, and truncated."}},
-      {"ReduceMin", reduce_axes(combined<Function::min>)},
-      {"ReduceProd", reduce_axes(combined<Function::mul>)},
-      {"ReduceSum", reduce_axes(combined<Function::add>, 13)},
+      {"ReduceMin", reduce_axes(combined<ScalarOp::min>)},
+      {"ReduceProd", reduce_axes(combined<ScalarOp::mul>)},
+      {"ReduceSum", reduce_axes(combined<ScalarOp::add>, 13)},
       {"ReduceSumSquare", reduce_axes(sum_of_squares)},
       {"Softmax", in_float32(along_axis<softmax>)},
   };

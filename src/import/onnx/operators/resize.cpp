@@ -112,7 +112,7 @@ void apply_regions(OnnxNode& node, std::vector<Axis>& axes) {
   }
   for (int64_t i = 0; i < count; ++i) {
     const Value region = slice(roi, 0, i, 2, count);
-    const std::optional<Tensor> known = node.facts().constant_of(region);
+    const std::optional<Tensor> known = node.shape_values().constant_of(region);
     axes[i].region = known ? cast(region, DType::float64) : region;
   }
 }
@@ -224,7 +224,7 @@ Taps filter_taps(Value points, const Axis& axis, const Method& method) {
     taps.weights = where(is_inside(taps.places, axis.input), taps.weights, 0);
   }
   return {clamped(taps.places, 0, static_cast<double>(axis.input - 1)),
-          taps.weights / reduce(Function::add, taps.weights, {0})};
+          taps.weights / reduce(ScalarOp::add, taps.weights, {0})};
 }
 
 Value along(Value row, size_t axis, size_t rank) {
@@ -258,7 +258,7 @@ Value interpolate(Value x, const Axis& axis, const Taps& taps) {
 bool is_unchanged(OnnxNode& node, const Axis& axis) {
   if (axis.output != axis.input) return false;
   if (!axis.region) return axis.scale.value() == 1;
-  const std::optional<Tensor> region = node.facts().constant_of(*axis.region);
+  const std::optional<Tensor> region = node.shape_values().constant_of(*axis.region);
   return region && region->at(0) == 0 && region->at(1) == 1;
 }
 
@@ -286,11 +286,11 @@ Value resample(OnnxNode& node, Value x, std::vector<Axis> axes, const Method& me
     const Value places = nearest_places(pick(points, 0, 0), axis, method.rounding);
     const Value indices =
         cast(clamped(places, 0, static_cast<double>(axis.input - 1)), DType::int64);
-    const bool can_wait =
-        2 * shape.size() <= max_rank && only_repeats(node.facts().constant_of(indices), axis);
+    const bool can_wait = 2 * shape.size() <= max_rank &&
+                          only_repeats(node.shape_values().constant_of(indices), axis);
     if (!can_wait) y = take(y, axis.position, indices);
   }
-  if (!is_nearest) y = saturated(is_float(x.dtype()) ? y : apply(Function::round, y), x.dtype());
+  if (!is_nearest) y = saturated(is_float(x.dtype()) ? y : apply(ScalarOp::round, y), x.dtype());
   y = repeat_elements(y, shape);
   return inside ? where(*inside, y, method.extrapolation) : y;
 }

@@ -46,7 +46,7 @@ Taps linear_taps(Value points, int64_t extent) {
 Value reflected(Value x, double low, double high) {
   if (low >= high) return x * 0;
   const double period = 2 * (high - low);
-  const Value phase = apply(Function::rem, abs(x - low), scalar(x, period));
+  const Value phase = apply(ScalarOp::rem, abs(x - low), scalar(x, period));
   return min(phase, period - phase) + low;
 }
 
@@ -57,7 +57,7 @@ Taps grid_taps(OnnxNode& node, Value coordinates, int64_t extent, const std::str
   Value points = (coordinates + 1) * (last / 2 + margin) - margin;
   points = padding == "reflection" ? reflected(points, -margin, last + margin)
                                    : clamped(points, -2, last + 2);
-  Taps taps = mode == "nearest" ? single_tap(apply(Function::round, points))
+  Taps taps = mode == "nearest" ? single_tap(apply(ScalarOp::round, points))
               : mode.ends_with("linear")
                   ? taps_around(points, 1, linear_filter)
                   : taps_around(points, 2, [](Value d) { return cubic_filter(d, -0.75); });
@@ -202,14 +202,14 @@ Value per_bin(Value known, const Regions& regions) {
 
 /// Combines the points of each bin, and gives 0 for one without any. How many there are is data, so
 /// a loop takes one point of every bin at a time.
-Value pool_bins(Function combiner, const Regions& regions, const BinAxis& rows,
+Value pool_bins(ScalarOp combiner, const Regions& regions, const BinAxis& rows,
                 const BinAxis& columns) {
   constexpr int64_t most_points = int64_t{1} << 20;
   Builder& builder = *regions.x.builder;
   const Value count = rows.count * columns.count;
   require_all(less_or_equal(count, most_points), saturated(count, DType::int32),
               fmt::format("a bin needs {{}} points, but must have from 0 to {}", most_points));
-  const Value trips = reshape(reduce(Function::max, count, {2}), {});
+  const Value trips = reshape(reduce(ScalarOp::max, count, {2}), {});
   const Value planes = unsqueeze(move_axis(regions.x, 0, 1), 0);
   const Taps image = single_tap(per_bin(regions.image, regions));
   const int64_t channels = regions.x.shape()[1];
@@ -225,7 +225,7 @@ Value pool_bins(Function combiner, const Regions& regions, const BinAxis& rows,
     return std::vector{less(number + 1, trips), where(less(number, count), combined, states[1])};
   };
   Value pooled = repeat_while(builder, most_points, {less(0, trips), nothing}, step).states[1];
-  if (combiner == Function::add) pooled = pooled / max(count, 1);
+  if (combiner == ScalarOp::add) pooled = pooled / max(count, 1);
   pooled = where(less(0, count), pooled, 0);
   return move_axis(reshape(pooled, concatenate({channels}, regions.bins)), 0, 1);
 }
@@ -271,7 +271,7 @@ Value roi_align(OnnxNode& node) {
       expect_shape(expect_dtype(node.input(1), regions.x.dtype()), {regions.bins[0], 4}) *
       node.real("spatial_scale", 1);
   const BinAxis rows = aligned_axis(node, regions, boxes, 1);
-  return pool_bins(Function::add, regions, rows, aligned_axis(node, regions, boxes, 2));
+  return pool_bins(ScalarOp::add, regions, rows, aligned_axis(node, regions, boxes, 2));
 }
 
 BinAxis snapped_axis(const Regions& regions, Value boxes, size_t axis) {
@@ -295,7 +295,7 @@ Value max_roi_pool(OnnxNode& node) {
   const Value negated = -magnitude;
   const Value boxes = where(less(scaled, 0), negated, magnitude);
   const BinAxis rows = snapped_axis(regions, boxes, 1);
-  return pool_bins(Function::max, regions, rows, snapped_axis(regions, boxes, 2));
+  return pool_bins(ScalarOp::max, regions, rows, snapped_axis(regions, boxes, 2));
 }
 
 }  // namespace

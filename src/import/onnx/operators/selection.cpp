@@ -19,7 +19,7 @@ Value true_positions(OnnxNode& node, Value flags, Values kept = {}) {
   if (element_count(flags.shape()) == 0) return iota(node.builder(), 0);
   const auto [positions, count] = compact(flattened(flags));
   kept.push_back(positions);
-  return slice(positions, 0, 0, node.facts().count_of(count, kept));
+  return slice(positions, 0, 0, node.shape_values().count_of(count, kept));
 }
 
 /// A row of coordinates for each axis of the shape.
@@ -29,7 +29,7 @@ Value coordinates_of(Value positions, const Shape& shape) {
     return builder.constant(Tensor::of<int64_t>({std::ssize(numbers), 1}, numbers));
   };
   const Value quotients = positions / column(dense_strides(shape));
-  return apply(Function::rem, quotients, column(shape));
+  return apply(ScalarOp::rem, quotients, column(shape));
 }
 
 Values top_k(OnnxNode& node) {
@@ -88,14 +88,14 @@ Values unique(OnnxNode& node) {
   const Value order = order_of_rows(keys);
   const Value sorted = take(keys, 0, order);
   const Value differs = cast(!equal(sorted, slice(sorted, 0, -1, count)), DType::uint8);
-  const Value is_new = cast(flattened(reduce(Function::max, differs, {1})), DType::boolean);
+  const Value is_new = cast(flattened(reduce(ScalarOp::max, differs, {1})), DType::boolean);
   const Value starts_group = is_new | equal(iota(builder, count), 0);
 
   const Value starts = true_positions(node, starts_group, {order, starts_group});
   const int64_t groups = starts.shape()[0];
   Value firsts = take(order, 0, starts);
   Value sizes = slice(starts, 0, 1, groups, 1, static_cast<double>(count)) - starts;
-  const Value sorted_groups = prefix(Function::add, cast(starts_group, DType::int64), 0) - 1;
+  const Value sorted_groups = prefix(ScalarOp::add, cast(starts_group, DType::int64), 0) - 1;
   Value group_of = scatter_along(order, 0, order, sorted_groups);
   if (!node.flag("sorted", true)) {
     const Value by_appearance = argsort(firsts, 0);
@@ -158,7 +158,7 @@ Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
   const Value most =
       optional_scalar(node, 2, DType::int64).value_or(full(builder, {DType::int64, {}}, 0));
   const Value limit = optional_scalar(node, 3, DType::float32).value_or(scalar(boxes, 0));
-  const int64_t room = node.facts().constant_of(most)
+  const int64_t room = node.shape_values().constant_of(most)
                            ? std::clamp<int64_t>(node.integer_of(most), 0, shape[2])
                            : shape[2];
 
@@ -172,14 +172,14 @@ Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
   const Value numbers = cast(iota(builder, shape[2], 2, 3), DType::int32);
   const auto choose = [&](Value trip, const Values& states) {
     const Value left = states[1];
-    const Value best = reduce(Function::max, left, {2});
+    const Value best = reduce(ScalarOp::max, left, {2});
     const Value is_found = less(gone, best);
     const Value chosen = reduce(
-        Function::min, where(equal(left, best), numbers, static_cast<double>(shape[2])), {2});
+        ScalarOp::min, where(equal(left, best), numbers, static_cast<double>(shape[2])), {2});
     const Value is_chosen = equal(numbers, chosen);
     const Value is_out = is_chosen | overlaps(across, down, cast(chosen, DType::int64), limit);
     const Value is_slot = equal(slice(numbers, 2, 0, room), cast(trip, DType::int32));
-    const Value found_any = less(gone, reshape(reduce(Function::max, best, {0, 1}), {}));
+    const Value found_any = less(gone, reshape(reduce(ScalarOp::max, best, {0, 1}), {}));
     return Values{found_any & less(trip + 1, most), where(is_out, gone, left),
                   select(is_slot & is_found, chosen, states[2])};
   };

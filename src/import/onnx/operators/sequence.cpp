@@ -66,7 +66,7 @@ Value at(OnnxNode& node) {
   Values items = items_of(node);
   const Value position = as_scalar(node.input(1));
   const auto is_like_first = [&](Value item) { return item.type() == items.front().type(); };
-  if (node.facts().constant_of(position) || items.empty() || items.size() > most_stacked ||
+  if (node.shape_values().constant_of(position) || items.empty() || items.size() > most_stacked ||
       !std::ranges::all_of(items, is_like_first)) {
     return *place_in(items, node, 1, std::ssize(items) - 1);
   }

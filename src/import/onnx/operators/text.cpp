@@ -19,12 +19,12 @@ Value count_grams(Value words, Value grams, int64_t skips) {
   const Value zeros = full(builder, {DType::float32, {words.shape()[0], grams.shape()[0]}}, 0);
   const auto count = [&](Value trip, const Values& so_far) {
     const Value extent = scalar(trip, static_cast<double>(length));
-    const Value start = apply(Function::rem, trip, extent);
+    const Value start = apply(ScalarOp::rem, trip, extent);
     const Value stride = trip / extent + 1;
     const Value positions = iota(builder, size, 1, 2) * stride + start;
     const Value is_inside = less(positions, extent);
     const Value agrees = equal(take(words, 1, positions), grams) & is_inside;
-    const Value matches = reduce(Function::min, cast(agrees, DType::float32), {2});
+    const Value matches = reduce(ScalarOp::min, cast(agrees, DType::float32), {2});
     return Values{so_far[0] + reshape(matches, zeros.shape())};
   };
   return repeat(builder, length * strides, {zeros}, count)[0];
@@ -76,7 +76,7 @@ Value tf_idf(OnnxNode& node) {
   if (mode != "TF") counts = counts * builder.constant(Tensor::of<float>({grams}, weights));
   const Value zeros = full(builder, {DType::float32, {rows, std::ranges::max(places) + 1}}, 0);
   const Value indices = builder.constant(Tensor::of<int64_t>({1, grams}, places));
-  const Value result = scatter_along(zeros, 1, indices, counts, Function::add);
+  const Value result = scatter_along(zeros, 1, indices, counts, ScalarOp::add);
   return x.rank() == 1 ? pick(result, 0, 0) : result;
 }
 

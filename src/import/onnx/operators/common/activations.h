@@ -23,12 +23,12 @@ inline Value leaky_relu(Value x, double alpha) {
 }
 
 inline Value elu(Value x, double alpha) {
-  const Value negative = apply(Function::expm1, x) * alpha;
+  const Value negative = apply(ScalarOp::expm1, x) * alpha;
   return where(less(x, 0), negative, x);
 }
 
 inline Value softplus(Value x) {
-  const Value excess = apply(Function::log1p, exp(-abs(x)));
+  const Value excess = apply(ScalarOp::log1p, exp(-abs(x)));
   return max(x, 0) + excess;
 }
 

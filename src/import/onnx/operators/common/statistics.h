@@ -18,7 +18,7 @@ inline Axes axes_from(size_t first, size_t rank) {
 }
 
 /// Over no axes, it adds no node.
-inline Value combine(Function combiner, Value x, const Axes& axes) {
+inline Value combine(ScalarOp combiner, Value x, const Axes& axes) {
   return axes.empty() ? x : reduce(combiner, x, axes);
 }
 
@@ -33,34 +33,34 @@ inline Value is_finite(Value x) {
 }
 
 inline Value mean(Value x, const Axes& axes) {
-  return combine(Function::add, x, axes) / count_terms(x, axes);
+  return combine(ScalarOp::add, x, axes) / count_terms(x, axes);
 }
 
 /// The terms are scaled by the largest, so that their powers neither overflow nor vanish.
 inline Value lp_norm(Value x, const Axes& axes, double p) {
   const Value sizes = abs(x);
-  if (p == 1) return combine(Function::add, sizes, axes);
-  const Value largest = combine(Function::max, sizes, axes);
+  if (p == 1) return combine(ScalarOp::add, sizes, axes);
+  const Value largest = combine(ScalarOp::max, sizes, axes);
   const Value unit = where(less(0, largest) & is_finite(largest), largest, 1);
   const Value terms = sizes / unit;
-  if (p == 2) return sqrt(combine(Function::add, terms * terms, axes)) * unit;
-  const Value sum = combine(Function::add, apply(Function::pow, terms, scalar(x, p)), axes);
-  return apply(Function::pow, sum, scalar(x, 1 / p)) * unit;
+  if (p == 2) return sqrt(combine(ScalarOp::add, terms * terms, axes)) * unit;
+  const Value sum = combine(ScalarOp::add, apply(ScalarOp::pow, terms, scalar(x, p)), axes);
+  return apply(ScalarOp::pow, sum, scalar(x, 1 / p)) * unit;
 }
 
 inline Value softmax(Value x, const Axes& axes) {
-  const Value powers = exp(x - reduce(Function::max, x, axes));
+  const Value powers = exp(x - reduce(ScalarOp::max, x, axes));
   // The sum lies between 1 and the count, so its reciprocal is safe, and spares slow divisions.
-  return powers * (1 / reduce(Function::add, powers, axes));
+  return powers * (1 / reduce(ScalarOp::add, powers, axes));
 }
 
 inline Value log_softmax(Value x, const Axes& axes) {
-  const Value shifted = x - reduce(Function::max, x, axes);
+  const Value shifted = x - reduce(ScalarOp::max, x, axes);
   // The largest term is 1, and would absorb the others if they were small.
   const Value is_largest = equal(shifted, 0);
-  const Value ties = reduce(Function::add, cast(is_largest, x.dtype()), axes) - 1;
-  const Value rest = reduce(Function::add, where(is_largest, 0, exp(shifted)), axes) + ties;
-  return shifted - apply(Function::log1p, rest);
+  const Value ties = reduce(ScalarOp::add, cast(is_largest, x.dtype()), axes) - 1;
+  const Value rest = reduce(ScalarOp::add, where(is_largest, 0, exp(shifted)), axes) + ties;
+  return shifted - apply(ScalarOp::log1p, rest);
 }
 
 }  // namespace veritune::onnx
