@@ -266,9 +266,9 @@ void bind(nb::module_& core) {
   nb::class_<Flag>(core, "Flag").def(nb::init<>()).def("set", [](Flag& flag) { flag = true; });
 
   // Whoever waits for a session's lock must not hold the GIL.
-  const auto asked = [](auto needed_value) {
-    return [needed_value](const Session& session) {
-      return to_python(Work().run([&] { return needed_value(session); }));
+  const auto asked = [](auto getter) {
+    return [getter](const Session& session) {
+      return to_python(Work().run([&] { return getter(session); }));
     };
   };
   nb::class_<Session>(core, "Session")

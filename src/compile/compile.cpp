@@ -6,6 +6,7 @@
 #include "compile/limits.h"
 #include "compile/miscompiles.h"
 #include "compile/plan/assemble.h"
+#include "compile/select.h"
 #include "optimize/passes/passes.h"
 #include "support/log.h"
 #include "support/os/parallel.h"

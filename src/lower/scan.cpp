@@ -105,7 +105,7 @@ class Scan {
     return fragment;
   }
 
-  /// The tile's slots take each step together.
+  /// The tile's fragments take each step together.
   void walk(int64_t steps, const std::function<void(Loader&, const Fragment&)>& visit) {
     emitter_.repeat(0, steps, 1, [&](const Affine& position) {
       Loader load(emitter_);

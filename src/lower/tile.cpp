@@ -9,11 +9,11 @@ namespace {
 
 using loop::Register;
 
-/// Computes one slot's nodes after the reduction.
+/// Computes one fragment's nodes after the reduction.
 class Epilogue {
  public:
   Epilogue(const StageContext& context, Loader& load, const Fragment& fragment)
-      : context_(context), graph_(context.kernel.graph), load_(load), slot_(fragment) {}
+      : context_(context), graph_(context.kernel.graph), load_(load), fragment_(fragment) {}
 
   Register run(std::optional<Register> reduced) {
     const Stage& stage = context_.stage;
@@ -27,10 +27,10 @@ class Epilogue {
     const DType dtype = node.type.dtype;
     if (const auto* view = node.as<View>()) return operand(node.operands[0], view->fill);
     if (const auto* gather = node.as<Gather>()) {
-      Fetch source = locate(context_, next_read(), slot_);
+      Fetch source = locate(context_, next_read(), fragment_);
       source.address.indirection =
-          indirection_by(context_, load_, next_read(), slot_, node.operands[0], gather->axis);
-      return load_(source, slot_.lanes, {dtype});
+          indirection_by(context_, load_, next_read(), fragment_, node.operands[0], gather->axis);
+      return load_(source, fragment_.lanes, {dtype});
     }
     std::vector<Register> operands;
     operands.reserve(node.operands.size());
@@ -41,10 +41,10 @@ class Epilogue {
   Register operand(ValueId value, double fill) {
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
     if (const auto* constant = graph_[value].as<Constant>()) {
-      return load_({.outside = true}, slot_.lanes, constant->value.element(0));
+      return load_({.outside = true}, fragment_.lanes, constant->value.element(0));
     }
     const Read& read = next_read();
-    return load_(locate(context_, read, slot_), slot_.lanes, Scalar::of(read.dtype, fill));
+    return load_(locate(context_, read, fragment_), fragment_.lanes, Scalar::of(read.dtype, fill));
   }
 
   /// The stage lists its reads in the order in which its nodes make them.
@@ -53,7 +53,7 @@ class Epilogue {
   const StageContext& context_;
   const Graph& graph_;
   Loader& load_;
-  const Fragment& slot_;
+  const Fragment& fragment_;
   std::map<ValueId, Register> known_;
   size_t reads_ = 0;
 };

@@ -90,12 +90,12 @@ std::vector<Fragment> fragments_of(const Nest& nest, const Point& row, const Aff
 /// Where the stage's result goes.
 loop::Address destination_of(const StageContext& context, const Fragment& fragment);
 
-/// Loads a slot's int64 positions, only one if they are the same for all lanes, and has them move
-/// an address along that axis of `target`.
+/// Loads a fragment's int64 positions, only one if they are the same for all lanes, and has them
+/// move an address along that axis of `target`.
 loop::Indirection indirection_by(const StageContext& context, Loader& load, const Read& positions,
                                  const Fragment& fragment, ValueId target, size_t axis);
 
-/// The reduction's result for each of the tile's slots, row by row.
+/// The reduction's result for each of the tile's fragments, row by row.
 std::vector<loop::Register> emit_reduction(const StageContext& context, const Tile& tile);
 
 /// The epilogue and the stores, from what `emit_reduction` gave; nothing if there is none.

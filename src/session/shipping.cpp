@@ -2,6 +2,7 @@
 
 #include "compile/context/record_keys.h"
 #include "compile/plan/assemble.h"
+#include "schedule/space/space.h"
 #include "support/os/parallel.h"
 
 namespace veritune {

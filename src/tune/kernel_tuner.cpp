@@ -61,7 +61,7 @@ void KernelTuner::prepare() {
 }
 
 Candidate KernelTuner::incumbent() const {
-  if (!incumbent_) throw InternalError("a task without an incumbent was timed");
+  if (!incumbent_) throw InternalError("a kernel without an incumbent was timed");
   return {context_.probes(kernel_), incumbent_->code};
 }
 

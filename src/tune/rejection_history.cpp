@@ -12,7 +12,7 @@ std::set<std::string> decisions_of(const Schedule& schedule) {
   std::set<std::string> decisions{"block " + join(schedule.block),
                                   fmt::format("group {}", schedule.group),
                                   fmt::format("stage {}", schedule.local_terms),
-                                  fmt::format("staged {}", schedule.local_terms > 0),
+                                  fmt::format("local memory {}", schedule.local_terms > 0),
                                   fmt::format("double {}", schedule.double_buffered)};
   // What is too large a group for one kernel makes all larger ones suspect.
   for (int size = 1; size < schedule.group; size *= 2) {

@@ -32,7 +32,7 @@ class ProgressDisplay {
     const auto filled = static_cast<size_t>(progress.fraction * width);
     const std::string state =
         progress.initial_latency == 0
-            ? fmt::format("checking a first schedule for {} tasks", progress.tasks)
+            ? fmt::format("checking a first schedule for {} kernels", progress.kernels)
             : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}", progress.trials,
                           progress.initial_latency * 1e3, progress.latency * 1e3,
                           rejections(progress));
@@ -62,13 +62,13 @@ Report summary_of(const Tuned& tuned) {
   report.json = {{"trials", progress.trials},
                  {"rejected", Json(progress.rejected)},
                  {"earlier_trials", progress.earlier_trials},
-                 {"tasks", progress.tasks},
+                 {"tasks", progress.kernels},
                  {"seconds", progress.seconds},
                  {"check_seconds", tuned.check_seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3}};
-  report.text = fmt::format("{} trials on {} tasks in {:.0f} s{}, {}\n", progress.trials,
-                            progress.tasks, progress.seconds,
+  report.text = fmt::format("{} trials on {} kernels in {:.0f} s{}, {}\n", progress.trials,
+                            progress.kernels, progress.seconds,
                             progress.earlier_trials > 0
                                 ? fmt::format(" after {} earlier ones", progress.earlier_trials)
                                 : "",

@@ -2,6 +2,7 @@
 
 #include "check/kernel/stored_probes.h"
 #include "support/hash.h"
+#include "support/os/files.h"
 #include "support/version.h"
 
 namespace veritune {

@@ -49,9 +49,9 @@ class Server {
     if (const auto* list = command.AsListAccelerators()) return list_accelerators(*list);
     if (auto* install = command.AsInstall()) {
       const uint64_t id = install->id;
-      rigs_.insert_or_assign(id, device_.set_up(std::move(*install)));
+      harnesses_.insert_or_assign(id, device_.set_up(std::move(*install)));
     } else if (const auto* drop = command.AsDrop()) {
-      rigs_.erase(drop->id);
+      harnesses_.erase(drop->id);
       modules_.erase(drop->id);
     } else {
       throw DeviceError("the request is not understood");
@@ -96,11 +96,11 @@ class Server {
         const size_t i = round % 2 == 0 ? turn : count - 1 - turn;  // neither is always first
         const protocol::EntryT& entry = *trial.entries[i];
         reply.seconds[round * count + i] =
-            rigs_.at(entry.probes).launch(*entry.code, kernels[i], round, trial.purpose);
+            harnesses_.at(entry.probes).launch(*entry.code, kernels[i], round, trial.purpose);
         show_progress();
       }
     }
-    for (const uint64_t id : used) reply.check_seconds += rigs_.at(id).finish_trial();
+    for (const uint64_t id : used) reply.check_seconds += harnesses_.at(id).finish_trial();
     return reply;
   }
 
@@ -134,7 +134,7 @@ class Server {
   harness::HarnessDevice device_;
   std::shared_ptr<Workspace> workspace_;
   Stopwatch since_progress_;
-  std::map<uint64_t, harness::ProbeHarness> rigs_;
+  std::map<uint64_t, harness::ProbeHarness> harnesses_;
   std::map<uint64_t, std::shared_ptr<const Module>> modules_;
 };
 

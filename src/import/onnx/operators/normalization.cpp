@@ -1,6 +1,7 @@
 // Operators that normalise a tensor by statistics: its own, or those of its training.
 #include <algorithm>
 
+#include "graph/indexing.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/common/expectations.h"
 #include "import/onnx/operators/common/products.h"
