@@ -25,7 +25,10 @@ from veritune._progress import Progress, TuneProgress, Watcher, latencies, rejec
 
 @dataclass(frozen=True)
 class TuneResult(TuneProgress):
-    """How tuning ended, the model with the best schedules, and each miscompile's folder."""
+    """What `tune` returns. It has the fields of `TuneProgress` too, as they were at the end.
+
+    `module` is the model with the best schedules. `reproducers` has a folder for each miscompile.
+    """
 
     module: Module
     reproducers: list[Path]

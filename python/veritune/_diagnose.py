@@ -26,7 +26,11 @@ from veritune._suspects import Result, Runner, result_bits, runner_source, to_ru
 
 @dataclass(frozen=True)
 class Reading:
-    """One tensor of a result. The three distances are relative, in the L2 norm."""
+    """How far one tensor of a result is from the reference.
+
+    `error` is its distance, `noise` is what rounding gives, and `allowed` is the tolerance. All
+    three are relative, in the L2 norm. `pattern` says where the error lies, such as at a border.
+    """
 
     tensor: str
     node: str | None
@@ -149,7 +153,9 @@ def diagnose(
             Whatever takes the model is also run on parts of it, to locate a fault.
         time_limit: Seconds after which a runner counts as hanging. By default a command has 300,
             and a function has no limit; with one, it is called on another thread.
-        threads, db, device: For Veritune's own targets, as in `compile`.
+        threads: As in `compile`. It applies to Veritune's own targets, as do the next two.
+        db: As in `compile`.
+        device: As in `compile`.
     """
     if not isinstance(results, Mapping):
         raise InputError(f"results must be a dict by label, not {type(results).__name__}")
@@ -186,7 +192,7 @@ def reduce(
     db: PathLike | None = None,
     device: str | None = None,
 ) -> Reduction:
-    """Shrink a model to the least on which `runner` shows the same fault, in at most `calls` runs.
+    """Shrink a model for as long as `runner` shows the same fault, in at most `calls` runs.
 
     Without a runner, it follows the first result that ONNX leaves open. `folder` gets model.onnx,
     inputs.npz, expected.npz, actual.npz and report.md, also after Ctrl-C. The other arguments are

@@ -14,7 +14,11 @@ _BAR_WIDTH = 20
 
 @dataclass(frozen=True)
 class TuneProgress:
-    """Where tuning stands. A latency is the sum of the kernels' seconds, or 0 until measured."""
+    """Where tuning stands. A latency is the sum of the kernels' seconds, or 0 until measured.
+
+    `fraction` is how much of the budget is spent, from 0 to 1. `earlier_trials` were in the record
+    store already. `rejected` counts the schedules that failed their check, by verdict.
+    """
 
     seconds: float
     fraction: float
