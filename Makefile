@@ -21,7 +21,7 @@ sanitized = cmake -S . -B build/$(1) -G Ninja -DPython_EXECUTABLE=$(BIN)/python 
 	--log-level=WARNING && ninja -C build/$(1) -j$(JOBS) $(3)
 
 .PHONY: demo build cross wheel test test-frameworks test-gpu test-package \
-	lint format docs sanitize fuzz packages test-packages clean
+	lint format docs site sanitize fuzz packages test-packages clean
 
 demo: build
 	$(BIN)/python examples/mobilenet.py build/demo
@@ -60,7 +60,7 @@ test-gpu: .venv/test.installed
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
 	scripts/test-gpu --install
 
-lint: .venv/test.installed
+lint: .venv/test.installed site
 	scripts/install-packages clang-format-19 clang-tidy-19
 	clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
@@ -78,6 +78,11 @@ format: .venv/test.installed
 
 docs: build
 	$(BIN)/veritune operators > docs/operators.md
+	$(MAKE) site
+
+# The manual, in build/site. It needs no build, and fails on a broken link or anchor.
+site: .venv/docs.installed
+	$(BIN)/mkdocs build --strict
 
 sanitize: .venv/test.installed
 	$(call sanitized,asan,address$(comma)undefined,veritune_tests)
@@ -111,6 +116,10 @@ test-packages: packages
 	touch $@
 
 .venv/test.installed: scripts/requirements-test.txt .venv/build.installed | test-packages
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+.venv/docs.installed: scripts/requirements-docs.txt .venv/build.installed
 	$(BIN)/pip install --quiet -r $<
 	touch $@
 
