@@ -1,17 +1,14 @@
-"""The scripts for the four failures, and the commands that the README and the guide to TVM give."""
+"""The scripts for the four failures. test_manual.py runs the examples in the manual."""
 
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from backends import CUDA, ROOT
 from faults import faulty
-from models import assert_same, run_onnxruntime
 
 
 def output_of(script, *words):
@@ -56,39 +53,3 @@ def test_an_undefined_shift(setenv):
     assert verdicts_in(output)["x86"] == "undefined-behavior"
     assert "BitShift" in output
     assert "reduced to 1 node" in output
-
-
-def blocks_of(page, language):
-    """But those that build or install, or need a framework, which other make targets run."""
-    blocks = re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    return [it for it in blocks if not re.search(r"^(make|git) |import torch", it, re.MULTILINE)]
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/tvm.md"])
-def test_the_commands_on_a_page(page, small_network):
-    source, feeds = small_network
-    shutil.copy(source, "mobilenet.onnx")
-    shutil.copy(source.with_name("in.npz"), "inputs.npz")
-    expected = run_onnxruntime(source, feeds)
-    commands, programs = blocks_of(page, "sh"), blocks_of(page, "python")
-    assert commands
-    assert programs
-    script = "".join(commands).replace("--budget 60s", "--budget 2s")
-    subprocess.run(["sh", "-ec", script], check=True)
-    assert_same(dict(np.load("out.npz")), expected)
-    for program in programs:
-        names = {}
-        exec(program.replace("budget=60", "budget=2"), names)
-        assert_same(names["outputs"], expected)
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        prose = re.sub("```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            if anchor:
-                headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
-                assert anchor in slugs, (page.name, file, anchor)
