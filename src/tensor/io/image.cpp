@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::string_view png_signature = "\x89PNG\r\n\x1a\n";
 constexpr std::string_view jpeg_signature = "\xff\xd8\xff";
+constexpr std::string_view exif_signature("Exif\0\0", 6);
 
 /// Red, green, blue and alpha.
 using Pixel = std::array<double, 4>;
@@ -54,7 +55,7 @@ void require_size(std::string_view subject, int64_t height, int64_t width) {
 
 /// Verifies a PNG's checksums, which stb ignores, and returns its EXIF data as libexif takes it.
 std::string scan_png(std::string_view content) {
-  std::string exif("Exif\0\0", 6);
+  std::string exif(exif_signature);
   content.remove_prefix(png_signature.size());
   for (std::string_view kind; kind != "IEND";) {
     constexpr size_t frame = 12;  // the length, the kind and the checksum
@@ -76,7 +77,23 @@ std::string scan_png(std::string_view content) {
   return exif;
 }
 
-/// From a whole JPEG, or EXIF data alone. 1 is upright.
+/// A JPEG's EXIF data. libexif's own search gives up at a comment, at XMP, and at other segments.
+std::string_view scan_jpeg(std::string_view content) {
+  constexpr uint8_t app1 = 0xe1;
+  constexpr uint8_t start_of_scan = 0xda;
+  for (size_t at = 2; (at = content.find('\xff', at)) < content.size() - 3;) {
+    const uint8_t marker = bytes_of(content)[++at];
+    if (marker == start_of_scan) break;
+    if (marker == 0xff || marker == 0) continue;  // padding
+    const size_t length = exif_get_short(bytes_of(content) + at + 1, EXIF_BYTE_ORDER_MOTOROLA);
+    const std::string_view payload = content.substr(at + 3, std::max<size_t>(length, 2) - 2);
+    if (marker == app1 && payload.starts_with(exif_signature)) return payload;
+    at += 1 + length;
+  }
+  return exif_signature;
+}
+
+/// 1 is upright.
 int orientation_in(std::string_view content) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
       exif_data_new_from_data(bytes_of(content), content.size()), exif_data_unref);
@@ -106,7 +123,8 @@ Picture decode(std::string_view content) {
   if (!is_image(content)) throw InputError("it is neither a PNG nor a JPEG");
   if (content.size() > INT_MAX) throw InputError("it is an image of over 2 GB");
   const bool is_png = content.starts_with(png_signature);
-  const int orientation = is_png ? orientation_in(scan_png(content)) : orientation_in(content);
+  const int orientation =
+      is_png ? orientation_in(scan_png(content)) : orientation_in(scan_jpeg(content));
   const unsigned char* bytes = bytes_of(content);
   const int size = static_cast<int>(content.size());
   int width = 0;

@@ -199,6 +199,33 @@ def test_jpeg_and_png_are_turned_upright(read):
         np.testing.assert_allclose(actual, expected, 0, 3 if "jpg" in file else 0, err_msg=file)
 
 
+def test_a_jpeg_is_turned_whatever_comes_before_its_exif(read):
+    def segment(marker, payload):
+        return bytes([0xFF, marker]) + (len(payload) + 2).to_bytes(2, "big") + payload
+
+    def exif_segment(turn):
+        exif = Image.Exif()
+        exif[0x0112] = turn
+        return segment(0xE1, exif.tobytes())
+
+    fronts = {
+        "comment": segment(0xFE, b"a comment"),
+        "xmp": segment(0xE1, b"http://ns.adobe.com/xap/1.0/\0<x/>"),
+        "profile": segment(0xE2, bytes(65_000)) * 2,
+        "adobe": segment(0xEE, b"Adobe\0\x64\0\0\0\0\x01"),
+        "padding": b"\xff\xff",
+        "thumbnail": segment(0xED, b"\xff\xd8" + exif_segment(3)),
+    }
+    photo(10, 17).save("upright.jpg", subsampling=0)
+    content = Path("upright.jpg").read_bytes()
+    for name, front in fronts.items():
+        Path(f"{name}.jpg").write_bytes(content[:2] + front + exif_segment(6) + content[2:])
+    save_model(dict.fromkeys(fronts, ("u1", [None, None, 3])))
+    expected = np.rot90(np.asarray(Image.open("upright.jpg"), int), -1)
+    for name, actual in read(*(f"{name}={name}.jpg" for name in fronts)).items():
+        np.testing.assert_allclose(actual, expected, 0, 3, err_msg=name)
+
+
 def test_top_lists_each_row_with_its_labels(cli):
     scores = np.array([[1, 4, 4, 2], [7, -1, np.nan, 8]], np.float32)
     arrays = {"rows": scores, "map": scores[:1, :, None, None], "ids": np.array([2**62, 2**62 + 1])}
