@@ -177,6 +177,7 @@ struct Function {
 
   Buffer result() const { return dtypes.size() - 1; }
   Buffer scratch() const { return dtypes.size(); }
+  int64_t scratch_bytes() const { return 4 * scratch_size; }
 
   Register add_register(RegisterType type) {
     registers.push_back(type);

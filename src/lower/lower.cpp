@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "lower/local_memory.h"
+#include "lower/tails.h"
 #include "lower/tile.h"
-#include "lower/tile_classes.h"
 #include "support/arithmetic.h"
 
 namespace veritune {

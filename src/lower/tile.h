@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "loop/emitter.h"
-#include "lower/tile_classes.h"
+#include "lower/tails.h"
 #include "schedule/nest.h"
 #include "schedule/streams.h"
 

@@ -126,8 +126,8 @@ class Reduction {
       const Affine& index = stage_.terms[term].access[dimension];
       pays = pays || (index.uses(axis) && differs_within_tile(index));
     });
-    return pays && stage_.axes[axis] <= most_unrolled && !nest_.schedule.merge_rows &&
-           !nest_.is_shared;
+    return pays && stage_.axes[axis] <= most_unrolled &&
+           border_strategy(nest_, nest_.row_axis) == BorderStrategy::peel;
   }
 
   void descend(size_t level) {
@@ -136,10 +136,11 @@ class Reduction {
     const TileClass whole{stage_.axes[axis], {0, 0}};
     const bool unrolls = unrolls_for_padding(axis);
     if (blocks_ && totals_ && blocks_->axis == axis) {
-      in_pieces(0, whole, blocks_->length, unrolls, [&](const Affine& at, const TileClass& block) {
-        add_range(level, at, block, unrolls);
-        totals_->end_block();
-      });
+      loop_and_peel(emitter_, 0, whole, blocks_->length, unrolls,
+                    [&](const Affine& at, const TileClass& block) {
+                      add_range(level, at, block, unrolls);
+                      totals_->end_block();
+                    });
     } else {
       add_range(level, 0, whole, unrolls);
     }
@@ -152,35 +153,24 @@ class Reduction {
     const StageSchedule& schedule = nest_.schedule;
     if (level + 1 < stage_.reduced.size() ||
         !(schedule.along_terms || unrolls || schedule.unroll > 1)) {
-      return in_pieces(origin, range, 1, unrolls, [&](const Affine& at, const TileClass& one) {
-        bind(axis, at, one.origins);
-        test_then_descend(level + 1);
-      });
+      return loop_and_peel(emitter_, origin, range, 1, unrolls,
+                           [&](const Affine& at, const TileClass& one) {
+                             bind(axis, at, one.origins);
+                             test_then_descend(level + 1);
+                           });
     }
     const int64_t size = schedule.along_terms ? nest_.width()
                          : unrolls            ? range.size
                                               : schedule.unroll;
-    in_pieces(origin, range, size, false, [&](const Affine& at, const TileClass& chunk) {
-      std::vector<std::vector<Point>> steps;
-      for (int64_t step = 0; step < (schedule.along_terms ? 1 : chunk.size); ++step) {
-        bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
-        steps.push_back(rows_);
-      }
-      add_terms(steps, chunk);
-    });
-  }
-
-  /// A loop over the whole pieces of a range, and then the rest.
-  void in_pieces(const Affine& origin, const TileClass& range, int64_t size, bool unrolls,
-                 const std::function<void(const Affine&, const TileClass&)>& piece) {
-    const auto [low, high] = range.origins;
-    int64_t done = unrolls ? 0 : range.size - range.size % size;
-    emitter_.repeat(0, done, size, [&, last = high + done - size, first = low](const Affine& at) {
-      piece(origin + at, {size, {first, last}});
-    });
-    for (; done < range.size; done += size) {
-      piece(origin + done, {std::min(size, range.size - done), {low + done, high + done}});
-    }
+    loop_and_peel(emitter_, origin, range, size, false,
+                  [&](const Affine& at, const TileClass& chunk) {
+                    std::vector<std::vector<Point>> steps;
+                    for (int64_t step = 0; step < (schedule.along_terms ? 1 : chunk.size); ++step) {
+                      bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
+                      steps.push_back(rows_);
+                    }
+                    add_terms(steps, chunk);
+                  });
   }
 
   /// Straight-line code for each step, row and vector.

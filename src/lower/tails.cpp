@@ -1,4 +1,4 @@
-#include "lower/tile_classes.h"
+#include "lower/tails.h"
 
 #include <algorithm>
 #include <map>
@@ -52,13 +52,20 @@ class Borders {
 
 }  // namespace
 
+BorderStrategy border_strategy(const Nest& nest, size_t axis) {
+  // Merged rows meet a border anywhere in a tile, and items in lockstep would each wait for the
+  // others' versions.
+  const bool is_merged = axis == nest.row_axis && nest.schedule.merge_rows;
+  return is_merged || nest.is_shared ? BorderStrategy::guard : BorderStrategy::peel;
+}
+
 std::vector<TileClass> classify_tiles(const Stage& stage, const Nest& nest,
                                       const Shape& block_counts, size_t axis, int64_t step) {
   const bool is_merged = axis == nest.row_axis && nest.schedule.merge_rows;
   const size_t outer = is_merged ? nest.merged_axis : axis;
   const int64_t scale = is_merged ? stage.axes[axis] : 1;
-  // Items that run in lockstep would each wait for the others' versions, so they test instead.
-  Borders borders(stage, is_merged || nest.is_shared ? stage.spare_axis() : axis);
+  Borders borders(stage,
+                  border_strategy(nest, axis) == BorderStrategy::peel ? axis : stage.spare_axis());
 
   std::map<int64_t, Interval> interior;
   std::set<Interval> peeled;
@@ -89,6 +96,19 @@ std::vector<TileClass> classify_tiles(const Stage& stage, const Nest& nest,
   classes.reserve(sorted.size());
   for (const auto& [key, origins] : sorted) classes.push_back({std::get<0>(key), origins});
   return classes;
+}
+
+void loop_and_peel(loop::Emitter& emitter, const Affine& origin, const TileClass& range,
+                   int64_t size, bool unrolls,
+                   const std::function<void(const Affine&, const TileClass&)>& piece) {
+  const auto [low, high] = range.origins;
+  int64_t done = unrolls ? 0 : range.size - range.size % size;
+  emitter.repeat(0, done, size, [&, last = high + done - size, first = low](const Affine& at) {
+    piece(origin + at, {size, {first, last}});
+  });
+  for (; done < range.size; done += size) {
+    piece(origin + done, {std::min(size, range.size - done), {low + done, high + done}});
+  }
 }
 
 }  // namespace veritune
