@@ -6,8 +6,8 @@
 #include <functional>
 #include <set>
 
-#include "check/kernel/attention.h"
 #include "check/kernel/normalization.h"
+#include "graph/kernel/attention.h"
 #include "graph/kernel/kernel.h"
 #include "graph/summation.h"
 #include "graph/traits.h"

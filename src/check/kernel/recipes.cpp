@@ -8,8 +8,8 @@
 #include <random>
 #include <utility>
 
-#include "check/kernel/attention.h"
 #include "check/kernel/normalization.h"
+#include "graph/kernel/attention.h"
 #include "graph/traits.h"
 #include "support/arithmetic.h"
 
@@ -404,6 +404,29 @@ void add_nan(const Graph& graph, ValueId input, uint64_t place, probe::Recipe& r
   if (size > 1 && real(size) * share < 20) {
     recipe.needles = {1, size, static_cast<int64_t>(place % size), recipe.background};
   }
+}
+
+/// For each argument, in an attentive probe. The scores are exact, and lie far enough apart for a
+/// few of them to make each result, so that an error in one term is not lost in its bound. Part 1
+/// has only negative scores.
+std::map<ValueId, probe::Recipe> attentive_recipes(const Graph& graph, const Attention& attention,
+                                                   const ProbePlan& plan) {
+  constexpr double deviation = 3;
+  const auto within_one = [](int bits) {
+    return probe::Recipe{.low = -(1 << bits), .high = 1 << bits, .exponent = -bits};
+  };
+  std::map<ValueId, probe::Recipe> recipes;
+  for (const ValueId input : graph.inputs()) recipes[input] = within_one(2);
+  recipes[plan.subject] = within_one(plan.subject == attention.values ? 23 : least_wide_bits + 1);
+  // The product of two such numbers has a deviation of about a third.
+  const double own = attention.scale * std::sqrt(static_cast<double>(attention.depth)) / 3;
+  const auto exponent = static_cast<int>(std::round(std::log2(deviation / own)));
+  recipes[attention.queries].exponent += std::clamp(exponent + plan.gain, -40, 40);
+  if (plan.part == 1) {
+    recipes[attention.queries].low = 1;
+    recipes[attention.keys].high = -1;
+  }
+  return recipes;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/kernel/attention.h"
 #include "graph/traits.h"
 
 namespace veritune {
@@ -188,15 +189,10 @@ class Fuser {
     if (!weights || graph_[values].type.dtype != DType::float32) return {};
     const Stages softmax = rows_ending_at(*weights);
     const std::optional<ValueId> scores = producer(softmax, Pattern::product);
-    const auto exponentiates = [&](ValueId stage) {
-      return std::ranges::any_of(map_.members(stage),
-                                 [&](ValueId it) { return graph_[it].applies(ScalarOp::exp); });
-    };
-    if (!scores || *scores > *softmax.begin() || std::ranges::none_of(softmax, exponentiates)) {
-      return {};
-    }
+    if (!scores || *scores > *softmax.begin()) return {};
     Partition parts{{*scores}, softmax, {values}};
     const Stages fused = joined(parts);
+    if (!as_attention(map_.extract(fused).kernel.graph)) return {};
     const std::optional<ValueId> keys = feeder({*scores}, Pattern::other, 1);
     if (!keys || !graph_[*keys].is<View>()) return {{fused}, parts};
     parts.insert(parts.begin(), Stages{*keys});

@@ -1,4 +1,4 @@
-#include "check/kernel/attention.h"
+#include "graph/kernel/attention.h"
 
 #include <cmath>
 
@@ -31,26 +31,6 @@ std::optional<Attention> as_attention(const Graph& graph) {
                    argument_behind(graph, products[0]->operands[1]),
                    argument_behind(graph, products[1]->operands[1]),
                    element_count(reduced_extents(*products[0])), scale};
-}
-
-std::map<ValueId, probe::Recipe> attentive_recipes(const Graph& graph, const Attention& attention,
-                                                   const ProbePlan& plan) {
-  constexpr double deviation = 3;
-  const auto within_one = [](int bits) {
-    return probe::Recipe{.low = -(1 << bits), .high = 1 << bits, .exponent = -bits};
-  };
-  std::map<ValueId, probe::Recipe> recipes;
-  for (const ValueId input : graph.inputs()) recipes[input] = within_one(2);
-  recipes[plan.subject] = within_one(plan.subject == attention.values ? 23 : least_wide_bits + 1);
-  // The product of two such numbers has a deviation of about a third.
-  const double own = attention.scale * std::sqrt(static_cast<double>(attention.depth)) / 3;
-  const auto exponent = static_cast<int>(std::round(std::log2(deviation / own)));
-  recipes[attention.queries].exponent += std::clamp(exponent + plan.gain, -40, 40);
-  if (plan.part == 1) {
-    recipes[attention.queries].low = 1;
-    recipes[attention.keys].high = -1;
-  }
-  return recipes;
 }
 
 }  // namespace veritune
