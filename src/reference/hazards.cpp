@@ -157,7 +157,7 @@ class Tracker {
       const Node& node = it.node();
       hazards_.push_back(
           {!node.origin.empty() ? node.origin
-           : node.name.empty()  ? fmt::format("%{}", it.value)
+           : node.name.empty()  ? "an unnamed " + to_string(node.type)
                                 : quote(node.name),
            std::string(source.what),
            coordinates_of(std::ranges::find(flags, true) - flags.begin(), node.shape())});
