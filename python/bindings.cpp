@@ -13,6 +13,7 @@
 
 #include "arrays.h"
 #include "compile/context/devices.h"
+#include "device/device_lock.h"
 #include "diagnose/runner/result_file.h"
 #include "diagnosis.h"
 #include "gil.h"
@@ -264,6 +265,10 @@ void bind(nb::module_& core) {
   bind_options(core);
 
   nb::class_<Flag>(core, "Flag").def(nb::init<>()).def("set", [](Flag& flag) { flag = true; });
+
+  nb::class_<DeviceLock>(core, "DeviceLock").def_static("acquire", [](std::string_view device) {
+    return Work().run([&] { return std::make_shared<DeviceLock>(parse_address(device)); });
+  });
 
   // Whoever waits for a session's lock must not hold the GIL.
   const auto asked = [](auto getter) {

@@ -45,6 +45,10 @@ class Options:
         /,
     ) -> None: ...
 
+class DeviceLock:
+    @staticmethod
+    def acquire(device: str) -> DeviceLock: ...
+
 class Flag:
     def set(self) -> None: ...
 

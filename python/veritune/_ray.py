@@ -4,7 +4,6 @@ The node offers the custom resource "veritune:DEVICE". An actor there keeps the 
 request is a task that needs the resource, so Ray queues everyone's requests for the device.
 """
 
-import fcntl
 import json
 import logging
 import os
@@ -13,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
-from veritune import _frames
+from veritune import _core, _frames
 
 LOST = 255  # as from ssh: whatever happened is not the kernel's fault
 HEARTBEAT_SECONDS = 0.1
@@ -27,10 +26,7 @@ class Keeper:
         route = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
         if "error" in route:
             raise ConnectionError(route["error"])
-        try:
-            self.lock = os.open(route["lock"], os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o444)
-        except FileExistsError:
-            self.lock = os.open(route["lock"], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        self.device = device
         self.agent = subprocess.Popen(
             route["command"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
@@ -49,7 +45,7 @@ class Keeper:
 
     def send(self, request: bytes) -> bytes | int:
         # Ray frees the resource at once if a task's worker dies, while the agent may still run.
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
+        self.lock = _core.DeviceLock.acquire(self.device)
         try:
             _frames.write(self.requests, request)
         except BrokenPipeError:
@@ -62,7 +58,7 @@ class Keeper:
         except EOFError:
             return self.status()
         if frame != _frames.HEARTBEAT:
-            fcntl.flock(self.lock, fcntl.LOCK_UN)
+            del self.lock
         return frame
 
 

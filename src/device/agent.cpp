@@ -77,7 +77,7 @@ protocol::ReplyT Agent::request(const Command& command, double seconds,
   const flatbuffers::DetachedBuffer frame = frame_of(command);
   std::optional<DeviceLock> lock;
   try {
-    if (route_.is_shared && route_.cluster.empty()) lock.emplace(route_);
+    if (route_.is_shared && route_.cluster.empty()) lock.emplace(route_.address);
     const Channel channel(process_->socket(), process_->socket(), seconds);
     channel.send(format::bytes_of(frame), attachment.has_value());
     if (attachment) channel.send(*attachment);

@@ -15,7 +15,7 @@
 
 namespace veritune {
 
-DeviceLock::Lock::Lock(const std::filesystem::path& path, const Route& route) {
+DeviceLock::Lock::Lock(const std::filesystem::path& path, const Address& address) {
   constexpr int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
   constexpr double quiet_seconds = 30;
   // Another user's file opens only without O_CREAT.
@@ -28,7 +28,7 @@ DeviceLock::Lock::Lock(const std::filesystem::path& path, const Route& route) {
       throw DeviceError("cannot lock {}: {}", quote(path.string()), last_system_error());
     }
     if (waiting.seconds() > quiet_seconds && !std::exchange(has_warned, true)) {
-      warn(fmt::format("waiting for {}, since another process holds {}", to_string(route.address),
+      warn(fmt::format("waiting for {}, since another process holds {}", to_string(address),
                        quote(path.string())));
     }
     stop_if_cancelled();
@@ -41,10 +41,10 @@ DeviceLock::Lock::~Lock() {
   flock(file_.number(), LOCK_UN);
 }
 
-DeviceLock::DeviceLock(const Route& route) {
+DeviceLock::DeviceLock(const Address& address) {
   // Whoever has just had a turn would else take the next before a waiter wakes.
-  const Lock next_in_line(lock_file_of(route.address) += ".next", route);
-  device_.emplace(lock_file_of(route.address), route);
+  const Lock next_in_line(lock_file_of(address) += ".next", address);
+  device_.emplace(lock_file_of(address), address);
 }
 
 std::filesystem::path lock_file_of(const Address& address) {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "device/route.h"
+#include "device/address.h"
 #include "support/os/files.h"
 
 namespace veritune {
@@ -11,12 +11,12 @@ namespace veritune {
 /// Holds a device for one request, once all others on this machine have let go of it.
 class DeviceLock {
  public:
-  explicit DeviceLock(const Route& route);
+  explicit DeviceLock(const Address& address);
 
  private:
   class Lock {
    public:
-    Lock(const std::filesystem::path& path, const Route& route);
+    Lock(const std::filesystem::path& path, const Address& address);
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
     ~Lock();
@@ -28,7 +28,7 @@ class DeviceLock {
   std::optional<Lock> device_;
 };
 
-/// The file that a turn locks.
+/// The file that it locks.
 std::filesystem::path lock_file_of(const Address& address);
 
 }  // namespace veritune

@@ -1,5 +1,6 @@
 #include "cli/commands/commands.h"
 #include "device/device_lock.h"
+#include "device/route.h"
 #include "support/text.h"
 
 namespace veritune::cli {
