@@ -14,9 +14,8 @@ from veritune._errors import (
     InputError,
     UnsupportedError,
 )
-from veritune._inference_session import InferenceSession, NodeArg
+from veritune._inference_session import InferenceSession, ModelMetadata, NodeArg
 from veritune._module import Module
-from veritune._onnx_header import ModelMetadata
 from veritune._ports import TensorType
 from veritune._progress import TuneProgress
 from veritune._run_options import RunOptions

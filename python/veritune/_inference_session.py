@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from veritune._arguments import ModelProto, PathLike, to_model, to_path
 from veritune._compile import compile
 from veritune._cuda_devices import cuda_device
 from veritune._errors import InputError
-from veritune._onnx_header import ModelMetadata, read_header
 from veritune._onnxruntime_options import apply_session_options
 from veritune._ports import Port, to_ports
 from veritune._run_options import AnyRunOptions
@@ -26,6 +25,19 @@ _ON_CUDA = (_CUDA, "TensorrtExecutionProvider")
 _ELEMENT_NAMES = {"float32": "float", "float64": "double"}
 # They steer parts of ONNX Runtime that have no counterpart here.
 _INERT_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model says about itself, under ONNX Runtime's names."""
+
+    producer_name: str = ""
+    domain: str = ""
+    version: int = 0
+    description: str = ""
+    graph_name: str = ""
+    graph_description: str = ""
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -129,7 +141,8 @@ class InferenceSession:
             arguments |= _placement(providers or [], provider_options)
         arguments |= {key: value for key, value in options.items() if key not in _INERT_KEYWORDS}
         self.module = compile(source, **arguments)
-        self._metadata, self._initializers = read_header(source)
+        *fields, initialized = source.header()
+        self._metadata, self._initializers = ModelMetadata(*fields), set(initialized)
         self._inputs = {port.name: port for port in self.module._inputs}
         # With fixed shapes, compiling has found the types that the model may not declare.
         compiled = {port.name: port for port in to_ports(self.module._native.outputs)}
