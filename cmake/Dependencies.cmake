@@ -21,6 +21,8 @@ need(Protobuf_FOUND protobuf libprotobuf-dev)
 need(Protobuf_PROTOC_EXECUTABLE protoc protobuf-compiler)
 find_package(SQLite3 QUIET)
 need(SQLite3_FOUND SQLite libsqlite3-dev)
+find_package(SQLiteCpp CONFIG QUIET)
+need(SQLiteCpp_FOUND SQLiteCpp libsqlitecpp-dev)
 find_path(TOML_HEADERS toml++/toml.h)
 need(TOML_HEADERS toml++ libtomlplusplus-dev)
 

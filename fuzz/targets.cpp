@@ -151,7 +151,9 @@ void parse_artifact(std::string_view content) {
   Pages file(content.size());
   std::ranges::copy(as_bytes(content), file.data());
   if (file.size() >= checked_from) {
-    const uint64_t sum = checksum(file.bytes().subspan(checked_from));
+    uint64_t version = 0;
+    std::memcpy(&version, file.data() + Artifact::magic.size(), sizeof version);
+    const uint64_t sum = checksum(file.bytes().subspan(checked_from)) ^ (version < 3 ? 0 : version);
     std::memcpy(file.data() + checksum_at, &sum, sizeof sum);
   }
   for (const auto& artifact : decode_artifacts(std::move(file))) {

@@ -15,6 +15,7 @@ COMPILED_IN = [
     "libcli11-dev",
     "libflatbuffers-dev",
     "liblld-19-dev",
+    "libsqlitecpp-dev",
     "libstdc++6",
     "libtomlplusplus-dev",
     "libvulkan-dev",

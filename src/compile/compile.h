@@ -3,13 +3,12 @@
 #include <memory>
 
 #include "check/model/model_check.h"
-#include "compile/context/options.h"
+#include "compile/pipeline.h"
 #include "runtime/format/relocation.h"
 
 namespace veritune {
 
 class MiscompileReporter;
-class CompileContext;
 
 struct Compiled {
   std::shared_ptr<const Artifact> artifact;
@@ -22,11 +21,5 @@ struct Compiled {
 Compiled compile(const Graph& model, const CompileOptions& options = {});
 Compiled compile(const Graph& model, CompileContext& context);
 Compiled compile(const Graph& model, CompileContext& context, MiscompileReporter& reporter);
-
-enum class Rewrites : uint8_t { all, none };
-
-/// The graph that kernels are cut from.
-Graph optimize(const Graph& model, const CompileOptions& options,
-               Rewrites rewrites = Rewrites::all);
 
 }  // namespace veritune

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/compile.h"
+#include "compile/pipeline.h"
 #include "compile/select.h"
 #include "support/text.h"
 #include "tensor/storage.h"

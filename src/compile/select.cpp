@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compile/context/borrowing.h"
 #include "schedule/space/obstacles.h"
 #include "support/os/parallel.h"
 #include "support/text.h"
@@ -22,6 +23,8 @@ std::vector<Schedule> recorded_champions(CompileContext& context, const Kernel& 
     const std::optional<Schedule> schedule = parse_schedule(trial.schedule);
     if (schedule && space.admits(*schedule)) champions.push_back(*schedule);
   }
+  // A store of version 1 had no keys.
+  if (!champions.empty()) context.records().set_key(digest_of(kernel), key_of(kernel));
   return champions;
 }
 

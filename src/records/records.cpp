@@ -1,8 +1,12 @@
 #include "records/records.h"
 
+#include <SQLiteCpp/Database.h>
+#include <SQLiteCpp/VariadicBind.h>
+
+#include <algorithm>
 #include <utility>
 
-#include "records/store.h"
+#include "support/error.h"
 #include "support/hash.h"
 #include "support/log.h"
 #include "support/os/files.h"
@@ -12,13 +16,21 @@
 namespace veritune {
 namespace {
 
-using sqlite::Field;
-using sqlite::Row;
+struct Row {
+  std::string text(int column) const { return statement.getColumn(column).getString(); }
+  int64_t integer(int column) const { return statement.getColumn(column).getInt64(); }
+  double real(int column) const { return statement.getColumn(column).getDouble(); }
 
-/// Larger and older answers are computed again, so that a store stays small.
-constexpr size_t largest_answer = size_t{8} << 20;
-constexpr int64_t most_answers = 32;
-constexpr int64_t most_probes = 2048;
+  const SQLite::Statement& statement;
+};
+
+/// Values are always bound, never spliced into the statement.
+template <class Visit, class... Values>
+void query(const Database& database, const std::string& sql, Visit visit, const Values&... values) {
+  SQLite::Statement statement(*database, sql);
+  SQLite::bind(statement, values...);
+  while (statement.executeStep()) visit(Row{statement});
+}
 
 std::string select(std::string_view columns, std::string_view table, std::string_view key) {
   return fmt::format(
@@ -39,182 +51,172 @@ Records::Records(const std::optional<std::filesystem::path>& path, RecordScope s
       scope_(std::move(scope)),
       database_(open_store(path)) {}
 
-std::vector<Field> Records::in_scope(const std::vector<Field>& values) const {
-  std::vector<Field> all{scope_.device, scope_.threads, scope_.compiler};
-  all.insert(all.end(), values.begin(), values.end());
-  return all;
-}
-
-std::vector<Row> Records::read(const std::string& statement, const std::string& key) {
+template <class Visit>
+void Records::read(const std::string& sql, const std::string& key, Visit visit) {
   const std::scoped_lock lock(mutex_);
   try {
-    return database_.query(statement, in_scope({key}));
-  } catch (const sqlite::Failure& failure) {
+    query(database_, sql, visit, scope_.device, scope_.threads, scope_.compiler, key);
+  } catch (const SQLite::Exception& failure) {
     const std::string trouble =
         fmt::format("cannot read the record store {}: {}", name_, failure.what());
     if (!is_default_) throw InputError("{}", trouble);
     warn(trouble + "; nothing will be remembered until it is repaired or deleted");
     database_ = open_memory_store();
-    return {};
   }
 }
 
-void Records::write(const std::string& statement, const std::vector<Field>& values) {
+template <class... Values>
+void Records::write(const std::string& sql, const Values&... values) {
   const std::scoped_lock lock(mutex_);
+  const auto run = [&] {
+    query(database_, sql, [](Row) {}, scope_.device, scope_.threads, scope_.compiler, values...);
+  };
   try {
-    database_.query(statement, in_scope(values));
-    return;
-  } catch (const sqlite::Failure& failure) {
+    return run();
+  } catch (const SQLite::Exception& failure) {
     warn(fmt::format("cannot write the record store {}: {}; nothing more will be remembered", name_,
                      failure.what()));
   }
   try {
-    database_ = database_.copy_to_memory();
-    database_.query(statement, in_scope(values));
-  } catch (const sqlite::Failure&) {
+    database_ = open_memory_store(database_);
+    run();
+  } catch (const SQLite::Exception&) {
     database_ = open_memory_store();  // the file is damaged, not just read-only
-    database_.query(statement, in_scope(values));
+    run();
   }
 }
 
 std::vector<TrialRecord> Records::trials(const std::string& kernel) {
   std::vector<TrialRecord> trials;
-  for (const Row& row : read(
-           select("schedule, description, outcome, detail, seconds, champion", "trials", "kernel") +
-               " ORDER BY champion DESC, seconds",
-           kernel)) {
-    trials.push_back({kernel, row.text(0), row.text(1), row.text(2), row.text(3),
-                      row.real(4) > 0 ? std::optional(row.real(4)) : std::nullopt,
-                      row.integer(5) != 0});
-  }
+  read(select("schedule, description, outcome, detail, seconds, champion", "trials", "kernel") +
+           " ORDER BY champion DESC, seconds",
+       kernel, [&](Row row) {
+         trials.push_back({kernel, row.text(0), row.text(1), row.text(2), row.text(3),
+                           row.real(4) > 0 ? std::optional(row.real(4)) : std::nullopt,
+                           row.integer(5) != 0});
+       });
   return trials;
 }
 
-std::vector<TrialRecord> Records::champions() {
-  std::vector<TrialRecord> best;
-  for (const Row& row :
-       read(select("kernel, schedule, description, min(seconds)", "trials", "outcome") +
-                " AND champion GROUP BY kernel",
-            "passed")) {
-    best.push_back({row.text(0), row.text(1), row.text(2), "passed", "", row.real(3), true});
-  }
+std::vector<Champion> Records::champions(const std::string& structure) {
+  std::vector<Champion> best;
+  read(select("kernel, extents, schedule, min(seconds)", "trials NATURAL JOIN kernels",
+              "structure") +
+           " AND champion GROUP BY kernel",
+       structure, [&](Row row) {
+         const std::string bytes = row.text(1);
+         std::vector<int64_t> extents(bytes.size() / sizeof(int64_t));
+         std::copy_n(bytes.data(), extents.size() * sizeof(int64_t),
+                     reinterpret_cast<char*>(extents.data()));
+         best.push_back({row.text(0), extents, row.text(2)});
+       });
   return best;
 }
 
+void Records::set_key(const std::string& kernel, const KernelKey& key) {
+  bool is_set = false;
+  read("SELECT 1 FROM kernels WHERE compiler = ?3 AND kernel = ?4", kernel,
+       [&](Row) { is_set = true; });
+  if (is_set) return;
+  write("REPLACE INTO kernels VALUES (?3, ?4, ?5, CAST(?6 AS BLOB))", kernel, key.structure,
+        std::string(as_text(std::as_bytes(std::span(key.extents)))));
+}
+
 std::string Records::revision() {
-  std::string text;
+  Digest digest;
   for (const auto& [summary, table] :
        {std::pair("iif(champion, kernel || schedule || seconds, '')", "trials"),
         std::pair("region || alternative", "choices"),
         std::pair("iif(outcome = 'passed', '', code)", "verdicts")}) {
-    for (const Row& row : read(
-             select(fmt::format("coalesce(group_concat({}, ''), '')", summary), table, "''"), "")) {
-      text += row.text(0);
-    }
+    read(select(fmt::format("group_concat({}, '')", summary), table, "''"), "",
+         [&](Row row) { digest.add(row.text(0)); });
   }
-  return Digest().add(text).hex();
+  return digest.hex();
 }
 
 void Records::add(const TrialRecord& trial) {
   write(
-      "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+      "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?) ON CONFLICT DO UPDATE "
       "SET (outcome, detail, seconds, champion) = "
       "(excluded.outcome, excluded.detail, excluded.seconds, excluded.champion) "
       "WHERE outcome = 'passed' AND (excluded.outcome != 'passed' OR excluded.champion > champion)",
-      {trial.kernel, trial.schedule, trial.description, trial.outcome, trial.detail,
-       trial.seconds ? Field(*trial.seconds) : Field(), int64_t{trial.champion ? 1 : 0}});
+      trial.kernel, trial.schedule, trial.description, trial.outcome, trial.detail,
+      trial.seconds.value_or(-1), trial.champion ? 1 : 0);
 }
 
 void Records::revoke_champion(const std::string& kernel, double seconds) {
   write(
       "UPDATE trials SET champion = 0 WHERE device = ?1 AND threads = ?2 AND compiler = ?3 AND "
       "kernel = ?4 AND seconds < ?5",
-      {kernel, seconds});
+      kernel, seconds);
 }
 
 std::optional<size_t> Records::choice(const std::string& region) {
-  const std::vector<Row> rows = read(select("alternative", "choices", "region"), region);
-  return rows.empty() ? std::nullopt : std::optional<size_t>(rows[0].integer(0));
+  std::optional<size_t> found;
+  read(select("alternative", "choices", "region"), region,
+       [&](Row row) { found = row.integer(0); });
+  return found;
 }
 
 void Records::set_choice(const std::string& region, size_t alternative) {
-  write("REPLACE INTO choices VALUES (?, ?, ?, ?, ?)", {region, static_cast<int64_t>(alternative)});
+  write("REPLACE INTO choices VALUES (?, ?, ?, ?, ?)", region, static_cast<int64_t>(alternative));
 }
 
 std::optional<VerdictRecord> Records::verdict(const std::string& code) {
-  const std::vector<Row> rows =
-      read(select("outcome, detail", "verdicts", "code"), under_contract(code));
-  if (rows.empty()) return std::nullopt;
-  return VerdictRecord{rows[0].text(0), rows[0].text(1)};
+  std::optional<VerdictRecord> found;
+  read(select("outcome, detail", "verdicts", "code"), under_contract(code),
+       [&](Row row) { found = {row.text(0), row.text(1)}; });
+  return found;
 }
 
 void Records::set_verdict(const std::string& code, const VerdictRecord& verdict) {
-  write("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)",
-        {under_contract(code), verdict.outcome, verdict.detail});
+  write("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", under_contract(code), verdict.outcome,
+        verdict.detail);
 }
 
-std::optional<std::string> Records::answer(const std::string& model) {
-  for (const Row& row :
-       read("SELECT answer, checksum FROM answers WHERE compiler = ?3 AND model = ?4",
-            under_contract(model))) {
-    // A damaged answer would accuse right code.
-    if (static_cast<int64_t>(checksum(as_bytes(row.text(0)))) == row.integer(1)) return row.text(0);
-  }
-  return std::nullopt;
+std::optional<std::string> Records::cached(const CacheKind& kind, const std::string& key) {
+  std::string stored;
+  read(fmt::format("SELECT content FROM cache WHERE compiler = ?3 AND kind = '{}' AND key = ?4",
+                   kind.name),
+       under_contract(key), [&](Row row) { stored = row.text(0); });
+  // Damaged content would accuse right code.
+  const auto content = unsealed(as_bytes(stored));
+  return content ? std::optional(std::string(as_text(*content))) : std::nullopt;
 }
 
-void Records::set_answer(const std::string& model, std::span<const std::byte> answer) {
-  if (answer.size() > largest_answer) return;
-  write("REPLACE INTO answers VALUES (?3, ?4, ?5, ?6)",
-        {under_contract(model), answer, static_cast<int64_t>(checksum(answer))});
-  write("DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?4", {most_answers});
+void Records::cache(const CacheKind& kind, const std::string& key,
+                    std::span<const std::byte> content) {
+  if (content.size() > kind.largest_entry) return;
+  write("REPLACE INTO cache VALUES (?3, ?4, ?5, CAST(?6 AS BLOB))", kind.name, under_contract(key),
+        sealed(content));
+  write(
+      "DELETE FROM cache WHERE rowid IN "
+      "(SELECT rowid FROM cache WHERE kind = ?4 ORDER BY rowid DESC LIMIT -1 OFFSET ?5)",
+      kind.name, kind.most_entries);
 }
 
-bool Records::has_probes_table() {
-  const std::scoped_lock lock(mutex_);
-  // A store in memory that takes this one's place has the table too.
-  has_probes_table_ = has_probes_table_ || add_probes_table(database_);
-  return has_probes_table_;
-}
-
-std::optional<std::string> Records::probes(const std::string& kernel) {
-  if (!has_probes_table()) return std::nullopt;
-  for (const Row& row : read("SELECT probes FROM probes WHERE compiler = ?3 AND kernel = ?4",
-                             under_contract(kernel))) {
-    const std::string content = row.text(0);
-    if (const auto probes = unsealed(as_bytes(content))) return std::string(as_text(*probes));
-  }
-  return std::nullopt;
-}
-
-void Records::set_probes(const std::string& kernel, std::span<const std::byte> probes) {
-  if (!has_probes_table()) return;
-  const std::string content = sealed(probes);
-  write("REPLACE INTO probes VALUES (?3, ?4, ?5)", {under_contract(kernel), as_bytes(content)});
-  write("DELETE FROM probes WHERE rowid <= (SELECT max(rowid) FROM probes) - ?4", {most_probes});
-}
-
-std::vector<KernelSummary> summarize_store(const std::filesystem::path& path) {
-  sqlite::Database database = open_existing_store(path);
-  std::vector<KernelSummary> summaries;
+StoreSummary summarize_store(const std::filesystem::path& path) {
+  const Database database = open_existing_store(path);
   try {
+    StoreSummary summary{database->execAndGet("PRAGMA user_version").getInt64(), {}};
     // With min(), SQLite takes the other plain columns from the row that has the minimum.
-    for (const Row& row : database.query(
-             "SELECT device, threads, compiler, description, count(*), sum(outcome != 'passed'), "
-             "iif(champion, schedule, ''), min(iif(champion, seconds, NULL)) AS best FROM trials "
-             "GROUP BY device, threads, compiler, kernel ORDER BY device, threads, compiler, best "
-             "DESC")) {
-      summaries.push_back({{row.text(0), row.integer(1), row.text(2)},
-                           row.text(3),
-                           row.integer(4),
-                           row.integer(5),
-                           row.text(6),
-                           row.real(7)});
-    }
-  } catch (const sqlite::Failure& failure) {
+    query(
+        database,
+        "SELECT device, threads, compiler, description, count(*), sum(outcome != 'passed'), "
+        "iif(champion, schedule, ''), min(iif(champion, seconds, NULL)) AS best FROM trials "
+        "GROUP BY device, threads, compiler, kernel ORDER BY device, threads, compiler, best DESC",
+        [&](Row row) {
+          summary.kernels.push_back({{row.text(0), row.integer(1), row.text(2)},
+                                     row.text(3),
+                                     row.integer(4),
+                                     row.integer(5),
+                                     row.text(6),
+                                     row.real(7)});
+        });
+    return summary;
+  } catch (const SQLite::Exception& failure) {
     throw InputError("cannot read the record store {}: {}", quote(path.string()), failure.what());
   }
-  return summaries;
 }
 
 }  // namespace veritune

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "records/sqlite.h"
+#include "records/store.h"
 
 namespace veritune {
 
@@ -33,6 +33,29 @@ struct TrialRecord {
   bool champion = false;
 };
 
+/// What kernels are compared by, when one borrows another's schedule.
+struct KernelKey {
+  std::string structure;
+  std::vector<int64_t> extents;
+};
+
+struct Champion {
+  std::string kernel;
+  std::vector<int64_t> extents;
+  std::string schedule;
+};
+
+/// What is slow to work out and holds for every device: the reference's outputs for a model, or
+/// what an artifact stores of a kernel's probes. Only the latest are kept, so that a store stays
+/// small.
+struct CacheKind {
+  const char* name;
+  int64_t most_entries;
+  size_t largest_entry;
+};
+inline constexpr CacheKind cached_answers{"answer", 32, size_t{8} << 20};
+inline constexpr CacheKind cached_probes{"probes", 2048, size_t{8} << 20};
+
 struct VerdictRecord {
   std::string outcome;
   std::string detail;
@@ -47,8 +70,9 @@ class Records {
   /// Champions come first, and the fastest first among them.
   std::vector<TrialRecord> trials(const std::string& kernel);
 
-  /// The best of each kernel, with its description and its schedule.
-  std::vector<TrialRecord> champions();
+  /// The best of each kernel whose key has been set, and has this structure.
+  std::vector<Champion> champions(const std::string& structure);
+  void set_key(const std::string& kernel, const KernelKey& key);
 
   /// A text that changes with anything that could change what a compile picks.
   std::string revision();
@@ -65,28 +89,21 @@ class Records {
   std::optional<VerdictRecord> verdict(const std::string& code);
   void set_verdict(const std::string& code, const VerdictRecord& verdict);
 
-  /// The reference's outputs for a model, which hold for every device.
-  std::optional<std::string> answer(const std::string& model);
-  void set_answer(const std::string& model, std::span<const std::byte> answer);
-
-  /// What an artifact stores of a kernel's probes, which holds for every device too.
-  std::optional<std::string> probes(const std::string& kernel);
-  void set_probes(const std::string& kernel, std::span<const std::byte> probes);
+  std::optional<std::string> cached(const CacheKind& kind, const std::string& key);
+  void cache(const CacheKind& kind, const std::string& key, std::span<const std::byte> content);
 
  private:
-  bool has_probes_table();
-
   /// The scope's three fields are the statement's ?1, ?2 and ?3.
-  std::vector<sqlite::Row> read(const std::string& statement, const std::string& key);
-  void write(const std::string& statement, const std::vector<sqlite::Field>& values);
-  std::vector<sqlite::Field> in_scope(const std::vector<sqlite::Field>& values) const;
+  template <class Visit>
+  void read(const std::string& sql, const std::string& key, Visit visit);
+  template <class... Values>
+  void write(const std::string& sql, const Values&... values);
 
   std::string name_;
   bool is_default_;
   RecordScope scope_;
   std::mutex mutex_;
-  sqlite::Database database_;
-  bool has_probes_table_ = false;
+  Database database_;
 };
 
 struct KernelSummary {
@@ -98,7 +115,11 @@ struct KernelSummary {
   double best_seconds = 0;
 };
 
-/// Every tuned kernel of a store, in every scope.
-std::vector<KernelSummary> summarize_store(const std::filesystem::path& path);
+struct StoreSummary {
+  int64_t version;
+  std::vector<KernelSummary> kernels;  ///< every tuned one, in every scope
+};
+
+StoreSummary summarize_store(const std::filesystem::path& path);
 
 }  // namespace veritune

@@ -1,5 +1,9 @@
 #include "records/store.h"
 
+#include <SQLiteCpp/Backup.h>
+#include <SQLiteCpp/Transaction.h>
+
+#include "support/error.h"
 #include "support/log.h"
 #include "support/os/this_process.h"
 #include "support/text.h"
@@ -8,10 +12,11 @@ namespace veritune {
 namespace {
 
 namespace fs = std::filesystem;
-using sqlite::Database;
 
 constexpr int64_t application_id = 0x5654524e;  // "VTRN"
+constexpr int lock_wait_milliseconds = 60'000;
 
+/// It makes a new store, and migrates an old one. Version 1 had the caches `answers` and `probes`.
 constexpr std::string_view schema = R"sql(
 CREATE TABLE IF NOT EXISTS trials (
   device TEXT NOT NULL, threads INTEGER NOT NULL, compiler TEXT NOT NULL,
@@ -27,55 +32,58 @@ CREATE TABLE IF NOT EXISTS verdicts (
   device TEXT NOT NULL, threads INTEGER NOT NULL, compiler TEXT NOT NULL,
   code TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL,
   PRIMARY KEY (device, threads, compiler, code));
-CREATE TABLE IF NOT EXISTS answers (
-  compiler TEXT NOT NULL, model TEXT NOT NULL, answer BLOB NOT NULL, checksum INTEGER NOT NULL,
-  PRIMARY KEY (compiler, model));
+CREATE TABLE IF NOT EXISTS kernels (
+  compiler TEXT NOT NULL, kernel TEXT NOT NULL, structure TEXT NOT NULL, extents BLOB NOT NULL,
+  PRIMARY KEY (compiler, kernel));
+CREATE TABLE IF NOT EXISTS cache (
+  compiler TEXT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL, content BLOB NOT NULL,
+  PRIMARY KEY (kind, compiler, key));
+DROP TABLE IF EXISTS answers;
+DROP TABLE IF EXISTS probes;
 )sql";
 
-/// A cache, which a store of this version may lack.
-constexpr std::string_view probes_schema = R"sql(
-CREATE TABLE IF NOT EXISTS probes (
-  compiler TEXT NOT NULL, kernel TEXT NOT NULL, probes BLOB NOT NULL, PRIMARY KEY (compiler, kernel))
-)sql";
-
-/// False for a database with nothing in it yet. Throws for anyone else's, or a newer one.
-bool has_schema(Database& database) {
-  const sqlite::Row row = database.query(
-      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
-      "FROM pragma_application_id, pragma_user_version")[0];
-  if (row.integer(0) == 0 && row.integer(2) == 0) return false;
-  if (row.integer(0) != application_id) throw sqlite::Failure("it is another program's database");
-  if (row.integer(1) != store_version) {
-    throw sqlite::Failure("it has format version {}, and this release reads version {}",
-                          row.integer(1), store_version);
+/// 0 for a database with nothing in it yet. Throws for anyone else's, or a newer one.
+int64_t version_of(const Database& database) {
+  SQLite::Statement row(*database,
+                        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
+                        "FROM pragma_application_id, pragma_user_version");
+  row.executeStep();
+  const auto [owner, version, tables] = row.getColumns<std::array<int64_t, 3>, 3>();
+  if (owner == 0 && tables == 0) return 0;
+  if (owner != application_id) throw SQLite::Exception("it is another program's database");
+  if (version < 1 || version > store_version) {
+    throw SQLite::Exception(
+        fmt::format("it has format version {}, and this release reads up to version {}", version,
+                    store_version));
   }
-  return true;
+  return version;
 }
 
-Database with_schema(Database database) {
-  if (!has_schema(database)) {
-    database.execute(fmt::format(
-        "BEGIN IMMEDIATE; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT", schema,
-        application_id, store_version));
+Database migrated(Database database) {
+  if (version_of(database) < store_version) {
+    SQLite::Transaction transaction(*database, SQLite::TransactionBehavior::IMMEDIATE);
+    database->exec(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", schema,
+                               application_id, store_version));
+    transaction.commit();
   }
   // The rollback journal is kept because a store with a write-ahead log cannot be read from a
   // read-only folder. Each statement commits by itself, so a killed process loses nothing.
-  database.execute("PRAGMA synchronous = NORMAL");
+  database->exec("PRAGMA synchronous = NORMAL");
   return database;
 }
 
 /// An absolute path is never taken for a URI or for ":memory:".
-Database open_file(const fs::path& path, Database::Access access) {
+Database open_file(const fs::path& path, bool creates) {
   std::error_code error;
   const fs::path absolute = fs::absolute(path, error);
-  if (!error && access == Database::Access::create) {
-    fs::create_directories(absolute.parent_path(), error);
-  }
-  if (error) throw sqlite::Failure("{}", error.message());
-  return {absolute, access};
+  if (!error && creates) fs::create_directories(absolute.parent_path(), error);
+  if (error) throw SQLite::Exception(error.message());
+  return std::make_shared<SQLite::Database>(
+      absolute, SQLite::OPEN_READWRITE | (creates ? SQLite::OPEN_CREATE : 0),
+      lock_wait_milliseconds);
 }
 
-std::string trouble_with(const fs::path& path, const sqlite::Failure& failure) {
+std::string trouble_with(const fs::path& path, const SQLite::Exception& failure) {
   return fmt::format("cannot use the record store {}: {}", quote(path.string()), failure.what());
 }
 
@@ -89,37 +97,37 @@ fs::path folder_beside(const std::optional<fs::path>& store, std::string_view pu
   return store.value_or(default_store_path()).replace_extension() += fmt::format("-{}", purpose);
 }
 
-bool add_probes_table(Database& database) {
+Database open_memory_store(const Database& content) {
+  const auto database = std::make_shared<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
   try {
-    database.execute(std::string(probes_schema));
-    return true;
-  } catch (const sqlite::Failure&) {
-    return false;
+    if (content) SQLite::Backup(*database, *content).executeStep();
+    return migrated(database);
+  } catch (const SQLite::Exception&) {
+    if (!content) throw;
+    return open_memory_store();
   }
-}
-
-Database open_memory_store() {
-  Database database = with_schema(Database::in_memory());
-  add_probes_table(database);
-  return database;
 }
 
 Database open_store(const std::optional<fs::path>& path) {
   const fs::path file = path.value_or(default_store_path());
+  Database readable;
   try {
-    return with_schema(open_file(file, Database::Access::create));
-  } catch (const sqlite::Failure& failure) {
-    if (path) throw InputError("{}", trouble_with(file, failure));
-    warn(trouble_with(file, failure) + "; nothing will be remembered");
-    return open_memory_store();
+    const Database database = open_file(file, true);
+    if (version_of(database) > 0) readable = database;
+    return migrated(database);
+  } catch (const SQLite::Exception& failure) {
+    if (path && !readable) throw InputError("{}", trouble_with(file, failure));
+    warn(trouble_with(file, failure) + (readable ? "; it is read, but" : ";") +
+         " nothing will be remembered");
+    return open_memory_store(readable);
   }
 }
 
 Database open_existing_store(const fs::path& path) {
   try {
-    Database database = open_file(path, Database::Access::existing);
-    return has_schema(database) ? database : open_memory_store();
-  } catch (const sqlite::Failure& failure) {
+    const Database database = open_file(path, false);
+    return version_of(database) > 0 ? database : open_memory_store();
+  } catch (const SQLite::Exception& failure) {
     throw InputError("{}", trouble_with(path, failure));
   }
 }

@@ -2,15 +2,20 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string_view>
 
-#include "records/sqlite.h"
+namespace SQLite {  // NOLINT(readability-identifier-naming)
+class Database;
+}
 
 namespace veritune {
 
 inline constexpr std::string_view store_magic = "SQLite format 3";
-inline constexpr int64_t store_version = 1;
+inline constexpr int64_t store_version = 2;
+
+using Database = std::shared_ptr<SQLite::Database>;
 
 /// $XDG_CACHE_HOME/veritune/records.db, or the same under ~/.cache.
 std::filesystem::path default_store_path();
@@ -19,16 +24,14 @@ std::filesystem::path default_store_path();
 std::filesystem::path folder_beside(const std::optional<std::filesystem::path>& store,
                                     std::string_view purpose);
 
-/// Creates the store if it is missing. Trouble with a store that the user named is an InputError;
+/// Creates or migrates the store. Trouble with a store that the user named is an InputError;
 /// trouble with the default one is a warning, and gives a store in memory.
-sqlite::Database open_store(const std::optional<std::filesystem::path>& path);
+Database open_store(const std::optional<std::filesystem::path>& path);
 
-sqlite::Database open_memory_store();
+/// With what `content` holds, unless that is damaged.
+Database open_memory_store(const Database& content = nullptr);
 
-/// Unless the store has it. False if it has not, and cannot be written.
-bool add_probes_table(sqlite::Database& database);
-
-/// Changes nothing.
-sqlite::Database open_existing_store(const std::filesystem::path& path);
+/// Changes nothing, so it may be of any version up to the present one.
+Database open_existing_store(const std::filesystem::path& path);
 
 }  // namespace veritune

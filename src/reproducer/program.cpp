@@ -151,7 +151,7 @@ std::string kernel_text(const format::CodeT& code, const Accelerator& device) {
     return fmt::format(
                "#define LOCAL_BYTES {}\n\n/* kernel.comp, as glslang compiles it for Vulkan 1.1. "
                "*/\n",
-               4 * code.scratch) +
+               code.scratch) +
            array_of("uint32_t spirv", std::ssize(code.spirv),
                     [&](int64_t i) { return fmt::format("{:#x}", code.spirv[i]); });
   }

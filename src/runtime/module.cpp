@@ -200,6 +200,19 @@ std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
   return results;
 }
 
+Module::Runs Module::run_each(std::span<const std::vector<Tensor>> inputs,
+                              std::vector<StepTime>* times) const {
+  Runs runs{std::vector<std::vector<Tensor>>(inputs.size()), ""};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    try {
+      runs.outputs[i] = run_in_order(inputs[i], times);
+    } catch (const InputError& error) {
+      if (runs.refusal.empty()) runs.refusal = error.what();
+    }
+  }
+  return runs;
+}
+
 void Module::watch(std::span<const Tensor> inputs, const Watcher& watcher) const {
   ensure(!delegate_, "the module runs in this process");
   std::vector<Tensor> results;

@@ -57,7 +57,15 @@ class Module {
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
                                    std::vector<StepTime>* times = nullptr) const;
 
-  /// The same, into tensors of the caller's. This and `watch` take no module with a delegate.
+  /// One run for each list of inputs. A run that is refused has no outputs.
+  struct Runs {
+    std::vector<std::vector<Tensor>> outputs;
+    std::string refusal;  ///< the first
+  };
+  Runs run_each(std::span<const std::vector<Tensor>> inputs,
+                std::vector<StepTime>* times = nullptr) const;
+
+  /// Like `run_in_order`, into tensors of the caller's. This and `watch` take no delegate.
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
 
   /// Sees a step's arguments and then its result, in this process's memory, after each launch.

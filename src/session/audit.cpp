@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/kernel/stored_probes.h"
 #include "compile/context/devices.h"
 #include "compile/miscompiles.h"
 #include "compile/plan/assemble.h"
@@ -17,7 +18,7 @@ std::vector<KernelAudit> audit_kernels(CompileContext& context, const format::Mo
   parallel_for(audits.size(), [&](size_t i) {
     const format::KernelT& stored = *model.kernels[i];
     CompileContext& own = format::has_fallen_back(model, stored) ? context.host() : context;
-    audits[i] = {stored.description, stored.schedule, audit_kernel(stored, own)};
+    audits[i] = {stored.description, stored.schedule, audit_kernel(stored, own, Probing::full)};
   });
   return audits;
 }
@@ -30,25 +31,27 @@ bool stops_the_model(const KernelAudit& kernel) {
 
 }  // namespace
 
-bool suits(const format::KernelT& stored, const Machine& machine) {
-  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
-  return !format::is_offloaded(*stored.code) || !schedule ||
-         Space(kernel_of(stored), machine).admits(*schedule);
-}
-
-KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context) {
-  if (!suits(stored, context.machine())) {
+KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context,
+                           Probing probing) {
+  const Kernel kernel = kernel_of(stored);
+  const std::optional<Schedule> offloaded =
+      format::is_offloaded(*stored.code) ? parse_schedule(stored.schedule) : std::nullopt;
+  if (offloaded && !Space(kernel, context.machine()).admits(*offloaded)) {
     return KernelVerdict::rejected(
         rejection::over_limit,
         "its types, tensors, groups or local memory do not suit this device");
   }
-  const Kernel kernel = kernel_of(stored);
-  KernelVerdict verdict = context.check(kernel, stored.code);
-  context.release_probes(kernel);
-  const std::optional<Schedule> schedule = parse_schedule(stored.schedule);
-  if (schedule && !verdict.passed() && format::is_offloaded(*stored.code)) {
-    context.reject({kernel, *schedule, verdict});
-  }
+  const auto probe_fully = [&] {
+    KernelVerdict verdict = context.check(kernel, stored.code);
+    context.release_probes(kernel);
+    if (offloaded && !verdict.passed()) context.reject({kernel, *offloaded, verdict});
+    return verdict;
+  };
+  if (probing == Probing::full || !stored.probes) return probe_fully();
+  const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
+  KernelVerdict verdict = context.examine({probes, stored.code});
+  context.release_probes(*probes);
+  if (offloaded && verdict.is_miscompile()) probe_fully();  // for a reproducer
   return verdict;
 }
 

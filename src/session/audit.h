@@ -28,11 +28,11 @@ struct Audit {
   bool has_finding() const;
 };
 
-/// Whether a stored kernel keeps to a machine's limits.
-bool suits(const format::KernelT& stored, const Machine& machine);
+/// A kernel's stored probes are few. One that has none gets the full set.
+enum class Probing : uint8_t { full, stored };
 
-/// On all of its probes. A failure on an accelerator becomes one of the context's rejections.
-KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context);
+/// A failure on an accelerator becomes one of the context's rejections.
+KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& context, Probing probing);
 
 /// With the artifact's target, and the accelerator that `accelerator_for` picks.
 CompileOptions options_for(const format::ModelT& model, CompileOptions options,

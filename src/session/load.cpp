@@ -1,6 +1,5 @@
 #include "session/load.h"
 
-#include "check/kernel/stored_probes.h"
 #include "compile/context/record_keys.h"
 #include "compile/miscompiles.h"
 #include "compile/plan/assemble.h"
@@ -34,15 +33,7 @@ class AgentSelfTestRunner {
   FailureReason kernel(const format::KernelT& stored) {
     const bool is_offloaded = format::is_offloaded(*stored.code);
     CompileContext& own = is_offloaded || options_.target == "cpu" ? context() : context().host();
-    KernelVerdict verdict;
-    if (stored.probes && suits(stored, own.machine())) {
-      const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
-      verdict = own.examine({probes, stored.code});
-      own.release_probes(*probes);
-      if (is_offloaded && verdict.is_miscompile()) audit_kernel(stored, own);  // for a reproducer
-    } else {
-      verdict = audit_kernel(stored, own);
-    }
+    const KernelVerdict verdict = audit_kernel(stored, own, Probing::stored);
     if (verdict.passed()) return std::nullopt;
     is_sure_ = is_sure_ && verdict.is_lasting();
     if (reporter_) reporter_->catch_up();
@@ -74,7 +65,7 @@ class AgentSelfTestRunner {
 
 }  // namespace
 
-std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
+std::shared_ptr<Module> load_module(const std::shared_ptr<const Artifact>& artifact,
                                     const CompileOptions& options, Executor& executor) {
   if (artifact->model().outputs.empty()) return executor.open(artifact);
   std::vector<Accelerator> devices;
@@ -88,15 +79,11 @@ std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
     }
   }
   AgentSelfTestRunner agent(own);
-  artifact = self_tested(upgraded(artifact, machine, options.strict), machine,
-                         {std::bind_front(&AgentSelfTestRunner::kernel, &agent),
-                          std::bind_front(&AgentSelfTestRunner::model, &agent),
-                          std::bind_front(&AgentSelfTestRunner::is_sure, &agent)},
-                         cache_folder());
-  report_fallbacks(*artifact, options.strict);
-  std::shared_ptr<Module> module = executor.open(artifact);
-  require_stored_answer(*module, machine);
-  return module;
+  return open_tested(upgraded(artifact, machine, options.strict), machine,
+                     {std::bind_front(&AgentSelfTestRunner::kernel, &agent),
+                      std::bind_front(&AgentSelfTestRunner::model, &agent),
+                      std::bind_front(&AgentSelfTestRunner::is_sure, &agent)},
+                     cache_folder(), options.strict, std::bind_front(&Executor::open, &executor));
 }
 
 }  // namespace veritune

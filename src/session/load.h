@@ -13,7 +13,7 @@ namespace veritune {
 /// One for an accelerator holds only source, which the driver compiles anew, so on any device it
 /// must first give its stored answer. Throws CheckError if it fails, or if the records say that it
 /// has.
-std::shared_ptr<Module> load_module(std::shared_ptr<const Artifact> artifact,
+std::shared_ptr<Module> load_module(const std::shared_ptr<const Artifact>& artifact,
                                     const CompileOptions& options, Executor& executor);
 
 }  // namespace veritune

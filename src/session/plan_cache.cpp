@@ -69,7 +69,7 @@ std::shared_ptr<const Artifact> restore(const format::PlanT& plan, const Graph& 
                                           context.weights().blocks_for(plan.weights, constants));
 }
 
-void forget_least_recent(const fs::path& folder) {
+void trim_folder(const fs::path& folder) {
   std::error_code error;
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -94,7 +94,7 @@ void write_plan(const fs::path& file, const Artifact& artifact, const WeightPool
   plan.weights = pool.list_of(artifact.weights());
   create_folder(file.parent_path());
   replace_file(file, as_bytes(sealed(format::bytes_of(format::encode(plan)))));
-  forget_least_recent(file.parent_path());
+  trim_folder(file.parent_path());
 }
 
 /// A cache that cannot be read or written costs time, and nothing else.

@@ -13,11 +13,11 @@ namespace veritune {
 namespace {
 
 /// Winograd's convolution with no guard, or a long Scatter in float32.
-bool needs_the_model(const Graph& kernel) {
-  return std::ranges::any_of(kernel.nodes(), [&](const Node& node) {
-    return table_of(kernel, node) != nullptr ||
-           (node.is<Scatter>() && is_long_scatter(node, kernel[node.operands[2]].shape()));
-  });
+bool needs_the_model(const Kernel& kernel) {
+  return has_table(kernel) || std::ranges::any_of(kernel.graph.nodes(), [&](const Node& node) {
+           return node.is<Scatter>() &&
+                  is_long_scatter(node, kernel.graph[node.operands[2]].shape());
+         });
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ std::shared_ptr<const Artifact> upgraded(const std::shared_ptr<const Artifact>& 
   bool has_changed = false;
   for (std::shared_ptr<format::KernelT>& stored : model.kernels) {
     const Kernel kernel = kernel_of(*stored);
-    if (needs_the_model(kernel.graph)) outdated = stored->description;
+    if (needs_the_model(kernel)) outdated = stored->description;
     if (std::ranges::none_of(kernel.graph.nodes(), is_long_sum)) continue;
     Machine target = machine;
     if (!format::is_offloaded(*stored->code)) {

@@ -83,6 +83,7 @@ void KernelTuner::learn(const TrialRecord& trial) {
 int64_t KernelTuner::start() {
   for (const TrialRecord& trial : context_.records().trials(digest_)) learn(trial);
   if (!incumbent_) return 0;
+  context_.records().set_key(digest_, key_of(kernel_));
   // The first incumbent was no trial.
   trials_ = std::max<int64_t>(std::ssize(context_.records().trials(digest_)) - 1, 0);
   const Schedule schedule = incumbent_->schedule;
@@ -116,9 +117,8 @@ void KernelTuner::revert() {
 
 /// What has won for the most similar kernel, in this run or an earlier one.
 std::optional<Schedule> KernelTuner::borrowed() {
-  std::vector<TrialRecord> champions = context_.records().champions();
-  std::erase_if(champions, [&](const TrialRecord& it) { return it.kernel == digest_; });
-  const std::optional<Schedule> found = borrow_schedule(kernel_, search_.space(), champions);
+  const std::optional<Schedule> found =
+      borrow_schedule(kernel_, search_.space(), context_.records());
   const bool is_new =
       found && rejections_.risk(*found) < 0.5 && search_.mark_tried(to_string(*found));
   return is_new ? found : std::nullopt;

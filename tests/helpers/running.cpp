@@ -53,7 +53,7 @@ void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, voi
   buffers.push_back(result);
   ThreadPool pool(1);
   LoadedKernel(code).launch(pool, buffers.data(),
-                            std::vector<void*>{allocate(DType::float32, code.scratch).data()});
+                            std::vector<void*>{allocate(DType::float32, code.scratch / 4).data()});
 }
 
 Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,

@@ -1,5 +1,6 @@
 #include "records/records.h"
 
+#include <SQLiteCpp/Database.h>
 #include <gmock/gmock.h>
 
 #include "support/log.h"
@@ -17,7 +18,7 @@ class Store : public ::testing::Test {
  protected:
   Records open(const RecordScope& scope = {"cpu", 2, "1.0"}) const { return {path, scope}; }
   void execute(const std::string& statements) const {
-    sqlite::Database(path, sqlite::Database::Access::create).execute(statements);
+    SQLite::Database(path, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(statements);
   }
 
   TemporaryFolder folder;
@@ -41,7 +42,7 @@ TEST_F(Store, OnlyChampionsCanBeBestAndOnlyInTheirScope) {
   open().add(timed("lucky", 1, false));
   open().add(timed("confirmed", 2, true));
   EXPECT_THAT(champions(open()), ElementsAre("confirmed", "default"));
-  EXPECT_EQ(summarize_store(path).at(0).best_schedule, "confirmed");
+  EXPECT_EQ(summarize_store(path).kernels.at(0).best_schedule, "confirmed");
   for (const RecordScope& other :
        {RecordScope{"gpu", 2, "1.0"}, {"cpu", 1, "1.0"}, {"cpu", 2, "1.1"}}) {
     EXPECT_TRUE(open(other).trials("k").empty());
@@ -80,19 +81,48 @@ TEST_F(Store, GoesOnInMemoryWhenWritingFails) {
 
 TEST_F(Store, KeepsTheLatestAnswersAndIgnoresADamagedOne) {
   Records records = open();
-  for (int model = 0; model < 40; ++model) {
-    records.set_answer(std::to_string(model), as_bytes("right"));
+  const std::string content("right\0\xff", 7);
+  for (int key = 0; key < 40; ++key) {
+    records.cache(cached_answers, std::to_string(key), as_bytes(content));
+    records.cache(cached_probes, std::to_string(key), as_bytes("probes"));
   }
-  EXPECT_EQ(records.answer("0"), std::nullopt);
-  EXPECT_EQ(records.answer("39"), "right");
-  execute("UPDATE answers SET answer = 'wrong'");
-  EXPECT_EQ(records.answer("39"), std::nullopt);
+  EXPECT_EQ(records.cached(cached_answers, "7"), std::nullopt);
+  EXPECT_EQ(records.cached(cached_answers, "8"), content);
+  EXPECT_EQ(records.cached(cached_probes, "0"), "probes");
+  execute("UPDATE cache SET content = CAST(replace(content, 'right', 'wrong') AS BLOB)");
+  EXPECT_EQ(records.cached(cached_answers, "39"), std::nullopt);
+}
+
+TEST_F(Store, FindsTheBestChampionsOfAStructure) {
+  open().add(timed("default", 3, true));
+  open().add(timed("tuned", 2, true));
+  open().add(timed("lucky", 1, false));
+  open().set_key("k", {"float32 contract/1", {40, 256, int64_t{1} << 40}});
+  EXPECT_THAT(
+      open().champions("float32 contract/1"),
+      ElementsAre(::testing::FieldsAre("k", ElementsAre(40, 256, int64_t{1} << 40), "tuned")));
+  EXPECT_THAT(open().champions("float32 add/1"), ElementsAre());
+  EXPECT_THAT(open({"gpu", 2, "1.0"}).champions("float32 contract/1"), ElementsAre());
+}
+
+TEST_F(Store, OfVersion1IsReadThoughItCannotBeMigrated) {
+  open().add(timed("stored", 2, true));
+  execute("DROP TABLE kernels; DROP TABLE cache; PRAGMA user_version = 1");
+  // As in a read-only folder, no journal can be made, whoever runs the test.
+  std::filesystem::create_symlink("missing/journal", path.string() + "-journal");
+  std::vector<std::string> warnings;
+  const WarningScope scope([&](const std::string& message) { warnings.push_back(message); });
+  Records records = open();
+  records.set_key("k", {"s", {}});
+  EXPECT_EQ(records.champions("s").at(0).schedule, "stored");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("it is read, but nothing will be remembered")));
+  EXPECT_EQ(summarize_store(path).version, 1);
 }
 
 TEST_F(Store, RefusesANewerOrForeignDatabaseAndLeavesItAlone) {
   open();
-  execute("PRAGMA user_version = 2");
-  EXPECT_THAT([&] { open(); }, ThrowsMessage<InputError>(HasSubstr("format version 2")));
+  execute("PRAGMA user_version = 3");
+  EXPECT_THAT([&] { open(); }, ThrowsMessage<InputError>(HasSubstr("format version 3")));
 
   std::filesystem::remove(path);
   execute("CREATE TABLE diary (entry)");

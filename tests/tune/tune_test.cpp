@@ -150,7 +150,7 @@ TEST(Tune, MergesDuplicatesAndSpendsTrialsWhereTheTimeIs) {
   const Graph model = net.finish({x, net.op("MatMul", {net.input({8, 8}), net.weight({8, 32})})});
   const Sandbox sandbox;
   EXPECT_EQ(tune(model, {.trials = 12}, sandbox.options).progress.kernels, 2);
-  const std::vector<KernelSummary> kernels = summarize_store(sandbox.folder.path() / "records.db");
+  const std::vector<KernelSummary> kernels = summarize_store(sandbox.folder.path() / "records.db").kernels;
   EXPECT_EQ(kernels.at(0).description, "matmul k=256 -> 256x256");
   EXPECT_GT(kernels.at(0).trials, 3 * kernels.at(1).trials);
 }

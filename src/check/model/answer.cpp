@@ -63,49 +63,31 @@ struct Runs {
   std::vector<Run> shaken;
 };
 
-/// The floats that some right run takes infinitely far, and the integers that one changes.
-std::vector<bool> undecided_elements(const Tensor& right, const Runs& runs, size_t output) {
-  std::vector<bool> is_undecided(right.size());
-  for (const std::vector<Run>* others : {&runs.noisy, &runs.shaken}) {
-    for (const Run& run : *others) {
-      const std::vector<double> gaps = gaps_between(right, run[output]);
-      for (size_t i = 0; i < gaps.size(); ++i) {
-        if (is_float(right.dtype()) ? std::isinf(gaps[i]) : gaps[i] > 0) is_undecided[i] = true;
-      }
-    }
-  }
-  return is_undecided;
-}
-
 std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, size_t output,
                                           double least) {
   const TensorType& type = model[model.outputs()[output].value].type;
   const Tensor right = reference::cast(runs.wide[output], type.dtype);
   auto expected = std::make_shared<format::ExpectedT>();
-  if (type.dtype == DType::float32) {
-    expected->values.assign(right.elements<float>().begin(), right.elements<float>().end());
-  } else {
-    expected->bytes = format::to_vector(right.bytes());
-  }
+  expected->bytes = format::to_vector(right.bytes());
 
-  const std::vector<bool> is_unjudged = undecided_elements(right, runs, output);
-  double noise = 0;
+  std::vector<std::vector<double>> gaps;  // of the noisy runs, and then of the shaken ones
   for (const std::vector<Run>* others : {&runs.noisy, &runs.shaken}) {
-    for (const Run& run : *others) {
-      std::vector<double> gaps = gaps_between(right, run[output]);
-      // The huge errors of floats that are not judged must not excuse the others.
-      for (size_t i = 0; i < gaps.size(); ++i) {
-        if (is_unjudged[i] && is_float(type.dtype)) gaps[i] = 0;
-      }
-      const double weight =
-          others == &runs.noisy && is_float(type.dtype) ? 1 : allowed_shakes / allowed_noises;
-      noise = std::max(noise, weight * length_of(gaps));
-    }
+    for (const Run& run : *others) gaps.push_back(gaps_between(right, run[output]));
   }
-  for (size_t i = 0; i < is_unjudged.size(); ++i) {
-    if (is_unjudged[i]) expected->unjudged.push_back(static_cast<int64_t>(i));
+  // The floats that some right run takes infinitely far, and the integers that one changes.
+  const bool has_floats = is_float(type.dtype);
+  for (int64_t i = 0; i < right.size(); ++i) {
+    const auto decides = [&](const auto& it) { return has_floats ? std::isinf(it[i]) : it[i] > 0; };
+    if (std::ranges::any_of(gaps, decides)) expected->unjudged.push_back(i);
   }
-  if (is_float(type.dtype)) {
+  double noise = 0;
+  for (size_t run = 0; run < gaps.size(); ++run) {
+    // The huge errors of floats that are not judged must not excuse the others.
+    for (const int64_t i : expected->unjudged) gaps[run][i] = has_floats ? 0 : gaps[run][i];
+    const bool is_noise = has_floats && run < runs.noisy.size();
+    noise = std::max(noise, (is_noise ? 1 : allowed_shakes / allowed_noises) * l2_norm(gaps[run]));
+  }
+  if (has_floats) {
     noise = std::max(noise, std::max(least, type.dtype == DType::float64 ? 0 : 0x1p-24) *
                                 norm_of(*expected, type));
   } else if (expected->unjudged.size() < 4) {
@@ -189,7 +171,7 @@ double norm_of(const format::ExpectedT& expected, const TensorType& type) {
   std::vector<double> elements(values.elements<double>().begin(), values.elements<double>().end());
   for (const int64_t position : expected.unjudged) elements.at(position) = 0;
   std::erase_if(elements, [](double x) { return !std::isfinite(x); });
-  return length_of(elements);
+  return l2_norm(elements);
 }
 
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {

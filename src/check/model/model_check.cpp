@@ -188,16 +188,7 @@ ModelVerdict check_model(Agent& agent, const std::shared_ptr<const Artifact>& ar
 ModelVerdict check_model(const Module& module, const std::vector<Tensor>& inputs,
                          const format::AnswerT& answer) {
   if (!answer.refusal.empty()) return unchecked(answer);
-  std::vector<Run> runs;
-  std::string refusal;
-  for (const Run& given : inputs_of_runs(module.model(), inputs, answer)) {
-    Run& outputs = runs.emplace_back();
-    try {
-      outputs = module.run_in_order(given);
-    } catch (const InputError& error) {
-      if (refusal.empty()) refusal = error.what();
-    }
-  }
+  const auto [runs, refusal] = module.run_each(inputs_of_runs(module.model(), inputs, answer));
   return judge(module.model(), answer, runs, refusal);
 }
 

@@ -105,7 +105,7 @@ Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
   const format::ModelT& model = principal_of(artifacts);
   const int64_t weights = weight_bytes(artifacts);
   int64_t arena = 0;
-  for (const auto& artifact : artifacts) arena = std::max(arena, 4 * artifact->model().arena);
+  for (const auto& artifact : artifacts) arena = std::max(arena, artifact->model().arena);
   const Platform platform = format::platform_of(model);
   const bool is_reproducible =
       std::ranges::any_of(model.kernels, [](const auto& it) { return it->is_reproducible; });
@@ -145,9 +145,10 @@ Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
 }
 
 Report inspect_store(const std::string& path) {
-  Report report{{{"kind", "records"}, {"format", store_version}, {"kernels", Json::array()}}};
+  const StoreSummary store = summarize_store(path);
+  Report report{{{"kind", "records"}, {"format", store.version}, {"kernels", Json::array()}}};
   std::map<std::string, std::vector<std::vector<std::string>>> tables;
-  for (const KernelSummary& kernel : summarize_store(path)) {
+  for (const KernelSummary& kernel : store.kernels) {
     const RecordScope& scope = kernel.scope;
     report.json["kernels"].push_back({{"device", scope.device},
                                       {"threads", scope.threads},

@@ -1,37 +1,19 @@
 #include "compile/context/borrowing.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 
 namespace veritune {
 namespace {
 
 constexpr double farthest = 4;
 
-/// A description's numbers, and the text that is left without them.
-std::pair<Shape, std::string> split_numbers(const std::string& description) {
-  std::pair<Shape, std::string> parts;
-  const char* end = description.data() + description.size();
-  for (const char* next = description.data(); next != end;) {
-    if (*next >= '0' && *next <= '9') {
-      next = std::from_chars(next, end, parts.first.emplace_back()).ptr;
-    } else {
-      parts.second += *next++;
-    }
-  }
-  return parts;
-}
-
-/// The factor by which one extent has changed, if nothing else has.
-std::optional<double> stretch_between(const std::string& first, const std::string& second) {
-  const auto [numbers, text] = split_numbers(first);
-  const auto [others, other_text] = split_numbers(second);
-  if (text != other_text || numbers.size() != others.size()) return std::nullopt;
+/// The one factor by which extents have changed, if there is one.
+std::optional<double> stretch_between(const Shape& first, const Shape& second) {
+  if (first.size() != second.size()) return std::nullopt;
   double ratio = 1;
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (numbers[i] == others[i]) continue;
-    const double own = static_cast<double>(numbers[i]) / static_cast<double>(others[i]);
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (first[i] == second[i]) continue;
+    const double own = static_cast<double>(first[i]) / static_cast<double>(second[i]);
     if (ratio != 1 && own != ratio) return std::nullopt;
     ratio = own;
   }
@@ -40,14 +22,34 @@ std::optional<double> stretch_between(const std::string& first, const std::strin
 
 }  // namespace
 
+KernelKey key_of(const Kernel& kernel) {
+  KernelKey key{std::string(name_of(kernel.graph[kernel.result()].type.dtype)), kernel.shape()};
+  for (const Node& node : kernel.graph.nodes()) {
+    const auto* each = node.as<Elementwise>();
+    if (each != nullptr && ulps_of(each->op) > 0)
+      key.structure += fmt::format(" {}", name_of(each->op));
+    if (node.is<Gather>()) key.structure += " gather";
+    if (scan_axis(node))
+      key.structure += node.is<Sort>() ? " sort" : node.is<Prefix>() ? " prefix" : " scatter";
+    if (!node.reduces()) continue;
+    const Shape reduced = reduced_extents(node);
+    const auto* reduce = node.as<Reduce>();
+    key.structure += fmt::format(
+        " {}/{}", reduce != nullptr ? name_of(reduce->combiner) : "contract", reduced.size());
+    key.extents = concatenate(key.extents, reduced);
+  }
+  return key;
+}
+
 std::optional<Schedule> borrow_schedule(const Kernel& kernel, const Space& space,
-                                        const std::vector<TrialRecord>& champions) {
-  const std::string description = describe(kernel);
+                                        Records& records) {
+  const KernelKey key = key_of(kernel);
+  const std::string digest = digest_of(kernel);
   std::optional<Schedule> nearest;
   double least = farthest;
-  for (const TrialRecord& champion : champions) {
-    const std::optional<double> stretch = stretch_between(description, champion.description);
-    if (!stretch || *stretch > least) continue;
+  for (const Champion& champion : records.champions(key.structure)) {
+    const std::optional<double> stretch = stretch_between(key.extents, champion.extents);
+    if (champion.kernel == digest || !stretch || *stretch > least) continue;
     if (const auto schedule = parse_schedule(champion.schedule);
         schedule && space.admits(*schedule)) {
       nearest = space.effective(*schedule);

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "records/records.h"
 #include "schedule/space/space.h"
 
 namespace veritune {
 
-/// The tiles and loops of the nearest champion, with a block that suits this kernel. A champion
-/// is near if its description differs from the kernel's in one extent, wherever that stands, and
-/// by a factor of at most 4: the same layer at another sequence length or batch size.
-std::optional<Schedule> borrow_schedule(const Kernel& kernel, const Space& space,
-                                        const std::vector<TrialRecord>& champions);
+/// Its structure leaves out what hardly bears on a schedule, such as a bias or a clamp.
+KernelKey key_of(const Kernel& kernel);
+
+/// The tiles and loops of the nearest other kernel's champion, with a block that suits this one. A
+/// kernel is near if it has the same structure, and all extents that differ do so by one factor of
+/// at most 4: the same layer at another sequence length or batch size.
+std::optional<Schedule> borrow_schedule(const Kernel& kernel, const Space& space, Records& records);
 
 }  // namespace veritune

@@ -65,7 +65,7 @@ Schedule CompileContext::best_guess(const Kernel& kernel) {
   return remembered(guesses_, digest_of(kernel), [&] {
     const Space space(kernel, machine_);
     if (!options_.borrows_schedules) return space.best_guess();
-    const std::optional<Schedule> borrowed = borrow_schedule(kernel, space, records_.champions());
+    const std::optional<Schedule> borrowed = borrow_schedule(kernel, space, records_);
     return borrowed ? *borrowed : space.best_guess();
   });
 }
@@ -188,12 +188,13 @@ Race CompileContext::race(const std::vector<Candidate>& candidates, int rounds, 
 std::shared_ptr<format::AnswerT> CompileContext::answer(const Graph& model) {
   const std::string key = digest_of(model);
   return remembered(answers_, key, [&] {
-    if (const auto stored = options_.recheck ? std::nullopt : records_.answer(key)) {
+    if (const auto stored =
+            options_.recheck ? std::nullopt : records_.cached(cached_answers, key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
     const TimeAccumulator::Entry entry(checking_);
     auto computed = reference_answer(model);
-    records_.set_answer(key, format::bytes_of(format::encode(*computed)));
+    records_.cache(cached_answers, key, format::bytes_of(format::encode(*computed)));
     return computed;
   });
 }

@@ -24,12 +24,12 @@ std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Ker
                                                      std::optional<Api> api,
                                                      std::shared_ptr<const ProbeSet> set) {
   const std::string key = digest_of(kernel) + (api ? fmt::format(" {}", name_of(*api)) : "");
-  if (const std::optional<std::string> known = records.probes(key)) {
+  if (const std::optional<std::string> known = records.cached(cached_probes, key)) {
     if (auto decoded = format::decode<format::ProbesT>(as_bytes(*known))) return decoded;
   }
   if (!set) set = make_probes(kernel, api ? least_accuracy(*api) : Accuracy());
   std::shared_ptr<format::ProbesT> stored = probes_to_store(*set);
-  records.set_probes(key, format::bytes_of(format::encode(*stored)));
+  records.cache(cached_probes, key, format::bytes_of(format::encode(*stored)));
   return stored;
 }
 

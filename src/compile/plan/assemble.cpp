@@ -107,8 +107,8 @@ class Assembler {
   }
 
   Slot reserve(int64_t size) {
-    const int64_t start = std::exchange(model_.arena, model_.arena + round_up(size, 64) / 4);
-    return {4 * start, 0, format::Space::arena};
+    return {std::exchange(model_.arena, model_.arena + round_up(size, 64)), 0,
+            format::Space::arena};
   }
 
   /// Constants lie in the order of their use, each once for each way in which it is packed.
@@ -140,14 +140,10 @@ class Assembler {
         numbers_.size());
     if (is_new) model_.kernels.push_back(entry_of(call.kernel, checked, machine_));
     step.kernel = number->second;
-    const auto add = [&](const Slot& slot, int64_t width) {
-      step.slots.emplace_back(slot.offset() / width, slot.port(), slot.space());
-    };
     for (const ValueId argument : call.arguments) {
-      const auto& packing = checked.code->packings[step.slots.size()];
-      add(locate(frame, argument, packing), packing->width);
+      step.slots.push_back(locate(frame, argument, checked.code->packings[step.slots.size()]));
     }
-    add(frame.slot_of(call.result), checked.code->width);
+    step.slots.push_back(frame.slot_of(call.result));
   }
 
   /// A loop of one trip or none, with no steps in it yet.
@@ -243,7 +239,6 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Selection& se
   format::ModelT model = empty_model(graph, machine);
   model.answer = std::move(answer);
   model.fallbacks = selection.fallbacks;
-  model.is_stand_in = selection.is_stand_in;
   const auto ports = [](size_t count, format::Space space) {
     std::vector<Slot> slots;
     for (uint32_t port = 0; port < count; ++port) slots.emplace_back(0, port, space);

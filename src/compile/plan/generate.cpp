@@ -29,12 +29,12 @@ Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machi
     code->source = codegen::print_source(lowered.function, device->api);
     if (device->api == Api::vulkan) code->spirv = codegen::build_spirv(code->source);
     // Only OpenCL's drivers say themselves how much local memory a kernel takes.
-    if (device->api != Api::opencl) code->scratch = lowered.function.scratch_size;
+    if (device->api != Api::opencl) code->scratch = lowered.function.scratch_bytes();
     code->items = lowered.function.item_count;
   } else {
     const loop::Function serial = loop::serialize(lowered.function);
     code->library = codegen::build_library(serial, machine.isa, machine.system);
-    code->scratch = serial.scratch_size;
+    code->scratch = serial.scratch_bytes();
   }
   for (const ValueId input : kernel.graph.inputs()) {
     code->packings.push_back(

@@ -17,7 +17,6 @@ struct Selection {
   std::vector<Call> calls;
   std::vector<CheckedKernel> kernels;  ///< for each call
   Fallbacks fallbacks;
-  bool is_stand_in = false;  ///< for a model that its accelerator could not compute
 };
 
 }  // namespace veritune

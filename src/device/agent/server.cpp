@@ -110,18 +110,15 @@ class Server {
                                                   workspace_)
                  : modules_.at(request.id);
     if (request.id != 0) modules_[request.id] = module;
-    ReplyT reply;
-    std::vector<StepTime> times;
+    std::vector<std::vector<Tensor>> inputs;
     for (const auto& run : request.runs) {
-      const std::vector<Tensor> inputs = protocol::from_message(*run, module->inputs());
-      try {
-        reply.runs.push_back(protocol::to_message(
-            module->run_in_order(inputs, request.is_timed ? &times : nullptr)));
-      } catch (const InputError& refusal) {
-        reply.runs.push_back(protocol::to_message({}));
-        if (reply.detail.empty()) reply.detail = refusal.what();
-      }
+      inputs.push_back(protocol::from_message(*run, module->inputs()));
     }
+    std::vector<StepTime> times;
+    const auto [runs, refusal] = module->run_each(inputs, request.is_timed ? &times : nullptr);
+    ReplyT reply;
+    reply.detail = refusal;
+    for (const std::vector<Tensor>& run : runs) reply.runs.push_back(protocol::to_message(run));
     for (const auto& [launches, seconds] : times) {
       reply.launches.push_back(launches);
       reply.seconds.push_back(seconds);

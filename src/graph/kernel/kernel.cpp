@@ -75,6 +75,12 @@ const Tensor* table_of(const Graph& graph, const Node& node) {
   return constant != nullptr && constant->value.shape().size() == 2 ? &constant->value : nullptr;
 }
 
+bool has_table(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.graph.nodes(), [&](const Node& node) {
+    return table_of(kernel.graph, node) != nullptr;
+  });
+}
+
 double density_of(const Tensor& table) {
   const auto zeros = std::ranges::count(table.elements<float>(), 0.0F);
   return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());

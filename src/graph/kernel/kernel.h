@@ -32,6 +32,7 @@ struct Kernel {
 /// an axis of the result, and its columns along the one reduced axis. The terms of its zeros are
 /// left out, whatever the other factor is.
 const Tensor* table_of(const Graph& graph, const Node& node);
+bool has_table(const Kernel& kernel);
 /// The share of a table's entries that are not zero.
 double density_of(const Tensor& table);
 

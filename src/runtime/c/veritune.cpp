@@ -13,7 +13,7 @@
 #include "support/version.h"
 
 struct veritune_model {
-  std::unique_ptr<veritune::Module> module;
+  std::shared_ptr<veritune::Module> module;
   std::vector<veritune_port> inputs;
   std::vector<veritune_port> outputs;
   std::vector<std::string> warnings;
@@ -87,7 +87,7 @@ std::vector<veritune_port> describe_ports(
 std::unique_ptr<veritune_model> load(const char* path, const veritune_options& options) {
   auto model = std::make_unique<veritune_model>();
   const WarningScope scope([&](const std::string& it) { model->warnings.push_back(it); });
-  std::shared_ptr<const Artifact> artifact = pick_variant(load_artifacts(path), options.variant);
+  const auto artifact = pick_variant(load_artifacts(path), options.variant);
   Machine machine = host_machine(resolve_threads(options.threads));
   if (const std::optional<Accelerator> own = format::accelerator_of(artifact->model())) {
     machine.accelerator = accelerator_for(
@@ -100,13 +100,12 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
         "the artifact is from an earlier release, whose long sums and Winograd convolutions can be "
         "inaccurate; compile the model again");
   }
-  artifact = self_tested(artifact, machine, in_process_runner(machine),
-                         options.cache_folder != nullptr ? options.cache_folder : cache_folder());
-  report_fallbacks(*artifact, options.strict != 0);
-  model->module = std::make_unique<Module>(artifact, machine.threads);
-  require_stored_answer(*model->module, machine);
-  model->inputs = describe_ports(artifact->model().inputs);
-  model->outputs = describe_ports(artifact->model().outputs);
+  model->module = open_tested(
+      artifact, machine, in_process_runner(machine),
+      options.cache_folder != nullptr ? options.cache_folder : cache_folder(), options.strict != 0,
+      [&](const auto& tested) { return std::make_shared<Module>(tested, machine.threads); });
+  model->inputs = describe_ports(model->module->model().inputs);
+  model->outputs = describe_ports(model->module->model().outputs);
   return model;
 }
 

@@ -8,8 +8,7 @@
 namespace veritune {
 namespace {
 
-void grow(Pages& pages, int64_t words) {
-  const auto size = static_cast<size_t>(words) * 4;
+void grow(Pages& pages, size_t size) {
   if (pages.size() < size) pages = Pages(size);
 }
 
@@ -31,13 +30,13 @@ ThreadPool& Workspace::pool() {
   return (workers_.compare_exchange_strong(current, fresh.get()) ? fresh.release() : current)->pool;
 }
 
-ObjectPool<Workspace::Memory>::Lease Workspace::memory(int64_t arena_words, int64_t scratch_words) {
+ObjectPool<Workspace::Memory>::Lease Workspace::memory(int64_t arena_size, int64_t scratch_size) {
   ObjectPool<Memory>::Lease memory = memories_.take([] { return std::make_unique<Memory>(); });
-  grow(memory->arena, arena_words);
+  grow(memory->arena, arena_size);
   memory->scratch_pages.resize(threads_);
   memory->scratch.clear();
   for (Pages& pages : memory->scratch_pages) {
-    grow(pages, scratch_words);
+    grow(pages, scratch_size);
     memory->scratch.push_back(pages.data());
   }
   return memory;

@@ -29,8 +29,8 @@ class Workspace {
   int threads() const { return threads_; }
   ThreadPool& pool();
 
-  /// With at least that many words of 4 bytes, which hold anything.
-  ObjectPool<Memory>::Lease memory(int64_t arena_words, int64_t scratch_words);
+  /// With at least that many bytes, which hold anything.
+  ObjectPool<Memory>::Lease memory(int64_t arena_size, int64_t scratch_size);
 
  private:
   /// The child of a fork has none of its parent's threads, so it abandons them and starts its own.

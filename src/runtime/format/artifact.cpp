@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/format/migration.h"
 #include "runtime/format/operands.h"
 #include "support/arithmetic.h"
 #include "support/hash.h"
@@ -19,12 +20,14 @@ static_assert(std::endian::native == std::endian::little);
 struct Header {
   std::array<char, Artifact::magic.size()> magic;
   uint64_t version;
-  uint64_t checksum;  ///< of all that follows it
+  uint64_t checksum;  ///< of all that follows it, with `salt` mixed in
   int64_t metadata_size;
-  int64_t weight_count;  ///< in words of 4 bytes
+  int64_t weights_size;
 
+  /// A damaged version must not pass for an older one, whose numbers mean something else.
+  uint64_t salt() const { return version < 3 ? 0 : version; }
   int64_t weights_offset() const { return round_up(int64_t{sizeof(Header)} + metadata_size, 4096); }
-  int64_t file_size() const { return weights_offset() + weight_count * int64_t{sizeof(float)}; }
+  int64_t file_size() const { return weights_offset() + weights_size; }
 };
 
 constexpr size_t first_summed = offsetof(Header, metadata_size);
@@ -40,7 +43,8 @@ Header read_header(std::string_view start, uint64_t size) {
                      header.version, Artifact::format_version);
   }
   // Neither size is negative or large enough to overflow.
-  if (((header.metadata_size | header.weight_count) >> 48) != 0) throw InputError("it is damaged");
+  if (((header.metadata_size | header.weights_size) >> 48) != 0) throw InputError("it is damaged");
+  if (header.version < 3) header.weights_size *= 4;
   if (static_cast<int64_t>(size) < header.file_size()) {
     throw InputError("it is truncated: {} of {} bytes", size, header.file_size());
   }
@@ -57,7 +61,8 @@ Header read_header(std::string_view start, uint64_t size) {
 Artifacts decode_file(const Header& header, std::span<const std::byte> front, const Block& block) {
   const std::array<std::span<const std::byte>, 3> pieces{
       front.subspan(first_summed), std::span(block.data.get(), block.size), {}};
-  if (size_t next = 0; checksum([&] { return pieces.at(next++); }) != header.checksum) {
+  if (size_t next = 0;
+      checksum([&] { return pieces.at(next++); }) != (header.checksum ^ header.salt())) {
     throw InputError("it is damaged: wrong checksum");
   }
   const auto first =
@@ -68,6 +73,7 @@ Artifacts decode_file(const Header& header, std::span<const std::byte> front, co
   models.insert(models.begin(), first);
   Artifacts artifacts;
   for (const auto& model : models) {
+    if (header.version < 3) convert_to_bytes(*model);
     artifacts.push_back(std::make_shared<const Artifact>(std::move(*model), weights));
   }
   return artifacts;
@@ -97,7 +103,7 @@ struct Layout {
   format::ModelT relocated(const Artifact& artifact) const {
     format::ModelT model = artifact.model();
     for (auto& step : model.steps) {
-      step = with_weights_moved(model, *step, [&](int64_t offset) {
+      step = with_weights_moved(*step, [&](int64_t offset) {
         const auto& [start, block] = *block_at(artifact.weights(), offset);
         return offsets.at(block.data.get()) + offset - start;
       });
@@ -129,7 +135,7 @@ Pages encode_artifacts(const Artifacts& artifacts) {
   }
   const flatbuffers::DetachedBuffer metadata = format::encode(first);
   Header header{
-      {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size / 4};
+      {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size};
   std::ranges::copy(Artifact::magic, header.magic.begin());
   Pages file(header.file_size());
   std::memcpy(file.data(), &header, sizeof header);
@@ -137,7 +143,7 @@ Pages encode_artifacts(const Artifacts& artifacts) {
   for (const auto& [offset, block] : layout.blocks) {
     std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
   }
-  header.checksum = checksum(file.bytes().subspan(first_summed));
+  header.checksum = checksum(file.bytes().subspan(first_summed)) ^ header.salt();
   std::memcpy(file.data(), &header, sizeof header);
   return file;
 }

@@ -27,8 +27,7 @@ using Blocks = std::map<int64_t, Block>;
 class Artifact {
  public:
   static constexpr std::string_view magic = "\x89VTM\r\n\x1a\n";
-  /// Version 1 is the same but for fields that were appended since.
-  static constexpr uint32_t format_version = 2;
+  static constexpr uint32_t format_version = 3;
 
   Artifact(format::ModelT model, Blocks weights)
       : model_(std::move(model)), weights_(std::move(weights)) {}

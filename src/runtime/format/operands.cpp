@@ -12,16 +12,16 @@ std::vector<ByteRange> operands_of(const format::ModelT& model, const format::St
     const int64_t width = packing != nullptr ? packing->width : kernel.code->width;
     const int64_t size = packing != nullptr ? format::to_packing(*packing).size() : kernel.span;
     operands.push_back(
-        {slot.space(), slot.port(), slot.offset() * width, (slot.offset() + size) * width, width});
+        {slot.space(), slot.port(), slot.offset(), slot.offset() + size * width, width});
   }
   return operands;
 }
 
-std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, format::StepT step,
+std::shared_ptr<format::StepT> with_weights_moved(format::StepT step,
                                                   const std::function<int64_t(int64_t)>& moved) {
-  const auto relocated = [&](const format::Slot& slot, int64_t width = 1) {
+  const auto relocated = [&](const format::Slot& slot) {
     if (slot.space() != format::Space::weights) return slot;
-    return format::Slot(moved(slot.offset() * width) / width, 0, slot.space());
+    return format::Slot(moved(slot.offset()), 0, slot.space());
   };
   if (step.requirement) {
     step.requirement = std::make_shared<format::RequirementT>(*step.requirement);
@@ -32,12 +32,8 @@ std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, f
     for (format::Copy& copy : step.loop->before) {
       copy = {relocated(copy.from()), copy.to(), copy.size(), copy.stride()};
     }
-  } else {
-    const std::vector<ByteRange> operands = operands_of(model, step);
-    for (size_t i = 0; i < operands.size(); ++i) {
-      step.slots[i] = relocated(step.slots[i], operands[i].width);
-    }
   }
+  for (format::Slot& slot : step.slots) slot = relocated(slot);
   return std::make_shared<format::StepT>(std::move(step));
 }
 

@@ -16,7 +16,6 @@ struct ByteRange {
   int64_t end;
   int64_t width = 1;  ///< of an element
 
-  /// From a slot that counts bytes.
   static ByteRange at(const format::Slot& slot, int64_t size, int64_t shift = 0) {
     return {slot.space(), slot.port(), slot.offset() + shift, slot.offset() + shift + size};
   }
@@ -28,8 +27,8 @@ struct ByteRange {
 /// A launch's arguments, and then its result. Only a model for an accelerator says where that ends.
 std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch);
 
-/// A copy of the step in which each slot of the weights has the byte offset that `moved` gives.
-std::shared_ptr<format::StepT> with_weights_moved(const format::ModelT& model, format::StepT step,
+/// A copy of the step in which each slot of the weights has the offset that `moved` gives.
+std::shared_ptr<format::StepT> with_weights_moved(format::StepT step,
                                                   const std::function<int64_t(int64_t)>& moved);
 
 }  // namespace veritune

@@ -48,11 +48,8 @@ NamedTensors generated_inputs_by_name(const format::ModelT& model) {
 }
 
 Tensor values_of(const format::ExpectedT& expected, const TensorType& type) {
-  const std::span<const std::byte> bytes = type.dtype == DType::float32
-                                               ? std::as_bytes(std::span(expected.values))
-                                               : std::as_bytes(std::span(expected.bytes));
-  ensure(std::ssize(bytes) == type.byte_count(), "an output has the size of its answer");
-  return Tensor::borrow(type, bytes.data());
+  ensure(std::ssize(expected.bytes) == type.byte_count(), "an output has the size of its answer");
+  return Tensor::borrow(type, expected.bytes.data());
 }
 
 std::vector<double> gaps_between(const Tensor& first, const Tensor& second) {
@@ -72,7 +69,7 @@ std::vector<double> gaps_between(const Tensor& first, const Tensor& second) {
   return gaps;
 }
 
-double length_of(std::span<const double> elements) {
+double l2_norm(std::span<const double> elements) {
   double scale = 0;
   for (const double x : elements) scale = std::max(scale, std::abs(x));
   if (scale == 0 || std::isinf(scale)) return scale;
@@ -84,7 +81,7 @@ double length_of(std::span<const double> elements) {
 double distance_from(const format::ExpectedT& expected, const Tensor& actual) {
   std::vector<double> gaps = gaps_between(values_of(expected, actual.type()), actual);
   for (const int64_t position : expected.unjudged) gaps.at(position) = 0;
-  return length_of(gaps);
+  return l2_norm(gaps);
 }
 
 }  // namespace veritune

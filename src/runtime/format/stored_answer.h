@@ -25,9 +25,9 @@ Tensor values_of(const format::ExpectedT& expected, const TensorType& type);
 std::vector<double> gaps_between(const Tensor& first, const Tensor& second);
 
 /// The L2 norm. It does not overflow before its result does.
-double length_of(std::span<const double> elements);
+double l2_norm(std::span<const double> elements);
 
-/// The length of the gaps at the judged elements.
+/// The norm of the gaps at the judged elements.
 double distance_from(const format::ExpectedT& expected, const Tensor& actual);
 
 }  // namespace veritune

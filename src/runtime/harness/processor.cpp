@@ -30,7 +30,9 @@ Launcher Processor::load(const format::CodeT& code) {
   std::vector<void*> starts;
   for (int thread = 0; thread < pool_.threads(); ++thread) {
     starts.push_back(
-        scratch->emplace_back(code.scratch, sizeof(float), Poison::scratch_guard).inside().data());
+        scratch->emplace_back(code.scratch / sizeof(float), sizeof(float), Poison::scratch_guard)
+            .inside()
+            .data());
   }
   return [this, kernel = LoadedKernel(code), scratch, starts](const Launch& launch) {
     std::vector<void*> buffers;

@@ -20,7 +20,7 @@ Block repacked(const std::byte* weight, const format::KernelT& kernel, size_t ar
   return {{packed, packed->data()}, std::ssize(packed->bytes())};
 }
 
-/// Returns its offset in bytes.
+/// Returns its offset.
 int64_t append_block(Blocks& blocks, Block block) {
   const auto& [start, last] = *blocks.rbegin();
   return blocks.emplace(round_up(start + last.size, 64), std::move(block)).first->first;
@@ -48,8 +48,8 @@ Artifact with_scalar_fallbacks(const Artifact& artifact, const Swaps& swaps) {
       }
       format::Slot& slot = step->slots.at(i);
       ensure(slot.space() == format::Space::weights, "only weights are packed");
-      const Block block = repacked(artifact.weights_at(slot.offset() * packing.width), kernel, i);
-      slot = {append_block(weights, block) / packing.width, 0, format::Space::weights};
+      const Block block = repacked(artifact.weights_at(slot.offset()), kernel, i);
+      slot = {append_block(weights, block), 0, format::Space::weights};
     }
   }
   for (const auto& [number, reason] : swaps) {

@@ -1,8 +1,10 @@
 #include "runtime/self_test/self_test.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
+#include "runtime/format/relocation.h"
 #include "runtime/format/stored_answer.h"
 #include "runtime/harness/device.h"
 #include "runtime/self_test/scalar_fallbacks.h"
@@ -110,12 +112,10 @@ SelfTestRunner in_process_runner(const Machine& machine) {
 FailureReason failure_of(const Module& module) {
   const format::AnswerT& answer = *module.model().answer;
   if (!answer.refusal.empty()) return std::nullopt;
-  std::vector<Tensor> outputs;
-  try {
-    outputs = module.run_in_order(generated_inputs(module.inputs(), answer.ranges));
-  } catch (const InputError& refusal) {
-    return fmt::format("it refuses valid inputs: {}", refusal.what());
-  }
+  const auto [runs, refusal] =
+      module.run_each(std::array{generated_inputs(module.inputs(), answer.ranges)});
+  if (!refusal.empty()) return "it refuses valid inputs: " + refusal;
+  const std::vector<Tensor>& outputs = runs[0];
   for (size_t i = 0; i < outputs.size(); ++i) {
     const format::ExpectedT& expected = *answer.outputs.at(i);
     if (const double distance = distance_from(expected, outputs[i]);
@@ -125,12 +125,6 @@ FailureReason failure_of(const Module& module) {
     }
   }
   return std::nullopt;
-}
-
-void require_stored_answer(const Module& module, const Machine& machine) {
-  if (const FailureReason failure = machine.accelerator ? failure_of(module) : std::nullopt) {
-    refuse_artifact(machine, "the whole model", *failure);
-  }
 }
 
 bool was_checked_on(const format::ModelT& model, const Machine& machine) {
@@ -167,6 +161,19 @@ std::shared_ptr<const Artifact> self_tested(const std::shared_ptr<const Artifact
   }
   if (runner.is_sure()) write_verdict(file, swaps);
   return repaired;
+}
+
+std::shared_ptr<Module> open_tested(std::shared_ptr<const Artifact> artifact,
+                                    const Machine& machine, const SelfTestRunner& runner,
+                                    const fs::path& cache, bool strict, const Opener& open) {
+  artifact = self_tested(artifact, machine, runner, cache);
+  report_fallbacks(*artifact, strict);
+  std::shared_ptr<Module> module = open(artifact);
+  // A driver compiles the source anew at each load, and can change without saying so.
+  if (const FailureReason failure = machine.accelerator ? failure_of(*module) : std::nullopt) {
+    refuse_artifact(machine, "the whole model", *failure);
+  }
+  return module;
 }
 
 void refuse_artifact(const Machine& machine, const std::string& what, const std::string& why) {

@@ -29,10 +29,6 @@ SelfTestRunner in_process_runner(const Machine& machine);
 /// Of one run on the generated inputs, against the answer that the artifact carries.
 FailureReason failure_of(const Module& module);
 
-/// A driver compiles the source anew at each load, and can change without saying so. Throws
-/// CheckError if there is one, and that run has a failure.
-void require_stored_answer(const Module& module, const Machine& machine);
-
 bool was_checked_on(const format::ModelT& model, const Machine& machine);
 
 /// The same artifact if it names that machine already, or else a copy that does.
@@ -46,6 +42,13 @@ std::shared_ptr<const Artifact> labelled_for(const std::shared_ptr<const Artifac
 std::shared_ptr<const Artifact> self_tested(const std::shared_ptr<const Artifact>& artifact,
                                             const Machine& machine, const SelfTestRunner& runner,
                                             const std::filesystem::path& cache);
+
+/// What every load does: the self-test, the warnings, `open`, and on an accelerator one more run.
+using Opener = std::function<std::shared_ptr<Module>(const std::shared_ptr<const Artifact>&)>;
+std::shared_ptr<Module> open_tested(std::shared_ptr<const Artifact> artifact,
+                                    const Machine& machine, const SelfTestRunner& runner,
+                                    const std::filesystem::path& cache, bool strict,
+                                    const Opener& open);
 
 [[noreturn]] void refuse_artifact(const Machine& machine, const std::string& what,
                                   const std::string& why);

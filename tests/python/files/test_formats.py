@@ -32,10 +32,11 @@ def test_artifact_of_version_1(cli):
             veritune.load(path)
 
 
-def test_artifact_of_version_2(cli):
-    path = DATA / "version2.vtm"
+@pytest.mark.parametrize("version", [2, 3])
+def test_artifact_with_variants_and_a_loop(cli, version):
+    path = DATA / f"version{version}.vtm"
     report = cli("inspect", path, "--json")
-    assert (report["format"], report["isa"], len(report["others"])) == (2, "avx2", 1)
+    assert (report["format"], report["isa"], len(report["others"])) == (version, "avx2", 1)
     if not HAS_AVX2:
         with pytest.raises(veritune.UnsupportedError, match="avx2"):
             veritune.load(path)
@@ -45,6 +46,8 @@ def test_artifact_of_version_2(cli):
     assert module.run({"x": np.int32([2, 1, 0])})["y"].tolist() == [-96, 56, 24]
     with pytest.raises(veritune.InputError, match="index 3 is out of range"):
         module.run({"x": np.int32([0, 3])})
+    module.save("again.vtm")
+    assert veritune.load("again.vtm").run({"x": np.int32([0, -1])})["y"].tolist() == [24, -96]
     assert cli("check", path, "--json")["check"]["status"] == "passed"
 
 
@@ -120,12 +123,16 @@ def test_a_verdict_from_before_the_contract_vouches_for_nothing(cli):
         compile_it(0)
 
 
-def test_record_store_of_version_1(cli):
-    shutil.copy(DATA / "version1.db", "old.db")
-    (kernel,) = cli("inspect", "old.db", "--json")["kernels"]
+@pytest.mark.parametrize("version", [1, 2])
+def test_record_store(cli, version):
+    shutil.copy(DATA / f"version{version}.db", "old.db")
+    report = cli("inspect", "old.db", "--json")
+    (kernel,) = report["kernels"]
     assert (kernel["records"], kernel["rejected"], kernel["compiler"]) == (4, 0, "0.1.0")
+    assert report["format"] == version
     cli("tune", DATA / "version1.txt", "--db", "old.db", "--trials", 0, "--threads", 1)
-    assert kernel in cli("inspect", "old.db", "--json")["kernels"]
+    report = cli("inspect", "old.db", "--json")
+    assert kernel in report["kernels"] and report["format"] == 2
 
 
 def test_text_form_in_the_manual():

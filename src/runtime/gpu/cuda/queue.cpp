@@ -69,10 +69,9 @@ class Stream final : public gpu::Queue {
 
   gpu::Program build(const format::CodeT& code) override {
     const Accelerator& limits = device_.description;
-    if (4 * code.scratch > limits.local_memory ||
-        code.tasks > std::numeric_limits<int32_t>::max()) {
+    if (code.scratch > limits.local_memory || code.tasks > std::numeric_limits<int32_t>::max()) {
       throw gpu::OverLimit("it has {} blocks, with {} bytes of shared memory", code.tasks,
-                           4 * code.scratch);
+                           code.scratch);
     }
     const Current current(context_);
     gpu::Program program = load(code.source);

@@ -25,7 +25,7 @@ void require_types(std::span<const uint32_t> spirv, const OptionalTypes& has) {
 void require_room(const format::CodeT& code, int64_t operands, const Accelerator& device) {
   for (const auto& [needed, limit, what] :
        {std::tuple(code.items, device.largest_group, "items in a group"),
-        std::tuple(4 * code.scratch, device.local_memory, "bytes of local memory"),
+        std::tuple(code.scratch, device.local_memory, "bytes of local memory"),
         std::tuple(operands, device.most_operands, "buffers")}) {
     if (needed > limit) {
       throw gpu::OverLimit("it needs {} {}, and the device allows {}", needed, what, limit);

@@ -1,0 +1,49 @@
+#include "compile/pipeline.h"
+
+#include "compile/plan/assemble.h"
+#include "compile/select.h"
+#include "optimize/passes/passes.h"
+
+namespace veritune {
+
+Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewrites) {
+  Graph graph = model;
+  const auto run = [&](std::string_view name, Graph (*pass)(const Graph&)) {
+    graph = run_everywhere(pass, graph);
+    if (options.after_pass) options.after_pass(name, graph);
+  };
+
+  run("fold_constants", fold_constants);
+  run("widen_scatters", widen_scatters);
+
+  if (rewrites != Rewrites::none) {
+    // Before simplifying moves epilogues into the flattened shapes.
+    run("undo_flattening", undo_flattening);
+    // Simplifying first brings a grouped convolution's BatchNorm up against it.
+    run("simplify", simplify);
+    run("merge_scales", merge_scales);
+    run("choose_layouts", choose_layouts);
+    // Layouts leave transposed constants and chains of reshapes behind.
+    run("fold_transposed_constants", fold_constants);
+    run("simplify_layouts", simplify);
+    run("absorb_views", absorb_views);
+    run("pad_pitches", pad_pitches);
+  }
+  // Last, because simplifying would remove the copies again.
+  run("insert_copies", insert_copies);
+  return graph;
+}
+
+std::shared_ptr<const Artifact> run_pipeline(
+    const Graph& model, CompileContext& context, Rewrites rewrites,
+    const std::function<std::shared_ptr<format::AnswerT>()>& answer) {
+  const Graph graph = optimize(model, context.options(), rewrites);
+  const std::vector<Region> regions =
+      rewrites == Rewrites::all ? regions_for(graph, context) : cut_regions(graph, Winograd::never);
+  // Schedules, lowers, generates and checks each kernel.
+  Selection selection = select_kernels(context, regions);
+  const Graph spliced = splice_rewrites(graph, selection.calls);
+  return assemble(spliced, selection, context.device(), answer(), context.weights());
+}
+
+}  // namespace veritune
