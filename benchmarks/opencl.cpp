@@ -132,7 +132,7 @@ void compare_model(const Graph& model, double budget, CompileOptions options,
 
 void run(const std::vector<std::string>& words) {
   if (words.size() < 2) throw InputError("usage: opencl_benchmark MODEL.onnx [SECONDS [DEVICE]]");
-  const Graph model = read_model(words[1]);
+  const Graph model = Model::read(words[1]).graph_for(InputShapes());
   const double budget = words.size() > 2 ? std::stod(words[2]) : 120;
   const TemporaryFolder folder;
   CompileOptions options{.target = "opencl", .db = folder.path() / "tuned.db", .strict = true};

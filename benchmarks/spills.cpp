@@ -100,7 +100,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   try {
     for (const char* model : std::span(words, count).subspan(1)) {
       const std::vector<veritune::Kernel> kernels =
-          veritune::kernels_of(veritune::read_model(model));
+          veritune::kernels_of(veritune::Model::read(model).graph_for(veritune::InputShapes()));
       spills += veritune::report(model, kernels, 80, 108);
       spills += veritune::report(model, kernels, 90, 132);
     }

@@ -36,11 +36,8 @@ class WithoutGil {
   /// Calls `work` with the GIL.
   template <class Work>
   void interrupt(Work work) {
-    struct Release {
-      ~Release() { PyEval_SaveThread(); }
-    };
     retake();
-    const Release release;
+    const OnExit release([] { PyEval_SaveThread(); });
     work();
   }
 

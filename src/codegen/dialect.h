@@ -22,6 +22,15 @@ struct Vectors {
   std::string (*store)(int lanes, Text buffer, Text index, Text value);
 };
 
+// The defaults, for dialects that have C's own pointers, casts and literals.
+
+/// The buffer's own name, but the scratch has one for each dtype that it holds.
+std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype);
+std::string c_element(const loop::Function& function, loop::Buffer buffer, DType dtype, Text index);
+std::string c_cast(Text type, Text operand);
+/// NAN and INFINITY are those macros.
+std::string c_real(Scalar value);
+
 struct Dialect {
   /// Else a register is a scalar for each lane. Vectors, if there are any, then only move two or
   /// four float32, and only where they are aligned to that many.
@@ -46,10 +55,10 @@ struct Dialect {
   /// Of an element in memory, where a bool is a byte.
   std::string (*element_name)(DType dtype);
   std::string (*element)(const loop::Function& function, loop::Buffer buffer, DType dtype,
-                         Text index);
+                         Text index) = c_element;
   /// A float32 or float64 constant that reads back exactly.
-  std::string (*real)(Scalar value);
-  std::string (*cast)(Text type, Text operand);
+  std::string (*real)(Scalar value) = c_real;
+  std::string (*cast)(Text type, Text operand) = c_cast;
   /// `abs`, `sqrt`, `bitcast`, and for vectors also `convert` and the halves.
   std::string (*call)(loop::Op op, DType from, Type to, Text operand);
   /// Between bools and what a comparison gives, or `?:` takes to choose between that type's.
@@ -58,15 +67,6 @@ struct Dialect {
 };
 
 std::string print_c_like(const loop::Function& function, const Dialect& dialect);
-
-// These serve the dialects that have C's own pointers, casts and literals.
-
-/// The buffer's own name, but the scratch has one for each dtype that it holds.
-std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype);
-std::string c_element(const loop::Function& function, loop::Buffer buffer, DType dtype, Text index);
-std::string c_cast(Text type, Text operand);
-/// NAN and INFINITY are those macros.
-std::string c_real(Scalar value);
 
 bool uses_float64(const loop::Function& function);
 

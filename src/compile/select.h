@@ -1,7 +1,6 @@
 // Picks each region's alternative and each kernel's schedule, and lets only checked code through.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <vector>
 

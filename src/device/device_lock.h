@@ -17,8 +17,6 @@ class DeviceLock {
   class Lock {
    public:
     Lock(const std::filesystem::path& path, const Address& address);
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
     ~Lock();
 
    private:

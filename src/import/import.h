@@ -81,8 +81,4 @@ class Model {
 /// A run that needs more answers than this is refused.
 inline constexpr size_t max_needed_values = 1000;
 
-inline Graph read_model(const std::filesystem::path& path, const InputShapes& shapes = {}) {
-  return Model::read(path).graph_for(shapes);
-}
-
 }  // namespace veritune

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-namespace SQLite {  // NOLINT(readability-identifier-naming)
+namespace SQLite {
 class Database;
 }
 

@@ -7,6 +7,7 @@
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/default_floats.h"
+#include "support/statistics.h"
 #include "support/violation.h"
 
 namespace veritune {
@@ -15,6 +16,20 @@ double total_seconds(const std::vector<StepTime>& steps) {
   double total = 0;
   for (const StepTime& step : steps) total += step.seconds;
   return total;
+}
+
+std::vector<StepTime> kernel_totals(const format::ModelT& model,
+                                    const std::vector<std::vector<StepTime>>& runs) {
+  std::vector<StepTime> totals(model.kernels.size());
+  for (size_t step = 0; step < model.steps.size(); ++step) {
+    if (!format::is_launch(*model.steps[step])) continue;
+    std::vector<double> samples;
+    for (const std::vector<StepTime>& run : runs) samples.push_back(run.at(step).seconds);
+    StepTime& total = totals[model.steps[step]->kernel];
+    total.seconds += median(samples);
+    total.launches += runs[0][step].launches;
+  }
+  return totals;
 }
 
 /// Carries out the steps, once.

@@ -22,6 +22,10 @@ struct StepTime {
 
 double total_seconds(const std::vector<StepTime>& steps);
 
+/// For each of the model's kernels, the sum over its steps of their medians in some runs.
+std::vector<StepTime> kernel_totals(const format::ModelT& model,
+                                    const std::vector<std::vector<StepTime>>& runs);
+
 /// An artifact, ready to run. A run changes nothing in it, so runs from several threads overlap,
 /// and each heeds its own thread's CancellationScope. A child of `fork` may go on using it, unless
 /// it runs on an accelerator.
@@ -39,8 +43,6 @@ class Module {
       std::function<std::vector<Tensor>(std::span<const Tensor>, std::vector<StepTime>*)>;
   Module(std::shared_ptr<const Artifact> artifact, Delegate delegate);
 
-  Module(const Module&) = delete;
-  Module& operator=(const Module&) = delete;
   ~Module();
 
   const std::shared_ptr<const Artifact>& artifact() const { return artifact_; }

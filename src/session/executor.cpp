@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "runtime/drivers.h"
+#include "support/on_exit.h"
 #include "support/os/this_process.h"
 
 namespace veritune {
@@ -16,7 +17,7 @@ class Executor::Connections {
 
   template <class Work>
   auto use(const Work& work) {
-    if (const Counted user(users_); user.earlier < first_.size()) return first_.use(work);
+    if (const OnExit leave([&] { --users_; }); users_++ < first_.size()) return first_.use(work);
     // The first ones hold the devices' turns already.
     return more_.take([&] { return connect(); })->devices->use(work);
   }
@@ -30,15 +31,6 @@ class Executor::Connections {
   }
 
  private:
-  struct Counted {
-    explicit Counted(std::atomic<size_t>& counter) : count(counter), earlier(count++) {}
-    Counted(const Counted&) = delete;
-    Counted& operator=(const Counted&) = delete;
-    ~Counted() { --count; }
-
-    std::atomic<size_t>& count;
-    size_t earlier;
-  };
   struct Connection {
     std::shared_ptr<DevicePool> devices;
   };

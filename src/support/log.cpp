@@ -23,10 +23,8 @@ void warn(const std::string& message) {
 }
 
 WarningScope::WarningScope(WarningHandler handler)
-    : outer_(std::exchange(current_handler, std::move(handler))) {}
-
-WarningScope::~WarningScope() {
-  current_handler = std::move(outer_);
-}
+    : OnExit([outer = std::exchange(current_handler, std::move(handler))]() mutable {
+        current_handler = std::move(outer);
+      }) {}
 
 }  // namespace veritune

@@ -3,6 +3,8 @@
 #include <functional>
 #include <string>
 
+#include "support/on_exit.h"
+
 namespace veritune {
 
 using WarningHandler = std::function<void(const std::string&)>;
@@ -14,15 +16,8 @@ void print_diagnostic(const std::string& text);
 void warn(const std::string& message);
 
 /// While it lives, this thread's warnings go to `handler` instead of standard error.
-class WarningScope {
- public:
+struct WarningScope : OnExit {
   explicit WarningScope(WarningHandler handler);
-  WarningScope(const WarningScope&) = delete;
-  WarningScope& operator=(const WarningScope&) = delete;
-  ~WarningScope();
-
- private:
-  WarningHandler outer_;
 };
 
 }  // namespace veritune

@@ -44,8 +44,4 @@ Platform parse_triple(std::string_view triple);
 
 Platform host_platform();
 
-inline bool host_supports(Isa isa) {
-  return includes(host_platform().isa, isa);
-}
-
 }  // namespace veritune

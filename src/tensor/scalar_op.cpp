@@ -69,7 +69,7 @@ std::string_view name_of(ScalarOp op) {
   return traits_of(op).name;
 }
 
-std::optional<ScalarOp> function_named(std::string_view name) {
+std::optional<ScalarOp> scalar_op_named(std::string_view name) {
   const auto* found = std::ranges::find(function_traits, name, &ScalarOpTraits::name);
   if (found == function_traits.end()) return std::nullopt;
   return static_cast<ScalarOp>(found - function_traits.begin());

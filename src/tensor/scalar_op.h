@@ -45,7 +45,7 @@ enum class ScalarOp : uint8_t {
 };
 
 std::string_view name_of(ScalarOp op);
-std::optional<ScalarOp> function_named(std::string_view name);
+std::optional<ScalarOp> scalar_op_named(std::string_view name);
 size_t arity_of(ScalarOp op);
 
 /// Whether it takes operands of that dtype; for `select`, that is the second and the third.

@@ -94,20 +94,12 @@ std::shared_ptr<std::byte> allocate_storage(size_t size) {
           [block, size, total = constant_bytes](void*) { *total -= size; }};
 }
 
-ConstantLimit::ConstantLimit() : is_outermost_(!constant_bytes) {
-  if (is_outermost_) constant_bytes = std::make_shared<std::atomic<size_t>>();
+ConstantLimit::ConstantLimit() : OnExit([outer = constant_bytes] { constant_bytes = outer; }) {
+  if (!constant_bytes) constant_bytes = std::make_shared<std::atomic<size_t>>();
 }
 
-ConstantLimit::~ConstantLimit() {
-  if (is_outermost_) constant_bytes = nullptr;
-}
-
-Recycling::Recycling() {
+Recycling::Recycling() : OnExit([] { bin().close(); }) {
   bin().open();
-}
-
-Recycling::~Recycling() {
-  bin().close();
 }
 
 }  // namespace veritune

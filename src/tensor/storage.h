@@ -4,33 +4,24 @@
 #include <cstddef>
 #include <memory>
 
+#include "support/on_exit.h"
+
 namespace veritune {
 
 /// Undefined bytes that start on a cache line.
 std::shared_ptr<std::byte> allocate_storage(size_t size);
 
 /// While any of these lives, large blocks are kept for the next tensor of their size.
-class Recycling {
- public:
+struct Recycling : OnExit {
   Recycling();
-  Recycling(const Recycling&) = delete;
-  Recycling& operator=(const Recycling&) = delete;
-  ~Recycling();
 };
 
 /// A few bytes of a model can ask for a constant of any size.
 inline constexpr size_t max_constant_bytes = 1'400'000'000;
 
 /// While it lives, tensors of more than that in all are an UnsupportedError on this thread.
-class ConstantLimit {
- public:
+struct ConstantLimit : OnExit {
   ConstantLimit();
-  ConstantLimit(const ConstantLimit&) = delete;
-  ConstantLimit& operator=(const ConstantLimit&) = delete;
-  ~ConstantLimit();
-
- private:
-  bool is_outermost_;
 };
 
 }  // namespace veritune

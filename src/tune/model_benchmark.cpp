@@ -17,15 +17,7 @@ constexpr size_t most_rounds = 200;
 using Runs = std::vector<std::vector<StepTime>>;
 
 KernelTimes kernel_times_of(const format::ModelT& model, const Runs& runs) {
-  std::vector<StepTime> totals(model.kernels.size());
-  for (size_t step = 0; step < model.steps.size(); ++step) {
-    if (!format::is_launch(*model.steps[step])) continue;
-    std::vector<double> samples;
-    for (const std::vector<StepTime>& run : runs) samples.push_back(run[step].seconds);
-    StepTime& total = totals[model.steps[step]->kernel];
-    total.seconds += median(samples);
-    total.launches += runs[0][step].launches;
-  }
+  const std::vector<StepTime> totals = kernel_totals(model, runs);
   KernelTimes times;
   for (size_t i = 0; i < totals.size(); ++i) {
     times[digest_of(kernel_of(*model.kernels[i]))] =

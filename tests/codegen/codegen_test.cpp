@@ -6,6 +6,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "helpers/machines.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "lower/lower.h"

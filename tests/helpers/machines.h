@@ -29,4 +29,8 @@ inline Machine small_gpu(Family family, int64_t largest_group = 256, int64_t loc
                                      .has = has}};
 }
 
+inline bool host_supports(Isa isa) {
+  return includes(host_platform().isa, isa);
+}
+
 }  // namespace veritune::testing

@@ -1,6 +1,7 @@
 #include "helpers/typed_kernels.h"
 
 #include "compile/plan/generate.h"
+#include "helpers/machines.h"
 #include "helpers/running.h"
 #include "lower/lower.h"
 

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "helpers/machines.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
 #include "runtime/module.h"

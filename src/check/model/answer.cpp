@@ -13,6 +13,7 @@
 #include "check/model/poles.h"
 #include "reference/elementwise.h"
 #include "support/os/parallel.h"
+#include "support/statistics.h"
 
 namespace veritune {
 namespace {
@@ -85,7 +86,8 @@ std::shared_ptr<format::ExpectedT> expect(const Graph& model, const Runs& runs, 
     // The huge errors of floats that are not judged must not excuse the others.
     for (const int64_t i : expected->unjudged) gaps[run][i] = has_floats ? 0 : gaps[run][i];
     const bool is_noise = has_floats && run < runs.noisy.size();
-    noise = std::max(noise, (is_noise ? 1 : allowed_shakes / allowed_noises) * l2_norm(gaps[run]));
+    noise =
+        std::max(noise, (is_noise ? 1 : allowed_shakes / allowed_noises) * distance_of(gaps[run]));
   }
   if (has_floats) {
     noise = std::max(noise, std::max(least, type.dtype == DType::float64 ? 0 : 0x1p-24) *
@@ -170,8 +172,7 @@ double norm_of(const format::ExpectedT& expected, const TensorType& type) {
   const Tensor values = reference::cast(values_of(expected, type), DType::float64);
   std::vector<double> elements(values.elements<double>().begin(), values.elements<double>().end());
   for (const int64_t position : expected.unjudged) elements.at(position) = 0;
-  std::erase_if(elements, [](double x) { return !std::isfinite(x); });
-  return l2_norm(elements);
+  return norm_of(elements);
 }
 
 std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run& inputs) {

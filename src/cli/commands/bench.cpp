@@ -55,20 +55,13 @@ std::vector<KernelTime> kernel_times(const Measurement& measurement) {
   std::vector<KernelTime> times;
   for (size_t part = 0; part < measurement.runs[0].size(); ++part) {
     const format::ModelT& model = measurement.runs[0][part].module->model();
-    const size_t first = times.size();
-    for (const auto& kernel : model.kernels) times.push_back({&model, kernel.get()});
-    for (size_t step = 0; step < model.steps.size(); ++step) {
-      if (!format::is_launch(*model.steps[step])) continue;
-      std::vector<double> samples;
-      for (const auto& run : measurement.runs) {
-        samples.push_back(run.at(part).steps.at(step).seconds);
-      }
-      KernelTime& time = times[first + model.steps[step]->kernel];
-      time.seconds += median(samples);
-      time.calls += measurement.runs[0][part].steps[step].launches;
+    std::vector<std::vector<StepTime>> runs;
+    for (const auto& run : measurement.runs) runs.push_back(run.at(part).steps);
+    for (size_t i = 0; const auto [calls, seconds] : kernel_totals(model, runs)) {
+      if (calls > 0) times.push_back({&model, model.kernels[i].get(), calls, seconds});
+      ++i;
     }
   }
-  std::erase_if(times, [](const KernelTime& time) { return time.calls == 0; });
   return times;
 }
 

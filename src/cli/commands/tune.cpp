@@ -32,7 +32,7 @@ class ProgressDisplay {
     const auto filled = static_cast<size_t>(progress.fraction * width);
     const std::string state =
         progress.initial_latency == 0
-            ? fmt::format("checking a first schedule for {} kernels", progress.kernels)
+            ? fmt::format("checking a first schedule for {}", counted(progress.kernels, "kernel"))
             : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}", progress.trials,
                           progress.initial_latency * 1e3, progress.latency * 1e3,
                           rejections(progress));
@@ -46,14 +46,10 @@ class ProgressDisplay {
     if (on_terminal_) print_diagnostic("\r\033[K");
   }
 
-  ProgressDisplay() = default;
-  ProgressDisplay(const ProgressDisplay&) = delete;
-  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() { clear(); }
-
  private:
   bool on_terminal_ = isatty(STDERR_FILENO) != 0;
   double next_ = 0;
+  OnExit clearing_{[this] { clear(); }};
 };
 
 Report summary_of(const Tuned& tuned) {
@@ -67,8 +63,8 @@ Report summary_of(const Tuned& tuned) {
                  {"check_seconds", tuned.check_seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3}};
-  report.text = fmt::format("{} trials on {} kernels in {:.0f} s{}, {}\n", progress.trials,
-                            progress.kernels, progress.seconds,
+  report.text = fmt::format("{} trials on {} in {:.0f} s{}, {}\n", progress.trials,
+                            counted(progress.kernels, "kernel"), progress.seconds,
                             progress.earlier_trials > 0
                                 ? fmt::format(" after {} earlier ones", progress.earlier_trials)
                                 : "",

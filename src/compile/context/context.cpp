@@ -90,7 +90,7 @@ void CompileContext::keep(const Kernel& kernel, const Schedule& schedule, const 
 std::shared_ptr<const ProbeSet> CompileContext::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
     require_checkable(kernel);
-    const TimeAccumulator::Entry entry(checking_);
+    const OnExit timed = checking_.time();
     std::shared_ptr<const ProbeSet> set =
         make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
     if (set->hidden > 0) {
@@ -148,7 +148,7 @@ void CompileContext::distrust_verdicts() {
 
 KernelVerdict CompileContext::examine(const Candidate& candidate) {
   return devices_.use([&](DeviceWorker& worker) {
-    const TimeAccumulator::Entry entry(checking_);
+    const OnExit timed = checking_.time();
     return worker.checker.check(candidate);
   });
 }
@@ -192,7 +192,7 @@ std::shared_ptr<format::AnswerT> CompileContext::answer(const Graph& model) {
             options_.recheck ? std::nullopt : records_.cached(cached_answers, key)) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
-    const TimeAccumulator::Entry entry(checking_);
+    const OnExit timed = checking_.time();
     auto computed = reference_answer(model);
     records_.cache(cached_answers, key, format::bytes_of(format::encode(*computed)));
     return computed;
@@ -205,7 +205,7 @@ ModelVerdict CompileContext::check_model(const std::shared_ptr<const Artifact>& 
   const bool runs_here = options_.runs_at_once && options_.address().is_local() &&
                          !machine_.accelerator && !answer.may_not_end;
   return devices_.use([&](DeviceWorker& worker) {
-    const TimeAccumulator::Entry entry(checking_);
+    const OnExit timed = checking_.time();
     return runs_here ? veritune::check_model(Module(artifact, machine_.threads), inputs, answer)
                      : veritune::check_model(worker.agent, artifact, inputs, answer);
   });

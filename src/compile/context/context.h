@@ -14,7 +14,7 @@
 #include "compile/plan/weight_pool.h"
 #include "records/records.h"
 #include "schedule/space/space.h"
-#include "support/time_accumulator.h"
+#include "support/clock.h"
 
 namespace veritune {
 

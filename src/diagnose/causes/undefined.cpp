@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "diagnose/causes/causes.h"
 #include "reference/elementwise.h"

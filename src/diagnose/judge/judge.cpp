@@ -1,7 +1,6 @@
 #include "diagnose/judge/judge.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "diagnose/causes/causes.h"
 #include "diagnose/findings/pattern.h"

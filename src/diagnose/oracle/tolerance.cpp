@@ -4,7 +4,6 @@
 
 #include "diagnose/oracle/rounding.h"
 #include "reference/elementwise.h"
-#include "support/statistics.h"
 
 namespace veritune::diagnose {
 namespace {
@@ -54,24 +53,7 @@ void count_hidden_differences(const Tensor& actual, const Tensor& right, std::sp
   }
 }
 
-double largest_finite(std::span<const double> elements) {
-  double largest = 0;
-  for (const double x : elements) {
-    largest = std::abs(x) > largest && std::abs(x) < endless ? std::abs(x) : largest;
-  }
-  return largest;
-}
-
 }  // namespace
-
-double norm_of(std::span<const double> elements) {
-  const double largest = largest_finite(elements);
-  if (largest < std::numeric_limits<double>::min()) return largest;
-  const double shrink = 1 / largest;
-  double squares = 0;
-  for (const double x : elements) squares += std::isfinite(x) ? (x * shrink) * (x * shrink) : 0;
-  return largest * std::sqrt(squares);
-}
 
 double peak_of(std::span<const double> elements) {
   double peak = 0;

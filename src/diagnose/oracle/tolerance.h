@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "support/statistics.h"
 #include "tensor/tensor.h"
 
 namespace veritune::diagnose {
@@ -70,9 +71,6 @@ class Tolerance {
   std::vector<double> limits_;      ///< by the exponent of the right value
   std::vector<double> row_limits_;  ///< on those, unless rows are short
 };
-
-/// The L2 norm of the finite elements. It does not overflow before its result does.
-double norm_of(std::span<const double> elements);
 
 /// The largest magnitude, which may be infinite.
 double peak_of(std::span<const double> elements);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "diagnose/runner/runner.h"
 #include "diagnose/runner/submodel.h"
 

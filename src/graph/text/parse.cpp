@@ -138,7 +138,7 @@ class LineParser {
   Repeat repeat();
 
   static ScalarOp op(std::string_view name) {
-    if (const auto found = function_named(name)) return *found;
+    if (const auto found = scalar_op_named(name)) return *found;
     throw InputError("{} is not an operation", quote(name));
   }
 

@@ -6,6 +6,7 @@
 
 #include "import/onnx/document.h"
 #include "import/onnx/operators.h"
+#include "support/on_exit.h"
 
 namespace veritune::onnx {
 namespace {
@@ -79,15 +80,11 @@ class Scope {
   /// A subgraph sees the names of its `outer` scope, and a function sees none.
   Scope(Import& import, const Call& call, const Scope* outer = nullptr)
       : import_(import), call_(call), outer_(outer) {
-    if (import.depth > deepest_call) {
+    if (import.depth++ > deepest_call) {
       throw UnsupportedError("functions and subgraphs are nested over {} deep", deepest_call);
     }
     import.count_nodes(1);
-    ++import.depth;
   }
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
-  ~Scope() { --import_.depth; }
 
   void define(const std::string& name, const Object& object) {
     if (!objects_.emplace(name, object).second || initializers_.contains(name)) {
@@ -286,6 +283,7 @@ class Scope {
   Import& import_;
   const Call& call_;
   const Scope* outer_;
+  OnExit leave_{[this] { --import_.depth; }};
   std::map<std::string, Object> objects_;
   std::map<std::string, const proto::TensorProto*> initializers_;
 };

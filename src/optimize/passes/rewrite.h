@@ -11,8 +11,6 @@ namespace veritune {
 class Rewriter {
  public:
   explicit Rewriter(const Graph& source);
-  Rewriter(const Rewriter&) = delete;
-  Rewriter& operator=(const Rewriter&) = delete;
 
   Builder& builder() { return builder_; }
 

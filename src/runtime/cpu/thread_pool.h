@@ -5,6 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/on_exit.h"
+
 namespace veritune {
 
 /// Persistent workers for short parallel loops. They spin between the loops of a Series, so an
@@ -20,20 +22,11 @@ class ThreadPool {
  public:
   /// The caller of `run` is one of the `threads`.
   explicit ThreadPool(int threads);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   /// While one exists, the next loop is worth waiting for.
-  class Series {
-   public:
-    explicit Series(ThreadPool& pool) : pool_(pool) { ++pool_.series_; }
-    Series(const Series&) = delete;
-    Series& operator=(const Series&) = delete;
-    ~Series() { --pool_.series_; }
-
-   private:
-    ThreadPool& pool_;
+  struct Series : OnExit {
+    explicit Series(ThreadPool& pool) : OnExit([&pool] { --pool.series_; }) { ++pool.series_; }
   };
 
   int threads() const { return static_cast<int>(shares_.size()); }

@@ -22,8 +22,6 @@ class Workspace {
 
   /// 0 threads means one for each available processor. They start with the first run.
   explicit Workspace(int threads);
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
   int threads() const { return threads_; }

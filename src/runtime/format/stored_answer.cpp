@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "support/statistics.h"
+
 namespace veritune {
 namespace {
 
@@ -69,19 +71,16 @@ std::vector<double> gaps_between(const Tensor& first, const Tensor& second) {
   return gaps;
 }
 
-double l2_norm(std::span<const double> elements) {
-  double scale = 0;
-  for (const double x : elements) scale = std::max(scale, std::abs(x));
-  if (scale == 0 || std::isinf(scale)) return scale;
-  double squares = 0;
-  for (const double x : elements) squares += (x / scale) * (x / scale);
-  return scale * std::sqrt(squares);
+double distance_of(std::span<const double> gaps) {
+  return std::ranges::any_of(gaps, [](double gap) { return std::isinf(gap); })
+             ? std::numeric_limits<double>::infinity()
+             : norm_of(gaps);
 }
 
 double distance_from(const format::ExpectedT& expected, const Tensor& actual) {
   std::vector<double> gaps = gaps_between(values_of(expected, actual.type()), actual);
   for (const int64_t position : expected.unjudged) gaps.at(position) = 0;
-  return l2_norm(gaps);
+  return distance_of(gaps);
 }
 
 }  // namespace veritune

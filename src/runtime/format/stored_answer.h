@@ -24,10 +24,10 @@ Tensor values_of(const format::ExpectedT& expected, const TensorType& type);
 /// For each element: 0 if they are the same, and infinite if they differ in a NaN or an infinity.
 std::vector<double> gaps_between(const Tensor& first, const Tensor& second);
 
-/// The L2 norm. It does not overflow before its result does.
-double l2_norm(std::span<const double> elements);
+/// Their L2 norm, which is infinite if one of them is.
+double distance_of(std::span<const double> gaps);
 
-/// The norm of the gaps at the judged elements.
+/// The same of the gaps at the judged elements.
 double distance_from(const format::ExpectedT& expected, const Tensor& actual);
 
 }  // namespace veritune

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <string>
 #include <tuple>
-#include <vector>
 
 #include "runtime/harness/launcher.h"
 #include "runtime/harness/parallel_chunks.h"

@@ -1,7 +1,5 @@
 #include "runtime/self_test/scalar_fallbacks.h"
 
-#include <algorithm>
-
 #include "runtime/format/probes.h"
 #include "support/arithmetic.h"
 

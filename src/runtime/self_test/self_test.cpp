@@ -1,6 +1,5 @@
 #include "runtime/self_test/self_test.h"
 
-#include <algorithm>
 #include <array>
 #include <map>
 

@@ -25,12 +25,9 @@ void hold_fork_lock(bool is_held) {
 
 }  // namespace
 
-ForkLockScope::ForkLockScope(bool is_held) : was_held_(holds_fork_lock) {
+ForkLockScope::ForkLockScope(bool is_held)
+    : OnExit([was_held = holds_fork_lock] { hold_fork_lock(was_held); }) {
   hold_fork_lock(is_held);
-}
-
-ForkLockScope::~ForkLockScope() {
-  hold_fork_lock(was_held_);
 }
 
 }  // namespace veritune

@@ -2,19 +2,14 @@
 // held for ever.
 #pragma once
 
+#include "support/on_exit.h"
+
 namespace veritune {
 
 /// While it lives, a fork on another thread waits, or if `is_held` is false, need not wait for this
 /// one. The innermost of a thread's scopes decides.
-class ForkLockScope {
- public:
+struct ForkLockScope : OnExit {
   explicit ForkLockScope(bool is_held);
-  ForkLockScope(const ForkLockScope&) = delete;
-  ForkLockScope& operator=(const ForkLockScope&) = delete;
-  ~ForkLockScope();
-
- private:
-  bool was_held_;
 };
 
 }  // namespace veritune

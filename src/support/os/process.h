@@ -19,8 +19,6 @@ class Process {
   enum class Errors : uint8_t { shared, captured };
 
   explicit Process(const std::vector<std::string>& command, Errors errors = Errors::shared);
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
   ~Process();
 
   int socket() const { return socket_.number(); }

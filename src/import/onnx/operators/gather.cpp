@@ -163,7 +163,7 @@ Value scatter_as_reduction_says(OnnxNode& node, Value x, size_t axis, Value posi
   names.resize(node.opset() < 18 ? 3 : node.opset() < 29 ? 5 : 6);
   const std::string name = node.choice("reduction", names);
   if (name == "mean") return scatter_mean(x, axis, positions, updates);
-  std::optional<ScalarOp> combiner = function_named(name);
+  std::optional<ScalarOp> combiner = scalar_op_named(name);
   if (x.dtype() == DType::boolean && name == "add") combiner = ScalarOp::max;
   if (x.dtype() == DType::boolean && name == "mul") combiner = ScalarOp::min;
   return scatter_along(x, axis, positions, updates, combiner);

@@ -1,5 +1,4 @@
 // The losses of classification.
-#include <algorithm>
 
 #include "graph/indexing.h"
 #include "import/onnx/operators.h"

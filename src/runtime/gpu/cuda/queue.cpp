@@ -5,6 +5,7 @@
 
 #include "runtime/format/kernel_abi.h"
 #include "runtime/gpu/cuda/api.h"
+#include "support/on_exit.h"
 #include "support/text.h"
 
 namespace veritune::cuda {
@@ -13,21 +14,13 @@ namespace {
 using Owned = std::shared_ptr<void>;
 
 /// Makes a context this thread's for a while, and leaves the thread as it found it.
-class Current {
- public:
-  explicit Current(const Owned& context) {
-    check(api().cuCtxPushCurrent(context.get()), "cuCtxPushCurrent");
-  }
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
-  ~Current() {
-    Handle context = nullptr;
-    functions_.cuCtxPopCurrent(&context);
-  }
-
- private:
-  const Functions& functions_ = api();
-};
+[[nodiscard]] OnExit make_current(const Owned& context) {
+  check(api().cuCtxPushCurrent(context.get()), "cuCtxPushCurrent");
+  return OnExit([pop = api().cuCtxPopCurrent] {
+    Handle popped = nullptr;
+    pop(&popped);
+  });
+}
 
 Owned primary_context(int device) {
   Handle context = nullptr;
@@ -54,7 +47,7 @@ class Stream final : public gpu::Queue {
  public:
   Stream(Device device, gpu::Profiling profiling)
       : device_(std::move(device)), context_(primary_context(device_.id)) {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     constexpr unsigned apart_from_the_default_stream = 1;
     stream_ = create("cuStreamCreate", api().cuStreamCreate, api().cuStreamDestroy,
                      apart_from_the_default_stream);
@@ -73,7 +66,7 @@ class Stream final : public gpu::Queue {
       throw gpu::OverLimit("it has {} blocks, with {} bytes of shared memory", code.tasks,
                            code.scratch);
     }
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     gpu::Program program = load(code.source);
     if (attribute_of(program, Property::spilled_bytes) > 0) {
       program = load(without_spills + code.source);
@@ -87,7 +80,7 @@ class Stream final : public gpu::Queue {
   }
 
   gpu::Buffer allocate(size_t bytes) override {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     Pointer pointer = 0;
     const Status status = api().cuMemAlloc(&pointer, bytes);
     if (status == out_of_memory) {
@@ -99,14 +92,14 @@ class Stream final : public gpu::Queue {
   }
 
   void write(const gpu::Location& to, std::span<const std::byte> bytes) override {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     check(api().cuMemcpyHtoDAsync(pointer_to(to), bytes.data(), bytes.size(), stream_.get()),
           "writing a buffer");
     check(api().cuStreamSynchronize(stream_.get()), "writing a buffer");
   }
 
   void read(const gpu::Location& from, std::span<std::byte> bytes) override {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     check(api().cuMemcpyDtoHAsync(bytes.data(), pointer_to(from), bytes.size(), stream_.get()),
           "reading a buffer");
     check(api().cuStreamSynchronize(stream_.get()), "reading a buffer");
@@ -116,13 +109,13 @@ class Stream final : public gpu::Queue {
     if (dispatches.size() == 1) return [this, only = dispatches[0]] { launch_alone(only); };
     // The dispatches keep their modules loaded.
     return [this, graph = capture(dispatches), dispatches] {
-      const Current current(context_);
+      const OnExit current = make_current(context_);
       check(api().cuGraphLaunch(graph.get(), stream_.get()), "a launch");
     };
   }
 
   double finish() override {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     check(api().cuStreamSynchronize(stream_.get()), "a launch");
     float milliseconds = 0;
     if (std::exchange(is_timed_, false)) {
@@ -187,7 +180,7 @@ class Stream final : public gpu::Queue {
   }
 
   void launch_alone(const gpu::Dispatch& dispatch) {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     if (start_) check(api().cuEventRecord(start_.get(), stream_.get()), "cuEventRecord");
     launch(dispatch);
     if (end_) check(api().cuEventRecord(end_.get(), stream_.get()), "cuEventRecord");
@@ -195,7 +188,7 @@ class Stream final : public gpu::Queue {
   }
 
   Owned capture(const std::vector<gpu::Dispatch>& dispatches) const {
-    const Current current(context_);
+    const OnExit current = make_current(context_);
     constexpr int whatever_other_threads_do = 1;
     check(api().cuStreamBeginCapture(stream_.get(), whatever_other_threads_do),
           "cuStreamBeginCapture");
