@@ -1,11 +1,15 @@
 """ONNX's own tests of single nodes: node_tests.py [PART_OF_A_NAME].
 
-It lists each test that does not pass, with the reason, and then counts the outcomes.
+It lists each test that does not pass, with the reason, and then counts the outcomes. It fails if
+an outcome is not the one that node_tests.toml expects.
 """
 
 import sys
+import tomllib
 import warnings
 from collections import Counter
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,7 @@ import veritune
 
 # What these expect was rounded after every step, where Veritune rounds once.
 NARROW_TOLERANCES = {"float16": 2**-8, "bfloat16": 2**-6}
+EXPECTED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 
 
 def plain(value: Any) -> Any:
@@ -55,17 +60,29 @@ def run(test: TestCase) -> tuple[str, str]:
     return "passed", ""
 
 
+def expected_outcome(name: str) -> str:
+    for outcome in ("passed", "refused", "differs"):
+        if any(fnmatchcase(name, f"test_{pattern}") for pattern in EXPECTED[outcome]):
+            return outcome
+    return "passed"
+
+
 def main(part: str = "") -> None:
     warnings.simplefilter("ignore")
     outcomes: Counter[str] = Counter()
+    surprises = []
     for test in node.collect_testcases():
         is_random = "bernoulli" in test.name or "training_dropout" in test.name
         if part in test.name and not is_random:
             outcome, reason = run(test)
             outcomes[outcome] += 1
+            if outcome != (expected := expected_outcome(test.name)):
+                surprises.append(f"{test.name}: {outcome}, but the list has it as {expected}")
             if reason:
                 print(f"{test.name}: {outcome}: {reason}", flush=True)
     print(f"onnx {onnx.__version__}: {dict(outcomes)}")
+    if surprises or not outcomes:
+        sys.exit("\n".join(surprises) or f"no test has {part!r} in its name")
 
 
 if __name__ == "__main__":

@@ -228,8 +228,8 @@ TEST(Fusion, AttentionOnPartsOfOneTensorIsOneKernel) {
   const Graph model = net.finish(
       {reshape(transpose(net.op("MatMul", {weights, heads(2)}), {0, 2, 1, 3}), {1, 20, 32})});
   const std::vector<Region> regions = cut_regions(optimize(model, {}));
-  ASSERT_EQ(regions.size(), 3);  // the second puts both scales on the queries
-  EXPECT_EQ(regions[2].alternatives[0].size(), 1);
+  ASSERT_EQ(regions.size(), 4);  // one scales the queries, and one the keys
+  EXPECT_EQ(regions[3].alternatives[0].size(), 1);
   EXPECT_THAT(compile_each_alternative(model),
               Contains("matmul k=16 + max of 20 + exp + sum of 20 + matmul k=20 -> 1x20x2x16"));
 }

@@ -1,5 +1,6 @@
 """Open shapes, shapes that depend on values, and what is kept of them."""
 
+import re
 import sqlite3
 import warnings
 from pathlib import Path
@@ -27,11 +28,17 @@ def test_each_shape_is_compiled_on_first_use():
         module.run({"x": normal(3, 255)})
 
 
-def test_an_artifact_holds_several_shapes_and_their_weights_once(cli):
+def test_an_artifact_holds_several_shapes_and_each_packing_of_their_weights_once(cli):
     onnx.save(LAYER, "layer.onnx")
     shapes = ["--shape", "x=24x256", "--shape", "x=48x256", "--shape", "x=96x256"]
     assert cli("compile", "layer.onnx", *shapes, "-o", "all.vtm", "--json")["variants"] == 3
-    assert cli("inspect", "all.vtm", "--json")["weight_bytes"] < 2.5 * WEIGHT.nbytes
+    report = cli("inspect", "all.vtm", "--json")
+    # A weight is packed in panels as wide as the tile, of which the last is filled up.
+    schedules = [part["steps"][0]["schedule"] for part in (report, *report["others"])]
+    tiles = [re.search(r"tile \d+x(\d+)x(\d+)", schedule) for schedule in schedules]
+    panels = {int(tile[1]) * int(tile[2]) for tile in tiles}
+    assert len(panels) < 3
+    assert report["weight_bytes"] == sum(-(-256 // panel) * panel * 256 * 4 for panel in panels)
     assert len(cli("check", "all.vtm", "--json")["kernels"]) == 3
     loaded = veritune.load("all.vtm")
     assert loaded.inputs["x"].shape == (None, 256)
@@ -87,6 +94,20 @@ def test_the_cache_is_bounded_and_frequent_compiling_warns(cli):
     assert ["pad the inputs" in str(warning.message) for warning in caught] == [True]
     module.save("all.vtm")
     assert 1 + len(cli("inspect", "all.vtm", "--json")["others"]) == 64
+
+
+def test_reports_name_what_passes_between_parts_by_its_node(cli):
+    source = typed_model(
+        [node("Mul", "s,one", "t"), node("Neg", "x", "n"), node("Reshape", "n,t")],
+        {"x": (np.float32, [12]), "s": (np.int64, [2])},
+        {"one": ints(1)},
+    )
+    module = veritune.compile(source)
+    module.run({"x": normal(12), "s": ints(3, 4)})
+    module.save("parts.vtm")
+    assert cli("inspect", "parts.vtm", "--json")["question"].endswith(" of Mul 't'")
+    for command in ("inspect", "check"):
+        assert not re.search(r"%\d", cli(command, "parts.vtm").stdout)
 
 
 def test_an_input_decides_a_shape():

@@ -18,7 +18,7 @@ SCALE = float(os.environ.get("VERITUNE_TEST_SCALE", "1"))
 
 pytestmark = [
     # Sums that cancel, and graphs that overflow, say little on the check's own inputs.
-    pytest.mark.filterwarnings("ignore:the check of the whole model is inconclusive"),
+    pytest.mark.filterwarnings("always:the check of the whole model is inconclusive"),
 ]
 
 

@@ -23,7 +23,7 @@ TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e
 
 # Random graphs ignore their inputs, and shut their clamps, more often than real ones do.
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:the check of the whole model is inconclusive"),
+    pytest.mark.filterwarnings("always:the check of the whole model is inconclusive"),
     pytest.mark.filterwarnings("ignore:in the kernel"),
 ]
 

@@ -12,7 +12,7 @@ from elsewhere import ROOT
 CASES = sorted((ROOT / "tests/data/regressions").iterdir())
 
 
-@pytest.mark.filterwarnings("ignore:the check of the whole model is inconclusive")
+@pytest.mark.filterwarnings("always:the check of the whole model is inconclusive")
 @on(IN_BOTH_ORDERS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend):
