@@ -1,11 +1,10 @@
 """ONNX's own tests of single nodes: node_tests.py [PART_OF_A_NAME].
 
 It lists each test that does not pass, with the reason, and then counts the outcomes. It fails if
-an outcome is not the one that node_tests.toml expects.
+an outcome is not the one that node_tests.txt expects.
 """
 
 import sys
-import tomllib
 import warnings
 from collections import Counter
 from fnmatch import fnmatchcase
@@ -21,7 +20,7 @@ import veritune
 
 # What these expect was rounded after every step, where Veritune rounds once.
 NARROW_TOLERANCES = {"float16": 2**-8, "bfloat16": 2**-6}
-EXPECTED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+EXPECTED = Path(__file__).with_suffix(".txt").read_text().splitlines()
 
 
 def plain(value: Any) -> Any:
@@ -61,8 +60,8 @@ def run(test: TestCase) -> tuple[str, str]:
 
 
 def expected_outcome(name: str) -> str:
-    for outcome in ("passed", "refused", "differs"):
-        if any(fnmatchcase(name, f"test_{pattern}") for pattern in EXPECTED[outcome]):
+    for outcome, pattern in (line.split() for line in EXPECTED if line and line[0] != "#"):
+        if fnmatchcase(name, f"test_{pattern}"):
             return outcome
     return "passed"
 
