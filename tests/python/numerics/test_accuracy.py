@@ -16,11 +16,6 @@ from models import floats, ints, model, node, normal, parsed, single, typed_mode
 
 SCALE = float(os.environ.get("VERITUNE_TEST_SCALE", "1"))
 
-pytestmark = [
-    # Sums that cancel, and graphs that overflow, say little on the check's own inputs.
-    pytest.mark.filterwarnings("always:the check of the whole model is inconclusive"),
-]
-
 
 @pytest.fixture(autouse=True)
 def quiet_overflows():
@@ -280,6 +275,7 @@ ODD = "Asin Asinh Atan Atanh Ceil Erf Floor Round Sin Sinh Softsign Sqrt Tan Tan
 
 @on(BACKENDS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.filterwarnings('ignore:the check of the whole.*change "y11", "y24" by little')
 def test_a_zero_keeps_its_sign(dtype, backend):
     constants = {"three": dtype(3), "half": dtype(0.5), "whole": np.int64(5), "less": dtype(-3)}
     kept = [(kind, "x") for kind in ODD.split()]

@@ -1,6 +1,7 @@
 """Small graphs of the kinds that other compilers have been reported to get wrong."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -10,13 +11,15 @@ from backends import IN_BOTH_ORDERS, on
 from elsewhere import ROOT
 
 CASES = sorted((ROOT / "tests/data/regressions").iterdir())
+IGNORE_THEIR_INPUTS = {"attr-empty-reduction"}
 
 
-@pytest.mark.filterwarnings("always:the check of the whole model is inconclusive")
 @on(IN_BOTH_ORDERS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend):
     about = json.loads((case / "case.json").read_text())
+    if case.name in IGNORE_THEIR_INPUTS:
+        warnings.filterwarnings("ignore", "the check of the whole model is inconclusive")
     module = veritune.compile(case / "model.onnx", strict=True, **backend.options)
     outputs = module.run(dict(np.load(case / "inputs.npz")))
     for name, expected in np.load(case / "expected.npz").items():
