@@ -10,7 +10,6 @@
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/log.h"
-#include "support/text.h"
 #include "support/version.h"
 
 namespace veritune {

@@ -80,19 +80,15 @@ std::string Model::content() const {
   return text_form_ ? print_graph(*text_form_) : document_->model().SerializeAsString();
 }
 
-Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answers) const {
-  return import(shapes, answers, onnx::Naming::shared);
-}
-
-Imported Model::import(const InputShapes& shapes, std::span<const Tensor> answers,
+Imported Model::import(const InputShapes& shapes, std::span<const Tensor> supplied,
                        onnx::Naming naming) const {
   const InputShapes all = with_implied_shapes(inputs_, shapes);
   if (const Declaration* open = first_open_input(inputs_, all)) ask_for_shape(*open);
-  if (answers.size() > max_needed_values) {
+  if (supplied.size() > max_needed_values) {
     throw UnsupportedError("a run's shapes depend on over {} of its values", max_needed_values);
   }
   const ConstantLimit limit;
-  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, answers, naming);
+  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, supplied, naming);
 }
 
 Graph Model::graph_for(const InputShapes& shapes) const {
@@ -115,13 +111,13 @@ Traced Model::import_for(const NamedTensors& inputs, onnx::Naming naming) const 
   std::vector<ValueId> needed_values;
   const InputShapes shapes = shapes_of(inputs);
   std::map<ValueId, Tensor> known;
-  for (std::vector<Tensor> answers;;) {
-    Imported imported = import(shapes, answers, naming);
+  for (std::vector<Tensor> supplied;;) {
+    Imported imported = import(shapes, supplied, naming);
     const Graph& graph = imported.graph;
     if (!imported.needed_value) return {std::move(imported.graph), needed_values};
     needed_values.push_back(*imported.needed_value);
     for (const ValueId input : graph.inputs()) known[input] = inputs.at(graph[input].name);
-    answers.push_back(reference::evaluate_value(graph, *imported.needed_value, known));
+    supplied.push_back(reference::evaluate_value(graph, *imported.needed_value, known));
   }
 }
 

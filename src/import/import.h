@@ -43,9 +43,10 @@ class Model {
   const Declarations& outputs() const { return outputs_; }
   Metadata metadata() const;
 
-  /// `answers` are the values that the imports before it needed, in order. An optional input is an
+  /// `supplied` are the values that the imports before it needed, in order. An optional input is an
   /// input of the graph only if it has a shape here.
-  Imported import(const InputShapes& shapes, std::span<const Tensor> answers = {}) const;
+  Imported import(const InputShapes& shapes, std::span<const Tensor> supplied = {},
+                  onnx::Naming naming = onnx::Naming::shared) const;
 
   /// Throws InputError if the shapes of the inputs do not decide all others.
   Graph graph_for(const InputShapes& shapes) const;
@@ -66,8 +67,6 @@ class Model {
   std::string content() const;
 
  private:
-  Imported import(const InputShapes& shapes, std::span<const Tensor> answers,
-                  onnx::Naming naming) const;
   Traced import_for(const NamedTensors& inputs, onnx::Naming naming) const;
 
   std::optional<std::filesystem::path> path_;
@@ -78,7 +77,7 @@ class Model {
   Declarations outputs_;
 };
 
-/// A run that needs more answers than this is refused.
+/// A run that needs more values than this is refused.
 inline constexpr size_t max_needed_values = 1000;
 
 }  // namespace veritune

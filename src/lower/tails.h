@@ -6,6 +6,7 @@
 //   a register tile     peel: a smaller tile's own code    code size             classify_tiles
 //   a reduced axis      peel: straight code after a loop   code size             loop_and_peel
 //   a vector's lanes    mask the loads and stores          idle lanes            fragments_of
+//   a work-group        guard: test each index             a branch per load     local_memory.cpp
 #pragma once
 
 #include <functional>

@@ -164,8 +164,10 @@ void Records::set_choice(const std::string& region, size_t alternative) {
 
 std::optional<VerdictRecord> Records::verdict(const std::string& code) {
   std::optional<VerdictRecord> found;
-  read(select("outcome, detail", "verdicts", "code"), under_contract(code),
-       [&](Row row) { found = {row.text(0), row.text(1)}; });
+  const auto take = [&](Row row) { found = {row.text(0), row.text(1)}; };
+  const std::string sql = select("outcome, detail", "verdicts", "code");
+  read(sql, under_contract(code), take);
+  if (!found) read(sql + " AND outcome != 'passed'", code, take);  // a laxer check's failure stands
   return found;
 }
 

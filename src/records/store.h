@@ -25,7 +25,7 @@ std::filesystem::path folder_beside(const std::optional<std::filesystem::path>& 
                                     std::string_view purpose);
 
 /// Creates or migrates the store. Trouble with a store that the user named is an InputError;
-/// trouble with the default one is a warning, and gives a store in memory.
+/// with the default one, or one that can only be read, it is a warning and a store in memory.
 Database open_store(const std::optional<std::filesystem::path>& path);
 
 /// With what `content` holds, unless that is damaged.

@@ -29,9 +29,9 @@ Html outcome_of(const Tuned& tuned) {
   rows.push_back({"kernel time", fmt::format("{:.3f} ms, from {:.3f} ms", progress.latency * 1e3,
                                              progress.initial_latency * 1e3)});
   rows.push_back(
-      {"search", fmt::format("{} on {} in {:.0f} s, {} rejected", counted(progress.trials, "trial"),
-                             counted(progress.kernels, "kernel"), progress.seconds,
-                             tuned.rejections.size())});
+      {"search",
+       fmt::format("{} on {} in {:.0f} s, {} rejected", counted(progress.trials, "trial"),
+                   counted(progress.tasks, "kernel"), progress.seconds, tuned.rejections.size())});
   rows.push_back({"device", tuned.roofs.device});
   Html list;
   for (const std::vector<Html>& row : rows) {

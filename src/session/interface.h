@@ -12,7 +12,7 @@ struct Interface {
 };
 
 /// With what ports cannot say: which of them form a sequence, and which may be left out. A part of
-/// a model also gets the `path` that leads to it, and the `needed_value` that it answers.
+/// a model also gets the `path` that leads to it, and the `needed_value` that it computes.
 std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
                                          const std::string& path = "",
                                          const std::string& needed_value = "");

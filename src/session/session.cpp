@@ -20,10 +20,10 @@ namespace {
 /// That many of the last 16 runs have to compile before it is worth a warning.
 constexpr int frequent_compiles = 8;
 
-std::string path_of(const InputShapes& shapes, const std::vector<Tensor>& answers) {
+std::string path_of(const InputShapes& shapes, const std::vector<Tensor>& supplied) {
   Digest digest;
   for (const auto& [name, shape] : shapes) digest.add(name).add(std::as_bytes(std::span(shape)));
-  for (const Tensor& answer : answers) digest.add(answer.bytes());
+  for (const Tensor& value : supplied) digest.add(value.bytes());
   return digest.hex();
 }
 
@@ -103,10 +103,10 @@ void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>
 
 Compiled Session::specialize(const Model& model, const Progress& progress,
                              const std::string& path) {
-  const bool is_first = progress.answers.empty();
+  const bool is_first = progress.supplied.empty();
   std::set<std::string> known;
   for (const auto& [name, tensor] : progress.known) known.insert(name);
-  const Part part = next_part(model.import(progress.shapes, progress.answers), known, is_first);
+  const Part part = next_part(model.import(progress.shapes, progress.supplied), known, is_first);
   if (is_first) require_shapes(input_signature(part.graph), progress.shapes);
 
   Compiled compiled;
@@ -130,7 +130,7 @@ Compiled Session::specialize(const Model& model, const Progress& progress,
 }
 
 Session::Entry& Session::entry_for(Progress& progress, Lock& lock) {
-  const std::string path = path_of(progress.shapes, progress.answers);
+  const std::string path = path_of(progress.shapes, progress.supplied);
   while (true) {
     const auto found = std::ranges::find(entries_, path, &Entry::path);
     if (found != entries_.end()) return *found;
@@ -165,7 +165,7 @@ Session::Entry& Session::compile_entry(const Model& model, const Progress& progr
 }
 
 void Session::refuse(const Progress& progress) const {
-  if (!progress.answers.empty()) {
+  if (!progress.supplied.empty()) {
     throw InputError(
         "these inputs lead to shapes that the artifact was not compiled for; run the model itself, "
         "which compiles what it meets");
@@ -224,7 +224,7 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
   for (const uint64_t run = ++runs_;; lock.lock()) {
     Entry& entry = entry_for(progress, lock);
     entry.last_run = std::max(entry.last_run, run);
-    entry.depth = std::ssize(progress.answers);
+    entry.depth = std::ssize(progress.supplied);
     const std::shared_ptr<const Module> module = entry.module;
     lock.unlock();
 
@@ -241,8 +241,8 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     }
     progress.known.insert(outputs.begin(), outputs.end());
     // A copy, since an import may keep it as a constant, and an input belongs to the caller.
-    const Tensor& answer = progress.known.at(needed_value);
-    progress.answers.push_back(Tensor::from_bytes(answer.type(), answer.bytes()));
+    const Tensor& value = progress.known.at(needed_value);
+    progress.supplied.push_back(Tensor::from_bytes(value.type(), value.bytes()));
   }
 }
 

@@ -77,7 +77,7 @@ class Session {
   /// How far a run has got.
   struct Progress {
     InputShapes shapes;
-    std::vector<Tensor> answers = {};
+    std::vector<Tensor> supplied = {};
     NamedTensors known = {};
     bool has_compiled = false;
   };

@@ -23,7 +23,7 @@ struct ScalarOpTraits {
 };
 
 // In the order of the enumeration.
-constexpr auto function_traits = std::to_array<ScalarOpTraits>({
+constexpr auto op_traits = std::to_array<ScalarOpTraits>({
     {"add", 2, numbers},
     {"sub", 2, numbers},
     {"mul", 2, numbers},
@@ -60,7 +60,7 @@ constexpr auto function_traits = std::to_array<ScalarOpTraits>({
 });
 
 const ScalarOpTraits& traits_of(ScalarOp op) {
-  return function_traits[static_cast<size_t>(op)];
+  return op_traits[static_cast<size_t>(op)];
 }
 
 }  // namespace
@@ -70,9 +70,9 @@ std::string_view name_of(ScalarOp op) {
 }
 
 std::optional<ScalarOp> scalar_op_named(std::string_view name) {
-  const auto* found = std::ranges::find(function_traits, name, &ScalarOpTraits::name);
-  if (found == function_traits.end()) return std::nullopt;
-  return static_cast<ScalarOp>(found - function_traits.begin());
+  const auto* found = std::ranges::find(op_traits, name, &ScalarOpTraits::name);
+  if (found == op_traits.end()) return std::nullopt;
+  return static_cast<ScalarOp>(found - op_traits.begin());
 }
 
 size_t arity_of(ScalarOp op) {

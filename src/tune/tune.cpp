@@ -225,7 +225,7 @@ class Tuner {
   /// Finds and times a first incumbent for those that have not had their turn.
   void start_tuners(RegionTuner::Kernels tuners) {
     std::erase_if(tuners, [&](const KernelTuner* tuner) { return !started_.insert(tuner).second; });
-    progress_.kernels = std::ssize(started_);
+    progress_.tasks = std::ssize(started_);
     const Recycling recycling;
     // In groups, so that the caller hears from us and can stop.
     const size_t group = 4 * batch_size();

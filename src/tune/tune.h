@@ -14,8 +14,8 @@ namespace veritune {
 
 struct TuneProgress {
   double seconds = 0;
-  double fraction = 0;  ///< of the budget
-  int64_t kernels = 0;
+  double fraction = 0;         ///< of the budget
+  int64_t tasks = 0;           ///< the kernels being tuned, under the name that --json gives them
   int64_t earlier_trials = 0;  ///< found in the records
   int64_t trials = 0;
   std::map<std::string, int64_t> rejected;  ///< by reason; first schedules count too

@@ -65,7 +65,7 @@ TEST(Tune, NoMutantThatChangesTheResultIsEverRecordedAsBest) {
           << describe(kernel) << " under " << trial.schedule;
     }
   }
-  EXPECT_GE(champions, tuned.progress.kernels);
+  EXPECT_GE(champions, tuned.progress.tasks);
   fmt::print("{} trials, {} champions\n", tuned.progress.trials, champions);
 }
 
@@ -139,7 +139,7 @@ TEST(Tune, BuildsNoScheduleTwice) {
     ++builds[digest_of(kernel) + to_string(schedule)];
   };
   const Tuned tuned = tune(small_mobilenet(), {.trials = 12}, sandbox.options);
-  EXPECT_EQ(std::ssize(builds), tuned.progress.kernels + tuned.progress.trials);
+  EXPECT_EQ(std::ssize(builds), tuned.progress.tasks + tuned.progress.trials);
   for (const auto& [key, count] : builds) EXPECT_EQ(count, 1) << key;
 }
 
@@ -149,8 +149,9 @@ TEST(Tune, MergesDuplicatesAndSpendsTrialsWhereTheTimeIs) {
   for (int layer = 0; layer < 8; ++layer) x = net.op("MatMul", {x, net.weight({256, 256}, 0.06)});
   const Graph model = net.finish({x, net.op("MatMul", {net.input({8, 8}), net.weight({8, 32})})});
   const Sandbox sandbox;
-  EXPECT_EQ(tune(model, {.trials = 12}, sandbox.options).progress.kernels, 2);
-  const std::vector<KernelSummary> kernels = summarize_store(sandbox.folder.path() / "records.db").kernels;
+  EXPECT_EQ(tune(model, {.trials = 12}, sandbox.options).progress.tasks, 2);
+  const std::vector<KernelSummary> kernels =
+      summarize_store(sandbox.folder.path() / "records.db").kernels;
   EXPECT_EQ(kernels.at(0).description, "matmul k=256 -> 256x256");
   EXPECT_GT(kernels.at(0).trials, 3 * kernels.at(1).trials);
 }

@@ -200,7 +200,7 @@ Covering covering_of(const Graph& graph) {
 }
 
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
-  if (const std::optional<Attention> attention = as_attention(graph)) {
+  if (const auto attention = as_attention(graph); attention && attention->has_maximum) {
     std::vector<ProbePlan> plans = plan_for_attention(*attention, effort);
     add_drifting(graph, plans);
     return plans;

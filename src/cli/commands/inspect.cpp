@@ -74,7 +74,7 @@ Report inspect_part(const format::ModelT& model) {
   add_ports(report, "output", format::to_signature(model.outputs));
   if (!model.needed_value.empty()) {
     report.json["question"] = model.needed_value;
-    report.text += fmt::format("the value of {} decides what follows\n", quote(model.needed_value));
+    report.text += fmt::format("{} decides what follows\n", quote(model.needed_value));
   }
   std::vector<std::vector<std::string>> rows{{"kernel", "schedule", "ends at"}};
   std::vector<size_t> loop_ends;

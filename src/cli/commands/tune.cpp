@@ -32,7 +32,7 @@ class ProgressDisplay {
     const auto filled = static_cast<size_t>(progress.fraction * width);
     const std::string state =
         progress.initial_latency == 0
-            ? fmt::format("checking a first schedule for {}", counted(progress.kernels, "kernel"))
+            ? fmt::format("checking a first schedule for {}", counted(progress.tasks, "kernel"))
             : fmt::format("{} trials, {:.2f} -> {:.2f} ms, {}", progress.trials,
                           progress.initial_latency * 1e3, progress.latency * 1e3,
                           rejections(progress));
@@ -58,13 +58,13 @@ Report summary_of(const Tuned& tuned) {
   report.json = {{"trials", progress.trials},
                  {"rejected", Json(progress.rejected)},
                  {"earlier_trials", progress.earlier_trials},
-                 {"tasks", progress.kernels},
+                 {"tasks", progress.tasks},
                  {"seconds", progress.seconds},
                  {"check_seconds", tuned.check_seconds},
                  {"initial_latency_ms", progress.initial_latency * 1e3},
                  {"latency_ms", progress.latency * 1e3}};
   report.text = fmt::format("{} trials on {} in {:.0f} s{}, {}\n", progress.trials,
-                            counted(progress.kernels, "kernel"), progress.seconds,
+                            counted(progress.tasks, "kernel"), progress.seconds,
                             progress.earlier_trials > 0
                                 ? fmt::format(" after {} earlier ones", progress.earlier_trials)
                                 : "",

@@ -164,10 +164,9 @@ void add_commands(CLI::App& app, Arguments& to) {
   run->add_option("--labels", to.labels, "The names of the classes, one a line")->type_name("FILE");
   run->add_option("-o,--output", to.output, "Write the outputs, by name")->type_name("OUT.npz");
 
-  CLI::App* context = add("bench", "Measure latency, with a table per kernel", either);
-  add_inputs(context, to, "The inputs, instead of generated ones");
-  context->add_option("--time", to.duration, "How long to measure (default: 1s)")
-      ->type_name("TIME");
+  CLI::App* bench = add("bench", "Measure latency, with a table per kernel", either);
+  add_inputs(bench, to, "The inputs, instead of generated ones");
+  bench->add_option("--time", to.duration, "How long to measure (default: 1s)")->type_name("TIME");
 
   add_inputs(add("check", "Check each kernel afresh, then the whole model", either), to,
              "Judge the whole model on these inputs");

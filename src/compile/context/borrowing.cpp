@@ -33,9 +33,12 @@ KernelKey key_of(const Kernel& kernel) {
       key.structure += node.is<Sort>() ? " sort" : node.is<Prefix>() ? " prefix" : " scatter";
     if (!node.reduces()) continue;
     const Shape reduced = reduced_extents(node);
-    const auto* reduce = node.as<Reduce>();
-    key.structure += fmt::format(
-        " {}/{}", reduce != nullptr ? name_of(reduce->combiner) : "contract", reduced.size());
+    const auto windows = std::ranges::count_if(
+        access_of(kernel.graph, node, 0), [](const Affine& it) { return it.terms().size() > 1; });
+    const std::string_view kind = node.is<Reduce>() ? name_of(node.as<Reduce>()->combiner)
+                                  : table_of(kernel.graph, node) ? "table"
+                                                                 : "contract";
+    key.structure += fmt::format(" {}/{}/{}", kind, reduced.size(), windows);
     key.extents = concatenate(key.extents, reduced);
   }
   return key;

@@ -16,7 +16,8 @@ RecordScope scope_of(const Machine& machine) {
           std::string(version)};
 }
 
-std::string verdict_key(const Kernel& kernel, const format::CodeT& code) {
+std::string verdict_key(const Kernel& kernel, format::CodeT code) {
+  code.scratch /= 4;  // as in the keys that stores of version 1 hold
   return Digest().add(digest_of(kernel)).add(format::bytes_of(format::encode(code))).hex();
 }
 

@@ -14,7 +14,7 @@ namespace veritune {
 RecordScope scope_of(const Machine& machine);
 
 /// Covers the code, the launch geometry and the packing.
-std::string verdict_key(const Kernel& kernel, const format::CodeT& code);
+std::string verdict_key(const Kernel& kernel, format::CodeT code);
 
 /// From the records, or else from the kernel's full set, which is made unless it is given.
 std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Kernel& kernel,

@@ -26,11 +26,13 @@ std::optional<Attention> as_attention(const Graph& graph) {
     const double by = std::abs(scalar_of(graph[node.operands[1]]).value_or(1));
     if (std::isnormal(by)) scale *= node.applies(ScalarOp::mul) ? by : 1 / by;
   }
-  if (products.size() != 2 || !exponentiates || !has_maximum) return std::nullopt;
+  if (products.size() != 2 || !exponentiates) return std::nullopt;
   return Attention{argument_behind(graph, products[0]->operands[0]),
                    argument_behind(graph, products[0]->operands[1]),
                    argument_behind(graph, products[1]->operands[1]),
-                   element_count(reduced_extents(*products[0])), scale};
+                   element_count(reduced_extents(*products[0])),
+                   scale,
+                   has_maximum};
 }
 
 }  // namespace veritune

@@ -10,11 +10,12 @@ struct Attention {
   ValueId queries;  ///< these three are arguments
   ValueId keys;
   ValueId values;
-  int64_t depth;  ///< the terms of a score
-  double scale;   ///< of the scores, on their way to the maximum
+  int64_t depth;     ///< the terms of a score
+  double scale;      ///< of the scores, on their way to the maximum
+  bool has_maximum;  ///< which is subtracted from the scores, so that they may be large
 };
 
-/// Of a kernel that has two products, and a Softmax between them.
+/// Of a kernel that has two products, and an exponential between them.
 std::optional<Attention> as_attention(const Graph& graph);
 
 }  // namespace veritune

@@ -336,8 +336,8 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
 }  // namespace
 
 Imported import_graph(const Document& document, const InputShapes& shapes,
-                      std::span<const Tensor> answers, Naming naming) {
-  Import import{document, ShapeValues(answers), naming};
+                      std::span<const Tensor> supplied, Naming naming) {
+  Import import{document, ShapeValues(supplied), naming};
   const Call outermost{document.opset()};
   Scope scope(import, outermost);
   define_inputs(import, shapes, scope);
@@ -348,7 +348,7 @@ Imported import_graph(const Document& document, const InputShapes& shapes,
       by_name[document.graph().output(i).name()] = outputs[i];
     }
     const auto is_fixed = [](const Declaration& input) { return input.fixed_shape().has_value(); };
-    const bool has_one_form = answers.empty() && std::ranges::all_of(document.inputs(), is_fixed);
+    const bool has_one_form = supplied.empty() && std::ranges::all_of(document.inputs(), is_fixed);
     for (const Declaration& declared : document.outputs()) {
       add_output(import, declared, by_name.at(declared.name), has_one_form);
     }

@@ -24,7 +24,7 @@ enum class Naming : uint8_t { shared, distinct };
 
 /// Walks the document's nodes, and inlines its functions. Every required input has a shape.
 Imported import_graph(const Document& document, const InputShapes& shapes,
-                      std::span<const Tensor> answers, Naming naming);
+                      std::span<const Tensor> supplied, Naming naming);
 
 }  // namespace onnx
 }  // namespace veritune

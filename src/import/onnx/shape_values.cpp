@@ -48,17 +48,15 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
 Tensor ShapeValues::ask(Value value, const std::vector<Value>& kept) {
   if (value.builder->is_body()) throw VariesInLoop();
   if (const auto found = known_.find(value.id); found != known_.end()) return found->second;
-  if (answers_.empty()) {
+  if (supplied_.empty()) {
     std::vector<ValueId> live;
     for (const Value other : kept) {
       if (other.builder == value.builder) live.push_back(other.id);
     }
     throw NeedsValue(value.id, live);
   }
-  const Tensor& answer = answers_.front();
-  answers_ = answers_.subspan(1);
-  ensure(answer.type() == value.type(), "an answer has the needed value's type");
-  return known_[value.id] = answer;
+  ensure(supplied_.front().type() == value.type(), "a supplied value has the needed type");
+  return known_[value.id] = std::exchange(supplied_, supplied_.subspan(1)).front();
 }
 
 Tensor ShapeValues::value_of_input(Value input) {

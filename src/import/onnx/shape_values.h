@@ -1,7 +1,7 @@
 // What an import knows of values that decide shapes.
 //
 // A graph has static shapes. When an operator needs a value that only a run can tell, the import
-// throws NeedsValue. Whoever runs the model finds the answer, and imports again with it. An
+// throws NeedsValue. Whoever runs the model finds the value, and imports again with it. An
 // import is deterministic, so the second graph starts with the very nodes of the first.
 #pragma once
 
@@ -27,8 +27,8 @@ struct VariesInLoop : std::exception {};
 
 class ShapeValues {
  public:
-  /// The answers are the values that earlier imports needed, in order.
-  explicit ShapeValues(std::span<const Tensor> answers = {}) : answers_(answers) {}
+  /// `supplied` are the values that earlier imports needed, in order.
+  explicit ShapeValues(std::span<const Tensor> supplied = {}) : supplied_(supplied) {}
 
   /// A value that decides a shape. Arithmetic on a few small inputs is folded once those are known.
   /// What is `kept` is not computed a second time, if a run has to be asked.
@@ -44,8 +44,8 @@ class ShapeValues {
   Tensor ask(Value value, const std::vector<Value>& kept = {});
   Tensor value_of_input(Value input);
 
-  std::span<const Tensor> answers_;  ///< those not used yet
-  std::map<ValueId, Tensor> known_;  ///< of the outermost graph
+  std::span<const Tensor> supplied_;  ///< those not used yet
+  std::map<ValueId, Tensor> known_;   ///< of the outermost graph
 };
 
 }  // namespace veritune::onnx

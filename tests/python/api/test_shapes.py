@@ -97,15 +97,11 @@ def test_the_cache_is_bounded_and_frequent_compiling_warns(cli):
 
 
 def test_reports_name_what_passes_between_parts_by_its_node(cli):
-    source = typed_model(
-        [node("Mul", "s,one", "t"), node("Neg", "x", "n"), node("Reshape", "n,t")],
-        {"x": (np.float32, [12]), "s": (np.int64, [2])},
-        {"one": ints(1)},
-    )
-    module = veritune.compile(source)
-    module.run({"x": normal(12), "s": ints(3, 4)})
+    nodes = [node("Relu", "x", "r"), node("NonZero", "r", "t"), node("Neg", "t")]
+    module = veritune.compile(typed_model(nodes, {"x": (np.float32, [12])}))
+    module.run({"x": normal(12)})
     module.save("parts.vtm")
-    assert cli("inspect", "parts.vtm", "--json")["question"].endswith(" of Mul 't'")
+    assert cli("inspect", "parts.vtm", "--json")["question"].endswith(" of NonZero 't'")
     for command in ("inspect", "check"):
         assert not re.search(r"%\d", cli(command, "parts.vtm").stdout)
 

@@ -99,28 +99,16 @@ def test_winograd_from_before_the_contract_runs_with_a_warning():
         veritune.load(path, strict=True)
 
 
-def test_a_verdict_from_before_the_contract_vouches_for_nothing(cli):
+def test_a_verdict_from_before_the_contract_accuses_but_vouches_for_nothing(cli):
     """An older store has the same rows, but without the contract in their keys."""
-
-    def compile_it(status):
-        cli(
-            "compile",
-            DATA / "version1.txt",
-            "--db",
-            "a.db",
-            "-o",
-            "a.vtm",
-            "--strict",
-            status=status,
-        )
-
-    compile_it(0)
+    words = ["compile", DATA / "version1.txt", "--db", "a.db", "-o", "a.vtm", "--strict"]
+    cli(*words)
     with contextlib.closing(sqlite3.connect("a.db", isolation_level=None)) as store:
-        store.execute("UPDATE verdicts SET outcome = 'wrong-output'")
-        compile_it(1)
-        store.execute("DELETE FROM trials")
         store.execute("UPDATE verdicts SET code = substr(code, 1, instr(code, ' ') - 1)")
-        compile_it(0)
+        cli(*words)
+        assert store.execute("DELETE FROM verdicts WHERE instr(code, ' ')").rowcount == 1
+        store.execute("UPDATE verdicts SET outcome = 'wrong-output'")
+        cli(*words, status=1)
 
 
 @pytest.mark.parametrize("version", [1, 2])

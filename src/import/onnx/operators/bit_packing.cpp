@@ -53,7 +53,7 @@ Value regroup_bits(Value x, int64_t from, int64_t to, int64_t count) {
   return join_digits(split_digits(x, {radix, from / piece}), {radix, to / piece}, count);
 }
 
-struct Packing {
+struct BitLayout {
   Digits group;
   uint64_t largest;  ///< that a group can be
   int64_t width;     ///< of a group, in bits
@@ -64,7 +64,7 @@ struct Packing {
   int64_t words_for(int64_t codes) const { return ceil_div(groups_for(codes) * width, word); }
 };
 
-Packing read_packing(OnnxNode& node, DType storage) {
+BitLayout read_packing(OnnxNode& node, DType storage) {
   if (storage != DType::uint8 && storage != DType::uint32) {
     throw InputError("packed words are uint8 or uint32, not {}", name_of(storage));
   }
@@ -94,7 +94,7 @@ void require_at_most(Value x, uint64_t largest, std::string_view what) {
 Value pack(OnnxNode& node) {
   const Value x = expect_dtype(node.input(0), DType::uint8);
   const DType storage = dtype_from_code(node.integer("output_type", 2));
-  const Packing packing = read_packing(node, storage);
+  const BitLayout packing = read_packing(node, storage);
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
   const int64_t count = x.shape()[axis];
   require_at_most(x, packing.group.radix - 1, "a code");
@@ -106,7 +106,7 @@ Value pack(OnnxNode& node) {
 
 Value unpack(OnnxNode& node) {
   const Value x = node.input(0);
-  const Packing packing = read_packing(node, x.dtype());
+  const BitLayout packing = read_packing(node, x.dtype());
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
   const size_t last = x.rank() - 1;
   const int64_t count = node.integer_of(node.input(1));

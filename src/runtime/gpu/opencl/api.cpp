@@ -1,28 +1,26 @@
 #include "runtime/gpu/opencl/api.h"
 
-#include <array>
+#include <map>
 
 namespace veritune::opencl {
 namespace {
 
 std::string status_name(cl_int status) {
-#define VERITUNE_NAMED(code) std::pair<cl_int, std::string_view>(code, #code)
-  constexpr std::array names{VERITUNE_NAMED(CL_DEVICE_NOT_AVAILABLE),
-                             VERITUNE_NAMED(CL_COMPILER_NOT_AVAILABLE),
-                             VERITUNE_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
-                             VERITUNE_NAMED(CL_OUT_OF_RESOURCES),
-                             VERITUNE_NAMED(CL_OUT_OF_HOST_MEMORY),
-                             VERITUNE_NAMED(CL_BUILD_PROGRAM_FAILURE),
-                             VERITUNE_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
-                             VERITUNE_NAMED(CL_INVALID_VALUE),
-                             VERITUNE_NAMED(CL_INVALID_COMMAND_QUEUE),
-                             VERITUNE_NAMED(CL_INVALID_WORK_GROUP_SIZE),
-                             VERITUNE_NAMED(CL_INVALID_BUFFER_SIZE)};
+#define VERITUNE_NAMED(code) {code, #code}
+  const std::map<cl_int, std::string> names{
+      VERITUNE_NAMED(CL_DEVICE_NOT_AVAILABLE),
+      VERITUNE_NAMED(CL_COMPILER_NOT_AVAILABLE),
+      VERITUNE_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
+      VERITUNE_NAMED(CL_OUT_OF_RESOURCES),
+      VERITUNE_NAMED(CL_OUT_OF_HOST_MEMORY),
+      VERITUNE_NAMED(CL_BUILD_PROGRAM_FAILURE),
+      VERITUNE_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
+      VERITUNE_NAMED(CL_INVALID_VALUE),
+      VERITUNE_NAMED(CL_INVALID_COMMAND_QUEUE),
+      VERITUNE_NAMED(CL_INVALID_WORK_GROUP_SIZE),
+      VERITUNE_NAMED(CL_INVALID_BUFFER_SIZE)};
 #undef VERITUNE_NAMED
-  for (const auto& [code, name] : names) {
-    if (code == status) return std::string(name);
-  }
-  return fmt::format("status {}", status);
+  return names.contains(status) ? names.at(status) : fmt::format("status {}", status);
 }
 
 }  // namespace

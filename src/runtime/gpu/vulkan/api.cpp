@@ -1,6 +1,6 @@
 #include "runtime/gpu/vulkan/api.h"
 
-#include <array>
+#include <map>
 
 namespace veritune::vulkan {
 namespace {
@@ -30,19 +30,17 @@ Functions open_instance() {
 }
 
 std::string status_name(VkResult status) {
-#define VERITUNE_NAMED(code) std::pair<VkResult, std::string_view>(code, #code)
-  constexpr std::array names{VERITUNE_NAMED(VK_ERROR_OUT_OF_HOST_MEMORY),
-                             VERITUNE_NAMED(VK_ERROR_OUT_OF_DEVICE_MEMORY),
-                             VERITUNE_NAMED(VK_ERROR_INITIALIZATION_FAILED),
-                             VERITUNE_NAMED(VK_ERROR_DEVICE_LOST),
-                             VERITUNE_NAMED(VK_ERROR_LAYER_NOT_PRESENT),
-                             VERITUNE_NAMED(VK_ERROR_TOO_MANY_OBJECTS),
-                             VERITUNE_NAMED(VK_ERROR_UNKNOWN)};
+#define VERITUNE_NAMED(code) {code, #code}
+  const std::map<VkResult, std::string> names{VERITUNE_NAMED(VK_ERROR_OUT_OF_HOST_MEMORY),
+                                              VERITUNE_NAMED(VK_ERROR_OUT_OF_DEVICE_MEMORY),
+                                              VERITUNE_NAMED(VK_ERROR_INITIALIZATION_FAILED),
+                                              VERITUNE_NAMED(VK_ERROR_DEVICE_LOST),
+                                              VERITUNE_NAMED(VK_ERROR_LAYER_NOT_PRESENT),
+                                              VERITUNE_NAMED(VK_ERROR_TOO_MANY_OBJECTS),
+                                              VERITUNE_NAMED(VK_ERROR_UNKNOWN)};
 #undef VERITUNE_NAMED
-  for (const auto& [code, name] : names) {
-    if (code == status) return std::string(name);
-  }
-  return fmt::format("status {}", static_cast<int>(status));
+  return names.contains(status) ? names.at(status)
+                                : fmt::format("status {}", static_cast<int>(status));
 }
 
 }  // namespace
