@@ -95,11 +95,14 @@ nb::dict run(Session& session, const Arrays& arrays, const Flag* terminate) {
   return arrays_of(Work(terminate).run([&] { return session.run(inputs); }));
 }
 
-nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide) {
+nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide, uint64_t seed) {
   const NamedTensors given = borrow(arrays);
   return arrays_of(Work().run([&] {
-    const NamedTensors inputs = admitted(model.inputs(), given);
+    NamedTensors inputs = admitted(model.inputs(), given);
+    const auto seeded = inputs.emplace(seed_input, seed_tensor(seed)).first;
     const Graph graph = model.graph_for(inputs);
+    if (std::ranges::count(input_signature(graph), seed_input, &Port::name) == 0)
+      inputs.erase(seeded);
     Session::Outputs outputs;
     for (const Tensor& result :
          reference::evaluate(graph, arrange(input_signature(graph), inputs),
@@ -278,6 +281,7 @@ void bind(nb::module_& core) {
   };
   nb::class_<Session>(core, "Session")
       .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
+      .def("seed", &Session::seed)
       .def("save", [](const Session& session,
                       const Path& path) { Work().run([&] { return session.save(path), true; }); })
       .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))

@@ -8,6 +8,7 @@
 //   Tune      tune(model.graph_for(shapes), TuneOptions, CompileOptions). A later Session finds the
 //             result in the records, and Session::adopt takes it at once.
 //   Run       Session::run(NamedTensors), Tensor. Runs from several threads overlap.
+//             Session::seed(number) makes their random numbers repeatable.
 //   Cancel    Within a CancellationScope(&flag), a call throws Cancelled once the flag is set.
 //   Arrays    decode_npz(as_text(read_file(path).bytes())), write_npz(path, tensors)
 //   Save      Session::save(path)

@@ -98,13 +98,14 @@ def compile(
     return Module(native)
 
 
-def reference(model: Model, inputs: Examples, *, wide: bool = False) -> Outputs:
+def reference(model: Model, inputs: Examples, *, wide: bool = False, seed: int = 0) -> Outputs:
     """Evaluate a model plainly and slowly, with nothing compiled. This defines its result.
 
     With `wide`, what the model computes in float32 is computed and returned in float64.
+    Random numbers are those of a module's first run after `Module.seed(seed)`.
     """
     source, given = open_with_inputs(model, inputs)
-    results = source.reference(given, bool(wide))
+    results = source.reference(given, bool(wide), to_count("seed", seed))
     return from_bits(results, to_ports(source.outputs))
 
 

@@ -1,5 +1,5 @@
 from veritune import _core
-from veritune._arguments import PathLike, to_path
+from veritune._arguments import PathLike, to_count, to_path
 from veritune._ports import Inputs, Outputs, TensorType, from_bits, to_bits, to_ports, types_of
 from veritune._run_options import AnyRunOptions, run_with
 
@@ -54,6 +54,14 @@ class Module:
         """
         outputs = run_with(options, self._native, to_bits(inputs, self._inputs))
         return from_bits(outputs, self._outputs)
+
+    def seed(self, seed: int) -> None:
+        """Make the model's random numbers repeatable.
+
+        Each run still draws new ones. The runs after this call draw what those after any other call
+        with the same seed do, on every target.
+        """
+        self._native.seed(to_count("seed", seed))
 
     def save(self, path: PathLike) -> None:
         """Write a .vtm artifact of all the shapes that it holds.

@@ -91,6 +91,14 @@ ValueId Builder::copy_constant(ValueId outer) {
   return brought_in_.at(outer);
 }
 
+std::vector<Value> Builder::trip_numbers() const {
+  std::vector<Value> trips;
+  for (Builder* body = inner_; body != nullptr; body = body->inner_) {
+    trips.push_back({body, body->graph.inputs().front()});
+  }
+  return trips;
+}
+
 Value Builder::input(std::string name, TensorType type) {
   return {this, graph.add({Input{}, {}, std::move(type), std::move(name)})};
 }

@@ -53,6 +53,8 @@ class Builder {
   /// The inputs that stand for values of the graph around this one.
   const std::map<ValueId, Value>& captures() const { return captures_; }
   bool is_body() const { return outer_ != nullptr; }
+  /// The number of the trip in each body that is being built inside this graph, outermost first.
+  std::vector<Value> trip_numbers() const;
 
  private:
   Builder& innermost() { return inner_ != nullptr ? inner_->innermost() : *this; }

@@ -6,6 +6,7 @@
 #include "reference/reference.h"
 #include "support/os/files.h"
 #include "support/text.h"
+#include "tensor/seed.h"
 #include "tensor/storage.h"
 
 namespace veritune {
@@ -109,14 +110,18 @@ Traced Model::trace(const NamedTensors& inputs) const {
 
 Traced Model::import_for(const NamedTensors& inputs, onnx::Naming naming) const {
   std::vector<ValueId> needed_values;
-  const InputShapes shapes = shapes_of(inputs);
+  InputShapes shapes = shapes_of(inputs);
+  shapes.erase(std::string(seed_input));
   std::map<ValueId, Tensor> known;
   for (std::vector<Tensor> supplied;;) {
     Imported imported = import(shapes, supplied, naming);
     const Graph& graph = imported.graph;
     if (!imported.needed_value) return {std::move(imported.graph), needed_values};
     needed_values.push_back(*imported.needed_value);
-    for (const ValueId input : graph.inputs()) known[input] = inputs.at(graph[input].name);
+    for (const ValueId input : graph.inputs()) {
+      const auto given = inputs.find(graph[input].name);
+      known[input] = given != inputs.end() ? given->second : seed_tensor();
+    }
     supplied.push_back(reference::evaluate_value(graph, *imported.needed_value, known));
   }
 }

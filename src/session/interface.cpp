@@ -31,7 +31,7 @@ Declarations restored(const Recorded& list, const std::vector<Signature>& varian
   if (list.empty() && !variants.empty()) return declarations_of(variants.front());
   std::map<std::string, Declaration> seen;
   for (const Signature& ports : variants) {
-    for (const Port& port : ports) {
+    for (const Port& port : without_seed(ports)) {
       open_differences(seen.emplace(port.name, declarations_of({port})[0]).first->second,
                        port.type.shape);
     }

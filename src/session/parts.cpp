@@ -34,7 +34,7 @@ Part next_part(const Imported& imported, const std::set<std::string>& known, boo
   for (ValueId value = whole.size(); value-- > 0;) {
     const Node& node = whole[value];
     const bool is_known = node.is<Input>() || known.contains(names[value]);
-    is_past = is_past || is_known;
+    is_past = is_past || (is_known && !node.is<Input>());  // the seed may come late
     // An earlier part has met the earlier requirements. A Result needs its loop, not just the
     // count.
     is_given[value] = node.is<Require>() ? is_past : is_known && !node.is<Repeat>();

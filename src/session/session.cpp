@@ -29,7 +29,7 @@ std::string path_of(const InputShapes& shapes, const std::vector<Tensor>& suppli
 
 InputShapes shapes_of(const Signature& ports) {
   InputShapes shapes;
-  for (const auto& [name, type] : ports) shapes[name] = type.shape;
+  for (const auto& [name, type] : without_seed(ports)) shapes[name] = type.shape;
   return shapes;
 }
 
@@ -228,6 +228,12 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     const std::shared_ptr<const Module> module = entry.module;
     lock.unlock();
 
+    // All the parts of a run share one seed.
+    const std::string seed(seed_input);
+    if (std::ranges::count(module->inputs(), seed, &Port::name) > 0 &&
+        !progress.known.contains(seed)) {
+      progress.known.emplace(seed, seeds_.next());
+    }
     Outputs outputs =
         run_part(*module, progress.known,
                  timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr);

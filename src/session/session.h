@@ -12,6 +12,7 @@
 #include "runtime/module.h"
 #include "session/executor.h"
 #include "session/interface.h"
+#include "tensor/seed.h"
 
 namespace veritune {
 
@@ -48,6 +49,9 @@ class Session {
 
   /// The tensors are taken as `admitted` takes them.
   Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
+
+  /// Makes the random numbers of the runs from now on repeatable.
+  void seed(uint64_t seed) { seeds_.restart(seed); }
 
   /// As the model declares them, or if exactly one variant was prepared, as that has them.
   Declarations inputs() const;
@@ -100,6 +104,7 @@ class Session {
   Interface interface_;
   std::unique_ptr<Executor> executor_;
   std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
+  Seeds seeds_;
   mutable std::mutex mutex_;  ///< for all that follows
   bool is_compiling_ = false;
   std::condition_variable compile_ended_;

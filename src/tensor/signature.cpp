@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "tensor/seed.h"
 
 namespace veritune {
 namespace {
 
 std::vector<std::string> names_of(const Signature& ports) {
   std::vector<std::string> names;
-  for (const Port& port : ports) names.push_back(port.name);
+  for (const Port& port : without_seed(ports)) names.push_back(port.name);
   return names;
 }
 
@@ -39,11 +40,20 @@ void require_shapes(const Signature& inputs, const InputShapes& shapes) {
   for (const auto& [name, shape] : shapes) require_shape(inputs, name, shape);
 }
 
+Signature without_seed(Signature inputs) {
+  std::erase_if(inputs, [](const Port& port) { return port.name == seed_input; });
+  return inputs;
+}
+
 std::vector<Tensor> arrange(const Signature& inputs, const NamedTensors& given) {
   for (const auto& [name, tensor] : given) require_shape(inputs, name, tensor.shape());
   std::vector<Tensor> tensors;
   for (const auto& [name, type] : inputs) {
     const auto found = given.find(name);
+    if (found == given.end() && name == seed_input) {
+      tensors.push_back(seed_tensor());
+      continue;
+    }
     if (found == given.end()) {
       throw InputError("missing input {}; {}", quote(name), listing(names_of(inputs)));
     }

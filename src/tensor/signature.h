@@ -23,7 +23,10 @@ using InputShapes = std::map<std::string, Shape>;
 void require_known_input(const std::string& name, const std::vector<std::string>& known);
 void require_shapes(const Signature& inputs, const InputShapes& shapes);
 
-/// The given tensors, in the order of `inputs`.
+/// Those that a caller gives: all but the seed of random numbers.
+Signature without_seed(Signature inputs);
+
+/// The given tensors, in the order of `inputs`. The seed, unless it is given, is 0.
 std::vector<Tensor> arrange(const Signature& inputs, const NamedTensors& given);
 
 }  // namespace veritune

@@ -42,7 +42,8 @@ Value Net::weight(const Shape& shape, double deviation) {
 
 Value Net::op(const std::string& type, const std::vector<Value>& inputs, Attributes attributes) {
   onnx::ShapeValues shape_values;
-  onnx::OnnxNode node(builder, shape_values,
+  RandomKeys keys;
+  onnx::OnnxNode node(builder, shape_values, keys,
                       {20, {inputs.begin(), inputs.end()}, std::move(attributes)});
   const Value result = onnx::as_tensor(onnx::operators().at(type).build(node).at(0));
   node.require_all_understood();

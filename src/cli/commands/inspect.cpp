@@ -15,7 +15,7 @@ namespace {
 
 void add_ports(Report& report, const std::string& kind, const Signature& ports) {
   Json& list = report.json[kind + "s"] = Json::object();
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type] : without_seed(ports)) {
     list[name] = {{"dtype", name_of(type.dtype)}, {"shape", type.shape}};
     report.text += fmt::format("{} {} {}\n", kind, quote(name), to_string(type));
   }

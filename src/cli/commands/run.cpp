@@ -10,6 +10,7 @@ namespace veritune::cli {
 Report run_command(const Arguments& arguments) {
   require_labels(arguments);
   const auto [session, inputs] = open_runnable(arguments);
+  if (arguments.seed) session->seed(*arguments.seed);
   const Session::Outputs outputs = session->run(inputs.value_or(NamedTensors()));
 
   Report report;

@@ -161,6 +161,9 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_inputs(run, to, "The inputs");
   run->add_option("--top", to.top, "List the N best classes of each row (default with --labels: 5)")
       ->type_name("N");
+  run->add_option("--seed", to.seed, "Make a model's random numbers repeatable")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
   run->add_option("--labels", to.labels, "The names of the classes, one a line")->type_name("FILE");
   run->add_option("-o,--output", to.output, "Write the outputs, by name")->type_name("OUT.npz");
 

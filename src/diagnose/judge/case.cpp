@@ -6,6 +6,7 @@
 #include "diagnose/judge/judge.h"
 #include "reference/elementwise.h"
 #include "support/text.h"
+#include "tensor/seed.h"
 
 namespace veritune::diagnose {
 namespace {
@@ -82,6 +83,13 @@ Case::Case(Traced traced, Run inputs)
 
 Case Case::of(const Model& model, const NamedTensors& inputs) {
   Traced traced = model.trace(inputs);
+  for (const ValueId input : traced.graph.inputs()) {
+    if (traced.graph[input].name != seed_input) continue;
+    throw UnsupportedError(
+        "{}: it draws random numbers, as a model does in training mode; no two runtimes share "
+        "those, so their results cannot be compared",
+        traced.graph[users_of(traced.graph)[input].at(0)].origin);
+  }
   Run arranged = arrange(input_signature(traced.graph), inputs);
   return {std::move(traced), std::move(arranged)};
 }

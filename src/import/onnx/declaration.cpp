@@ -67,7 +67,7 @@ bool Declaration::owns(const std::string& tensor) const {
 
 Declarations declarations_of(const Signature& ports) {
   Declarations declarations;
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type] : without_seed(ports)) {
     std::vector<Dimension> dimensions;
     for (const int64_t extent : type.shape) dimensions.push_back({extent});
     declarations.push_back({name, type.dtype, dimensions});

@@ -7,6 +7,7 @@
 #include "import/onnx/document.h"
 #include "import/onnx/operators.h"
 #include "support/on_exit.h"
+#include "tensor/seed.h"
 
 namespace veritune::onnx {
 namespace {
@@ -26,6 +27,7 @@ struct Import {
   ShapeValues shape_values;
   Naming naming;
   Builder builder = {};
+  RandomKeys keys = {};
   int64_t nodes = 0;
   size_t depth = 0;
   std::map<const proto::TensorProto*, Value> initializers = {};
@@ -183,7 +185,7 @@ class Scope {
       throw UnsupportedError("opset {} gives it another meaning, which is not supported",
                              description.opset);
     }
-    OnnxNode node(import_.builder, import_.shape_values, description);
+    OnnxNode node(import_.builder, import_.shape_values, import_.keys, description);
     const Results results = operators().at(type).build(node);
     node.require_all_understood();
     return {results.begin(), results.end()};
@@ -292,6 +294,7 @@ void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
   for (const Declaration& input : import.document.inputs()) {
     const auto add = [&](const std::string& name) {
       if (!input.dtype) throw InputError("input {} has no element type", quote(name));
+      if (name == seed_input) throw UnsupportedError("the name {} is reserved", quote(name));
       return import.builder.input(name, {*input.dtype, shapes.at(name)});
     };
     Sequence sequence;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "graph/random.h"
 #include "import/onnx/dtype.h"
 #include "import/onnx/shape_values.h"
 #include "support/text.h"
@@ -47,11 +48,16 @@ struct NodeDescription {
 /// asked for: one that was not could change the meaning, and is an error.
 class OnnxNode {
  public:
-  OnnxNode(Builder& builder, ShapeValues& shape_values, NodeDescription description)
-      : builder_(builder), shape_values_(shape_values), description_(std::move(description)) {}
+  OnnxNode(Builder& builder, ShapeValues& shape_values, RandomKeys& keys,
+           NodeDescription description)
+      : builder_(builder),
+        shape_values_(shape_values),
+        keys_(keys),
+        description_(std::move(description)) {}
 
   Builder& builder() const { return builder_; }
   ShapeValues& shape_values() const { return shape_values_; }
+  Value random_key(std::optional<uint64_t> seed) { return keys_.next(builder_, seed); }
   int64_t opset() const { return description_.opset; }
   size_t input_count() const { return description_.inputs.size(); }
   size_t output_count() const { return description_.outputs.size(); }
@@ -103,6 +109,7 @@ class OnnxNode {
  private:
   Builder& builder_;
   ShapeValues& shape_values_;
+  RandomKeys& keys_;
   NodeDescription description_;
   std::set<std::string> asked_attributes_;
   size_t asked_inputs_ = 0;

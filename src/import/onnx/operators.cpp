@@ -35,6 +35,7 @@ const OperatorTable& operators() {
     table.merge(normalization_operators());
     table.merge(pooling_operators());
     table.merge(quantization_operators());
+    table.merge(random_operators());
     table.merge(recurrent_operators());
     table.merge(reduction_operators());
     table.merge(resize_operators());

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "reference/reference.h"
+#include "tensor/seed.h"
 
 namespace veritune::onnx {
 namespace {
@@ -33,9 +34,10 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
       sources.known.insert(*found);
       continue;
     }
-    const bool is_data = element_count(node.shape()) > largest_shape_tensor || node.is<Repeat>() ||
-                         (node.is<Input>() && is_float(node.type.dtype)) ||
-                         (node.reduces() && asks_for_reductions);
+    const bool is_data =
+        element_count(node.shape()) > largest_shape_tensor || node.is<Repeat>() ||
+        (node.is<Input>() && (is_float(node.type.dtype) || node.name == seed_input)) ||
+        (node.reduces() && asks_for_reductions);
     if (is_data && !graph.is_constant(next)) return std::nullopt;
     if (node.is<Input>()) sources.inputs.insert(next);
     pending.insert(pending.end(), node.operands.begin(), node.operands.end());

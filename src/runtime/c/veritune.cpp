@@ -11,12 +11,14 @@
 #include "support/os/this_process.h"
 #include "support/text.h"
 #include "support/version.h"
+#include "tensor/seed.h"
 
 struct veritune_model {
   std::shared_ptr<veritune::Module> module;
   std::vector<veritune_port> inputs;
   std::vector<veritune_port> outputs;
   std::vector<std::string> warnings;
+  veritune::Seeds seeds;
 };
 
 struct veritune_token {
@@ -105,6 +107,7 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
       options.cache_folder != nullptr ? options.cache_folder : cache_folder(), options.strict != 0,
       [&](const auto& tested) { return std::make_shared<Module>(tested, machine.threads); });
   model->inputs = describe_ports(model->module->model().inputs);
+  std::erase_if(model->inputs, [](const veritune_port& port) { return port.name == seed_input; });
   model->outputs = describe_ports(model->module->model().outputs);
   return model;
 }
@@ -131,8 +134,8 @@ bool overlap(const Tensor& first, const Tensor& second) {
          std::less()(b.data(), a.data() + a.size());
 }
 
-void run(const Module& module, const void* const* given, void* const* wanted) {
-  std::vector<Tensor> inputs = borrow_buffers(module.inputs(), given);
+void run(const Module& module, Seeds& seeds, const void* const* given, void* const* wanted) {
+  std::vector<Tensor> inputs = borrow_buffers(without_seed(module.inputs()), given);
   const std::vector<Tensor> outputs = borrow_buffers(module.outputs(), wanted);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto overlaps = [&](const Tensor& other) { return overlap(outputs[i], other); };
@@ -144,6 +147,10 @@ void run(const Module& module, const void* const* given, void* const* wanted) {
   for (Tensor& input : inputs) {
     // Kernels take only 1 for true.
     if (input.dtype() == DType::boolean) input = Tensor::from_bytes(input.type(), input.bytes());
+  }
+  if (inputs.size() < module.inputs().size()) {
+    const auto seed = std::ranges::find(module.inputs(), seed_input, &Port::name);
+    inputs.insert(inputs.begin() + (seed - module.inputs().begin()), seeds.next());
   }
   module.run_into(inputs, outputs);
 }
@@ -189,8 +196,12 @@ veritune_status veritune_run_cancellable(veritune_model* model, const void* cons
   return veritune::guarded([&] {
     if (model == nullptr) throw veritune::InputError("the model is NULL");
     const veritune::CancellationScope scope(token != nullptr ? &token->is_cancelled : nullptr);
-    veritune::run(*model->module, inputs, outputs);
+    veritune::run(*model->module, model->seeds, inputs, outputs);
   });
+}
+
+void veritune_seed(veritune_model* model, uint64_t seed) {
+  if (model != nullptr) model->seeds.restart(seed);
 }
 
 veritune_token* veritune_token_new() {

@@ -71,6 +71,10 @@ VERITUNE_API veritune_status veritune_run_cancellable(veritune_model* model,
                                                       void* const* outputs,
                                                       const veritune_token* token);
 
+/* Makes a model's random numbers repeatable. Each run still draws new ones, the same as the run at
+ * that place after any other call with this seed. It takes NULL too. */
+VERITUNE_API void veritune_seed(veritune_model* model, uint64_t seed);
+
 /* NULL for want of memory. */
 VERITUNE_API veritune_token* veritune_token_new(void);
 /* For good. Any thread may call it, and so may a signal handler. It takes NULL too. */

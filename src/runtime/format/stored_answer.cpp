@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "support/statistics.h"
+#include "tensor/seed.h"
 
 namespace veritune {
 namespace {
@@ -20,6 +21,10 @@ std::vector<Tensor> from_recipe(const Signature& inputs, const Ranges& ranges,
                                 probe::Recipe floats) {
   std::vector<Tensor> tensors;
   for (const Port& port : inputs) {
+    if (port.name == seed_input) {
+      tensors.push_back(seed_tensor(floats.seed));
+      continue;
+    }
     floats.seed += uint64_t{1} << 40;
     const probe::Recipe recipe =
         is_float(port.type.dtype) ? floats : integers_in(ranges.at(tensors.size()), floats.seed);
@@ -46,6 +51,7 @@ NamedTensors generated_inputs_by_name(const format::ModelT& model) {
   for (const Tensor& tensor : generated_inputs(inputs, model.answer->ranges)) {
     named.emplace(inputs[named.size()].name, tensor);
   }
+  named.erase(std::string(seed_input));
   return named;
 }
 

@@ -181,11 +181,25 @@ def test_the_c_example(c_program, network, artifact, feeds):
         assert (result.returncode, reason in result.stderr) == (2, True)
 
 
-def test_runs_in_c_overlap_and_are_cancelled(c_program):
-    veritune.compile(parsed(COUNTER)).save("counter.vtm")
+def build_against_runtime(c_program, name):
     package = c_program.parent
     libraries = [f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-lveritune_runtime", "-pthread"]
-    output_of("cc", ROOT / "tests/c/overlap.c", f"-I{package}/include", *libraries)
+    output_of("cc", ROOT / "tests/c" / name, f"-I{package}/include", *libraries)
+
+
+def test_c_draws_the_random_numbers_that_python_does(c_program):
+    module = veritune.compile(parsed("g (float[4] x) => (float[4] y) { y = RandomUniformLike(x) }"))
+    module.save("noise.vtm")
+    build_against_runtime(c_program, "seed.c")
+    drawn = np.float32(output_of("./a.out", "noise.vtm").split()).tolist()
+    module.seed(7)
+    expected = [module.run({"x": np.zeros(4, np.float32)})["y"][0] for _ in range(2)]
+    assert drawn[2:] == 2 * expected and len(set(drawn)) == 4
+
+
+def test_runs_in_c_overlap_and_are_cancelled(c_program):
+    veritune.compile(parsed(COUNTER)).save("counter.vtm")
+    build_against_runtime(c_program, "overlap.c")
     output_of("./a.out", "counter.vtm", timeout=120)
 
 

@@ -44,11 +44,11 @@ UNSUPPORTED = {
     "opset 99": single("Relu", IMAGE, opset=99),
     "13 dimensions; the limit is 12": single("Relu", (1,) * 13),
     "more than 1073741824 elements": single("Expand", (1,), ints(2**20, 2**20)),
-    '"Bernoulli" (2 nodes), "Multinomial" (1 node), "my.Relu" (1 node)': model(
+    '"StringConcat" (2 nodes), "StringSplit" (1 node), "my.Relu" (1 node)': model(
         [
-            node("Bernoulli", "x", "a"),
-            node("Multinomial", "a", "b"),
-            node("Bernoulli", "b", "c"),
+            node("StringConcat", "x", "a"),
+            node("StringSplit", "a", "b"),
+            node("StringConcat", "b", "c"),
             node("Relu", "c", domain="my"),
         ],
         {"x": [2, 2]},

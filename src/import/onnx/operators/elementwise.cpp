@@ -186,21 +186,6 @@ Results identity(OnnxNode& node) {
   return {node.object(0)};
 }
 
-bool drops_elements(OnnxNode& node) {
-  node.ignore(node.opset() < 12 ? "ratio" : "seed");
-  const auto training = node.opset() < 12 ? std::nullopt : node.optional_input(2);
-  if (!training || node.value_of(as_scalar(*training)).at(0) == 0) return false;
-  const std::optional<Value> ratio = node.optional_input(1);
-  return !ratio || node.value_of(as_scalar(*ratio)).at(0) != 0;
-}
-
-Results dropout(OnnxNode& node) {
-  const Value x = node.input(0);
-  if (drops_elements(node)) throw UnsupportedError("training mode is not supported");
-  if (!node.wants_output(1)) return x;
-  return {x, full(node.builder(), {node.opset() < 10 ? x.dtype() : DType::boolean, x.shape()}, 1)};
-}
-
 Value converted(OnnxNode& node, DType dtype) {
   // These two concern only the 8-bit float types.
   node.ignore("saturate");
@@ -244,7 +229,6 @@ OperatorTable elementwise_operators() {
       {"Clip",
        {clip, "A bound that is left out is the largest finite value, so it clips infinity."}},
       {"Div", binary<ScalarOp::div>},
-      {"Dropout", {dropout, "Training mode is refused, unless the ratio is 0."}},
       {"Equal", binary<ScalarOp::equal>},
       {"Exp", unary<ScalarOp::exp>},
       {"Expm1", unary<ScalarOp::expm1>},
