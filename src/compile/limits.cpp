@@ -69,7 +69,7 @@ void require_within_limits(const Graph& model, CompileContext& context) {
   unwatched.after_pass = nullptr;
   for (const Region& region : regions_for(optimize(model, unwatched), context)) {
     for (const Call& call : region.alternatives[preferred_alternative(context, region)]) {
-      require_checkable(call.kernel);
+      require_checkable(call.kernel, most_effort_on(context.machine().accelerator.has_value()));
     }
   }
 }

@@ -17,18 +17,18 @@ std::filesystem::path root_for(const CompileOptions& options) {
   return options.reproducers.value_or(folder_beside(options.db, "reproducers"));
 }
 
-std::pair<Candidate, KernelVerdict> try_out(CompileContext& context, const TestCase& specimen) {
+std::pair<Candidate, KernelVerdict> try_out(CompileContext& context, const TestCase& test_case) {
   // A shrunk kernel may hide a clamp, which is no news about the model.
   const WarningScope quiet([](const std::string&) {});
-  Candidate candidate{context.probes(specimen.kernel),
-                      context.build(specimen.kernel, specimen.schedule)};
+  Candidate candidate{context.probes(test_case.kernel),
+                      context.build(test_case.kernel, test_case.schedule)};
   KernelVerdict verdict = context.examine(candidate);
   return {std::move(candidate), std::move(verdict)};
 }
 
-KernelVerdict try_on_cpu(CompileContext& context, const TestCase& specimen) {
-  KernelVerdict verdict = try_out(context.host(), specimen).second;
-  context.host().release_probes(specimen.kernel);
+KernelVerdict try_on_cpu(CompileContext& context, const TestCase& test_case) {
+  KernelVerdict verdict = try_out(context.host(), test_case).second;
+  context.host().release_probes(test_case.kernel);
   return verdict;
 }
 
@@ -119,19 +119,19 @@ std::optional<Finding> MiscompileReporter::investigate(const TestCase& original,
 }
 
 void MiscompileReporter::shrink_within_allowance(Finding& finding) {
-  const auto still_fails = [&](const TestCase& specimen) {
+  const auto still_fails = [&](const TestCase& test_case) {
     ++finding.shrunk.attempts;
-    if (!Space(specimen.kernel, context_.machine()).admits(specimen.schedule)) return false;
-    const auto tried = try_out(context_, specimen);
-    if (digest_of(specimen.kernel) != digest_of(finding.original.kernel)) {
-      context_.release_probes(specimen.kernel);
+    if (!Space(test_case.kernel, context_.machine()).admits(test_case.schedule)) return false;
+    const auto tried = try_out(context_, test_case);
+    if (digest_of(test_case.kernel) != digest_of(finding.original.kernel)) {
+      context_.release_probes(test_case.kernel);
     }
     // Shrinking must not trade the driver's fault for another, or for one of ours.
     if (tried.second.outcome != finding.verdict.outcome ||
-        !try_on_cpu(context_, specimen).passed()) {
+        !try_on_cpu(context_, test_case).passed()) {
       return false;
     }
-    finding.shrunk.specimen = specimen;
+    finding.shrunk.test_case = test_case;
     std::tie(finding.candidate, finding.verdict) = tried;
     return true;
   };

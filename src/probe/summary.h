@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "probe/periodic.h"
 #include "tensor/dtype.h"
 
 namespace veritune::probe {
@@ -21,8 +22,9 @@ struct Summary {
   std::vector<uint8_t> unjudged;
 };
 
+/// With `periods`, of the large answer that this one is a miniature of.
 Summary summarize(DType dtype, std::span<const std::byte> expected,
-                  std::span<const float> tolerances);
+                  std::span<const float> tolerances, const Periods& periods = {});
 
 bool matches(DType dtype, std::span<const std::byte> actual, const Summary& summary);
 

@@ -78,9 +78,23 @@ void multiply_in_blocks(const Matrices<Number>& whole) {
   std::ranges::transform(sums, whole.result, &CompensatedSum<Number>::total);
 }
 
+/// Where in the result each point of these axes lies, in row-major order.
+std::vector<int64_t> offsets_along(const Axes& axes, const Shape& shape) {
+  const Shape strides = dense_strides(shape);
+  std::vector<int64_t> offsets{0};
+  for (const size_t axis : axes) {
+    std::vector<int64_t> finer;
+    for (const int64_t start : offsets) {
+      for (int64_t i = 0; i < shape[axis]; ++i) finer.push_back(start + i * strides[axis]);
+    }
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
 template <class Number>
 void multiply(const Contraction& product, const Tensor& left, const Tensor& right,
-              const Groups& groups, Number* result,
+              const Groups& groups, const Tensor& whole,
               void (*multiply_one)(const Matrices<Number>&) = multiply_matrices<Number>) {
   const int64_t rows = groups.size_of(groups.rows);
   const int64_t columns = groups.size_of(groups.columns);
@@ -95,6 +109,13 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
                     groups.shape_of(by_column));
   const Axes right_axes = is_transposed ? by_column : groups.terms + groups.columns;
 
+  // Unless a matrix is one stretch of the result, it is spread over that afterwards.
+  const bool is_in_order = std::ranges::is_sorted(groups.batch + groups.rows + groups.columns);
+  const Tensor matrix({whole.dtype(), {is_in_order ? 0 : rows, columns}});
+  const std::vector<int64_t> starts = offsets_along(groups.batch, whole.shape());
+  const auto row_offsets = offsets_along(is_in_order ? Axes() : groups.rows, whole.shape());
+  const auto column_offsets = offsets_along(is_in_order ? Axes() : groups.columns, whole.shape());
+  auto start = starts.begin();
   std::optional<Access> right_access;
   Tensor b;
   do {
@@ -105,9 +126,15 @@ void multiply(const Contraction& product, const Tensor& left, const Tensor& righ
       b = gather(right, access, groups.shape_of(right_axes));
       right_access = std::move(access);
     }
-    multiply_one({bits_of<Number>(a), bits_of<Number>(b), result, rows, columns, terms, terms,
-                  is_transposed});
-    result += rows * columns;
+    Number* result = bits_of<Number>(whole) + *start++;
+    Number* made = is_in_order ? result : bits_of<Number>(matrix);
+    multiply_one(
+        {bits_of<Number>(a), bits_of<Number>(b), made, rows, columns, terms, terms, is_transposed});
+    for (int64_t column = 0; !is_in_order && column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row) {
+        result[column_offsets[column] + row_offsets[row]] = made[row * columns + column];
+      }
+    }
   } while (advance(position, batch));
 }
 
@@ -123,23 +150,20 @@ Tensor contract(const Contraction& product, const Tensor& left, const Tensor& ri
                 left.dtype());
   }
   const Groups groups = group_axes(product, shape);
-  const Axes order = groups.batch + groups.rows + groups.columns;
-  const Tensor grouped({left.dtype(), groups.shape_of(order)});
+  Tensor result({left.dtype(), shape});
   if (left.dtype() == DType::float32) {
-    multiply(product, left, right, groups, grouped.elements<float>().data(),
-             sums == Sums::exact     ? multiply_exact_matrices
-             : sums == Sums::blocked ? multiply_in_blocks<float>
-                                     : multiply_matrices<float>);
+    multiply<float>(product, left, right, groups, result,
+                    sums == Sums::exact     ? multiply_exact_matrices
+                    : sums == Sums::blocked ? multiply_in_blocks<float>
+                                            : multiply_matrices<float>);
   } else if (left.dtype() == DType::uint64) {
-    multiply(product, left, right, groups, grouped.elements<uint64_t>().data());
+    multiply<uint64_t>(product, left, right, groups, result);
   } else {
-    multiply(product, left, right, groups, grouped.elements<double>().data(),
-             sums == Sums::blocked ? multiply_in_blocks<double> : multiply_matrices<double>);
+    multiply<double>(
+        product, left, right, groups, result,
+        sums == Sums::blocked ? multiply_in_blocks<double> : multiply_matrices<double>);
   }
-  if (std::ranges::is_sorted(order)) return grouped.reshaped(shape);
-  Access access;
-  for (const size_t axis : order) access.push_back(Affine::variable(axis));
-  return gather(grouped, access, shape);
+  return result;
 }
 
 }  // namespace veritune::reference

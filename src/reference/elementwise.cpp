@@ -48,9 +48,10 @@ void apply_to_row(OnElements on_elements, const Number* a, int64_t a_step, const
 }
 
 template <class Number>
-Tensor apply_in(ScalarOp op, std::span<const Tensor> operands, const Shape& shape) {
+Tensor apply_in(ScalarOp op, std::span<const Tensor> operands, const Shape& shape,
+                const Tensor* spare) {
   constexpr DType working = dtype_of<Number>();
-  Tensor result({working, shape});
+  Tensor result = spare != nullptr ? *spare : Tensor({working, shape});
   const int64_t length = shape.empty() ? 1 : shape.back();
   const Rows left = rows_of(cast(operands.front(), working), shape);
   const Rows right = operands.size() == 1 ? left : rows_of(cast(operands.back(), working), shape);
@@ -83,11 +84,12 @@ Tensor select(std::span<const Tensor> operands, const Shape& shape) {
 
 }  // namespace
 
-Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape) {
+Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape,
+             const Tensor* spare) {
   if (op == ScalarOp::select) return select(operands, shape);
   const DType dtype = operands.front().dtype();
   const Tensor result = with_working_type(
-      dtype, [&]<class Number>(Number) { return apply_in<Number>(op, operands, shape); });
+      dtype, [&]<class Number>(Number) { return apply_in<Number>(op, operands, shape, spare); });
   return cast(result, is_predicate(op) ? DType::boolean : dtype);
 }
 

@@ -6,8 +6,10 @@
 
 namespace veritune::reference {
 
-/// Any function but the two casts. Each operand is a scalar, or broadcasts to `shape`.
-Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape);
+/// Any function but the two casts. Each operand is a scalar, or broadcasts to `shape`. A `spare`
+/// operand of floats, with the type of the result, is overwritten with it.
+Tensor apply(ScalarOp op, std::span<const Tensor> operands, const Shape& shape,
+             const Tensor* spare = nullptr);
 
 Tensor cast(const Tensor& tensor, DType dtype);
 

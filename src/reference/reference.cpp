@@ -32,6 +32,22 @@ Tensor join_along(size_t axis, std::span<const Tensor> operands, const Shape& sh
   return result;
 }
 
+/// The result, if it could be written over an operand, which is then emptied.
+std::optional<Tensor> evaluate_in_place(const Node& node, std::vector<Tensor>& operands) {
+  constexpr std::array plain{ScalarOp::add, ScalarOp::sub, ScalarOp::mul,
+                             ScalarOp::max, ScalarOp::min, ScalarOp::neg,
+                             ScalarOp::exp, ScalarOp::erf, ScalarOp::tanh};
+  const auto* each = node.as<Elementwise>();
+  if (each == nullptr || !is_float(node.type.dtype) || std::ranges::count(plain, each->op) == 0)
+    return std::nullopt;
+  for (Tensor& spare : operands) {
+    if (spare.shape() != node.shape() || !spare.is_unshared()) continue;
+    apply(each->op, operands, node.shape(), &spare);
+    return std::exchange(spare, {});
+  }
+  return std::nullopt;
+}
+
 /// Evaluates just what `wanted` needs, and frees each tensor after its last use. A loop's body
 /// runs many times, and keeps its constants from one time to the next.
 class Evaluation {
@@ -52,12 +68,15 @@ class Evaluation {
   }
 
   /// Of the outputs, and of every requirement.
-  static Evaluation whole(const Graph& graph, Mode mode, const Interception& intercept) {
+  static Evaluation whole(const Graph& graph, Mode mode, const Interception& intercept,
+                          InPlace in_place) {
     std::vector<ValueId> wanted = output_values(graph);
     for (ValueId value = 0; value < graph.size(); ++value) {
       if (graph[value].is<Require>()) wanted.push_back(value);
     }
-    return {graph, wanted, mode, intercept};
+    Evaluation evaluation(graph, wanted, mode, intercept);
+    evaluation.in_place_ = in_place;
+    return evaluation;
   }
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, bool keeps_constants = false) {
@@ -95,15 +114,18 @@ class Evaluation {
       result = held_in(mode, evaluate_node(node, operands, mode));
     } else {
       operands = take(node.operands, mode);
-      result = node.is<Repeat>() ? repeat(*node.as<Repeat>(), operands, mode, cell.results)
-                                 : evaluate_node(node, operands, mode);
+      std::optional<Tensor> reused =
+          in_place_ == InPlace::yes ? evaluate_in_place(node, operands) : std::nullopt;
+      result = reused              ? std::move(*reused)
+               : node.is<Repeat>() ? repeat(*node.as<Repeat>(), operands, mode, cell.results)
+                                   : evaluate_node(node, operands, mode);
     }
     cell.tensor = intercept_ ? intercept_({graph_, value, operands, result}) : result;
   }
 
   Tensor repeat(const Repeat& loop, std::vector<Tensor> inputs, Mode mode,
                 std::vector<Tensor>& results) const {
-    Evaluation body = whole(*loop.body, mode, intercept_);
+    Evaluation body = whole(*loop.body, mode, intercept_, in_place_);
     const Signature outputs = output_signature(*loop.body);
     results.assign(loop.states, {});
     for (size_t stack = loop.states; stack < outputs.size(); ++stack) {
@@ -148,6 +170,7 @@ class Evaluation {
   Interception intercept_;
   std::map<ValueId, Tensor> given_;
   std::map<ValueId, Cell> cells_;
+  InPlace in_place_ = InPlace::no;
   bool keeps_constants_ = false;
 };
 
@@ -229,14 +252,15 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mo
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
-                             const Interception& intercept) {
+                             const Interception& intercept, InPlace in_place) {
   ensure(inputs.size() == graph.inputs().size(), "every input is given");
   for (size_t position = 0; position < inputs.size(); ++position) {
     ensure(inputs[position].type() == graph[graph.inputs()[position]].type,
            "inputs have their declared types");
   }
   const Recycling recycling;
-  std::vector<Tensor> results = Evaluation::whole(graph, mode, intercept).run(inputs);
+  std::vector<Tensor> results =
+      Evaluation::whole(graph, mode, intercept, intercept ? in_place : InPlace::yes).run(inputs);
   results.resize(graph.outputs().size());
   return results;
 }

@@ -33,9 +33,15 @@ struct Evaluated {
 /// Sees each node's result, and returns what later nodes get in its place.
 using Interception = std::function<Tensor(const Evaluated&)>;
 
+/// Whether plain arithmetic may overwrite an operand that nothing else needs. An interception then
+/// finds an empty tensor in its place. Division, roots, powers and logarithms never do.
+/// With no interception, it always may.
+enum class InPlace : bool { no, yes };
+
 /// The graph's outputs, in order, for its inputs, in order. Throws InputError if a Require fails.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, Mode mode,
-                             const Interception& intercept = nullptr);
+                             const Interception& intercept = nullptr,
+                             InPlace in_place = InPlace::no);
 
 /// How many nodes of its loops another run on these inputs may evaluate. It takes a typed run to
 /// tell, if the graph has loops.

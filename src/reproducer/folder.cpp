@@ -47,7 +47,7 @@ std::string history(const Finding& finding) {
 }
 
 std::string report(const Finding& finding) {
-  const auto& [kernel, schedule] = finding.shrunk.specimen;
+  const auto& [kernel, schedule] = finding.shrunk.test_case;
   const Api api = finding.device.api;
   const format::ProbeT& probe =
       *finding.candidate.probes->contents.probes.at(finding.verdict.probe);
@@ -106,7 +106,7 @@ void write_folder(const std::filesystem::path& folder, const Finding& finding) {
   create_folder(folder);
   replace_file(folder / kit_for(finding.device.api).kernel_file,
                as_bytes(finding.candidate.code->source));
-  replace_file(folder / "graph.txt", as_bytes(print_graph(finding.shrunk.specimen.kernel.graph)));
+  replace_file(folder / "graph.txt", as_bytes(print_graph(finding.shrunk.test_case.kernel.graph)));
   replace_file(folder / "reproducer.c",
                as_bytes(print_program(finding.candidate, finding.verdict, finding.device)));
   replace_file(folder / "README.md", as_bytes(report(finding)));

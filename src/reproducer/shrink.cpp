@@ -46,7 +46,7 @@ class Shrinker {
   Shrinker(TestCase failing, const std::function<bool(const TestCase&)>& still_fails,
            const std::function<bool()>& may_go_on)
       : shrunk_{std::move(failing)}, still_fails_(still_fails), may_go_on_(may_go_on) {
-    seen_.insert(key_of(shrunk_.specimen));
+    seen_.insert(key_of(shrunk_.test_case));
   }
 
   Shrunk run() {
@@ -64,10 +64,10 @@ class Shrinker {
   }
 
  private:
-  const TestCase& best() const { return shrunk_.specimen; }
+  const TestCase& best() const { return shrunk_.test_case; }
 
-  static std::string key_of(const TestCase& specimen) {
-    return digest_of(specimen.kernel) + to_string(specimen.schedule);
+  static std::string key_of(const TestCase& test_case) {
+    return digest_of(test_case.kernel) + to_string(test_case.schedule);
   }
 
   bool attempt(const std::optional<Kernel>& kernel, Schedule schedule) {
@@ -81,7 +81,7 @@ class Shrinker {
     if (was_cut_short_) return false;
     ++shrunk_.attempts;
     if (!still_fails_(candidate)) return false;
-    shrunk_.specimen = std::move(candidate);
+    shrunk_.test_case = std::move(candidate);
     ++steps_;
     return true;
   }

@@ -14,7 +14,7 @@ struct TestCase {
 };
 
 struct Shrunk {
-  TestCase specimen;
+  TestCase test_case;
   int attempts = 0;
   bool is_minimal = false;  ///< no single step is left that keeps the fault
 };

@@ -27,6 +27,8 @@ class BufferCache {
     bytes_ += size;
   }
 
+  size_t bytes() const { return bytes_; }
+
   /// Frees those that have waited longest.
   void keep_at_most(size_t bytes) {
     for (; bytes_ > bytes; blocks_.pop_back()) bytes_ -= blocks_.back().first;

@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t least_recycled = size_t{128} << 10;
 constexpr size_t least_in_huge_pages = size_t{2} << 20;
+/// More is kept only between the steps of one piece of work, and makes way for what that needs
+/// next.
 constexpr size_t most_kept = size_t{64} << 20;
 
 /// The bytes of the constants that this thread's ConstantLimit has let through, while they live.
@@ -42,12 +44,11 @@ class Bin {
 
   void close() {
     const std::scoped_lock lock(mutex_);
-    if (--users_ == 0) cache_.keep_at_most(0);
+    cache_.keep_at_most(--users_ == 0 ? 0 : most_kept);
   }
 
   Block lend(size_t size) {
     if (size < least_recycled || users_ == 0) return from_the_heap(size);
-    if (size > most_kept / 2) return from_the_system(size);
     const bool is_huge = size >= least_in_huge_pages;
     if (is_huge) size = Pages::rounded(size);
     Block block = take(size);
@@ -58,13 +59,15 @@ class Bin {
  private:
   Block take(size_t size) {
     const std::scoped_lock lock(mutex_);
-    return cache_.take(size).value_or(nullptr);
+    if (std::optional<Block> block = cache_.take(size)) return *block;
+    // So the peak is no higher for what is kept.
+    cache_.keep_at_most(std::max(most_kept + size, cache_.bytes()) - size);
+    return nullptr;
   }
 
   void give_back(size_t size, Block block) {
     const std::scoped_lock lock(mutex_);
-    cache_.put(size, std::move(block));
-    cache_.keep_at_most(users_ > 0 ? most_kept : 0);
+    if (users_ > 0) cache_.put(size, std::move(block));
   }
 
   std::atomic<int> users_ = 0;

@@ -60,6 +60,9 @@ class Tensor {
   Scalar element(int64_t position) const;
   double at(int64_t position) const { return element(position).as<double>(); }
 
+  /// Whether no other tensor shares its elements, so that whoever holds it may write them.
+  bool is_unshared() const { return storage_.use_count() == 1; }
+
   Tensor reshaped(Shape shape) const;
 
   /// The same bytes, as another dtype of the same size.

@@ -32,15 +32,15 @@ TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
   const Kernel kernel = padded_conv();
   const TestCase failing{
       kernel, {Shape(4, 16), {{.lanes = 4, .vectors = 2, .rows = 4, .unroll = 3}}, 256, 8}};
-  const auto fails = [](const TestCase& specimen) {
-    return specimen.schedule.stages[0].lanes == 4 && terms_of(specimen.kernel) >= 5;
+  const auto fails = [](const TestCase& test_case) {
+    return test_case.schedule.stages[0].lanes == 4 && terms_of(test_case.kernel) >= 5;
   };
   const Shrunk shrunk = shrink(failing, fails, [] { return true; });
   EXPECT_TRUE(shrunk.is_minimal);
-  EXPECT_EQ(element_count(shrunk.specimen.kernel.shape()), 3);
-  EXPECT_EQ(terms_of(shrunk.specimen.kernel), 5);
-  EXPECT_EQ(shrunk.specimen.kernel.graph.size(), 3) << "the bias and the clamp are gone";
-  EXPECT_THAT(to_string(shrunk.specimen.schedule),
+  EXPECT_EQ(element_count(shrunk.test_case.kernel.shape()), 3);
+  EXPECT_EQ(terms_of(shrunk.test_case.kernel), 5);
+  EXPECT_EQ(shrunk.test_case.kernel.graph.size(), 3) << "the bias and the clamp are gone";
+  EXPECT_THAT(to_string(shrunk.test_case.schedule),
               ::testing::ContainsRegex("^block [0-9x]+; tile 1x1x4 unroll 1$"));
 
   const Shrunk hurried = shrink(failing, fails, [] { return false; });
@@ -51,11 +51,11 @@ TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
 TEST(Shrink, ARowShrinksInEveryStageThatWalksIt) {
   Net net;
   const Kernel softmax = last_kernel(net.finish({net.op("Softmax", {net.input({6, 100})})}));
-  const auto fails = [](const TestCase& specimen) {
-    return specimen.schedule.stages.size() == 4 && specimen.kernel.shape().back() >= 3;
+  const auto fails = [](const TestCase& test_case) {
+    return test_case.schedule.stages.size() == 4 && test_case.kernel.shape().back() >= 3;
   };
   EXPECT_EQ(shrink({softmax, {{6, 100}, std::vector<StageSchedule>(4)}}, fails, [] { return true; })
-                .specimen.kernel.shape(),
+                .test_case.kernel.shape(),
             (Shape{1, 3}));
 }
 

@@ -7,11 +7,13 @@
 #include <set>
 
 #include "check/kernel/bounds.h"
+#include "check/kernel/miniature.h"
 #include "check/kernel/recipes.h"
 #include "device/agent.h"
 #include "graph/traits.h"
 #include "reference/elementwise.h"
 #include "reference/reference.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 #include "tensor/storage.h"
 
@@ -95,12 +97,24 @@ Bounded evaluate_with_table(const Node& node, std::vector<Bounded> operands,
   return result;
 }
 
-std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan& plan,
+/// With the same periods as the argument that it is a miniature of.
+Tensor made_periodic(const Tensor& data, probe::Periods periods) {
+  if (!probe::repeats_anything(periods)) return data;
+  for (probe::PeriodicAxis& axis : periods) axis.extent = axis.small_extent;
+  Tensor periodic(data.type());
+  probe::expand(periods, size_of(data.dtype()), data.bytes(), periodic.bytes());
+  return periodic;
+}
+
+/// A kernel that is probed at its own size has no periods.
+std::shared_ptr<format::ProbeT> make_probe(const Miniature& subject, const ProbePlan& plan,
                                            uint64_t seed, const Accuracy& accuracy,
                                            Hidden& hidden) {
+  const Kernel& kernel = subject.kernel;
   const Graph& graph = kernel.graph;
   const std::vector<probe::Recipe> recipes = plan_recipes(kernel, plan, seed);
   auto made = format::make_probe(name_of(plan), {});
+  std::ranges::transform(subject.periods, std::back_inserter(made->periods), format::from_periods);
   const std::vector<std::vector<ValueId>> users = users_of(graph);
   std::vector<Bounded> known(graph.size());
   std::map<ValueId, probe::Recipe> tables;
@@ -108,15 +122,17 @@ std::shared_ptr<format::ProbeT> make_probe(const Kernel& kernel, const ProbePlan
     const Node& node = graph[value];
     if (node.is<Input>()) {
       const probe::Recipe& recipe = recipes[made->recipes.size()];
+      const probe::Periods periods = format::periods_of(*made, made->recipes.size());
       made->recipes.push_back(format::from_recipe(recipe));
-      const Tensor data(node.type);
-      if (is_table(graph, value, users[value])) {
+      Tensor data(node.type);
+      if (is_table(graph, value, users[value]) && !probe::repeats_anything(periods)) {
         tables.emplace(value, recipe);
         known[value].value = data;
         continue;
       }
       probe::generate(recipe, data.dtype(), data.size(), probe::Packing::none(data.size()),
                       data.bytes());
+      data = made_periodic(data, periods);
       const bool is_factor = std::ranges::all_of(
           users[value], [&](ValueId it) { return graph[it].is<Contraction>(); });
       known[value].value = is_factor ? data : reference::held_in(reference::Mode::wide, data);
@@ -148,6 +164,13 @@ int64_t count_unjudged(const format::ProbesT& contents) {
     count += std::ranges::any_of(contents.probes, judges) ? 0 : 1;
   }
   return count;
+}
+
+/// About how many elements making one probe handles.
+double effort_of(const Kernel& kernel) {
+  double effort = operation_count(kernel) / 32;
+  for (const Node& node : kernel.graph.nodes()) effort += real(element_count(node.shape()));
+  return effort;
 }
 
 format::ProbesT describe_buffers(const Kernel& kernel) {
@@ -187,24 +210,25 @@ size_t ProbeSet::exact_count() const {
                                [](const auto& probe) { return probe->tolerances.empty(); });
 }
 
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy) {
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy,
+                                            double most_effort) {
   auto set =
       std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
-  double effort = set->operations / 32;
   for (const Node& node : kernel.graph.nodes()) {
-    const auto size = static_cast<double>(element_count(node.shape()));
-    effort += size;
-    set->work += size * static_cast<double>(element_count(reduced_extents(node)) + 20);
+    set->work +=
+        real(element_count(node.shape())) * real(element_count(reduced_extents(node)) + 20);
   }
+  const double share = most_effort / effort_of(kernel);
+  const Miniature subject = miniature_of(kernel, share).value_or(Miniature{kernel, {}});
 
   const Recycling recycling;
   auto& probes = set->contents.probes;
   Hidden hidden;
   uint64_t seed = 0;
   const auto add = [&](const ProbePlan& plan) {
-    probes.push_back(make_probe(kernel, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
+    probes.push_back(make_probe(subject, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
   };
-  std::ranges::for_each(plan_probes(kernel.graph, effort), add);
+  std::ranges::for_each(plan_probes(subject.kernel.graph, effort_of(subject.kernel)), add);
 
   // Clamps that the plan could not open are tried at other scales, for as long as that helps.
   constexpr std::array gains{0, -3, 4, -6, 10};
@@ -216,14 +240,30 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
     if (futile > 0) probes.pop_back();
   }
   set->hidden = count_hidden(hidden);
-  set->unjudged = count_unjudged(set->contents);
+  set->unjudged =
+      count_unjudged(set->contents) * (set->contents.count / element_count(subject.kernel.shape()));
+  if (const std::optional<Miniature> other = miniature_of(kernel, share, true)) {
+    for (const ProbeStyle style : {ProbeStyle::dense, ProbeStyle::swinging}) {
+      Hidden uncounted;
+      probes.push_back(make_probe(*other, {style}, ++seed, accuracy, uncounted));
+    }
+  }
   return set;
 }
 
-void require_checkable(const Kernel& kernel) {
+void require_checkable(const Kernel& kernel, double most_effort) {
   constexpr double most_inexact_bytes = 1e9;  // each element then travels with its tolerance
   const Node& result = kernel.graph[kernel.result()];
-  const int64_t elements = element_count(result.shape());
+  const auto refuse = [&](double bytes, const std::string& over, double limit) {
+    throw UnsupportedError(
+        "the result of the kernel {} is too large to check: {} takes {:.2f} GB{}, and the limit is "
+        "{:.1f} GB",
+        quote(describe(kernel)), to_string(result.type), bytes / 1e9, over, limit / 1e9);
+  };
+  if (const double own = real(result.type.byte_count()); own > most_checked_bytes)
+    refuse(own, "", most_checked_bytes);
+  const std::optional<Miniature> miniature = miniature_of(kernel, most_effort / effort_of(kernel));
+  const int64_t elements = element_count(miniature ? miniature->kernel.shape() : result.shape());
   const size_t probes = plan_probes(kernel.graph, std::numeric_limits<double>::max()).size();
   const bool rounds = std::ranges::any_of(kernel.graph.nodes(), [](const Node& node) {
     return node.is<Elementwise>() && is_inexact(node);
@@ -231,11 +271,7 @@ void require_checkable(const Kernel& kernel) {
   const size_t width = std::max(size_of(result.type.dtype), rounds ? sizeof(float) : 0);
   const auto bytes = static_cast<double>(probes * width * elements);
   const double limit = rounds ? most_inexact_bytes : most_checked_bytes;
-  if (bytes <= limit) return;
-  throw UnsupportedError(
-      "the result of the kernel {} is too large to check: {} takes {:.2f} GB over {} probes, and "
-      "the limit is {:.1f} GB",
-      quote(describe(kernel)), to_string(result.type), bytes / 1e9, probes, limit / 1e9);
+  if (bytes > limit) refuse(bytes, fmt::format(" over {} probes", probes), limit);
 }
 
 }  // namespace veritune

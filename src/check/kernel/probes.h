@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 
 #include "graph/kernel/kernel.h"
@@ -27,11 +28,19 @@ struct ProbeSet {
 /// A message to or from the agent holds 2 GB, and grows by half whenever it is full.
 inline constexpr double most_checked_bytes = 1.4e9;
 
-/// Throws UnsupportedError if the answers to the kernel's probes would take more than that.
-void require_checkable(const Kernel& kernel);
+/// A kernel whose answers would take more effort than this, in elements, gets those of a miniature.
+/// A reproducer's program cannot expand one, so on an accelerator none does.
+constexpr double most_effort_on(bool is_accelerator) {
+  return is_accelerator ? std::numeric_limits<double>::infinity() : 2e6;
+}
+
+/// Throws UnsupportedError if its result, or the answers to its probes, would take over
+/// most_checked_bytes.
+void require_checkable(const Kernel& kernel, double most_effort);
 
 /// Deterministic, and safe to call from several threads.
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy = {});
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy = {},
+                                            double most_effort = most_effort_on(false));
 
 /// One probe of ones, for a kernel that is a single sum with no padding. It needs no reference, so
 /// the kernel may be as large as it takes to measure a peak.

@@ -26,10 +26,11 @@ std::shared_ptr<format::ProbesT> probes_to_store(const ProbeSet& set) {
     if (stored->probes.size() == most_stored) break;
     const probe::Summary summary =
         probe::summarize(format::result_dtype(*stored), std::as_bytes(std::span(probe->expected)),
-                         probe->tolerances);
+                         probe->tolerances, format::periods_of(*probe, full.sizes.size()));
     if (summary.unjudged.size() > largest_mask && !stored->probes.empty()) continue;
     stored->probes.push_back(format::make_probe(probe->name, probe->recipes));
     stored->probes.back()->summary = format::from_summary(summary);
+    stored->probes.back()->periods = probe->periods;
   }
   return stored;
 }

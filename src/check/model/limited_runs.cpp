@@ -47,10 +47,14 @@ bool LimitedRuns::ends_trip(const reference::Evaluated& it) const {
 std::vector<Tensor> LimitedRuns::run(reference::Mode mode,
                                      const reference::Interception& intercept) const {
   int64_t trips = 0;
-  return reference::evaluate(model_, inputs_, mode, [&](const reference::Evaluated& it) {
-    if (ends_trip(it) && ++trips > most_trips_) throw InputError("one of its loops does not end");
-    return intercept(it);
-  });
+  return reference::evaluate(
+      model_, inputs_, mode,
+      [&](const reference::Evaluated& it) {
+        if (ends_trip(it) && ++trips > most_trips_)
+          throw InputError("one of its loops does not end");
+        return intercept(it);
+      },
+      reference::InPlace::yes);
 }
 
 }  // namespace veritune

@@ -20,7 +20,7 @@ Tensor moved(const Tensor& tensor, double ulps, bool has_floor, std::mt19937_64&
     floor /= static_cast<double>(elements.size());
   }
   const double step = ulps * std::numeric_limits<Number>::epsilon();
-  Tensor result(tensor.type());
+  Tensor result = tensor.is_unshared() ? tensor : Tensor(tensor.type());
   const std::span<Number> results = result.elements<Number>();
   uint64_t coins = 0;
   for (size_t i = 0; i < elements.size(); ++i, coins /= 2) {

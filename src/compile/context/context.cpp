@@ -89,10 +89,11 @@ void CompileContext::keep(const Kernel& kernel, const Schedule& schedule, const 
 
 std::shared_ptr<const ProbeSet> CompileContext::probes(const Kernel& kernel) {
   return remembered(probes_, digest_of(kernel), [&] {
-    require_checkable(kernel);
+    const double most_effort = most_effort_on(machine_.accelerator.has_value());
+    require_checkable(kernel, most_effort);
     const OnExit timed = checking_.time();
     std::shared_ptr<const ProbeSet> set =
-        make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy);
+        make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy, most_effort);
     if (set->hidden > 0) {
       warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
                        quote(describe(kernel)), set->hidden));
@@ -202,8 +203,11 @@ std::shared_ptr<format::AnswerT> CompileContext::answer(const Graph& model) {
 ModelVerdict CompileContext::check_model(const std::shared_ptr<const Artifact>& artifact,
                                          const std::vector<Tensor>& inputs,
                                          const format::AnswerT& answer) {
-  const bool runs_here = options_.runs_at_once && options_.address().is_local() &&
-                         !machine_.accelerator && !answer.may_not_end;
+  // The agent would need a copy of the weights, and sending it another.
+  constexpr int64_t most_copied_bytes = int64_t{256} << 20;
+  const bool runs_here = (options_.runs_at_once || weight_bytes({artifact}) > most_copied_bytes) &&
+                         options_.address().is_local() && !machine_.accelerator &&
+                         !answer.may_not_end;
   return devices_.use([&](DeviceWorker& worker) {
     const OnExit timed = checking_.time();
     return runs_here ? veritune::check_model(Module(artifact, machine_.threads), inputs, answer)

@@ -116,6 +116,40 @@ struct Layout {
   int64_t size = 0;
 };
 
+/// A file's bytes, which point into this and into the artifacts' weights.
+struct Encoding {
+  explicit Encoding(const Artifacts& artifacts) {
+    const Layout layout(artifacts);
+    format::ModelT first = layout.relocated(*artifacts.at(0));
+    for (size_t i = 1; i < artifacts.size(); ++i) {
+      first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
+    }
+    metadata = format::encode(first);
+    header = {{}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size};
+    std::ranges::copy(Artifact::magic, header.magic.begin());
+    const auto own = std::as_bytes(std::span(&header, 1));
+    pieces = {own.first(first_summed), own.subspan(first_summed), format::bytes_of(metadata)};
+    pad(header.weights_offset() - std::ssize(own) - header.metadata_size);
+    for (const auto& [offset, block] : layout.blocks) {
+      if (block.size > 0) pieces.emplace_back(block.data.get(), block.size);
+      pad(round_up(block.size, 64) - block.size);
+    }
+    size_t next = 1;
+    header.checksum = header.salt() ^ checksum([&] {
+                        return next < pieces.size() ? pieces[next++] : Pieces::value_type();
+                      });
+  }
+
+  void pad(int64_t count) {
+    static constexpr std::array<std::byte, 4096> zeros{};
+    if (count > 0) pieces.push_back(std::span(zeros).first(count));
+  }
+
+  Header header{};
+  flatbuffers::DetachedBuffer metadata;
+  Pieces pieces;
+};
+
 }  // namespace
 
 const std::byte* Artifact::weights_at(int64_t offset) const {
@@ -128,23 +162,10 @@ int64_t weight_bytes(const Artifacts& artifacts) {
 }
 
 Pages encode_artifacts(const Artifacts& artifacts) {
-  const Layout layout(artifacts);
-  format::ModelT first = layout.relocated(*artifacts.at(0));
-  for (size_t i = 1; i < artifacts.size(); ++i) {
-    first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
-  }
-  const flatbuffers::DetachedBuffer metadata = format::encode(first);
-  Header header{
-      {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size};
-  std::ranges::copy(Artifact::magic, header.magic.begin());
-  Pages file(header.file_size());
-  std::memcpy(file.data(), &header, sizeof header);
-  std::memcpy(file.data() + sizeof header, metadata.data(), metadata.size());
-  for (const auto& [offset, block] : layout.blocks) {
-    std::copy_n(block.data.get(), block.size, file.data() + header.weights_offset() + offset);
-  }
-  header.checksum = checksum(file.bytes().subspan(first_summed)) ^ header.salt();
-  std::memcpy(file.data(), &header, sizeof header);
+  const Encoding encoding(artifacts);
+  Pages file(encoding.header.file_size());
+  std::byte* next = file.data();
+  for (const auto piece : encoding.pieces) next = std::ranges::copy(piece, next).out;
   return file;
 }
 
@@ -182,7 +203,7 @@ constexpr FileKind artifact_file{
     "a .vtm file", [](const InputFile& file) { return file.head().starts_with(Artifact::magic); }};
 
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
-  write_output(path, artifact_file, encode_artifacts(artifacts).bytes());
+  write_output(path, artifact_file, Encoding(artifacts).pieces);
 }
 
 }  // namespace veritune

@@ -1,6 +1,7 @@
 // Helpers for the tables of probes.fbs.
 #pragma once
 
+#include "probe/periodic.h"
 #include "probe/summary.h"
 #include "runtime/format/format.h"
 
@@ -57,6 +58,24 @@ inline probe::Summary to_summary(const SummaryT& it) {
   return {it.digest, it.sums, it.bounds, it.unjudged};
 }
 
+inline std::shared_ptr<PeriodsT> from_periods(const probe::Periods& periods) {
+  auto stored = std::make_shared<PeriodsT>();
+  for (const auto& [extent, small_extent, margin, period, repeats] : periods) {
+    stored->axes.emplace_back(extent, small_extent, margin, period, repeats);
+  }
+  return stored;
+}
+
+/// Of an argument, or of the result after the last.
+inline probe::Periods periods_of(const ProbeT& probe, size_t buffer) {
+  probe::Periods periods;
+  if (probe.periods.empty()) return periods;
+  for (const PeriodicAxis& it : probe.periods.at(buffer)->axes) {
+    periods.push_back({it.extent(), it.small_extent(), it.margin(), it.period(), it.repeats()});
+  }
+  return periods;
+}
+
 inline DType dtype_of(const ProbesT& probes, size_t buffer) {
   return static_cast<DType>(probes.dtypes.at(buffer));
 }
@@ -65,7 +84,7 @@ inline DType result_dtype(const ProbesT& probes) {
   return dtype_of(probes, probes.sizes.size());
 }
 
-/// A probe's answer, as a vector that lives as long as the probe.
+/// A probe's answer, or its miniature's, as a vector that lives as long as the probe.
 inline Tensor answer_of(const ProbesT& probes, size_t probe) {
   const std::vector<uint8_t>& bytes = probes.probes.at(probe)->expected;
   const DType dtype = result_dtype(probes);

@@ -30,6 +30,23 @@ void fill(const ParallelChunks& chunks, const Guarded& memory, const probe::Reci
   });
 }
 
+void fill_periodically(const ParallelChunks& chunks, const Guarded& memory,
+                       const probe::Recipe& recipe, DType dtype, int64_t size,
+                       const probe::Packing& packing, const probe::Periods& periods) {
+  const size_t width = size_of(dtype);
+  const int64_t count = probe::small_size(periods);
+  const Guarded small(count, width, Poison::readable);
+  fill(chunks, small, recipe, dtype, count, probe::Packing::none(count));
+  const bool is_packed = packing != probe::Packing::none(size);
+  const Pages unpacked(is_packed ? size * width : 0);
+  const std::span<std::byte> large = is_packed ? unpacked.bytes() : memory.inside();
+  chunks.divide(size, large.size(), [&](size_t /*share*/, size_t first, size_t length) {
+    probe::expand(periods, width, small.inside(), large.subspan(first * width, length * width),
+                  static_cast<int64_t>(first));
+  });
+  if (is_packed) probe::pack(dtype, large, packing, memory.inside());
+}
+
 KernelFault stray_write_on(size_t probe) {
   return {Fault::stray_write, "it wrote beside its result", static_cast<int64_t>(probe)};
 }
@@ -43,15 +60,19 @@ ProbeHarness::ProbeHarness(format::ProbesT probes, gpu::Queue* queue, ParallelCh
       chunks_(chunks),
       result_(span_ + 1, size_of(format::result_dtype(probes_)), Poison::result, queue) {}
 
-const Mirrored& ProbeHarness::argument(size_t probe, size_t position,
-                                       const probe::Packing& packing) {
-  const std::tuple key(probe, position, packing);
+const Mirrored& ProbeHarness::argument(size_t position, const probe::Packing& packing) {
+  const std::pair key(position, packing);
   auto found = arguments_.find(key);
   if (found == arguments_.end()) {
     const DType dtype = format::dtype_of(probes_, position);
     Mirrored memory(packing.size(), size_of(dtype), Poison::readable, queue_);
-    fill(chunks_, memory, format::to_recipe(probes_.probes[probe]->recipes.at(position)), dtype,
-         probes_.sizes.at(position), packing);
+    const probe::Recipe recipe =
+        format::to_recipe(probes_.probes[current_probe_]->recipes.at(position));
+    const probe::Periods periods = format::periods_of(*probes_.probes[current_probe_], position);
+    const int64_t size = probes_.sizes.at(position);
+    probe::repeats_anything(periods)
+        ? fill_periodically(chunks_, memory, recipe, dtype, size, packing, periods)
+        : fill(chunks_, memory, recipe, dtype, size, packing);
     memory.send();
     const uint64_t sum = checksum_of(memory);
     found = arguments_.emplace(key, Argument{std::move(memory), sum}).first;
@@ -71,14 +92,21 @@ uint64_t ProbeHarness::checksum_of(const Guarded& memory) const {
 double ProbeHarness::launch(const format::CodeT& code, const Launcher& launcher, int round,
                             Purpose purpose) {
   const bool is_timed = purpose != Purpose::check;
-  const size_t probe = is_timed ? 0 : round % probes_.probes.size();
+  // Each probe has its launches in a row, so that only one probe's arguments are held at a time.
+  const size_t probes = probes_.probes.size();
+  const size_t probe =
+      is_timed ? 0 : round * probes / std::max<size_t>(probes, shipping_launches) % probes;
+  if (!arguments_.empty() && probe != current_probe_) {
+    require_intact_arguments();
+    arguments_.clear();
+  }
+  current_probe_ = probe;
   // A slice of a Concat is aligned to its elements only, so some launches are too.
   const size_t shift = !is_timed && round % 5 == 4 ? 1 : 0;
 
   Launch launch{{}, probes_.weights, result_, shift, purpose, round == 0};
   for (const auto& packing : code.packings) {
-    launch.arguments.push_back(
-        &argument(probe, launch.arguments.size(), format::to_packing(*packing)));
+    launch.arguments.push_back(&argument(launch.arguments.size(), format::to_packing(*packing)));
   }
   Stopwatch checking;
   const size_t width = result_.width();
@@ -99,21 +127,24 @@ double ProbeHarness::launch(const format::CodeT& code, const Launcher& launcher,
   return seconds;
 }
 
-ProbeHarness::Findings ProbeHarness::examine(const Tensor& expected,
-                                             std::span<const float> tolerances, size_t shift,
-                                             size_t first, size_t count) const {
+ProbeHarness::Findings ProbeHarness::examine(size_t number, size_t shift, size_t first,
+                                             size_t count) const {
+  const Tensor expected = format::answer_of(probes_, number);
+  const std::span<const float> tolerances = probes_.probes[number]->tolerances;
+  const probe::Periods periods = format::periods_of(*probes_.probes[number], probes_.sizes.size());
   const size_t width = result_.width();
   const std::span<const std::byte> actual = result_.inside().subspan(shift * width);
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
   Findings findings;
   for (size_t done = first, length = 0; done < first + count; done += length) {
-    length = std::min(run - done % run, first + count - done);
+    const auto [source, most] = probe::segment_at(periods, static_cast<int64_t>(done));
+    length = std::min({run - done % run, first + count - done, static_cast<size_t>(most)});
     const size_t at = done / run * pitch + done % run;
     const probe::Mismatches found =
         probe::compare(expected.dtype(), actual.subspan(at * width, length * width),
-                       expected.bytes().subspan(done * width, length * width),
-                       tolerances.empty() ? tolerances : tolerances.subspan(done, length));
+                       expected.bytes().subspan(source * width, length * width),
+                       tolerances.empty() ? tolerances : tolerances.subspan(source, length));
     if (findings.wrong.count == 0) findings.wrong.first = static_cast<int64_t>(done) + found.first;
     findings.wrong.count += found.count;
     if ((done + length) % run == 0 && at + length < span_ &&
@@ -133,10 +164,9 @@ void ProbeHarness::compare(size_t number, size_t shift) const {
   };
   const auto run = static_cast<size_t>(probes_.run);
   const auto pitch = static_cast<size_t>(probes_.pitch);
-  const std::vector<Findings> shares =
-      chunks_.collect(expected.size(), expected.bytes().size(), [&](size_t first, size_t count) {
-        return examine(expected, probe.tolerances, shift, first, count);
-      });
+  const std::vector<Findings> shares = chunks_.collect(
+      probes_.count, probes_.count * width,
+      [&](size_t first, size_t count) { return examine(number, shift, first, count); });
   bool gaps_are_intact = true;
   int64_t wrong = 0;
   size_t first = 0;
@@ -146,6 +176,9 @@ void ProbeHarness::compare(size_t number, size_t shift) const {
     gaps_are_intact = gaps_are_intact && share.gaps_are_intact;
   }
   if (wrong > 0) {
+    const int64_t source = probe::segment_at(format::periods_of(probe, probes_.sizes.size()),
+                                             static_cast<int64_t>(first))
+                               .source;
     Scalar actual{expected.dtype()};
     const std::span<std::byte> found = elements(shift + first / run * pitch + first % run, 1);
     std::memcpy(&actual.bits, found.data(), width);
@@ -154,8 +187,8 @@ void ProbeHarness::compare(size_t number, size_t shift) const {
     throw KernelFault(
         Fault::wrong_output,
         fmt::format("{} of {} elements are wrong on the {} probe; element {} is {}, not {}", wrong,
-                    expected.size(), probe.name, first, is_poison ? "poison" : to_string(actual),
-                    to_string(expected.element(static_cast<int64_t>(first)))),
+                    probes_.count, probe.name, first, is_poison ? "poison" : to_string(actual),
+                    to_string(expected.element(source))),
         static_cast<int64_t>(number), static_cast<int64_t>(first));
   }
   if (!gaps_are_intact) {
@@ -183,25 +216,28 @@ void ProbeHarness::compare_summary(size_t number, size_t shift) const {
   }
 }
 
-double ProbeHarness::finish_trial() {
+void ProbeHarness::require_intact_arguments() {
   const Stopwatch checking;
-  if (!result_.guards_are_intact())
-    throw KernelFault(Fault::stray_write, "it wrote outside its result");
   for (const auto& [key, argument] : arguments_) {
     if (!argument.was_used) continue;
     argument.memory.fetch();
     if (checksum_of(argument.memory) != argument.checksum) {
-      throw KernelFault(Fault::input_modified,
-                        fmt::format("it changed argument {}", std::get<1>(key)),
-                        static_cast<int64_t>(std::get<0>(key)));
+      throw KernelFault(Fault::input_modified, fmt::format("it changed argument {}", key.first),
+                        static_cast<int64_t>(current_probe_));
     }
   }
+  check_seconds_ += checking.seconds();
+}
+
+double ProbeHarness::finish_trial() {
+  if (!result_.guards_are_intact())
+    throw KernelFault(Fault::stray_write, "it wrote outside its result");
+  require_intact_arguments();
   // The next trial most likely times the first probe again, against the same incumbent.
-  std::erase_if(arguments_, [](const auto& entry) {
-    return std::get<0>(entry.first) != 0 || !entry.second.was_used;
-  });
+  std::erase_if(arguments_,
+                [&](const auto& entry) { return current_probe_ != 0 || !entry.second.was_used; });
   for (auto& [key, argument] : arguments_) argument.was_used = false;
-  return std::exchange(check_seconds_, 0) + checking.seconds();
+  return std::exchange(check_seconds_, 0);
 }
 
 }  // namespace veritune::harness

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <tuple>
+#include <utility>
 
 #include "runtime/harness/launcher.h"
 #include "runtime/harness/parallel_chunks.h"
@@ -35,10 +35,10 @@ class ProbeHarness {
     bool gaps_are_intact = true;
   };
 
-  const Mirrored& argument(size_t probe, size_t position, const probe::Packing& packing);
+  const Mirrored& argument(size_t position, const probe::Packing& packing);
+  void require_intact_arguments();
   uint64_t checksum_of(const Guarded& memory) const;
-  Findings examine(const Tensor& expected, std::span<const float> tolerances, size_t shift,
-                   size_t first, size_t count) const;
+  Findings examine(size_t number, size_t shift, size_t first, size_t count) const;
   void compare(size_t number, size_t shift) const;
   void compare_summary(size_t number, size_t shift) const;
 
@@ -47,7 +47,8 @@ class ProbeHarness {
   gpu::Queue* queue_;
   ParallelChunks chunks_;
   Mirrored result_;
-  std::map<std::tuple<size_t, size_t, probe::Packing>, Argument> arguments_;
+  size_t current_probe_ = 0;
+  std::map<std::pair<size_t, probe::Packing>, Argument> arguments_;  ///< its, by position
   double check_seconds_ = 0;
 };
 

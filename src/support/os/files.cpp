@@ -110,17 +110,19 @@ bool file_starts_with(const fs::path& path, std::string_view prefix) {
   return InputFile(path).head().starts_with(prefix);
 }
 
-bool write_all(int descriptor, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return false;
-    bytes = bytes.subspan(count);
+bool write_all(int descriptor, const Pieces& pieces) {
+  for (std::span<const std::byte> bytes : pieces) {
+    while (!bytes.empty()) {
+      const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) return false;
+      bytes = bytes.subspan(count);
+    }
   }
   return true;
 }
 
-void replace_file(const fs::path& path, std::span<const std::byte> content) {
+void replace_file(const fs::path& path, const Pieces& content) {
   const fs::path destination = destination_of(path);
   const fs::path partial =
       destination.parent_path() / fmt::format(".veritune-{:08x}.partial", std::random_device()());

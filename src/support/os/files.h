@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "support/os/pages.h"
 
@@ -72,12 +73,19 @@ Pages read_file(const std::filesystem::path& path);
 
 bool file_starts_with(const std::filesystem::path& path, std::string_view prefix);
 
+/// A file's content, which need not be joined to be written.
+struct Pieces : std::vector<std::span<const std::byte>> {
+  using vector::vector;
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Pieces(std::span<const std::byte> whole) : vector(1, whole) {}
+};
+
 /// False if the descriptor took less than all of it; `errno` then says why.
-bool write_all(int descriptor, std::span<const std::byte> bytes);
+bool write_all(int descriptor, const Pieces& pieces);
 
 /// Replaces the file atomically: a reader, or a crash, sees the old content or the new. A link is
 /// followed. A path that the user has named takes `write_output` instead.
-void replace_file(const std::filesystem::path& path, std::span<const std::byte> content);
+void replace_file(const std::filesystem::path& path, const Pieces& content);
 
 /// With its parents, unless it exists.
 void create_folder(const std::filesystem::path& path);

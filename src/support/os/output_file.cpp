@@ -24,7 +24,7 @@ bool is_stream(const fs::path& path) {
   return fs::is_fifo(status) || fs::is_character_file(status);
 }
 
-void write_stream(const fs::path& path, std::span<const std::byte> content) {
+void write_stream(const fs::path& path, const Pieces& content) {
   // A blocking open would wait for ever on a pipe that has no reader.
   const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   if (!stream && errno == ENXIO) refuse_output(path, "nothing reads from it");
@@ -78,7 +78,7 @@ void require_writable(const fs::path& path, const FileKind& kind, std::span<cons
   if (is_write_protected(path)) refuse_output(path, "it is write-protected");
 }
 
-void write_output(const fs::path& path, const FileKind& kind, std::span<const std::byte> content,
+void write_output(const fs::path& path, const FileKind& kind, const Pieces& content,
                   std::span<const fs::path> read) {
   require_writable(path, kind, read);
   is_stream(path) ? write_stream(path, content) : replace_file(path, content);

@@ -22,8 +22,7 @@ void require_writable(const std::filesystem::path& path, const FileKind& kind,
                       std::span<const std::filesystem::path> read = {});
 
 /// Makes the same test, and replaces the file atomically. A pipe or a device is written to.
-void write_output(const std::filesystem::path& path, const FileKind& kind,
-                  std::span<const std::byte> content,
+void write_output(const std::filesystem::path& path, const FileKind& kind, const Pieces& content,
                   std::span<const std::filesystem::path> read = {});
 
 /// Also through links of either sort, and if it does not exist yet.

@@ -62,6 +62,10 @@ MODELS = {
             "32768, 2",
             "t = Transpose (x) p = MatMul (x, t) q = MatMul (p, p) y = ReduceMax (q)",
         ),
+        "takes 4.29 GB, and the limit is 1.4 GB",
+    ),
+    "a result that does not repeat": (
+        graph(100_000_000, "c = CumSum (x, a) y = ReduceMax (c)", a=0),
         "probes, and the limit is 1.4 GB",
     ),
 }
