@@ -101,8 +101,9 @@ nb::dict run_reference(const Model& model, const Arrays& arrays, bool is_wide, u
     NamedTensors inputs = admitted(model.inputs(), given);
     const auto seeded = inputs.emplace(seed_input, seed_tensor(seed)).first;
     const Graph graph = model.graph_for(inputs);
-    if (std::ranges::count(input_signature(graph), seed_input, &Port::name) == 0)
+    if (std::ranges::count(input_signature(graph), seed_input, &Port::name) == 0) {
       inputs.erase(seeded);
+    }
     Session::Outputs outputs;
     for (const Tensor& result :
          reference::evaluate(graph, arrange(input_signature(graph), inputs),
@@ -243,6 +244,30 @@ void bind_options(nb::module_& core) {
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 }
 
+void bind_session(nb::module_& core) {
+  // Whoever waits for a session's lock must not hold the GIL.
+  const auto asked = [](auto getter) {
+    return [getter](const Session& session) {
+      return to_python(Work().run([&] { return getter(session); }));
+    };
+  };
+  nb::class_<Session>(core, "Session")
+      .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
+      .def("seed", &Session::seed)
+      .def("save", [](const Session& session,
+                      const Path& path) { Work().run([&] { return session.save(path), true; }); })
+      .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))
+      .def_prop_ro("outputs", asked([](const Session& it) { return it.outputs(); }))
+      .def_prop_ro("target", asked([](const Session& it) { return target_and_device(it).first; }))
+      .def_prop_ro("device", asked([](const Session& it) { return target_and_device(it).second; }))
+      .def_prop_ro("declared_inputs",
+                   [](const Session& it) { return to_python(it.declared_inputs()); })
+      .def_prop_ro("declared_outputs",
+                   [](const Session& it) { return to_python(it.declared_outputs()); })
+      .def_prop_ro("threads",
+                   [](const Session& it) { return Work().run([&] { return it.threads(); }); });
+}
+
 }  // namespace
 
 void bind(nb::module_& core) {
@@ -273,28 +298,7 @@ void bind(nb::module_& core) {
     return Work().run([&] { return std::make_shared<DeviceLock>(parse_address(device)); });
   });
 
-  // Whoever waits for a session's lock must not hold the GIL.
-  const auto asked = [](auto getter) {
-    return [getter](const Session& session) {
-      return to_python(Work().run([&] { return getter(session); }));
-    };
-  };
-  nb::class_<Session>(core, "Session")
-      .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
-      .def("seed", &Session::seed)
-      .def("save", [](const Session& session,
-                      const Path& path) { Work().run([&] { return session.save(path), true; }); })
-      .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))
-      .def_prop_ro("outputs", asked([](const Session& it) { return it.outputs(); }))
-      .def_prop_ro("target", asked([](const Session& it) { return target_and_device(it).first; }))
-      .def_prop_ro("device", asked([](const Session& it) { return target_and_device(it).second; }))
-      .def_prop_ro("declared_inputs",
-                   [](const Session& it) { return to_python(it.declared_inputs()); })
-      .def_prop_ro("declared_outputs",
-                   [](const Session& it) { return to_python(it.declared_outputs()); })
-      .def_prop_ro("threads",
-                   [](const Session& it) { return Work().run([&] { return it.threads(); }); });
-
+  bind_session(core);
   core.def("compile", [](const Model& model, const std::vector<InputShapes>& variants,
                          const CompileOptions& options) {
     return Work().run([&] { return open_session(model, variants, options); });

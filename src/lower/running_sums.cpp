@@ -12,8 +12,9 @@ RunningSum::RunningSum(loop::Expression like, bool is_compensated) : total_(cons
 }
 
 void RunningSum::add(loop::Expression value) const {
-  if (!error_)
+  if (!error_) {
     return total_.emitter->update(total_.number, loop::Op::add, {total_.number, value.number});
+  }
   const auto [sum, lost] = two_sum(total_, value + *error_);
   assign(total_, sum);
   // The error of an infinite sum is NaN, which must not replace it.

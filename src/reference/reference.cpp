@@ -38,8 +38,9 @@ std::optional<Tensor> evaluate_in_place(const Node& node, std::vector<Tensor>& o
                              ScalarOp::max, ScalarOp::min, ScalarOp::neg,
                              ScalarOp::exp, ScalarOp::erf, ScalarOp::tanh};
   const auto* each = node.as<Elementwise>();
-  if (each == nullptr || !is_float(node.type.dtype) || std::ranges::count(plain, each->op) == 0)
+  if (each == nullptr || !is_float(node.type.dtype) || std::ranges::count(plain, each->op) == 0) {
     return std::nullopt;
+  }
   for (Tensor& spare : operands) {
     if (spare.shape() != node.shape() || !spare.is_unshared()) continue;
     apply(each->op, operands, node.shape(), &spare);

@@ -189,8 +189,9 @@ LocalLayout local_layout(const Stage& stage, const Nest& nest, const Read& read)
     const auto terms = std::ranges::find(layout.tile_axes, stage.reduced.back(), &TileAxis::axis);
     layout.tile_axes.insert(tile_axis.axis == nest.vector_axis ? terms + 1 : terms, tile_axis);
   }
-  for (const TileAxis& tile_axis : layout.tile_axes)
+  for (const TileAxis& tile_axis : layout.tile_axes) {
     layout.extents.push_back(tile_axis.step * tile_axis.count);
+  }
   // An odd pitch spreads the rows that neighbouring items read over the banks of local memory.
   Shape padded = layout.extents;
   if (layout.tile_axes.back().axis != nest.vector_axis) padded.back() |= 1;

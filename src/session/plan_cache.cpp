@@ -111,8 +111,9 @@ void if_possible(Work work) {
 
 Compiled compile_cached(const Graph& model, CompileContext& context) {
   const CompileOptions& options = context.options();
-  if (options.recheck || options.after_pass || options.after_lowering)
+  if (options.recheck || options.after_pass || options.after_lowering) {
     return compile(model, context);
+  }
   const fs::path file = file_for(model, context);
   std::shared_ptr<format::PlanT> plan;
   if_possible([&] { plan = read_plan(file); });

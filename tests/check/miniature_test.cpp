@@ -112,12 +112,20 @@ TEST(Miniature, MakesAnswersWhoseSizeIsNotTheKernels) {
   for (const int64_t side : {500, 4000}) EXPECT_LT(answer_bytes(side), size_t{2} << 20);
 }
 
+TEST(Miniature, IsNotMadeForAFewRowsOfALargeTable) {
+  Net net;
+  const Value indices = net.builder.input("indices", {DType::int64, {600}});
+  const Kernel lookup = last_kernel(net.finish({take(net.input({30'000, 768}), 0, indices)}));
+  EXPECT_TRUE(make_probes(lookup)->contents.probes[0]->periods.empty());
+}
+
 Kernel long_kernel(size_t number) {
   Net net;
   const auto last = [&](Value y) { return last_kernel(net.finish({y})); };
   if (number == 0) return last(attended(net, 131));
-  if (number == 1)
+  if (number == 1) {
     return last(max(net.op("MatMul", {net.input({101, 37}), net.weight({37, 99})}), 0));
+  }
   const Value x = image(net, 93, 87, 11);
   const Value y = number == 2 ? net.relu6(net.conv(x, 13, 3, 2))
                               : net.conv(net.relu6(net.conv(x, 11, 3, 1, 11)), 9, 1);
@@ -158,10 +166,13 @@ TEST_P(LongMutants, AreRejectedOnAMiniaturesAnswers) {
       const Code mutant = context.build(kernel, schedule);
       if (!changes_result(kernel, *original, *mutant)) continue;
       ++wrong;
-      EXPECT_FALSE(context.examine({probes, mutant}).passed()) << kind.name << " at site " << site;
+      EXPECT_FALSE(context.examine({probes, mutant}).passed())
+          << kind.name << " at site " << site << ", where full-size probes say "
+          << context.examine({make_probes(kernel, {}, INFINITY), mutant}).outcome;
     }
   }
   EXPECT_GT(wrong, 15);
+  fmt::print("{} mutants change the result\n", wrong);
 }
 
 INSTANTIATE_TEST_SUITE_P(Miniature, LongMutants, ::testing::Range<size_t>(0, 4));
@@ -174,10 +185,13 @@ TEST(Miniature, ShowsADisplacementByItsOwnPeriod) {
   const std::shared_ptr<const ProbeSet> probes = make_probes(copying(0), {}, 1);
   const Sandbox sandbox;
   CompileContext context(sandbox.options);
+  format::KernelT stored;
+  stored.probes = probes_to_store(*probes);
   for (const int64_t offset : {0, 17, 19}) {
     const Kernel kernel = copying(offset);
     const Code code = context.build(kernel, context.best_guess(kernel));
     EXPECT_EQ(context.examine({probes, code}).passed(), offset == 0) << offset;
+    EXPECT_EQ(context.examine({stored_probes_of(stored), code}).passed(), offset == 0) << offset;
   }
 }
 

@@ -16,8 +16,9 @@ TEST(Periodic, RepeatsWhatLiesBetweenTheMargins) {
   std::vector<float> expected;
   for (const int outer : {0, 1, 1, 1, 2}) {
     for (const int middle : {0, 1}) {
-      for (const int inner : {0, 1, 2, 1, 2, 3, 4})
+      for (const int inner : {0, 1, 2, 1, 2, 3, 4}) {
         expected.push_back(10 * outer + 5 * middle + inner);
+      }
     }
   }
   const auto bytes = std::as_bytes(std::span(small));

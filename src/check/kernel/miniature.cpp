@@ -7,8 +7,14 @@
 namespace veritune {
 namespace {
 
-/// Most tiles have fewer rows than this, and so see other data in each.
-constexpr int64_t least_period = 17;
+/// Most tiles have fewer than 17 rows, and so see other data in each. Indices have to be many more,
+/// so that some are out of range on each side.
+int64_t least_period_in(const Graph& graph) {
+  const auto takes_indices = [](const Node& node) {
+    return node.is<Gather>() || node.is<Scatter>();
+  };
+  return std::ranges::any_of(graph.nodes(), takes_indices) ? 127 : 17;
+}
 
 /// What a step along one axis of the result means for the whole kernel.
 struct Translation {
@@ -104,6 +110,7 @@ std::optional<Miniature> miniature_of(const Kernel& kernel, double share, bool o
   for (ValueId value = 0; value < graph.size(); ++value) {
     for (const int64_t extent : graph[value].shape()) periods[value].push_back({extent, extent});
   }
+  const int64_t least_period = least_period_in(graph);
   double left = 1;
   for (size_t axis = 0; axis < kernel.shape().size() && left > 1.5 * share; ++axis) {
     const int64_t extent = kernel.shape()[axis];

@@ -10,6 +10,7 @@
 #include "graph/kernel/kernel.h"
 #include "graph/summation.h"
 #include "graph/traits.h"
+#include "support/arithmetic.h"
 
 namespace veritune {
 namespace {
@@ -161,6 +162,21 @@ std::string name_of(const ProbePlan& plan) {
                              "flat",   "level",    "needle",    "negative", "large-mean", "huge",
                              "masked", "NaN",      "attentive", "drifting", "wild"};
   return names[static_cast<size_t>(plan.style)];
+}
+
+bool draws_winners(const ProbePlan& plan) {
+  return plan.style == negative || plan.style == huge || (plan.style == attentive && plan.gain > 0);
+}
+
+double share_for_winners(const Graph& graph) {
+  constexpr double wins = 16;
+  double share = 0;
+  for (const Node& node : graph.nodes()) {
+    if (!picks_extreme(node)) continue;
+    share = std::max(share, wins * real(element_count(reduced_extents(node))) /
+                                real(element_count(node.shape())));
+  }
+  return share;
 }
 
 double growth_of(const Graph& graph, const Node& contraction) {

@@ -42,6 +42,13 @@ struct ProbePlan {
 
 std::string name_of(const ProbePlan& plan);
 
+/// Whether it is there to show a term that is missing from a maximum or a minimum, and leaves it to
+/// chance which term wins.
+bool draws_winners(const ProbePlan& plan);
+
+/// The share of a kernel's results that such a probe needs, for each term to win several times.
+double share_for_winners(const Graph& graph);
+
 /// A long sum has no room for every term to be wide at once. Each element of the argument is then
 /// wide in one of several probes, and zero in the others.
 struct Covering {

@@ -168,9 +168,18 @@ int64_t count_unjudged(const format::ProbesT& contents) {
 
 /// About how many elements making one probe handles.
 double effort_of(const Kernel& kernel) {
+  const Graph& graph = kernel.graph;
+  const std::vector<std::vector<ValueId>> users = users_of(graph);
   double effort = operation_count(kernel) / 32;
-  for (const Node& node : kernel.graph.nodes()) effort += real(element_count(node.shape()));
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const bool is_skipped = graph[value].is<Input>() && is_table(graph, value, users[value]);
+    effort += is_skipped ? 0 : real(element_count(graph[value].shape()));
+  }
   return effort;
+}
+
+Miniature miniature_or_whole(const Kernel& kernel, double share) {
+  return miniature_of(kernel, share).value_or(Miniature{kernel, {}});
 }
 
 format::ProbesT describe_buffers(const Kernel& kernel) {
@@ -219,7 +228,8 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
         real(element_count(node.shape())) * real(element_count(reduced_extents(node)) + 20);
   }
   const double share = most_effort / effort_of(kernel);
-  const Miniature subject = miniature_of(kernel, share).value_or(Miniature{kernel, {}});
+  const Miniature subject = miniature_or_whole(kernel, share);
+  const std::vector<ProbePlan> plans = plan_probes(subject.kernel.graph, effort_of(subject.kernel));
 
   const Recycling recycling;
   auto& probes = set->contents.probes;
@@ -228,7 +238,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
   const auto add = [&](const ProbePlan& plan) {
     probes.push_back(make_probe(subject, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
   };
-  std::ranges::for_each(plan_probes(subject.kernel.graph, effort_of(subject.kernel)), add);
+  std::ranges::for_each(plans, add);
 
   // Clamps that the plan could not open are tried at other scales, for as long as that helps.
   constexpr std::array gains{0, -3, 4, -6, 10};
@@ -242,11 +252,24 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
   set->hidden = count_hidden(hidden);
   set->unjudged =
       count_unjudged(set->contents) * (set->contents.count / element_count(subject.kernel.shape()));
-  if (const std::optional<Miniature> other = miniature_of(kernel, share, true)) {
-    for (const ProbeStyle style : {ProbeStyle::dense, ProbeStyle::swinging}) {
-      Hidden uncounted;
-      probes.push_back(make_probe(*other, {style}, ++seed, accuracy, uncounted));
+
+  const auto add_on = [&](const Miniature& another, const ProbePlan& plan) {
+    Hidden uncounted;
+    // Early, and under names of their own, so that an artifact stores them too.
+    const auto made = make_probe(another, plan, ++seed, accuracy, uncounted);
+    made->name.insert(0, "second ");
+    probes.insert(probes.begin() + 1, made);
+  };
+  const Miniature larger =
+      miniature_or_whole(kernel, std::max(share, share_for_winners(kernel.graph)));
+  if (larger.kernel.shape() != subject.kernel.shape()) {
+    for (const ProbePlan& plan : plans) {
+      if (draws_winners(plan)) add_on(larger, plan);
     }
+  }
+  if (const std::optional<Miniature> other = miniature_of(kernel, share, true)) {
+    add_on(*other, {ProbeStyle::swinging});
+    add_on(*other, {ProbeStyle::dense});
   }
   return set;
 }
@@ -260,10 +283,11 @@ void require_checkable(const Kernel& kernel, double most_effort) {
         "{:.1f} GB",
         quote(describe(kernel)), to_string(result.type), bytes / 1e9, over, limit / 1e9);
   };
-  if (const double own = real(result.type.byte_count()); own > most_checked_bytes)
+  if (const double own = real(result.type.byte_count()); own > most_checked_bytes) {
     refuse(own, "", most_checked_bytes);
-  const std::optional<Miniature> miniature = miniature_of(kernel, most_effort / effort_of(kernel));
-  const int64_t elements = element_count(miniature ? miniature->kernel.shape() : result.shape());
+  }
+  const double share = std::max(most_effort / effort_of(kernel), share_for_winners(kernel.graph));
+  const int64_t elements = element_count(miniature_or_whole(kernel, share).kernel.shape());
   const size_t probes = plan_probes(kernel.graph, std::numeric_limits<double>::max()).size();
   const bool rounds = std::ranges::any_of(kernel.graph.nodes(), [](const Node& node) {
     return node.is<Elementwise>() && is_inexact(node);

@@ -50,8 +50,9 @@ std::vector<Tensor> LimitedRuns::run(reference::Mode mode,
   return reference::evaluate(
       model_, inputs_, mode,
       [&](const reference::Evaluated& it) {
-        if (ends_trip(it) && ++trips > most_trips_)
+        if (ends_trip(it) && ++trips > most_trips_) {
           throw InputError("one of its loops does not end");
+        }
         return intercept(it);
       },
       reference::InPlace::yes);

@@ -26,11 +26,13 @@ KernelKey key_of(const Kernel& kernel) {
   KernelKey key{std::string(name_of(kernel.graph[kernel.result()].type.dtype)), kernel.shape()};
   for (const Node& node : kernel.graph.nodes()) {
     const auto* each = node.as<Elementwise>();
-    if (each != nullptr && ulps_of(each->op) > 0)
+    if (each != nullptr && ulps_of(each->op) > 0) {
       key.structure += fmt::format(" {}", name_of(each->op));
+    }
     if (node.is<Gather>()) key.structure += " gather";
-    if (scan_axis(node))
+    if (scan_axis(node)) {
       key.structure += node.is<Sort>() ? " sort" : node.is<Prefix>() ? " prefix" : " scatter";
+    }
     if (!node.reduces()) continue;
     const Shape reduced = reduced_extents(node);
     const auto windows = std::ranges::count_if(

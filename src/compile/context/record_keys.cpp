@@ -28,9 +28,10 @@ std::shared_ptr<format::ProbesT> probes_for_artifact(Records& records, const Ker
   if (const std::optional<std::string> known = records.cached(cached_probes, key)) {
     if (auto decoded = format::decode<format::ProbesT>(as_bytes(*known))) return decoded;
   }
-  if (!set)
+  if (!set) {
     set = make_probes(kernel, api ? least_accuracy(*api) : Accuracy(),
                       most_effort_on(api.has_value()));
+  }
   std::shared_ptr<format::ProbesT> stored = probes_to_store(*set);
   records.cache(cached_probes, key, format::bytes_of(format::encode(*stored)));
   return stored;

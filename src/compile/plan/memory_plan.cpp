@@ -85,8 +85,9 @@ int64_t place(std::vector<Allocation>& allocations, int64_t bank) {
       }
     }
     for (const auto& [begin, end] : taken) {
-      if (allocation->offset + allocation->size > begin)
+      if (allocation->offset + allocation->size > begin) {
         allocation->offset = std::max(allocation->offset, end);
+      }
       if (allocation->size <= bank && allocation->offset % bank > bank - allocation->size) {
         allocation->offset = round_up(allocation->offset, bank);
       }

@@ -70,8 +70,10 @@ Match match_of(const Tolerance& tolerance, size_t output, const Tensor& actual,
     const std::vector<double> moves = tolerance.errors(flip.outputs[output]);
     int64_t moved = 0;
     for (size_t i = 0; i < moves.size(); ++i) {
-      if (std::abs(moves[i]) <= tolerance.limit_for(tolerance.right().at(static_cast<int64_t>(i))))
+      if (std::abs(moves[i]) <=
+          tolerance.limit_for(tolerance.right().at(static_cast<int64_t>(i)))) {
         continue;
+      }
       ++moved;
       const double rest = errors[i] == moves[i] ? 0 : errors[i] - moves[i];
       if (std::abs(rest) < std::abs(rests[i])) rests[i] = rest;

@@ -89,6 +89,7 @@ class Scope {
   }
 
   void define(const std::string& name, const Object& object) {
+    if (name == seed_input) throw UnsupportedError("the name {} is reserved", quote(name));
     if (!objects_.emplace(name, object).second || initializers_.contains(name)) {
       throw InputError("the tensor {} is defined twice", quote(name));
     }
@@ -294,7 +295,6 @@ void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
   for (const Declaration& input : import.document.inputs()) {
     const auto add = [&](const std::string& name) {
       if (!input.dtype) throw InputError("input {} has no element type", quote(name));
-      if (name == seed_input) throw UnsupportedError("the name {} is reserved", quote(name));
       return import.builder.input(name, {*input.dtype, shapes.at(name)});
     };
     Sequence sequence;

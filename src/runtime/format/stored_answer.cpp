@@ -22,7 +22,7 @@ std::vector<Tensor> from_recipe(const Signature& inputs, const Ranges& ranges,
   std::vector<Tensor> tensors;
   for (const Port& port : inputs) {
     if (port.name == seed_input) {
-      tensors.push_back(seed_tensor(floats.seed));
+      tensors.push_back(seed_tensor(floats.seed, floats.seed + 2));
       continue;
     }
     floats.seed += uint64_t{1} << 40;

@@ -230,8 +230,9 @@ void ProbeHarness::require_intact_arguments() {
 }
 
 double ProbeHarness::finish_trial() {
-  if (!result_.guards_are_intact())
+  if (!result_.guards_are_intact()) {
     throw KernelFault(Fault::stray_write, "it wrote outside its result");
+  }
   require_intact_arguments();
   // The next trial most likely times the first probe again, against the same incumbent.
   std::erase_if(arguments_,

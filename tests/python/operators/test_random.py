@@ -78,6 +78,26 @@ def test_multinomial():
     assert not shares[chances == 0].any()
 
 
+@pytest.mark.parametrize("row", [[0, np.inf], [0, np.nan], [-np.inf, -np.inf]])
+def test_multinomial_refuses_a_row_that_is_no_distribution(row):
+    with pytest.raises(veritune.InputError, match="in row 1 is not finite"):
+        drawn(
+            "(float[2, 2] x) => (int32[2, 1] y) { y = Multinomial(x) }", x=np.float32([[0, 0], row])
+        )
+
+
+def test_a_node_with_a_seed_and_no_input_is_checked_conclusively():
+    (y,) = drawn("() => (float[300] y) { y = RandomNormal<shape = [300], seed = 1.0>() }")
+    assert 0.7 < y.std() < 1.3
+
+
+def test_the_name_of_the_seed_is_reserved():
+    source = parsed("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    source.graph.node[0].output[0] = source.graph.output[0].name = "veritune.seed"
+    with pytest.raises(veritune.UnsupportedError, match="is reserved"):
+        veritune.compile(source)
+
+
 @pytest.mark.filterwarnings("ignore:.*takes none of the generated inputs.*the ratio must be")
 def test_dropout_in_training():
     module = veritune.compile(
@@ -96,7 +116,7 @@ def test_dropout_in_training():
     for ratio, trains in ((0.75, False), (0, True)):
         y, mask = run(ratio, trains).values()
         assert mask.all() and np.array_equal(y, x)
-    with pytest.raises(veritune.InputError, match="Dropout .*less than 1"):
+    with pytest.raises(veritune.InputError, match=r"Dropout .*less than 1"):
         run(1, True)
 
 

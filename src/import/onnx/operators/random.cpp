@@ -74,7 +74,10 @@ Value multinomial(OnnxNode& node) {
   if (classes == 0) throw InputError("{} has no classes", label_of(node.input(0)));
   const Value sums = prefix(ScalarOp::add, exp(logits - reduce(ScalarOp::max, logits, {1})), 1);
   const Value shares = uniform(key_for(node), {logits.dtype(), {logits.shape()[0], samples}});
-  const Value targets = shares * slice(sums, 1, classes - 1, 1);
+  const Value totals = slice(sums, 1, classes - 1, 1);
+  require_all(equal(totals, totals), iota(node.builder(), logits.shape()[0], 0, 2),
+              "the largest of the log-probabilities in row {} is not finite");
+  const Value targets = shares * totals;
   const Value is_passed = less_or_equal(unsqueeze(sums, 1), unsqueeze(targets, 2));
   const Value counts = reduce(ScalarOp::add, cast(is_passed, dtype), {2});
   return min(reshape(counts, shares.shape()), static_cast<double>(classes - 1));
@@ -114,7 +117,10 @@ OperatorTable random_operators() {
   return {
       {"Bernoulli", bernoulli},
       {"Dropout", {dropout, "The model is specialised on `training_mode`."}},
-      {"Multinomial", multinomial},
+      {"Multinomial",
+       {multinomial,
+        "Each sample is compared with each class, so rows times samples times classes is at most "
+        "2^30. A row whose largest element is not finite is an error."}},
       {"RandomNormal", drawing<random_normal, stated_type>},
       {"RandomNormalLike", drawing<random_normal, type_like_input>},
       {"RandomUniform", {drawing<random_uniform, stated_type>, below_high}},
