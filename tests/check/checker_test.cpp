@@ -72,7 +72,11 @@ TEST(Probes, MakeRelu6ActOnBothSidesAndLeaveItOpenInTheDenseOne) {
   const auto set = make_probes(
       channels_last_kernel(512, [](Net& net, Value x) { return net.relu6(net.conv(x, 256, 3)); }));
   const std::vector<float> dense = values(format::answer_of(set->contents, 0));
-  const std::vector<float> swinging = values(format::answer_of(set->contents, 1));
+  const auto& probes = set->contents.probes;
+  const auto found =
+      std::ranges::find_if(probes, [](const auto& it) { return it->name == "swinging"; });
+  const std::vector<float> swinging =
+      values(format::answer_of(set->contents, found - probes.begin()));
   EXPECT_GT(std::ranges::min(dense), 0);
   EXPECT_LT(std::ranges::max(dense), 6);
   EXPECT_GT(std::ranges::count(swinging, 0.0F), std::ssize(swinging) / 4);
