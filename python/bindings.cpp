@@ -129,11 +129,32 @@ Model read(const std::variant<nb::bytes, Path>& model) {
   return Work().run([&] { return Model::parse(content); });
 }
 
+/// Each extent is the two ends of its range.
+using Variant = std::map<std::string, std::vector<std::pair<int64_t, int64_t>>>;
+
+InputRanges ranges_of(const Variant& variant) {
+  InputRanges ranges;
+  for (const auto& [name, extents] : variant) {
+    std::vector<Extent::Bounds>& own = ranges[name];
+    for (const auto& [low, high] : extents) {
+      own.push_back({low, high});
+      if (low != high) require_valid(own.back());
+    }
+  }
+  return ranges;
+}
+
+void prepare(Session& session, const Variant& variant) {
+  const InputRanges ranges = ranges_of(variant);
+  const std::optional<InputShapes> shapes = as_shapes(ranges);
+  shapes ? session.prepare(*shapes) : session.prepare_ranges(ranges);
+}
+
 /// What is asked for is compiled now, and so is a model whose inputs have fixed shapes.
-std::shared_ptr<Session> open_session(const Model& model, const std::vector<InputShapes>& variants,
+std::shared_ptr<Session> open_session(const Model& model, const std::vector<Variant>& variants,
                                       const CompileOptions& options) {
   auto session = std::make_shared<Session>(model, options);
-  for (const InputShapes& shapes : variants) session->prepare(shapes);
+  for (const Variant& variant : variants) prepare(*session, variant);
   const Declarations& inputs = model.inputs();
   const auto is_loose = [](const Declaration& input) {
     return input.is_sequence || (input.is_optional && !input.has_default);
@@ -166,7 +187,7 @@ nb::dict to_python(const TuneProgress& progress) {
   return fields;
 }
 
-nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variants,
+nb::tuple tune_model(const Model& model, const std::vector<Variant>& variants,
                      const std::optional<Arrays>& sample, const CompileOptions& options,
                      std::optional<double> budget, std::optional<int64_t> trials,
                      std::optional<uint64_t> seed, const nb::callable& on_progress,
@@ -180,7 +201,16 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
   const NamedTensors inputs = sample ? borrow(*sample) : NamedTensors();
   const Tuned tuned = work.run([&] {
     std::vector<Graph> graphs;
-    for (const InputShapes& shapes : variants) graphs.push_back(model.graph_for(shapes));
+    for (const Variant& variant : variants) {
+      if (const std::optional<InputShapes> shapes = as_shapes(ranges_of(variant))) {
+        graphs.push_back(model.graph_for(*shapes));
+        continue;
+      }
+      for (Sampled& sampled : import_ranges(model, ranges_of(variant))) {
+        if (sampled.imported.needed_value) model.graph_for(sampled.shapes);  // asks for inputs
+        graphs.push_back(std::move(sampled.imported.graph));
+      }
+    }
     if (sample) graphs.push_back(model.graph_for(admitted(model.inputs(), inputs)));
     if (graphs.empty()) graphs.push_back(model.graph_for(InputShapes()));
     Tuned outcome = tune(graphs, tuning, options);
@@ -190,10 +220,11 @@ nb::tuple tune_model(const Model& model, const std::vector<InputShapes>& variant
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
   const Compiled& compiled = *tuned.compiled;
   const auto session = Work().run([&] {
-    if (sample) return open_session(model, variants, options);
+    if (sample || !compiled.artifact->model().lengths.empty())
+      return open_session(model, variants, options);
     auto own = std::make_shared<Session>(model, options);
     own->adopt(compiled);
-    for (const InputShapes& shapes : variants) own->prepare(shapes);
+    for (const Variant& variant : variants) prepare(*own, variant);
     return own;
   });
   const std::string page = page_name ? report::page_of(tuned, *page_name) : "";
@@ -299,7 +330,7 @@ void bind(nb::module_& core) {
   });
 
   bind_session(core);
-  core.def("compile", [](const Model& model, const std::vector<InputShapes>& variants,
+  core.def("compile", [](const Model& model, const std::vector<Variant>& variants,
                          const CompileOptions& options) {
     return Work().run([&] { return open_session(model, variants, options); });
   });

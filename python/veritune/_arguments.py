@@ -38,8 +38,10 @@ FrameworkModel = Callable[..., Any] | ExportedProgram | SavedModel | tuple[PathL
 Model = PathLike | bytes | ModelProto | FrameworkModel | _core.Model
 # Arrays or a framework's tensors: a dict by name, a tuple in order, or a lone one.
 Examples = Any
-Shape = tuple[int | str | None, ...]
-Shapes = Mapping[str, Sequence[int | str | None]]
+Extent = int | range | str | None
+Shape = tuple[Extent, ...]
+Shapes = Mapping[str, Sequence[Extent]]
+Ranges = dict[str, list[tuple[int, int]]]
 
 
 def to_path(what: str, value: PathLike) -> Path:
@@ -106,9 +108,13 @@ def to_options(
 
 
 def to_shapes(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, Shape]]:
-    """A dict for each variant. An open dimension is its name, or None."""
+    """A dict for each variant. An open dimension is a range, its name, or None."""
 
-    def to_extent(name: str, extent: int | str | None) -> int | str | None:
+    def to_extent(name: str, extent: Extent) -> Extent:
+        if isinstance(extent, range):
+            if not extent or extent.step != 1:
+                raise InputError(f"an extent of {name!r} is {extent}, but must rise in steps of 1")
+            return extent
         if isinstance(extent, str):
             return to_text(extent)
         return None if extent is None else to_count(f"an extent of {name!r}", extent)
@@ -125,13 +131,15 @@ def to_shapes(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, Shape]
         raise InputError(f"shapes must map input names to shapes, not {shapes!r:.60}") from None
 
 
-def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, list[int]]]:
-    """As `to_shapes`, where no dimension may be open."""
+def to_variants(shapes: Shapes | Sequence[Shapes] | None) -> list[Ranges]:
+    """As `to_shapes`, with the two ends of each extent. Only a range may be open."""
+
+    def ends(name: str, extent: Any) -> tuple[int, int]:
+        low, high = (extent[0], extent[-1]) if isinstance(extent, range) else (extent, extent)
+        return to_count(f"an extent of {name!r}", low), to_count(f"an extent of {name!r}", high)
+
     return [
-        {
-            name: [to_count(f"an extent of {name!r}", extent) for extent in shape]
-            for name, shape in variant.items()
-        }
+        {name: [ends(name, extent) for extent in shape] for name, shape in variant.items()}
         for variant in to_shapes(shapes)
     ]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 version: str
 
 _Bits = dict[str, tuple[str, NDArray[Any]]]
-_Variants = Sequence[Mapping[str, Sequence[int]]]
+_Variants = Sequence[Mapping[str, Sequence[tuple[int, int]]]]
 
 class Model:
     @staticmethod

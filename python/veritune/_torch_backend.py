@@ -1,7 +1,7 @@
 """`torch.compile(model, backend="veritune")`, for inference.
 
 Dynamo hands over a graph whose arguments are the inputs, the weights and any symbolic sizes. It is
-compiled when it is called, for the sizes and the weights of that call.
+compiled when it is called, for the weights of that call, and for its sizes unless they are dynamic.
 """
 
 import inspect
@@ -15,6 +15,7 @@ import torch
 
 from veritune._compile import compile
 from veritune._errors import ExportError, InputError, UnsupportedError
+from veritune._torch_sizes import DynamicSizes
 from veritune._torch_trial import try_eagerly
 from veritune._torch_weights import Snapshot
 
@@ -50,15 +51,21 @@ def _laid_out(tensor: Any, order: Sequence[int]) -> Any:
 class _Bound(torch.nn.Module):  # type: ignore[misc]
     """A graph as a function of its inputs alone, which returns just its tensors.
 
-    `fixed` has the other arguments, and `inputs` each input's order of axes, both by position.
+    `inputs` has each input's order of axes, `sizes` the input and the axis behind each size that is
+    an argument, and `fixed` the other arguments, all by position.
     """
 
     def __init__(
-        self, graph: Any, fixed: Mapping[int, Any], inputs: Mapping[int, Sequence[int]]
+        self,
+        graph: Any,
+        fixed: Mapping[int, Any],
+        inputs: Mapping[int, Sequence[int]],
+        sizes: Mapping[int, tuple[int, int]],
     ) -> None:
         super().__init__()
         self.graph = graph
         self.inputs = inputs
+        self.sizes = sizes
         self.fixed = list(fixed)
         for position, value in fixed.items():
             hold = self.register_buffer if torch.is_tensor(value) else self.__setattr__
@@ -69,6 +76,7 @@ class _Bound(torch.nn.Module):  # type: ignore[misc]
         arguments |= dict(
             zip(self.inputs, map(_laid_out, tensors, self.inputs.values()), strict=True)
         )
+        arguments |= {i: arguments[of].shape[axis] for i, (of, axis) in self.sizes.items()}
         results = self.graph(*(arguments[position] for position in sorted(arguments)))
         return [result for result in results if torch.is_tensor(result)]
 
@@ -100,23 +108,36 @@ class _Graph:
         self._weights = [i for i, is_weight in enumerate(kinds) if is_weight]
         self._others = [i for i, is_weight in enumerate(kinds) if not is_weight]
         self._instances: dict[tuple[int, ...], _Instance] = {}
+        self._dynamic = DynamicSizes.of(graph, self._others)
         self._is_eager = False
         self._lock = threading.Lock()
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         with self._lock:
             function = None if self._is_eager else self._function_for(arguments)
-        results: Sequence[Any] = function(arguments) if function else self._graph(*arguments)
+        try:
+            results: Sequence[Any] = function(arguments) if function else self._graph(*arguments)
+        except InputError:
+            if self._dynamic is None:
+                raise
+            self._dynamic = None  # the export holds for fewer sizes than the graph does
+            return self(*arguments)
         return results
 
     def _function_for(self, arguments: Sequence[Any]) -> _Function | None:
-        others = (arguments[i] for i in self._others)
+        dynamic = self._dynamic
+        open_sizes = {**dynamic.shapes, **dynamic.arguments} if dynamic else {}
+        others = (open_sizes.get(i, arguments[i]) for i in self._others)
         # As text, 0.0 and -0.0 differ, and a NaN equals itself.
         sizes = tuple(it.shape if torch.is_tensor(it) else repr(it) for it in others)
         try:
             instance = self._instance_for([arguments[i] for i in self._weights])
-            function = instance.variants.pop(sizes, None) or self._compile(arguments, instance)
+            function = instance.variants.pop(sizes, None)
+            function = function or self._compile(arguments, instance, dynamic)
         except (ExportError, UnsupportedError) as error:
+            if dynamic:
+                self._dynamic = None
+                return self._function_for(arguments)
             if self._options.get("strict"):
                 raise
             message = f"Veritune leaves a graph to PyTorch, uncompiled: {error}"
@@ -149,7 +170,9 @@ class _Graph:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
         return instance
 
-    def _compile(self, arguments: Sequence[Any], instance: _Instance) -> _Function:
+    def _compile(
+        self, arguments: Sequence[Any], instance: _Instance, dynamic: DynamicSizes | None
+    ) -> _Function:
         results = try_eagerly(self._graph, arguments)
         # Dynamo's guards fix each result's rank, and `sizes` the numbers among them.
         orders = {i: it.dim_order() for i, it in enumerate(results) if torch.is_tensor(it)}
@@ -159,10 +182,13 @@ class _Graph:
         inputs = {
             i: arguments[i].dim_order() for i in self._others if torch.is_tensor(arguments[i])
         }
-        fixed = {i: arguments[i] for i in self._others if i not in inputs}
+        sizes = dynamic.arguments if dynamic else {}
+        fixed = {i: arguments[i] for i in self._others if i not in inputs and i not in sizes}
         fixed |= dict(zip(self._weights, instance.snapshot.copies, strict=True))
         examples = tuple(arguments[i].detach() for i in inputs)
-        module = compile(_Bound(self._graph, fixed, inputs), inputs=examples, **self._options)
+        shapes = dynamic and {f"tensors_{n}": dynamic.shapes[i] for n, i in enumerate(inputs)}
+        bound = _Bound(self._graph, fixed, inputs, sizes)
+        module = compile(bound, inputs=examples, shapes=shapes or None, **self._options)
         names = list(module.inputs)
 
         def run(arguments: Sequence[Any]) -> Sequence[Any]:

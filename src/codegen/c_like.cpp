@@ -29,6 +29,12 @@ class Printer {
   std::string run() {
     text_ = dialect_.opening(function_);
     define(loop::task_variable, dialect_.task);
+    for (const Symbol& symbol : function_.symbols) {
+      line(fmt::format("const int {} = {};", Extent(symbol), parameter(symbol.number + 1)));
+    }
+    // Tasks may be launched in rows, of which the last is filled up.
+    if (function_.task_count.is_open())
+      line(fmt::format("if (task >= {}) return;", function_.task_count));
     if (function_.item_count > 1) define(function_.item, dialect_.item);
     for (const loop::Statement& statement : function_.body) std::visit(*this, statement.kind);
     return text_ + "}\n";
@@ -42,8 +48,11 @@ class Printer {
                                               let.op == loop::IndexOp::min ? '<' : '>'));
     }
     // An unsigned division by a constant is the cheaper one.
-    define(let.variable, narrowed(dialect_.type_name(index_type_),
-                                  expressions_.convert(unsigned_type_, left) + " / " + right));
+    define(
+        let.variable,
+        narrowed(dialect_.type_name(index_type_),
+                 expressions_.convert(unsigned_type_, left) + " / " +
+                     (let.right.is_open() ? expressions_.convert(unsigned_type_, right) : right)));
   }
 
   void operator()(const loop::Literal& literal) {
@@ -62,7 +71,7 @@ class Printer {
       const std::string condition = may_touch(from, load.guards, lane);
       return condition.empty() ? value : fmt::format("{} ? {} : {}", condition, value, otherwise);
     };
-    if (lanes == 1 || (from.lane_stride == 0 && moves_whole(from, load.guards, lanes))) {
+    if (lanes == 1 || (from.lane_stride.is(0) && moves_whole(from, load.guards, lanes))) {
       const std::string scalar = guarded(0, element(from, dtype, 0), filler);
       return assign(load.to, [&](int part) {
         return part > 0 ? expressions_.part(load.to, 0)
@@ -118,6 +127,8 @@ class Printer {
 
   void operator()(const loop::Prefetch& /*hint*/) {}
 
+  void operator()(const loop::Trap& /*trap*/) { line(parameter(0) + " = 1;"); }
+
   void operator()(const loop::Barrier& /*barrier*/) { line(fmt::format("{};", dialect_.barrier)); }
 
   void operator()(const loop::For& repeated) {
@@ -139,23 +150,28 @@ class Printer {
  private:
   /// Whether either all of the lanes touch memory or none does.
   bool moves_whole(const Address& at, const std::vector<Guard>& guards, int lanes) const {
-    return at.active == lanes && moves_as_one(function_, at) &&
-           std::ranges::all_of(guards, [](const Guard& guard) { return guard.lane_stride == 0; });
+    return at.active == lanes && !at.mask && moves_as_one(function_, at) &&
+           std::ranges::all_of(guards, [](const Guard& guard) { return guard.lane_stride.is(0); });
   }
 
   int lanes_at_once(const Address& at, const std::vector<Guard>& guards, Type type) const {
-    if (dialect_.vectors == nullptr || at.lane_stride != 1) return 1;
+    if (dialect_.vectors == nullptr || !at.lane_stride.is(1) || at.mask) return 1;
     if (dialect_.computes_on_vectors) return moves_whole(at, guards, type.lanes) ? type.lanes : 1;
     if (type.dtype != DType::float32 || !moves_as_one(function_, at)) return 1;
     int64_t lanes = std::gcd(std::gcd(at.active, 4), multiples_.of(at.index));
-    if (at.indirection) lanes = std::gcd(lanes, at.indirection->stride);
+    if (at.indirection) lanes = std::gcd(lanes, multiples_.of(at.indirection->stride));
     // A guard then holds for all lanes of a chunk if it does for the first.
     for (const Guard& guard : guards) {
-      if (guard.lane_stride == 0) continue;
-      if (guard.lane_stride != 1) return 1;
-      lanes = std::gcd(lanes, std::gcd(multiples_.of(guard.index), guard.extent));
+      if (guard.lane_stride.is(0)) continue;
+      if (!guard.lane_stride.is(1)) return 1;
+      lanes = std::gcd(lanes, std::gcd(multiples_.of(guard.index), multiples_.of(guard.extent)));
     }
     return static_cast<int>(lanes);
+  }
+
+  std::string parameter(size_t position) const {
+    return dialect_.element(function_, parameter_buffer(function_), DType::int32,
+                            std::to_string(position));
   }
 
   std::string variable(loop::Variable number) const {
@@ -181,7 +197,7 @@ class Printer {
     if (const std::optional<loop::Indirection>& by = at.indirection) {
       text += fmt::format(" + {} * {}",
                           expressions_.convert(index_type_, expressions_.lane(by->positions, lane)),
-                          number(by->stride));
+                          index(by->stride));
     }
     return text;
   }
@@ -190,7 +206,8 @@ class Printer {
     std::string position = index(at, lane);
     // A compiler may refuse a constant beyond an array, even where a guard keeps it from being
     // used.
-    if (at.buffer == function_.scratch() && at.index.is_constant() && !at.indirection) {
+    if (at.buffer == function_.scratch() && at.index.is_constant() && !at.lane_stride.is_open() &&
+        !at.indirection) {
       const auto [low, high] = function_.scratch_parts.at(dtype);
       position = number(std::clamp(at.index.constant() + at.lane_stride * lane, low, high));
     }
@@ -201,6 +218,8 @@ class Printer {
   /// Empty if the lane always does.
   std::string may_touch(const Address& at, const std::vector<Guard>& guards, int lane) const {
     std::string text = all_hold(guards, lane);
+    if (at.mask && lane > 0)
+      text += fmt::format("{}{} < {}", text.empty() ? "" : " && ", lane, index(*at.mask));
     if (const std::optional<loop::Indirection>& by = at.indirection) {
       text += (text.empty() ? "" : " && ") +
               is_within({DType::uint64}, expressions_.lane(by->positions, lane), by->extent);
@@ -214,9 +233,13 @@ class Printer {
     });
   }
 
-  std::string is_within(Type as_unsigned, Text position, int64_t extent) const {
+  std::string is_within(Type as_unsigned, Text position, const Extent& extent) const {
+    if (extent.is_open()) {
+      return expressions_.convert(as_unsigned, position) + " < " +
+             expressions_.convert(as_unsigned, index(extent));
+    }
     return fmt::format("{} < {}u{}", expressions_.convert(as_unsigned, position), extent,
-                       extent >> 32 != 0 ? "l" : "");
+                       int64_t{extent} >> 32 != 0 ? "l" : "");
   }
 
   void define(loop::Variable defined, std::string_view value) {

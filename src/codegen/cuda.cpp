@@ -33,10 +33,9 @@ std::string type_name(Type type) {
 
 std::string opening(const loop::Function& function) {
   std::vector<std::string> parameters;
-  for (loop::Buffer buffer = 0; buffer <= function.result(); ++buffer) {
-    parameters.push_back(
-        fmt::format("    {}{}* __restrict__ {}", buffer == function.result() ? "" : "const ",
-                    type_name({function.dtypes[buffer]}), buffer_name(function, buffer)));
+  for (const auto& [name, dtype, is_written] : operands_of(function)) {
+    parameters.push_back(fmt::format("    {}{}* __restrict__ {}", is_written ? "" : "const ",
+                                     type_name({dtype}), name));
   }
   std::string text = fmt::format(
       "{0}extern \"C\" __global__ void\n#ifdef ROOMY\n__launch_bounds__({1}, "

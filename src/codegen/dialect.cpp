@@ -5,7 +5,18 @@
 
 namespace veritune::codegen {
 
+std::vector<KernelOperand> operands_of(const loop::Function& function) {
+  std::vector<KernelOperand> operands;
+  for (loop::Buffer buffer = 0; buffer <= function.result(); ++buffer) {
+    operands.push_back(
+        {buffer_name(function, buffer), function.dtypes[buffer], buffer == function.result()});
+  }
+  if (function.is_open()) operands.push_back({"parameters", DType::int32, true});
+  return operands;
+}
+
 std::string pointer_name(const loop::Function& function, loop::Buffer buffer, DType dtype) {
+  if (buffer == parameter_buffer(function)) return "parameters";
   const std::string name = buffer_name(function, buffer);
   const bool is_own = buffer != function.scratch() || dtype == DType::float32;
   return is_own ? name : fmt::format("{}_{}", name, name_of(dtype));

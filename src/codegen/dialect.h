@@ -22,6 +22,19 @@ struct Vectors {
   std::string (*store)(int lanes, Text buffer, Text index, Text value);
 };
 
+/// What a kernel takes. Open code takes its parameters last, and is written as `extract_parameters`
+/// leaves it.
+struct KernelOperand {
+  std::string name;
+  DType dtype;
+  bool is_written;
+};
+
+std::vector<KernelOperand> operands_of(const loop::Function& function);
+inline loop::Buffer parameter_buffer(const loop::Function& function) {
+  return function.scratch() + 1;
+}
+
 // The defaults, for dialects that have C's own pointers, casts and literals.
 
 /// The buffer's own name, but the scratch has one for each dtype that it holds.

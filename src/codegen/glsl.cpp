@@ -48,11 +48,9 @@ std::string opening(const loop::Function& function) {
       "{}{}layout(local_size_x = {}) in;\n",
       float_controls(32), uses_float64(function) ? float_controls(64) : "", function.item_count);
   std::string offsets;
-  for (loop::Buffer buffer = 0; buffer <= function.result(); ++buffer) {
-    const std::string name = buffer_name(function, buffer);
+  for (int binding = 0; const auto& [name, dtype, is_written] : operands_of(function)) {
     text += fmt::format("layout(binding = {0}) restrict {1}buffer Operand{0} {{ {2} {3}[]; }};\n",
-                        buffer, buffer == function.result() ? "" : "readonly ",
-                        element_name(function.dtypes[buffer]), name);
+                        binding++, is_written ? "" : "readonly ", element_name(dtype), name);
     offsets += fmt::format(" int {}_offset;", name);
   }
   text += fmt::format("layout(push_constant) uniform Offsets {{{} }};\n", offsets);
@@ -65,6 +63,10 @@ std::string opening(const loop::Function& function) {
   // lavapipe takes x * 0 and 0 / x to be 0 all the same, so it must not know a zero when it sees
   // one.
   text += "void main() {\n  precise float zero = intBitsToFloat(result_offset >> 31);\n";
+  if (function.task_count.is_open()) {
+    return text +
+           "  const uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;\n";
+  }
   if (function.task_count <= most_groups_in_a_row) {
     return text + "  const uint group = gl_WorkGroupID.x;\n";
   }

@@ -32,11 +32,9 @@ std::string declare_scratch(const loop::Function& function) {
 std::string opening(const loop::Function& function) {
   std::vector<std::string> parameters;
   std::string statements;
-  for (loop::Buffer buffer = 0; buffer <= function.result(); ++buffer) {
-    const std::string name = buffer_name(function, buffer);
+  for (const auto& [name, dtype, is_written] : operands_of(function)) {
     parameters.push_back(fmt::format("    __global {0}{1}* restrict {2}, uint {2}_offset",
-                                     buffer == function.result() ? "" : "const ",
-                                     type_name({function.dtypes[buffer]}), name));
+                                     is_written ? "" : "const ", type_name({dtype}), name));
     statements += fmt::format("  {0} += {0}_offset;\n", name);
   }
   if (function.scratch_size > 0) statements += declare_scratch(function);

@@ -49,6 +49,7 @@ std::shared_ptr<const Artifact> with_history(const Artifact& artifact, const Att
 }  // namespace
 
 Compiled compile(const Graph& model, CompileContext& context, MiscompileReporter& reporter) {
+  context.weights().require_sources();
   require_within_limits(model, context);
   // The answer comes from the model as imported, so it goes through none of the pipeline.
   std::shared_ptr<format::AnswerT> answer;
@@ -61,6 +62,7 @@ Compiled compile(const Graph& model, CompileContext& context, MiscompileReporter
   bool had_winograd = false;
   for (const Attempt& attempt : attempts_for(context)) {
     if (attempt.rewrites == Rewrites::no_winograd && !had_winograd) continue;
+    context.weights().require_sources();
     if (attempt.checks_afresh) context.distrust_verdicts();
     if (!failures.empty()) failures.back()->replacement = attempt.name;
     CompileContext& own = attempt.is_on_host ? context.host() : context;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compile/pipeline.h"
+#include "compile/plan/assemble.h"
 #include "compile/select.h"
+#include "graph/lengths.h"
 #include "support/text.h"
 #include "tensor/storage.h"
 
@@ -60,6 +62,11 @@ bool has_large_results(const Graph* graph) {
 }  // namespace
 
 void require_within_limits(const Graph& model, CompileContext& context) {
+  if (model.is_open()) {
+    if (context.options().reproducible)
+      throw UnsupportedError("reproducible code needs fixed shapes");
+    return require_within_limits(specialized(model, example_lengths(model)), context);
+  }
   require_small_ports("inputs", input_signature(model));
   require_small_ports("outputs", output_signature(model));
   require_small_constants(model);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "records/store.h"
+#include "schedule/space/open_space.h"
 #include "support/cancellation.h"
 #include "support/clock.h"
 #include "support/hash.h"
@@ -52,8 +53,14 @@ MiscompileReporter::MiscompileReporter(CompileContext& context, std::function<bo
 void MiscompileReporter::catch_up() {
   const std::optional<Accelerator>& device = context_.machine().accelerator;
   if (!device) return;
-  for (const Rejection& rejection : context_.rejections(seen_)) {
+  for (Rejection rejection : context_.rejections(seen_)) {
     ++seen_;
+    if (rejection.kernel.is_open()) {
+      // A reproducer has fixed shapes.
+      rejection.schedule =
+          OpenSpace(rejection.kernel, context_.machine()).closed(rejection.schedule);
+      rejection.kernel = at_typical_lengths(rejection.kernel);
+    }
     if (rejection.verdict.is_miscompile()) try_to_report(rejection, *device, Age::fresh);
   }
 }

@@ -3,6 +3,7 @@
 #include "compile/plan/assemble.h"
 #include "compile/select.h"
 #include "optimize/passes/passes.h"
+#include "support/os/pages.h"
 
 namespace veritune {
 
@@ -43,7 +44,10 @@ std::shared_ptr<const Artifact> run_pipeline(
   // Schedules, lowers, generates and checks each kernel.
   Selection selection = select_kernels(context, regions);
   const Graph spliced = splice_rewrites(graph, selection.calls);
-  return assemble(spliced, selection, context.device(), answer(), context.weights());
+  std::shared_ptr<format::AnswerT> expected = answer();
+  trim_heap();  // before the weights are packed
+  return assemble(spliced, example_lengths(model), selection, context.device(), std::move(expected),
+                  context.weights());
 }
 
 }  // namespace veritune

@@ -5,6 +5,7 @@
 
 #include "compile/context/borrowing.h"
 #include "schedule/space/obstacles.h"
+#include "schedule/space/open_space.h"
 #include "support/os/parallel.h"
 #include "support/text.h"
 #include "tensor/storage.h"
@@ -63,10 +64,10 @@ RegionChoice choose_with_host(CompileContext& context, const Region& region, Fal
     if (!checked && failures.empty()) {
       failures.push_back(format::make<format::FallbackT>(
           describe(call.kernel),
-          fmt::format(
-              "{}: {}", rejection::over_limit,
-              obstacle_to(call.kernel, context.machine().accelerator.value_or(Accelerator()))
-                  .value_or("no schedule fits the device"))));
+          fmt::format("{}: {}", rejection::over_limit,
+                      obstacle_to(at_typical_lengths(call.kernel),
+                                  context.machine().accelerator.value_or(Accelerator()))
+                          .value_or("no schedule fits the device"))));
     }
     if (!checked) name_replacement(failures, 0, "the CPU");
     for (const auto& failure : failures) {
@@ -114,6 +115,7 @@ std::pair<CheckedKernel, KernelVerdict> check_within_limits(CompileContext& cont
     }
     schedule.group = static_cast<int>(std::bit_ceil(static_cast<unsigned>(schedule.group)) / 2);
     machine.accelerator->largest_group = schedule.group;
+    if (kernel.is_open()) continue;
     const Space space(kernel, machine);
     schedule = is_guess ? space.best_guess() : space.effective(schedule);
   }
@@ -123,18 +125,25 @@ std::pair<CheckedKernel, KernelVerdict> check_within_limits(CompileContext& cont
 
 std::optional<CheckedKernel> first_passing(CompileContext& context, const Kernel& kernel,
                                            Fallbacks& fallbacks) {
-  const Space space(kernel, context.machine());
-  const std::vector<Schedule> champions = recorded_champions(context, kernel, space);
+  const Kernel typical = at_typical_lengths(kernel);
+  const Space space(typical, context.machine());
+  const std::vector<Schedule> champions = recorded_champions(context, typical, space);
   const std::vector<Schedule> fallback_schedules = space.fallback_schedules();
   const size_t earlier = fallbacks.size();
   std::vector<Schedule> tried;
   for (size_t attempt = 0; attempt <= champions.size() + fallback_schedules.size(); ++attempt) {
-    const Schedule schedule = attempt < champions.size() ? champions[attempt]
-                              : attempt == champions.size()
-                                  ? context.best_guess(kernel)
-                                  : fallback_schedules[attempt - champions.size() - 1];
+    Schedule schedule = attempt < champions.size() ? champions[attempt]
+                        : attempt == champions.size()
+                            ? context.best_guess(typical)
+                            : fallback_schedules[attempt - champions.size() - 1];
     if (std::ranges::count(tried, schedule) > 0 || !space.admits(schedule)) continue;
     tried.push_back(schedule);
+    if (kernel.is_open()) {
+      const OpenSpace open(kernel, context.machine());
+      schedule =
+          attempt <= champions.size() ? open.with_best_blocks(schedule) : open.opened(schedule);
+      if (!open.admits(schedule)) continue;
+    }
 
     const auto [checked, verdict] =
         check_within_limits(context, kernel, schedule, attempt == champions.size());
@@ -170,7 +179,8 @@ std::vector<double> estimate_alternatives(CompileContext& context, const Region&
     double& cycles = estimates.emplace_back();
     for (const Call& call : calls) {
       if (call.is_fallback) continue;
-      cycles += Space(call.kernel, context.machine()).estimate(context.best_guess(call.kernel));
+      const Kernel typical = at_typical_lengths(call.kernel);
+      cycles += Space(typical, context.machine()).estimate(context.best_guess(typical));
     }
   }
   return estimates;
@@ -178,7 +188,8 @@ std::vector<double> estimate_alternatives(CompileContext& context, const Region&
 
 size_t preferred_alternative(CompileContext& context, const Region& region) {
   if (region.alternatives.size() == 1) return 0;
-  const std::optional<size_t> measured = context.records().choice(digest_of(region));
+  const std::optional<size_t> measured =
+      context.records().choice(digest_of(at_typical_lengths(region)));
   if (measured && *measured < region.alternatives.size()) return *measured;
   const std::vector<double> estimates = estimate_alternatives(context, region);
   return std::ranges::min_element(estimates) - estimates.begin();
@@ -190,7 +201,7 @@ Selection select_kernels(CompileContext& context, const std::vector<Region>& reg
   // The largest come first, so that the threads end together.
   std::vector<size_t> queue = distinct.examples;
   const auto size_of_result = [&](size_t region) {
-    return element_count(regions[region].alternatives[0].back().kernel.shape());
+    return element_count(regions[region].alternatives[0].back().kernel.shape()).typical();
   };
   std::ranges::stable_sort(queue, std::greater(), size_of_result);
   const Recycling recycling;

@@ -15,7 +15,7 @@ void require_one_dtype(Value left, Value right) {
 }
 
 Value add_elementwise(ScalarOp op, std::vector<Value> operands, DType dtype) {
-  Shape shape;
+  Extents shape;
   for (const Value operand : operands) shape = broadcast_shapes(shape, operand.shape());
   for (Value& operand : operands) {
     if (operand.rank() > 0) operand = reshape(operand, with_rank(operand.shape(), shape.size()));
@@ -36,8 +36,8 @@ Value apply_to(ScalarOp op, const Operand& a, const Operand& b) {
 
 }  // namespace
 
-Shape with_rank(const Shape& shape, size_t rank) {
-  return concatenate(Shape(rank - shape.size(), 1), shape);
+Extents with_rank(const Extents& shape, size_t rank) {
+  return concatenate(Extents(rank - shape.size(), 1), shape);
 }
 
 const Node& Value::node() const {
@@ -53,7 +53,7 @@ Builder::~Builder() {
   if (outer_ != nullptr) outer_->inner_ = nullptr;
 }
 
-Value Builder::add(Operation operation, const std::vector<Value>& operands, TensorType type) {
+Value Builder::add(Operation operation, const std::vector<Value>& operands, ValueType type) {
   Builder& target = innermost();
   Node node{std::move(operation), {}, std::move(type), "", outermost().origin};
   for (const Value operand : operands) node.operands.push_back(target.own(operand).id);
@@ -64,8 +64,8 @@ Value Builder::own(Value value) {
   if (value.builder == this) return value;
   ensure(outer_ != nullptr, "a value belongs to this graph or to one around it");
   value = outer_->own(value);
-  // A constant is copied, so that the body's kernels can pack it.
-  if (outer_->graph.is_constant(value.id)) return {this, copy_constant(value.id)};
+  // A constant is copied, so that the body's kernels can pack it, and so are lengths.
+  if (!outer_->graph.depends_on_inputs(value.id)) return {this, copy_constant(value.id)};
   if (!brought_in_.contains(value.id)) {
     const Value stand_in = input(fmt::format("outer{}", captures_.size()), value.type());
     brought_in_[value.id] = stand_in.id;
@@ -99,7 +99,7 @@ std::vector<Value> Builder::trip_numbers() const {
   return trips;
 }
 
-Value Builder::input(std::string name, TensorType type) {
+Value Builder::input(std::string name, ValueType type) {
   return {this, graph.add({Input{}, {}, std::move(type), std::move(name)})};
 }
 
@@ -107,13 +107,18 @@ Value scalar(Value like, double number) {
   return like.builder->constant(Tensor::filled({like.dtype(), {}}, number));
 }
 
-Shape broadcast_shapes(const Shape& first, const Shape& second) {
+Value lengths(Builder& builder, const Extents& values, const Extents& shape) {
+  if (!values.is_open()) return builder.constant(Tensor::of<int64_t>(shape, values));
+  return builder.add(Lengths{values}, {}, {DType::int64, shape});
+}
+
+Extents broadcast_shapes(const Extents& first, const Extents& second) {
   const size_t rank = std::max(first.size(), second.size());
-  Shape shape = with_rank(first, rank);
-  const Shape other = with_rank(second, rank);
+  Extents shape = with_rank(first, rank);
+  const Extents other = with_rank(second, rank);
   for (size_t axis = 0; axis < rank; ++axis) {
-    if (shape[axis] == 1) shape[axis] = other[axis];
-    if (other[axis] != 1 && other[axis] != shape[axis]) {
+    if (shape[axis].is(1)) shape[axis] = other[axis];
+    if (!other[axis].is(1) && other[axis] != shape[axis] && other[axis] != 1 && shape[axis] != 1) {
       throw InputError("the shapes {} and {} do not broadcast together", to_string(first),
                        to_string(second));
     }
@@ -148,17 +153,17 @@ Value cast(Value operand, DType dtype) {
   return operand.builder->add(Elementwise{ScalarOp::cast}, {operand}, {dtype, operand.shape()});
 }
 
-Value reshape(Value operand, const Shape& shape) {
+Value reshape(Value operand, const Extents& shape) {
   if (operand.shape() == shape) return operand;
   return operand.builder->add(Reshape{}, {operand}, {operand.dtype(), shape});
 }
 
-Value view(Value operand, const Shape& shape, Access access, double fill) {
+Value view(Value operand, const Extents& shape, Access access, double fill) {
   return operand.builder->add(View{std::move(access), fill}, {operand}, {operand.dtype(), shape});
 }
 
 Value concat(const std::vector<Value>& operands, size_t axis) {
-  TensorType type = operands.front().node().type;
+  ValueType type = operands.front().node().type;
   type.shape[axis] = 0;
   for (const Value operand : operands) {
     if (operand.rank() == type.shape.size()) type.shape[axis] += operand.shape()[axis];
@@ -167,7 +172,7 @@ Value concat(const std::vector<Value>& operands, size_t axis) {
 }
 
 Value transpose(Value operand, const std::vector<size_t>& order) {
-  Shape shape;
+  Extents shape;
   Access access(order.size());
   for (size_t axis = 0; axis < order.size(); ++axis) {
     shape.push_back(operand.shape()[order[axis]]);
@@ -177,7 +182,7 @@ Value transpose(Value operand, const std::vector<size_t>& order) {
 }
 
 Value reduce(ScalarOp combiner, Value operand, const std::vector<size_t>& axes) {
-  Shape shape = operand.shape();
+  Extents shape = operand.shape();
   Reduce reduction{combiner, {}, identity_access(shape.size())};
   for (const size_t axis : axes) {
     reduction.access[axis] = Affine::variable(shape.size() + reduction.extents.size());
@@ -186,12 +191,12 @@ Value reduce(ScalarOp combiner, Value operand, const std::vector<size_t>& axes) 
   return reduce(reduction, operand, shape);
 }
 
-Value reduce(const Reduce& reduction, Value operand, const Shape& shape) {
+Value reduce(const Reduce& reduction, Value operand, const Extents& shape) {
   const Value terms = widened(operand);
   return cast(operand.builder->add(reduction, {terms}, {terms.dtype(), shape}), operand.dtype());
 }
 
-Value contract(const Contraction& product, Value left, Value right, const Shape& shape) {
+Value contract(const Contraction& product, Value left, Value right, const Extents& shape) {
   require_one_dtype(left, right);
   const std::vector factors{widened(left), widened(right)};
   return cast(left.builder->add(product, factors, {factors[0].dtype(), shape}), left.dtype());
@@ -200,7 +205,9 @@ Value contract(const Contraction& product, Value left, Value right, const Shape&
 Value Operand::beside(const Operand& other) const {
   if (value_) return *value_;
   if (!other.value_) throw InternalError("neither operand is a value");
-  return scalar(*other.value_, number_);
+  if (!length_) return scalar(*other.value_, number_);
+  if (!length_->is_open()) return scalar(*other.value_, real(*length_));
+  return cast(lengths(*other.value_->builder, {*length_}, {}), other.value_->dtype());
 }
 
 Value operator+(Operand a, Operand b) {

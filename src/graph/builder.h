@@ -19,8 +19,8 @@ struct Value {
 
   /// Adding a node invalidates the reference.
   const Node& node() const;
-  TensorType type() const { return node().type; }
-  Shape shape() const { return node().shape(); }
+  ValueType type() const { return node().type; }
+  Extents shape() const { return node().shape(); }
   DType dtype() const { return node().type.dtype; }
   size_t rank() const { return node().shape().size(); }
   Value operand(size_t position) const { return {builder, node().operands[position]}; }
@@ -43,8 +43,8 @@ class Builder {
   Graph graph;
   std::string origin;  ///< given to each node added, here or in a body
 
-  Value add(Operation operation, const std::vector<Value>& operands, TensorType type);
-  Value input(std::string name, TensorType type);
+  Value add(Operation operation, const std::vector<Value>& operands, ValueType type);
+  Value input(std::string name, ValueType type);
   Value constant(const Tensor& value) { return add(Constant{value}, {}, value.type()); }
 
   /// The same value, in this builder's own graph.
@@ -71,11 +71,14 @@ class Builder {
 /// A scalar constant with the dtype of `like`.
 Value scalar(Value like, double number);
 
+/// Extents as an int64 tensor, which is a constant unless one is open.
+Value lengths(Builder& builder, const Extents& values, const Extents& shape);
+
 /// The shape that both broadcast to, by NumPy's rule.
-Shape broadcast_shapes(const Shape& first, const Shape& second);
+Extents broadcast_shapes(const Extents& first, const Extents& second);
 
 /// The shape with extents of 1 in front.
-Shape with_rank(const Shape& shape, size_t rank);
+Extents with_rank(const Extents& shape, size_t rank);
 
 /// Operands broadcast by NumPy's rule. Here and below, a 16-bit float is computed with as float32,
 /// and the result is rounded back.
@@ -88,8 +91,8 @@ Value bitcast(Value operand, DType dtype);
 /// As float32 if it is a 16-bit float, and else as it is.
 Value widened(Value operand);
 
-Value reshape(Value operand, const Shape& shape);
-Value view(Value operand, const Shape& shape, Access access, double fill = 0);
+Value reshape(Value operand, const Extents& shape);
+Value view(Value operand, const Extents& shape, Access access, double fill = 0);
 Value concat(const std::vector<Value>& operands, size_t axis);
 
 /// Axis i of the result is axis `order[i]` of the operand.
@@ -99,8 +102,8 @@ Value transpose(Value operand, const std::vector<size_t>& order);
 Value reduce(ScalarOp combiner, Value operand, const std::vector<size_t>& axes);
 
 /// Combines terms over the axes that `reduction` names.
-Value reduce(const Reduce& reduction, Value operand, const Shape& shape);
-Value contract(const Contraction& product, Value left, Value right, const Shape& shape);
+Value reduce(const Reduce& reduction, Value operand, const Extents& shape);
+Value contract(const Contraction& product, Value left, Value right, const Extents& shape);
 
 /// A value, or a number that takes the dtype of the value beside it.
 class Operand {
@@ -108,12 +111,15 @@ class Operand {
   Operand(Value value) : value_(value) {}      // NOLINT(google-explicit-constructor)
   Operand(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
 
+  Operand(Extent length) : length_(length) {}  // NOLINT(google-explicit-constructor)
+
   /// One of the two is a value.
   Value beside(const Operand& other) const;
 
  private:
   std::optional<Value> value_;
   double number_ = 0;
+  std::optional<Extent> length_;
 };
 
 Value operator+(Operand a, Operand b);

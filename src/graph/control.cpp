@@ -35,7 +35,7 @@ Repeated add_loop(Builder& builder, Repeat loop, std::vector<Value> operands, Tr
   loop.body = std::make_shared<const Graph>(std::move(traced.body));
   operands.insert(operands.end(), traced.captures.begin(), traced.captures.end());
   Repeated results{builder.add(loop, operands, {DType::int64, {}}), {}};
-  for (auto [name, type] : output_signature(*loop.body)) {
+  for (ValueType type : output_types(*loop.body)) {
     const size_t position = results.states.size();
     if (position >= loop.states) type.shape = concatenate({loop.trips}, type.shape);
     results.states.push_back(builder.add(Result{position}, {results.trips}, type));
@@ -49,7 +49,7 @@ Graph with_states(const Graph& side) {
   Graph body;
   body.add(side[0]);
   body.add_output("taken", body.add({Input{}, {}, {DType::boolean, {}}, "condition"}));
-  for (const auto& [name, type] : output_signature(side)) {
+  for (const ValueType& type : output_types(side)) {
     body.add({Input{}, {}, type, fmt::format("state{}", body.size() - 2)});
   }
   const size_t shift = body.size() - 1;
@@ -72,20 +72,20 @@ std::vector<Value> replace_if(Value condition, std::vector<Value> results, const
 
 }  // namespace
 
-std::vector<Value> repeat(Builder& builder, int64_t trips, const std::vector<Value>& states,
+std::vector<Value> repeat(Builder& builder, Extent trips, const std::vector<Value>& states,
                           const Body& body) {
   Traced traced = trace(builder, states, body);
   if (trips != 0) return add_loop(builder, {nullptr, trips, 0}, states, std::move(traced)).states;
   std::vector<Value> results = states;
-  const Signature outputs = output_signature(traced.body);
+  const std::vector<ValueType> outputs = output_types(traced.body);
   while (results.size() < outputs.size()) {
-    const TensorType& row = outputs[results.size()].type;
+    const ValueType& row = outputs[results.size()];
     results.push_back(full(builder, {row.dtype, concatenate({0}, row.shape)}, 0));
   }
   return results;
 }
 
-Repeated repeat_while(Builder& builder, int64_t most_trips, const std::vector<Value>& states,
+Repeated repeat_while(Builder& builder, Extent most_trips, const std::vector<Value>& states,
                       const Body& body) {
   return add_loop(builder, {nullptr, most_trips, 0, true}, states, trace(builder, states, body));
 }
@@ -95,13 +95,12 @@ std::vector<Value> branch(Value condition, const std::function<std::vector<Value
   Builder& builder = *condition.builder;
   const Traced first = trace(builder, {}, [&](Value, const auto&) { return then(); });
   const Traced second = trace(builder, {}, [&](Value, const auto&) { return otherwise(); });
-  const Signature outputs = output_signature(first.body);
-  const auto is_alike = [](const auto& one, const auto& other) { return one.type == other.type; };
-  if (!std::ranges::equal(outputs, output_signature(second.body), is_alike)) {
+  const std::vector<ValueType> outputs = output_types(first.body);
+  if (outputs != output_types(second.body)) {
     throw InputError("the two sides of a branch give different types");
   }
   std::vector<Value> results;
-  for (const auto& [name, type] : outputs) results.push_back(full(builder, type, 0));
+  for (const ValueType& type : outputs) results.push_back(full(builder, type, 0));
   results = replace_if(condition, results, first);
   return replace_if(!condition, results, second);
 }

@@ -13,7 +13,7 @@ namespace veritune {
 using Body = std::function<std::vector<Value>(Value trip, const std::vector<Value>& states)>;
 
 /// The last states, and then the stacks, each with a new first axis of `trips`.
-std::vector<Value> repeat(Builder& builder, int64_t trips, const std::vector<Value>& states,
+std::vector<Value> repeat(Builder& builder, Extent trips, const std::vector<Value>& states,
                           const Body& body);
 
 struct Repeated {
@@ -22,7 +22,7 @@ struct Repeated {
 };
 
 /// Goes on while the first state, a bool scalar, is true. There are no stacks.
-Repeated repeat_while(Builder& builder, int64_t most_trips, const std::vector<Value>& states,
+Repeated repeat_while(Builder& builder, Extent most_trips, const std::vector<Value>& states,
                       const Body& body);
 
 /// Runs only the side that the bool scalar picks. Both give the same types.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "graph/lengths.h"
 #include "graph/validate.h"
 #include "support/text.h"
 
@@ -14,9 +15,11 @@ ValueId Graph::add(Node node) {
     throw UnsupportedError("the model comes to more than {} primitive nodes", max_nodes);
   }
   validate(*this, node);
-  is_constant_.push_back(!node.is<Input>() && std::ranges::all_of(node.operands, [&](ValueId it) {
-    return is_constant(it);
-  }));
+  const bool is_open = has_open_extents(node);
+  is_open_ = is_open_ || is_open;
+  Source source = node.is<Input>() ? Source::inputs : is_open ? Source::lengths : Source::constants;
+  for (const ValueId operand : node.operands) source = std::max(source, sources_[operand]);
+  sources_.push_back(source);
   if (node.is<Input>()) inputs_.push_back(nodes_.size());
   nodes_.push_back(std::move(node));
   return nodes_.size() - 1;
@@ -48,6 +51,12 @@ Signature output_signature(const Graph& graph) {
   return signature;
 }
 
+std::vector<ValueType> output_types(const Graph& graph) {
+  std::vector<ValueType> types;
+  for (const Output& output : graph.outputs()) types.push_back(graph[output.value].type);
+  return types;
+}
+
 std::vector<const Graph*> graphs_in(const Graph& graph) {
   std::vector<const Graph*> graphs{&graph};
   for (const Node& node : graph.nodes()) {
@@ -72,7 +81,7 @@ double identity_of(ScalarOp combiner) {
   return combiner == ScalarOp::max ? -infinity : infinity;
 }
 
-Shape reduced_extents(const Node& node) {
+Extents reduced_extents(const Node& node) {
   if (const auto* reduce = node.as<Reduce>()) return reduce->extents;
   if (const auto* contraction = node.as<Contraction>()) return contraction->extents;
   return {};
@@ -86,12 +95,12 @@ Access access_of(const Graph& graph, const Node& node, size_t operand) {
   }
   ensure(node.is<Elementwise>() || node.is<Gather>() || scan_axis(node),
          "the node indexes its operands");
-  const Shape& shape = graph[node.operands[operand]].shape();
+  const Extents& shape = graph[node.operands[operand]].shape();
   Access access = identity_access(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Shape& walked =
+    const Extents& walked =
         node.is<Scatter>() && operand > 0 ? graph[node.operands[2]].shape() : node.shape();
-    if (shape[axis] != walked[axis]) access[axis] = 0;
+    if (!shape[axis].is(walked[axis])) access[axis] = 0;
   }
   if (node.is<Gather>() && operand == 0) access[node.as<Gather>()->axis] = 0;
   return access;

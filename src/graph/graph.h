@@ -1,4 +1,5 @@
-// The graph IR: static shapes, single assignment, one result per node, operands before users.
+// The graph IR: single assignment, one result per node, operands before users. Extents may be open,
+// as tensor/extent.h describes.
 //
 // Evaluation (docs/semantics.md has the details)
 //  - Every primitive has one defined result for every input, and rounds to its dtype.
@@ -49,6 +50,11 @@ struct Constant {
   Tensor value;
 };
 
+/// Open extents as the int64 elements of a tensor, whose own shape is not open.
+struct Lengths {
+  Extents values;
+};
+
 /// Each operand is a scalar, or has the result's rank and broadcasts along its extents of 1.
 struct Elementwise {
   ScalarOp op;
@@ -70,13 +76,13 @@ struct Concat {
 /// Combines terms with `add`, `mul`, `max` or `min`. Pooling is this too.
 struct Reduce {
   ScalarOp combiner;
-  Shape extents;
+  Extents extents;
   Access access;
 };
 
 /// A sum of products of two operands: convolutions and matrix products.
 struct Contraction {
-  Shape extents;
+  Extents extents;
   Access left;
   Access right;
 };
@@ -119,7 +125,7 @@ struct Require {
 /// stack. A conditional loop has no stacks, and ends once its first state, a bool, is false.
 struct Repeat {
   std::shared_ptr<const Graph> body;
-  int64_t trips;
+  Extent trips;
   size_t states;
   bool is_conditional = false;
 };
@@ -129,13 +135,14 @@ struct Result {
   size_t position;
 };
 
-using Operation = std::variant<Input, Constant, Elementwise, Reshape, View, Concat, Reduce,
-                               Contraction, Gather, Scatter, Prefix, Sort, Require, Repeat, Result>;
+using Operation =
+    std::variant<Input, Constant, Elementwise, Reshape, View, Concat, Reduce, Contraction, Gather,
+                 Scatter, Prefix, Sort, Require, Repeat, Result, Lengths>;
 
 struct Node {
   Operation operation;
   std::vector<ValueId> operands;
-  TensorType type;
+  ValueType type;
   std::string name = {};    ///< the model's tensor that this is, if it is one
   std::string origin = {};  ///< the model's node that this is part of, such as `Conv "stem"`
 
@@ -153,8 +160,8 @@ struct Node {
     return is<Contraction>() || (is<Reduce>() && as<Reduce>()->combiner == ScalarOp::add);
   }
   /// Whether the runtime carries it out itself, and no kernel.
-  bool controls() const { return is<Require>() || is<Repeat>(); }
-  const Shape& shape() const { return type.shape; }
+  bool controls() const { return is<Require>() || is<Repeat>() || is<Lengths>(); }
+  const Extents& shape() const { return type.shape; }
 };
 
 struct Output {
@@ -171,8 +178,10 @@ class Graph {
   /// Names a value that has no name yet.
   void name(ValueId value, const std::string& name);
 
-  /// Whether it depends on no input.
-  bool is_constant(ValueId value) const { return is_constant_[value]; }
+  /// Whether it depends on no input, nor on any open extent.
+  bool is_constant(ValueId value) const { return sources_[value] == Source::constants; }
+  bool depends_on_inputs(ValueId value) const { return sources_[value] == Source::inputs; }
+  bool is_open() const { return is_open_; }
 
   const Node& operator[](ValueId value) const { return nodes_[value]; }
   size_t size() const { return nodes_.size(); }
@@ -181,8 +190,11 @@ class Graph {
   const std::vector<Output>& outputs() const { return outputs_; }
 
  private:
+  enum class Source : uint8_t { constants, lengths, inputs };
+
   std::vector<Node> nodes_;
-  std::vector<bool> is_constant_;
+  std::vector<Source> sources_;
+  bool is_open_ = false;
   std::vector<ValueId> inputs_;
   std::vector<Output> outputs_;
 };
@@ -190,6 +202,8 @@ class Graph {
 Signature input_signature(const Graph& graph);
 
 Signature output_signature(const Graph& graph);
+
+std::vector<ValueType> output_types(const Graph& graph);
 
 /// The graph, and then every body in it, each before those inside it.
 std::vector<const Graph*> graphs_in(const Graph& graph);
@@ -201,7 +215,7 @@ std::optional<size_t> scan_axis(const Node& node);
 double identity_of(ScalarOp combiner);
 
 /// The extents of the axes that a node reduces; none if it does not reduce.
-Shape reduced_extents(const Node& node);
+Extents reduced_extents(const Node& node);
 
 /// How a node reads one of its operands. Along its own axis, a Gather's index for its source is 0,
 /// and the nodes that scan an axis have the position that they have reached.

@@ -13,50 +13,53 @@ auto place_in(std::vector<Item>& items, size_t position) {
 
 }  // namespace
 
-Value iota(Builder& builder, int64_t count, size_t axis, size_t rank) {
-  Shape shape(rank, 1);
+Value iota(Builder& builder, Extent count, size_t axis, size_t rank) {
+  Extents shape(rank, 1);
   shape[axis] = count;
+  if (count.is_open()) {
+    return prefix(ScalarOp::add, full(builder, {DType::int64, shape}, 1), axis) - 1;
+  }
   const Tensor numbers({DType::int64, shape});
   std::iota(numbers.elements<int64_t>().begin(), numbers.elements<int64_t>().end(), 0);
   return builder.constant(numbers);
 }
 
-Value full(Builder& builder, const TensorType& type, double value) {
+Value full(Builder& builder, const ValueType& type, double value) {
   const Value one = builder.constant(Tensor::filled({type.dtype, {}}, value));
   return broadcast_to(one, type.shape);
 }
 
-Value broadcast_to(Value x, const Shape& shape) {
-  const Shape own = x.shape();
+Value broadcast_to(Value x, const Extents& shape) {
+  const Extents own = x.shape();
   if (broadcast_shapes(own, shape) != shape) {
     throw InputError("the shape {} does not broadcast to {}", to_string(own), to_string(shape));
   }
   if (with_rank(own, shape.size()) == shape) return reshape(x, shape);
   Access access;
   for (size_t axis = 0; axis < own.size(); ++axis) {
-    access.push_back(own[axis] == 1 ? 0 : Affine::variable(shape.size() - own.size() + axis));
+    access.push_back(own[axis].is(1) ? 0 : Affine::variable(shape.size() - own.size() + axis));
   }
   return view(x, shape, access);
 }
 
-Value slice(Value x, size_t axis, int64_t start, int64_t count, int64_t step, double fill) {
-  Shape shape = x.shape();
-  if (start == 0 && count == shape.at(axis) && step == 1) return x;
+Value slice(Value x, size_t axis, Extent start, Extent count, int64_t step, double fill) {
+  Extents shape = x.shape();
+  if (start.is(0) && count.is(shape.at(axis)) && step == 1) return x;
   Access access = identity_access(shape.size());
   shape.at(axis) = count;
   access[axis] = access[axis] * step + start;
   return view(x, shape, access, fill);
 }
 
-Value pick(Value x, size_t axis, int64_t position) {
+Value pick(Value x, size_t axis, Extent position) {
   const Value one = slice(x, axis, position, 1);
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape.erase(place_in(shape, axis));
   return reshape(one, shape);
 }
 
 Value unsqueeze(Value x, size_t axis) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape.insert(place_in(shape, axis), 1);
   return reshape(x, shape);
 }
@@ -81,31 +84,34 @@ void require_all(Value holds, Value subjects, const std::string& message) {
   holds.builder->add(Require{message}, {reshape(worst, {})}, {DType::int64, {}});
 }
 
-Value checked_indices(Value indices, int64_t extent, bool may_be_negative) {
+std::string describe_extent(Extent extent) {
+  return extent.is_open() ? "its axis" : fmt::format("an extent of {}", extent);
+}
+
+Value checked_indices(Value indices, Extent extent, bool may_be_negative) {
   if (!is_integer(indices.dtype())) {
     throw InputError("indices must be integers, but are {}", name_of(indices.dtype()));
   }
   const Value given = cast(indices, DType::int64);
-  const auto size = static_cast<double>(extent);
-  const Value is_above_lowest = less(may_be_negative ? -size - 1 : -1, given);
-  require_all(is_above_lowest & less(given, size), given,
-              fmt::format("index {{}} is out of range for an extent of {}", extent));
+  const Value is_above_lowest = less(may_be_negative ? -extent - 1 : Extent(-1), given);
+  require_all(is_above_lowest & less(given, extent), given,
+              "index {} is out of range for " + describe_extent(extent));
   if (!may_be_negative) return given;
-  const Value from_end = given + size;
+  const Value from_end = given + extent;
   return select(less(given, 0), from_end, given);
 }
 
 Value gather_along(Value x, size_t axis, Value indices) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape.at(axis) = 1;
   return x.builder->add(Gather{axis}, {x, indices},
                         {x.dtype(), broadcast_shapes(shape, indices.shape())});
 }
 
 Value take(Value x, size_t axis, Value indices) {
-  Shape shape = x.shape();
-  const Shape own = indices.shape();
-  Shape spread(shape.size(), 1);
+  Extents shape = x.shape();
+  const Extents own = indices.shape();
+  Extents spread(shape.size(), 1);
   spread.at(axis) = element_count(own);
   shape.insert(shape.erase(place_in(shape, axis)), own.begin(), own.end());
   return reshape(gather_along(x, axis, reshape(indices, spread)), shape);
@@ -136,6 +142,8 @@ Value sort_keys(Value x) {
 }
 
 Value argsort(Value x, size_t axis, bool descending) {
+  // A heap's code depends on its size, so the axis cannot stay open.
+  validate_shape(Shape{x.shape().at(axis)});
   Value keys = sort_keys(x);
   if (descending) {
     keys = keys ^ (kind_of(keys.dtype()) == 'i' ? -1 : std::numeric_limits<double>::infinity());
@@ -145,7 +153,7 @@ Value argsort(Value x, size_t axis, bool descending) {
 
 Compacted compact(Value flags) {
   Builder& builder = *flags.builder;
-  const int64_t size = flags.shape().at(0);
+  const Extent size = flags.shape().at(0);
   const Value so_far = prefix(ScalarOp::add, cast(flags, DType::int64), 0);
   const Value places = where(flags, so_far - 1, -1);
   const Value numbers = iota(builder, size);

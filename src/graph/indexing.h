@@ -8,23 +8,26 @@
 namespace veritune {
 
 /// 0 to count - 1 as int64, along one axis of a tensor whose other extents are 1.
-Value iota(Builder& builder, int64_t count, size_t axis = 0, size_t rank = 1);
+Value iota(Builder& builder, Extent count, size_t axis = 0, size_t rank = 1);
 
-Value full(Builder& builder, const TensorType& type, double value);
-Value broadcast_to(Value x, const Shape& shape);
+Value full(Builder& builder, const ValueType& type, double value);
+Value broadcast_to(Value x, const Extents& shape);
 
 /// `count` elements along an axis. Those outside `x` are `fill`, so this also pads and shifts.
-Value slice(Value x, size_t axis, int64_t start, int64_t count, int64_t step = 1, double fill = 0);
+Value slice(Value x, size_t axis, Extent start, Extent count, int64_t step = 1, double fill = 0);
 
 /// One position along an axis, without that axis.
-Value pick(Value x, size_t axis, int64_t position);
+Value pick(Value x, size_t axis, Extent position);
 /// With a new axis of extent 1.
 Value unsqueeze(Value x, size_t axis);
 Value move_axis(Value x, size_t from, size_t to);
 
 /// A model's indices as int64 positions below `extent`. One that is out of range ends the run with
 /// an error. With `may_be_negative`, -1 is the last position.
-Value checked_indices(Value indices, int64_t extent, bool may_be_negative = true);
+Value checked_indices(Value indices, Extent extent, bool may_be_negative = true);
+
+/// For a message: "an extent of 5", or "its axis" if that is open.
+std::string describe_extent(Extent extent);
 
 /// Ends the run with the message unless all of `holds` is true. "{}" in the message stands for an
 /// integer of `subjects` at which it is not; they broadcast together.

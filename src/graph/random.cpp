@@ -32,14 +32,17 @@ Value derived(Value key, Value number) {
   return scrambled(key + (cast(number, DType::uint64) + 1) * word(key, increment));
 }
 
-Value random_bits(Value key, const Shape& shape) {
+Value random_bits(Value key, const Extents& shape) {
   // Axis by axis and with the key first, so that no constant is as large as the tensor.
   Value state = key;
-  const Shape strides = dense_strides(shape);
+  const Extents strides = dense_strides(shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Value positions =
         cast(iota(*key.builder, shape[axis], axis, shape.size()), DType::uint64);
-    state = state + positions * word(key, static_cast<uint64_t>(strides[axis]) * increment);
+    const Value step = strides[axis].is_open()
+                           ? word(key, increment) * strides[axis]
+                           : word(key, static_cast<uint64_t>(strides[axis]) * increment);
+    state = state + positions * step;
   }
   return scrambled(state);
 }
@@ -55,7 +58,7 @@ Value RandomKeys::next(Builder& outermost, std::optional<uint64_t> fixed) {
   return key;
 }
 
-Value uniform(Value key, const TensorType& type) {
+Value uniform(Value key, const ValueType& type) {
   const bool is_wide = type.dtype == DType::float64;
   const int digits = is_wide ? 53 : 24;
   // Processors convert signed integers of the float's own size in one step.
@@ -65,7 +68,7 @@ Value uniform(Value key, const TensorType& type) {
 }
 
 /// By Box and Muller's method.
-Value normal(Value key, const TensorType& type) {
+Value normal(Value key, const ValueType& type) {
   const Value radius = sqrt(log(1 - uniform(derived(key, word(key, 0)), type)) * -2);
   const Value angle = uniform(derived(key, word(key, 1)), type) * (2 * std::numbers::pi);
   return radius * apply(ScalarOp::cos, angle);

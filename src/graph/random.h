@@ -15,15 +15,19 @@ class RandomKeys {
   /// around it. A `fixed` seed takes the place of the run's own.
   Value next(Builder& outermost, std::optional<uint64_t> fixed = std::nullopt);
 
+  /// So that a node which is built a second time gets the same keys.
+  uint64_t position() const { return streams_; }
+  void rewind(uint64_t position) { streams_ = position; }
+
  private:
   std::optional<Value> input_;
   uint64_t streams_ = 0;
 };
 
 /// In [0, 1), as float32 or float64.
-Value uniform(Value key, const TensorType& type);
+Value uniform(Value key, const ValueType& type);
 
 /// With mean 0 and deviation 1, as float32 or float64.
-Value normal(Value key, const TensorType& type);
+Value normal(Value key, const ValueType& type);
 
 }  // namespace veritune

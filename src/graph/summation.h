@@ -33,16 +33,18 @@ inline int64_t most_roundings(const Node& sum, int64_t terms) {
 /// Whether adding its terms one after another could take a sum of floats well beyond that.
 inline bool is_long_sum(const Node& node) {
   if (!accumulates(node) || combiner_of(node) != ScalarOp::add) return false;
-  const int64_t terms = node.is<Prefix>() ? node.shape()[node.as<Prefix>()->axis]
-                                          : element_count(reduced_extents(node));
+  const Extent count = node.is<Prefix>() ? node.shape()[node.as<Prefix>()->axis]
+                                         : element_count(reduced_extents(node));
+  const int64_t terms = count.bounds().high;
   return terms > 4 * most_roundings(node, terms);
 }
 
 /// `updates` is the shape of the node's last operand.
-inline bool is_long_scatter(const Node& node, const Shape& updates) {
+inline bool is_long_scatter(const Node& node, const Extents& updates) {
   const auto* scatter = node.as<Scatter>();
   return scatter != nullptr && scatter->combiner == ScalarOp::add &&
-         node.type.dtype == DType::float32 && updates[scatter->axis] > most_scattered_terms;
+         node.type.dtype == DType::float32 &&
+         !surely_at_most(updates[scatter->axis], most_scattered_terms);
 }
 
 }  // namespace veritune

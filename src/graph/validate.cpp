@@ -27,11 +27,18 @@ class Rules {
     require(constant.value.type() == node_.type, "a constant has the type of its value");
   }
 
+  void operator()(const Lengths& lengths) const {
+    require_operands(0);
+    require(node_.type.dtype == DType::int64 && lengths.values.is_open() &&
+                element_count(node_.shape()).is(std::ssize(lengths.values)),
+            "lengths are int64, fill their shape, and are not all constants");
+  }
+
   void operator()(const Elementwise& elementwise) const {
     const ScalarOp op = elementwise.op;
     require_count(arity_of(op));
     require_dtypes(op);
-    std::vector<Shape> shapes;
+    std::vector<Extents> shapes;
     for (size_t position = 0; position < node_.operands.size(); ++position) {
       if (!operand(position).empty()) shapes.push_back(operand(position));
     }
@@ -40,7 +47,7 @@ class Rules {
 
   void operator()(const Reshape&) const {
     require_operands(1);
-    require(element_count(operand(0)) == element_count(node_.shape()),
+    require(element_count(operand(0)).is(element_count(node_.shape())),
             "a reshape keeps the number of elements");
   }
 
@@ -56,13 +63,13 @@ class Rules {
     require(!node_.operands.empty(), "a concat has operands");
     require_operands(node_.operands.size());
     require_axis(concat.axis);
-    int64_t total = 0;
+    Extent total = 0;
     for (size_t position = 0; position < node_.operands.size(); ++position) {
-      Shape shape = operand(position);
+      Extents shape = operand(position);
       total += std::exchange(shape[concat.axis], node_.shape()[concat.axis]);
       require(shape == node_.shape(), "operands differ along the joined axis only");
     }
-    require(total == node_.shape()[concat.axis], "the operands fill the result");
+    require(total.is(node_.shape()[concat.axis]), "the operands fill the result");
   }
 
   void operator()(const Reduce& reduce) const {
@@ -83,7 +90,7 @@ class Rules {
     require_axis(gather.axis);
     require(dtype(0) == node_.type.dtype && dtype(1) == DType::int64,
             "a gather has its source's dtype, and int64 indices");
-    Shape source = operand(0);
+    Extents source = operand(0);
     source[gather.axis] = 1;
     require_broadcast({source, operand(1)}, node_.shape());
   }
@@ -92,7 +99,7 @@ class Rules {
     require_count(3);
     require_axis(scatter.axis);
     if (scatter.combiner) require_combiner(*scatter.combiner);
-    Shape updates = node_.shape();
+    Extents updates = node_.shape();
     updates[scatter.axis] = operand(2)[scatter.axis];
     require(operand(0) == node_.shape() && operand(2) == updates,
             "the updates differ from the target along one axis only");
@@ -111,32 +118,33 @@ class Rules {
   void operator()(const Sort& sort) const {
     require_count(1);
     require_axis(sort.axis);
-    require(is_integer(dtype(0)) && node_.type == TensorType{DType::int64, operand(0)},
+    require(is_integer(dtype(0)) && node_.type == ValueType{DType::int64, operand(0)},
             "a sort gives an int64 position for each integer");
   }
 
   void operator()(const Require&) const {
     require_operands(1);
-    require(node_.type == TensorType{DType::int64, {}} && operand(0).empty(),
+    require(node_.type == ValueType{DType::int64, {}} && operand(0).empty(),
             "a requirement is on an int64 scalar");
   }
 
   void operator()(const Repeat& repeat) const {
-    const Signature inputs = input_signature(*repeat.body);
-    const Signature outputs = output_signature(*repeat.body);
-    const TensorType count{DType::int64, {}};
+    std::vector<ValueType> inputs;
+    for (const ValueId input : repeat.body->inputs()) inputs.push_back((*repeat.body)[input].type);
+    const std::vector<ValueType> outputs = output_types(*repeat.body);
+    const ValueType count{DType::int64, {}};
     require(node_.type == count && repeat.trips >= 0, "a loop counts its trips in an int64 scalar");
-    require(inputs.size() == 1 + node_.operands.size() && inputs[0].type == count,
+    require(inputs.size() == 1 + node_.operands.size() && inputs[0] == count,
             "a body takes the number of the trip, and then the loop's operands");
     require(repeat.states <= std::min(node_.operands.size(), outputs.size()),
             "each state has a first value and a next one");
     for (size_t i = 0; i < node_.operands.size(); ++i) {
-      const TensorType& type = graph_[node_.operands[i]].type;
-      require(inputs[1 + i].type == type, "the operands have the types that the body takes");
-      require(i >= repeat.states || outputs[i].type == type, "a state keeps its type");
+      const ValueType& type = graph_[node_.operands[i]].type;
+      require(inputs[1 + i] == type, "the operands have the types that the body takes");
+      require(i >= repeat.states || outputs[i] == type, "a state keeps its type");
     }
     require(!repeat.is_conditional || (repeat.states > 0 && repeat.states == outputs.size() &&
-                                       outputs[0].type == TensorType{DType::boolean, {}}),
+                                       outputs[0] == ValueType{DType::boolean, {}}),
             "a conditional loop has no stacks, and a bool scalar as its first state");
   }
 
@@ -145,14 +153,14 @@ class Rules {
     const auto* repeat = graph_[node_.operands[0]].as<Repeat>();
     require(repeat != nullptr && result.position < repeat->body->outputs().size(),
             "a result is one of a loop's");
-    TensorType type = (*repeat->body)[repeat->body->outputs()[result.position].value].type;
+    ValueType type = (*repeat->body)[repeat->body->outputs()[result.position].value].type;
     if (result.position >= repeat->states) type.shape = concatenate({repeat->trips}, type.shape);
     require(node_.type == type, "a result has the type of its state or its stack");
   }
 
  private:
   DType dtype(size_t position) const { return graph_[node_.operands[position]].type.dtype; }
-  const Shape& operand(size_t position) const { return graph_[node_.operands[position]].shape(); }
+  const Extents& operand(size_t position) const { return graph_[node_.operands[position]].shape(); }
 
   void require(bool holds, std::string_view rule) const {
     if (holds) return;
@@ -210,29 +218,29 @@ class Rules {
     }
   }
 
-  void require_broadcast(const std::vector<Shape>& operands, const Shape& result) const {
-    Shape shape = operands.empty() ? Shape() : operands.front();
-    for (const Shape& own : operands) {
+  void require_broadcast(const std::vector<Extents>& operands, const Extents& result) const {
+    Extents shape = operands.empty() ? Extents() : operands.front();
+    for (const Extents& own : operands) {
       require(own.size() == shape.size(), "operands have one rank, or are scalars");
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] == 1) shape[axis] = own[axis];
-        require(own[axis] == shape[axis] || own[axis] == 1, "operands broadcast together");
+        if (shape[axis].is(1)) shape[axis] = own[axis];
+        require(own[axis].is(shape[axis]) || own[axis].is(1), "operands broadcast together");
       }
     }
     require(shape == result, "the result has its operands' shape");
   }
 
   void require_access(const Access& access, size_t position) const {
-    const Shape reduced = reduced_extents(node_);
+    const Extents reduced = reduced_extents(node_);
     validate_shape(reduced);
-    const Shape axes = concatenate(node_.shape(), reduced);
+    const Extents axes = concatenate(node_.shape(), reduced);
     require(access.size() == operand(position).size(), "each dimension has one index");
+    const auto least = [](const Extent& it) { return it.is_open() ? 1 : real(it); };
     for (const Affine& index : access) {
-      double reach = std::abs(static_cast<double>(index.constant()));
+      double reach = std::abs(least(index.constant()));
       for (const auto& [axis, coefficient] : index.terms()) {
         require(axis < axes.size(), "an index uses the node's own axes");
-        reach += std::abs(static_cast<double>(coefficient)) *
-                 static_cast<double>(std::max<int64_t>(axes[axis] - 1, 1));
+        reach += std::abs(least(coefficient)) * std::max(least(axes[axis]) - 1, 1.0);
       }
       require(reach <= 2.0 * max_elements, "indices stay below 2^31");
     }

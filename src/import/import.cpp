@@ -40,6 +40,9 @@ Model Model::parse(std::string_view content, const std::optional<std::filesystem
   if (std::error_code ignored; path) model.path_ = std::filesystem::absolute(*path, ignored);
   if (is_graph_text(content)) {
     model.text_form_ = std::make_shared<const Graph>(parse_graph(content));
+    if (model.text_form_->is_open()) {
+      throw UnsupportedError("a model in the text form needs fixed shapes");
+    }
     model.inputs_ = declarations_of(input_signature(*model.text_form_));
     model.outputs_ = declarations_of(output_signature(*model.text_form_));
   } else {
@@ -82,14 +85,15 @@ std::string Model::content() const {
 }
 
 Imported Model::import(const InputShapes& shapes, std::span<const Tensor> supplied,
-                       onnx::Naming naming) const {
+                       onnx::Naming naming, const Opening* opening) const {
   const InputShapes all = with_implied_shapes(inputs_, shapes);
   if (const Declaration* open = first_open_input(inputs_, all)) ask_for_shape(*open);
   if (supplied.size() > max_needed_values) {
     throw UnsupportedError("a run's shapes depend on over {} of its values", max_needed_values);
   }
   const ConstantLimit limit;
-  return text_form_ ? Imported{*text_form_} : onnx::import_graph(*document_, all, supplied, naming);
+  return text_form_ ? Imported{*text_form_}
+                    : onnx::import_graph(*document_, all, supplied, naming, opening);
 }
 
 Graph Model::graph_for(const InputShapes& shapes) const {

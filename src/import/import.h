@@ -44,9 +44,11 @@ class Model {
   Metadata metadata() const;
 
   /// `supplied` are the values that the imports before it needed, in order. An optional input is an
-  /// input of the graph only if it has a shape here.
+  /// input of the graph only if it has a shape here. With an `opening`, extents stay open where
+  /// they can.
   Imported import(const InputShapes& shapes, std::span<const Tensor> supplied = {},
-                  onnx::Naming naming = onnx::Naming::shared) const;
+                  onnx::Naming naming = onnx::Naming::shared,
+                  const Opening* opening = nullptr) const;
 
   /// Throws InputError if the shapes of the inputs do not decide all others.
   Graph graph_for(const InputShapes& shapes) const;

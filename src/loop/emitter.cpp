@@ -8,13 +8,13 @@ namespace veritune::loop {
 
 constexpr int64_t word_bytes = 4;
 
-int64_t scratch_words(DType dtype, int64_t count) {
+Extent scratch_words(DType dtype, const Extent& count) {
   return round_up(ceil_div(count * static_cast<int64_t>(size_of(dtype)), word_bytes), cache_line);
 }
 
-int64_t Function::allocate(DType dtype, int64_t count) {
-  const int64_t start = std::exchange(scratch_size, scratch_size + scratch_words(dtype, count));
-  const int64_t first = start * word_bytes / static_cast<int64_t>(size_of(dtype));
+Extent Function::allocate(DType dtype, const Extent& count) {
+  const Extent start = std::exchange(scratch_size, scratch_size + scratch_words(dtype, count));
+  const Extent first = start * word_bytes / static_cast<int64_t>(size_of(dtype));
   scratch_parts.emplace(dtype, Interval{first, first}).first->second.high = first + count - 1;
   return first;
 }
@@ -22,9 +22,12 @@ int64_t Function::allocate(DType dtype, int64_t count) {
 Affine Emitter::let(IndexOp op, const Affine& left, const Affine& right) {
   if (op == IndexOp::div) {
     if (right == Affine(1)) return left;
-    if (left.is_constant()) return floor_div(left.constant(), right.constant());
-  } else if (const Affine gap = right - left; gap.is_constant()) {
-    return (gap.constant() >= 0) == (op == IndexOp::min) ? left : right;
+    if (left.terms().empty() && right.is_constant()) {
+      return floor_div(left.constant(), right.constant());
+    }
+  } else if (const Affine gap = right - left; gap.terms().empty()) {
+    if (surely_at_most(0, gap.constant())) return op == IndexOp::min ? left : right;
+    if (surely_at_most(gap.constant(), 0)) return op == IndexOp::min ? right : left;
   }
   const Variable variable = function_.variable_count++;
   block_->push_back({Let{variable, op, left, right}});
@@ -75,18 +78,18 @@ void Emitter::barrier() {
   if (function_.item_count > 1) block_->push_back({Barrier{}});
 }
 
-void Emitter::share(int64_t count, const std::function<void(const Affine&)>& body) {
+void Emitter::share(const Extent& count, const std::function<void(const Affine&)>& body) {
   const int64_t items = function_.item_count;
-  if (count > items) return repeat(item(), count, items, body);
+  if (count.is_open() || count > items) return repeat(item(), count, items, body);
   if (count == items) return body(item());
   branch({{item(), count}}, [&] { body(count == 1 ? 0 : item()); });
 }
 
-Access Emitter::unflatten(Affine position, const Shape& shape) {
-  const Shape strides = dense_strides(shape);
+Access Emitter::unflatten(Affine position, const Extents& shape) {
+  const Extents strides = dense_strides(shape);
   Access coordinates;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    coordinates.push_back(shape[axis] == 1 ? 0 : let(IndexOp::div, position, strides[axis]));
+    coordinates.push_back(shape[axis].is(1) ? 0 : let(IndexOp::div, position, strides[axis]));
     position += coordinates.back() * -strides[axis];
   }
   return coordinates;
@@ -117,9 +120,11 @@ void Emitter::branch(const std::vector<Guard>& guards, const std::function<void(
                      const std::function<void()>& otherwise) {
   std::vector<Guard> open;
   for (const Guard& guard : guards) {
-    if (!guard.index.is_constant()) {
+    const bool is_known = guard.index.terms().empty();
+    const Interval value{guard.index.constant(), guard.index.constant()};
+    if (!is_known || !(value.within(guard.extent) || value.misses(guard.extent))) {
       open.push_back(guard);
-    } else if (guard.index.constant() < 0 || guard.index.constant() >= guard.extent) {
+    } else if (value.misses(guard.extent)) {
       if (otherwise) otherwise();
       return;
     }

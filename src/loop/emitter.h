@@ -32,10 +32,10 @@ class Emitter {
               const std::function<void()>& otherwise = nullptr);
 
   /// Deals the numbers below `count` out to the task's items, in turn.
-  void share(int64_t count, const std::function<void(const Affine&)>& body);
+  void share(const Extent& count, const std::function<void(const Affine&)>& body);
   /// The coordinates of a position in a row-major array of that shape.
-  Access unflatten(Affine position, const Shape& shape);
-  int64_t allocate(DType dtype, int64_t count) { return function_.allocate(dtype, count); }
+  Access unflatten(Affine position, const Extents& shape);
+  Extent allocate(DType dtype, const Extent& count) { return function_.allocate(dtype, count); }
 
   Affine item() const { return function_.item_count > 1 ? Affine::variable(function_.item) : 0; }
   Buffer scratch() const { return function_.scratch(); }

@@ -2,6 +2,7 @@
 //
 //  - Indices are affine in 64-bit variables, and count elements of the dtype that is loaded or
 //    stored. A Let binds whatever is not affine to a variable. Variable 0 is the task's number.
+//    Their coefficients may be open, and a launch then gives a length for each symbol.
 //  - A register is a vector with a fixed dtype and number of lanes. It is visible from its first
 //    assignment to the end of that block, and may be assigned again.
 //  - Arithmetic is IEEE 754, rounded to nearest. `max` and `min` propagate NaN. `fma` rounds once
@@ -39,9 +40,12 @@ inline constexpr Variable task_variable = 0;
 /// Holds for a lane if 0 <= index + lane * lane_stride < extent.
 struct Guard {
   Affine index;
-  int64_t extent = 1;
-  int64_t lane_stride = 0;
-  auto operator<=>(const Guard&) const = default;
+  Extent extent = 1;
+  Extent lane_stride = 0;
+
+  auto key() const { return std::tie(index, extent.form(), lane_stride.form()); }
+  bool operator==(const Guard& other) const { return key() == other.key(); }
+  auto operator<=>(const Guard& other) const { return key() <=> other.key(); }
 };
 
 struct RegisterType {
@@ -53,19 +57,29 @@ struct RegisterType {
 /// Moves each lane by position * stride. Unless 0 <= position < extent, the lane touches no memory.
 struct Indirection {
   Register positions;  ///< of int64, with one lane for all or one for each
-  int64_t stride;
-  int64_t extent;
-  auto operator<=>(const Indirection&) const = default;
+  Extent stride;
+  Extent extent;
+
+  auto key() const { return std::tie(positions, stride.form(), extent.form()); }
+  bool operator==(const Indirection& other) const { return key() == other.key(); }
+  auto operator<=>(const Indirection& other) const { return key() <=> other.key(); }
 };
 
 /// The elements index + lane * lane_stride, for the first `active` lanes.
 struct Address {
   Buffer buffer = 0;
   Affine index;
-  int64_t lane_stride = 1;
+  Extent lane_stride = 1;
   int active = 1;
   std::optional<Indirection> indirection = {};
-  auto operator<=>(const Address&) const = default;
+  /// If set, only the lanes below it are active. It is at least 1.
+  std::optional<Affine> mask = {};
+
+  auto key() const {
+    return std::tie(buffer, index, lane_stride.form(), active, indirection, mask);
+  }
+  bool operator==(const Address& other) const { return key() == other.key(); }
+  auto operator<=>(const Address& other) const { return key() <=> other.key(); }
 };
 
 enum class Op : uint8_t {
@@ -96,7 +110,7 @@ enum class Op : uint8_t {
 };
 
 enum class IndexOp : uint8_t {
-  div,  ///< of a non-negative index by a positive constant
+  div,  ///< of a non-negative index by a positive extent
   min,
   max,
 };
@@ -138,8 +152,11 @@ struct Prefetch {
   Affine index;
 };
 
-/// Waits for all of the task's items. Only loops with constant bounds may enclose it.
+/// Waits for all of the task's items. Only loops whose bounds use no variable may enclose it.
 struct Barrier {};
+
+/// Ends the task with an error. It stands where there was code that the check could not reach.
+struct Trap {};
 
 struct Statement;
 using Block = std::vector<Statement>;
@@ -161,14 +178,15 @@ struct If {
 };
 
 struct Statement {
-  std::variant<Let, Literal, Compute, Load, Store, Prefetch, Barrier, For, If> kind;
+  std::variant<Let, Literal, Compute, Load, Store, Prefetch, Barrier, Trap, For, If> kind;
 };
 
 struct Function {
   std::vector<DType> dtypes;                ///< of each argument, and of the result
-  int64_t scratch_size = 0;                 ///< in words of 4 bytes
+  Extent scratch_size = 0;                  ///< in words of 4 bytes
   std::map<DType, Interval> scratch_parts;  ///< from the first to the last element of each dtype
-  int64_t task_count = 1;
+  std::vector<Symbol> symbols;
+  Extent task_count = 1;
   int64_t item_count = 1;  ///< of each task
   Variable item = 0;       ///< the item's number, if there are several
   size_t variable_count = 1;
@@ -177,7 +195,8 @@ struct Function {
 
   Buffer result() const { return dtypes.size() - 1; }
   Buffer scratch() const { return dtypes.size(); }
-  int64_t scratch_bytes() const { return 4 * scratch_size; }
+  bool is_open() const { return !symbols.empty(); }
+  Extent scratch_bytes() const { return 4 * scratch_size; }
 
   Register add_register(RegisterType type) {
     registers.push_back(type);
@@ -185,7 +204,7 @@ struct Function {
   }
 
   /// The index of `count` new elements of scratch, which start on a cache line.
-  int64_t allocate(DType dtype, int64_t count);
+  Extent allocate(DType dtype, const Extent& count);
 };
 
 /// Calls `visit` on every statement, outer ones first. It serves const and mutable blocks.
@@ -208,7 +227,7 @@ inline bool moves_as_one(const Function& function, const Address& address) {
 }
 
 /// The words of scratch that Function::allocate takes.
-int64_t scratch_words(DType dtype, int64_t count);
+Extent scratch_words(DType dtype, const Extent& count);
 
 /// Throws InternalError if the function breaks a rule of scope, types or arity.
 void verify(const Function& function);

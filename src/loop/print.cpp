@@ -18,9 +18,9 @@ std::string variable_name(Variable variable) {
   return variable == task_variable ? "task" : fmt::format("v{}", variable);
 }
 
-std::string show(const Affine& index, int64_t lane_stride = 0) {
+std::string show(const Affine& index, const Extent& lane_stride = 0) {
   return to_string(index, variable_name) +
-         (lane_stride == 0 ? "" : fmt::format(" + {}*lane", lane_stride));
+         (lane_stride.is(0) ? "" : fmt::format(" + {}*lane", lane_stride));
 }
 
 std::string show(const std::vector<Guard>& guards) {
@@ -73,6 +73,8 @@ class Printer {
 
   void operator()(const Barrier& /*barrier*/) { line("barrier"); }
 
+  void operator()(const Trap& /*trap*/) { line("trap"); }
+
   void operator()(const For& repeated) {
     line(fmt::format("for {} from {} below {} by {}", variable_name(repeated.variable),
                      show(repeated.begin), show(repeated.end), repeated.step));
@@ -92,7 +94,8 @@ class Printer {
     if (const std::optional<Indirection>& by = at.indirection) {
       index += fmt::format(" + {}*(r{} below {})", by->stride, by->positions, by->extent);
     }
-    return fmt::format("{}[{}; {}]", buffer_name(function_, at.buffer), index, at.active);
+    return fmt::format("{}[{}; {}{}]", buffer_name(function_, at.buffer), index, at.active,
+                       at.mask ? " below " + show(*at.mask) : "");
   }
 
   void assign(Register to, const std::string& value) {

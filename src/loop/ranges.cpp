@@ -5,10 +5,13 @@
 #include <numeric>
 
 #include "support/overloaded.h"
+#include "tensor/polynomial.h"
 
 namespace veritune::loop {
 
 double largest_index(const Function& function) {
+  // A run is refused if one of its tensors is larger.
+  if (function.is_open()) return max_elements;
   std::vector<double> magnitudes(function.variable_count);
   magnitudes[task_variable] = static_cast<double>(function.task_count);
   if (function.item_count > 1) magnitudes[function.item] = static_cast<double>(function.item_count);
@@ -67,10 +70,11 @@ Multiples::Multiples(const Function& function) : of_variables_(function.variable
 }
 
 int64_t Multiples::of(const Affine& index) const {
-  int64_t multiple = std::abs(index.constant());
+  int64_t multiple = common_factor(index.constant());
   for (const auto& [variable, coefficient] : index.terms()) {
+    const int64_t own = common_factor(coefficient);
     int64_t term = 0;
-    if (__builtin_mul_overflow(coefficient, of_variables_[variable], &term)) term = coefficient;
+    if (__builtin_mul_overflow(own, of_variables_[variable], &term)) term = own;
     multiple = std::gcd(multiple, term);
   }
   return multiple;

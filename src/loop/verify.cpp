@@ -50,8 +50,9 @@ class Scope {
   void operator()(const Let& let) {
     use(let.left);
     use(let.right);
-    ensure(let.op != IndexOp::div || (let.right.is_constant() && let.right.constant() > 0),
-           "a divisor is a positive constant");
+    ensure(let.op != IndexOp::div ||
+               (let.right.terms().empty() && surely_at_most(1, let.right.constant())),
+           "a divisor is a positive extent");
     define(let.variable);
   }
 
@@ -93,12 +94,15 @@ class Scope {
     ensure(is_uniform_ && function_.item_count > 1, "every item of a group reaches a barrier");
   }
 
+  void operator()(const Trap& /*trap*/) const {}
+
   void operator()(const For& repeated) {
     use(repeated.begin);
     use(repeated.end);
     ensure(repeated.step >= 0, "a loop counts upwards");
     Scope inner = *this;
-    inner.is_uniform_ = is_uniform_ && repeated.begin.is_constant() && repeated.end.is_constant();
+    inner.is_uniform_ =
+        is_uniform_ && repeated.begin.terms().empty() && repeated.end.terms().empty();
     inner.define(repeated.variable);
     inner.check(repeated.body);
   }
@@ -140,6 +144,7 @@ class Scope {
     ensure(address.buffer == function_.scratch() || function_.dtypes[address.buffer] == type.dtype,
            "a buffer is accessed as its dtype");
     use(address.index);
+    if (address.mask) use(*address.mask);
     if (!address.indirection) return;
     const auto [dtype, lanes] = use(address.indirection->positions);
     ensure(dtype == DType::int64 && (lanes == 1 || lanes == type.lanes),

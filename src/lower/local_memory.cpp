@@ -46,7 +46,7 @@ class LocalReduction {
     }
     for (const size_t axis : stage_.reduced) chunks_.push_back(stage_.axes[axis]);
     chunks_.back() = ceil_div(chunks_.back(), nest_.local_terms);
-    const int64_t blocks = ceil_div(element_count(chunks_), chunks_in_block());
+    const int64_t blocks = ceil_div(element_count(chunks_), chunks_in_block()).bounds().high;
     if (blocks > 1) totals_.emplace(emitter_, sums_, blocks);
   }
 
@@ -62,9 +62,9 @@ class LocalReduction {
     const loop::Buffer buffer = context_.storage.at(read.value).buffer;
     const int64_t base = emitter_.allocate(read.dtype, layout.size);
     const int64_t gap =
-        nest_.double_buffered ? emitter_.allocate(read.dtype, layout.size) - base : 0;
+        nest_.double_buffered ? emitter_.allocate(read.dtype, layout.size) - base : Extent(0);
     Factor factor{read, layout, base, gap, buffer, source_of(read, buffer), 1, layout.extents};
-    if (factor.source.coefficient(layout.tile_axes.back().axis) == 1) {
+    if (factor.source.coefficient(layout.tile_axes.back().axis).is(1)) {
       factor.lanes = static_cast<int>(std::gcd(layout.extents.back(), copy_lanes));
       factor.pieces.back() /= factor.lanes;
     }
@@ -110,7 +110,7 @@ class LocalReduction {
   /// chunk needs one barrier only. The last turn fetches nothing, and writes zeros that nobody
   /// reads.
   void alternate() {
-    const int64_t count = element_count(chunks_);
+    const Extent count = element_count(chunks_);
     const int64_t items = tile_count(stage_, nest_);
     for (const Factor& factor : factors_) copy(factor);
     emitter_.barrier();
@@ -144,11 +144,12 @@ class LocalReduction {
   }
 
   /// Whether the last of the tasks or chunks has tiles beyond the end of the stage.
-  bool overshoots(const TileAxis& tile_axis, int64_t length) const {
+  bool overshoots(const TileAxis& tile_axis, const Extent& length) const {
     const int64_t covered = tile_axis.step * tile_axis.count;
     const bool is_terms = tile_axis.axis == stage_.reduced.back();
-    return length % covered != 0 ||
-           (!is_terms && covered != nest_.spans[tile_axis.merged_axis].extent * tile_axis.scale);
+    return !exact_quotient(length, covered) ||
+           (!is_terms &&
+            !(nest_.spans[tile_axis.merged_axis].extent * tile_axis.scale).is(covered));
   }
 
   void copy(const Factor& factor) {
@@ -170,7 +171,7 @@ class LocalReduction {
       const bool is_terms = tile_axis.axis == stage_.reduced.back();
       const Affine position =
           (is_terms ? at_[tile_axis.axis] : places_.at(tile_axis.axis).begin) + offsets[i];
-      int64_t length = stage_.axes[tile_axis.axis];
+      Extent length = stage_.axes[tile_axis.axis];
       at[tile_axis.axis] = position;
       if (tile_axis.merged_axis != tile_axis.axis) {
         at[tile_axis.merged_axis] = emitter_.let(loop::IndexOp::div, position, length);
@@ -183,7 +184,7 @@ class LocalReduction {
     }
     for (size_t dimension = 0; dimension < factor.read.shape.size(); ++dimension) {
       const Affine& index = factor.read.access[dimension];
-      const int64_t extent = factor.read.shape[dimension];
+      const Extent extent = factor.read.shape[dimension];
       if (index.bounds(ranges_of(stage_.axes)).within(extent)) continue;
       guards.push_back({index.substitute(at), extent, index.coefficient(lane_axis)});
     }
@@ -245,7 +246,7 @@ class LocalReduction {
   Access at_;  ///< on the reduced axes
   std::vector<Factor> factors_;
   std::vector<Register> sums_;
-  Shape chunks_;  ///< along each of the reduced axes
+  Extents chunks_;  ///< along each of the reduced axes
   std::optional<BlockedSums> totals_;
 };
 

@@ -12,7 +12,7 @@ namespace veritune {
 struct Place {
   Affine begin;   ///< of the task's first tile
   Affine number;  ///< of the item's tile, counted from that one
-  int64_t reach;  ///< of all the task's tiles
+  Extent reach;   ///< of all the task's tiles
 };
 
 /// By the stage's axis.

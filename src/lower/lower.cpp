@@ -1,6 +1,7 @@
 // The loops around a register tile. tile.cpp or scan.cpp fills them.
 #include "lower/lower.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "lower/local_memory.h"
@@ -16,7 +17,8 @@ using Continuation = std::function<void()>;
 
 class NestLowering {
  public:
-  NestLowering(const StageContext& context, const Shape& block_counts, const Access& block_numbers)
+  NestLowering(const StageContext& context, const Extents& block_counts,
+               const Access& block_numbers)
       : context_(context),
         emitter_(context.emitter),
         stage_(context.stage),
@@ -24,13 +26,15 @@ class NestLowering {
         block_counts_(block_counts) {
     for (size_t axis = 0; axis < stage_.axes.size(); ++axis) {
       const Span& span = nest_.spans[axis];
-      const int64_t limit = stage_.axes[axis];
+      const Extent limit = stage_.axes[axis];
       const Interval begins = span.begin.bounds(ranges_of(block_counts));
       const Affine begin = span.begin.substitute(block_numbers);
       const Affine end = begin + span.extent;
-      begins_.push_back(begins.low < 0 ? emitter_.let(IndexOp::max, begin, 0) : begin);
-      ends_.push_back(begins.high + span.extent > limit ? emitter_.let(IndexOp::min, end, limit)
-                                                        : end);
+      begins_.push_back(surely_at_most(0, begins.low) ? begin
+                                                      : emitter_.let(IndexOp::max, begin, 0));
+      ends_.push_back(surely_at_most(begins.high + span.extent, limit)
+                          ? end
+                          : emitter_.let(IndexOp::min, end, limit));
     }
     point_ = {Access(stage_.axes.size()), ranges_of(stage_.axes)};
   }
@@ -38,7 +42,7 @@ class NestLowering {
   void run() {
     if (!nest_.is_shared) return loops();
     const std::vector<TileAxis> tile_axes = tile_axes_of(stage_, nest_);
-    Shape counts;
+    Extents counts;
     for (const TileAxis& tile_axis : tile_axes) counts.push_back(tile_axis.count);
     emitter_.share(element_count(counts), [&](const Affine& tile) {
       const Access numbers = emitter_.unflatten(tile, counts);
@@ -69,7 +73,8 @@ class NestLowering {
     if (nest_.local_terms == 0) return emit_reduction(context_, tile_);
     std::vector<loop::Register> sums;
     for (int64_t row = 0; row < std::ssize(tile_.rows); ++row) {
-      const auto first = local_sums_.begin() + row * nest_.schedule.vectors;
+      const auto first =
+          local_sums_.begin() + (first_row_ + row) * nest_.schedule.vectors + first_vector_;
       sums.insert(sums.end(), first, first + ceil_div(tile_.columns.size, nest_.schedule.lanes));
     }
     return sums;
@@ -114,7 +119,7 @@ class NestLowering {
     const size_t axis = nest_.row_axis;
     const bool merged = nest_.schedule.merge_rows;
     const size_t outer = merged ? nest_.merged_axis : axis;
-    const int64_t scale = merged ? stage_.axes[axis] : 1;
+    const Extent scale = merged ? stage_.axes[axis] : Extent(1);
     const Affine begin = begins_[outer] * scale;
     tiled_loop(axis, begin, ends_[outer] * scale, nest_.schedule.rows,
                [&](const Affine& origin, const TileClass& kind) {
@@ -151,9 +156,39 @@ class NestLowering {
     }
   }
 
+  /// An item's one tile along an open axis: whole, or else each row or vector of it that is inside.
+  void own_open_tile(size_t axis, const Affine& begin, const Affine& end, int64_t step,
+                     int64_t unit, const Piece& body) {
+    const Extent limit = stage_.axes[axis];
+    int64_t& first_unit = axis == nest_.vector_axis ? first_vector_ : first_row_;
+    const auto one_unit = [&](const Affine& at) {
+      body(at, {unit, {0, limit - 1}, unit > 1 ? std::optional(end - at) : std::nullopt});
+    };
+    walk(axis, begin, end, step, [&](const Affine& origin) {
+      if (step == 1) return one_unit(origin);
+      const Continuation whole = [&] { body(origin, {step, {0, limit - step}}); };
+      emitter_.branch({{end - origin - step, max_elements}}, whole, [&] {
+        if (nest_.local_terms == 0) return emitter_.repeat(origin, end, unit, one_unit);
+        // Their sums are in registers, which a loop could not tell apart.
+        for (first_unit = 0; first_unit * unit < step - (unit == 1 ? 1 : 0); ++first_unit) {
+          const Affine at = origin + first_unit * unit;
+          emitter_.branch({{end - at - 1, step}}, [&] { one_unit(at); });
+        }
+        first_unit = 0;
+      });
+    });
+  }
+
   /// A loop whose body branches to one version of the code for each class of tile.
   void tiled_loop(size_t axis, const Affine& begin, const Affine& end, int64_t step,
-                  const std::function<void(const Affine&, const TileClass&)>& body) {
+                  const Piece& body) {
+    const bool is_merged = axis == nest_.row_axis && nest_.schedule.merge_rows;
+    if (stage_.axes[axis].is_open() || (is_merged && stage_.axes[nest_.merged_axis].is_open())) {
+      const int64_t unit = axis == nest_.vector_axis ? nest_.schedule.lanes : 1;
+      if (nest_.is_shared) return own_open_tile(axis, begin, end, step, unit, body);
+      return cascade(emitter_, stage_, is_merged ? stage_.spare_axis() : axis, begin, end, step,
+                     unit, body);
+    }
     const std::vector<TileClass> classes = classify_tiles(stage_, nest_, block_counts_, axis, step);
     if (classes.empty()) return;
     walk(axis, begin, end, step, [&](const Affine& origin) {
@@ -175,13 +210,15 @@ class NestLowering {
   loop::Emitter& emitter_;
   const Stage& stage_;
   const Nest& nest_;
-  const Shape& block_counts_;
+  const Extents& block_counts_;
   Access begins_;
   Access ends_;
   Point point_;
   Tile tile_;
   Places places_;
   std::vector<loop::Register> local_sums_;
+  int64_t first_row_ = 0;  ///< of those, in the tile at hand
+  int64_t first_vector_ = 0;
 };
 
 Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nest,
@@ -190,9 +227,9 @@ Storage allocate_box(loop::Emitter& emitter, const Stage& stage, const Nest& nes
   for (size_t axis = 0; axis < stage.rank; ++axis) {
     corner.push_back(nest.spans[axis].begin.substitute(block_numbers));
   }
-  const Shape box = box_of(stage, nest);
-  const Shape strides = dense_strides(box);
-  const int64_t start = emitter.allocate(stage.dtype, element_count(box));
+  const Extents box = box_of(stage, nest);
+  const Extents strides = dense_strides(box);
+  const Extent start = emitter.allocate(stage.dtype, element_count(box));
   return {emitter.scratch(), strides, start - flatten(corner, strides)};
 }
 
@@ -209,6 +246,7 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
   for (const ValueId input : inputs) function.dtypes.push_back(kernel.graph[input].type.dtype);
   function.dtypes.push_back(stages.back().dtype);
   function.task_count = element_count(tiling.block_counts);
+  std::ranges::copy(symbols_of(kernel), std::back_inserter(function.symbols));
   function.item_count = tiling.group;
   if (tiling.group > 1) function.item = function.variable_count++;
   loop::Emitter emitter(function);
@@ -244,7 +282,7 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
     if (position > 0) emitter.barrier();
     NestLowering(context, tiling.block_counts, block_numbers).run();
   }
-  ensure(function.scratch_size == scratch_needed(stages, tiling), "the space knows the scratch");
+  ensure(function.scratch_size.is(scratch_needed(stages, tiling)), "the space knows the scratch");
   loop::verify(function);
   return lowered;
 }

@@ -43,7 +43,7 @@ class Scan {
   }
 
   void prefix(ScalarOp combiner) {
-    if (combiner == ScalarOp::add && is_float(zero_.dtype) && length_ > sum_block) {
+    if (combiner == ScalarOp::add && is_float(zero_.dtype) && !surely_at_most(length_, sum_block)) {
       return compensated_prefix();
     }
     std::map<int64_t, Register> totals;
@@ -106,7 +106,7 @@ class Scan {
   }
 
   /// The tile's fragments take each step together.
-  void walk(int64_t steps, const std::function<void(Loader&, const Fragment&)>& visit) {
+  void walk(const Extent& steps, const std::function<void(Loader&, const Fragment&)>& visit) {
     emitter_.repeat(0, steps, 1, [&](const Affine& position) {
       Loader load(emitter_);
       for (const Fragment& fragment : fragments_) visit(load, at(fragment, position));
@@ -168,7 +168,7 @@ class Scan {
   loop::Emitter& emitter_;
   const std::vector<Read>& reads_;
   size_t axis_;
-  int64_t length_;
+  Extent length_;
   Scalar zero_;
   std::vector<Fragment> fragments_;
 };

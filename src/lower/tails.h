@@ -6,6 +6,8 @@
 //   a register tile     peel: a smaller tile's own code    code size             classify_tiles
 //   a reduced axis      peel: straight code after a loop   code size             loop_and_peel
 //   a vector's lanes    mask the loads and stores          idle lanes            fragments_of
+//   an open axis        cascade: loops of smaller tiles    code size, branches   cascade
+//   the same in a group branch: whole, or unit by unit     code size             lower.cpp
 //   a work-group        guard: test each index             a branch per load     local_memory.cpp
 #pragma once
 
@@ -30,17 +32,30 @@ BorderStrategy border_strategy(const Nest& nest, size_t axis);
 struct TileClass {
   int64_t size;
   Interval origins;
+  /// Of one vector along an open axis: only the lanes below it are inside the axis.
+  std::optional<Affine> mask = {};
 };
 
 /// Covers every tile that any task makes along `axis`, in steps of `step`. A tile belongs to the
 /// first class that holds its origin and either has its size or is full; partial classes come
 /// first.
 std::vector<TileClass> classify_tiles(const Stage& stage, const Nest& nest,
-                                      const Shape& block_counts, size_t axis, int64_t step);
+                                      const Extents& block_counts, size_t axis, int64_t step);
+
+using Piece = std::function<void(const Affine& origin, const TileClass&)>;
+
+/// Covers a part of an open axis: a loop over full tiles, then one for each smaller size, and for
+/// what is left one of single `unit`s, which are rows or masked vectors. Only those take positions
+/// that can reach padding.
+void cascade(loop::Emitter& emitter, const Stage& stage, size_t axis, const Affine& begin,
+             const Affine& end, int64_t step, int64_t unit, const Piece& piece);
+
+/// The same for a reduced axis, from `begin` to its `end`, with no sizes between `step` and `unit`.
+void loop_and_mask(loop::Emitter& emitter, const Extent& begin, const Extent& end, int64_t step,
+                   int64_t unit, const Piece& piece);
 
 /// A loop over the whole pieces of a range, and then the rest. With `unrolls`, all is peeled.
 void loop_and_peel(loop::Emitter& emitter, const Affine& origin, const TileClass& range,
-                   int64_t size, bool unrolls,
-                   const std::function<void(const Affine&, const TileClass&)>& piece);
+                   int64_t size, bool unrolls, const Piece& piece);
 
 }  // namespace veritune

@@ -61,8 +61,12 @@ class Epilogue {
 loop::Address address_in(const Storage& storage, const Access& access, const Fragment& fragment,
                          size_t vector_axis) {
   const Affine position = flatten(access, storage.strides);
-  return {storage.buffer, storage.base + position.substitute(fragment.point.at),
-          position.coefficient(vector_axis), fragment.active};
+  return {storage.buffer,
+          storage.base + position.substitute(fragment.point.at),
+          position.coefficient(vector_axis),
+          fragment.active,
+          {},
+          fragment.mask};
 }
 
 }  // namespace
@@ -85,7 +89,7 @@ Fetch locate(const StageContext& context, const Read& read, const Fragment& frag
   for (size_t dimension = 0; read.padded && dimension < read.shape.size(); ++dimension) {
     const Affine& index = read.access[dimension];
     const Interval reach = index.bounds(fragment.point.ranges);
-    const int64_t extent = read.shape[dimension];
+    const Extent extent = read.shape[dimension];
     if (reach.within(extent) || (!tested.empty() && tested[dimension])) continue;
     if (reach.misses(extent)) return {.address = {}, .guards = {}, .outside = true};
     fetch.guards.push_back(
@@ -94,6 +98,7 @@ Fetch locate(const StageContext& context, const Read& read, const Fragment& frag
   // Idle lanes of a result are never stored, so a broadcast may as well fill them.
   if (!uses(read.access, vector_axis) && !context.nest.schedule.along_terms) {
     fetch.address.active = fragment.lanes;
+    fetch.address.mask.reset();
   }
   return fetch;
 }
@@ -104,7 +109,7 @@ std::vector<Fragment> fragments_of(const Nest& nest, const Point& row, const Aff
   std::vector<Fragment> fragments;
   for (int64_t offset = 0; offset < kind.size; offset += lanes) {
     const auto active = static_cast<int>(std::min<int64_t>(lanes, kind.size - offset));
-    Fragment& fragment = fragments.emplace_back(Fragment{row, lanes, active, offset});
+    Fragment& fragment = fragments.emplace_back(Fragment{row, lanes, active, offset, kind.mask});
     fragment.point.bind(nest.vector_axis, origin + offset,
                         {kind.origins.low + offset, kind.origins.high + offset + active - 1});
   }

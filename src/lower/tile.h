@@ -16,7 +16,7 @@ namespace veritune {
 /// Element i of a stored value is buffer[base + i . strides].
 struct Storage {
   loop::Buffer buffer = 0;
-  Shape strides;
+  Extents strides;
   Affine base;
 };
 
@@ -57,6 +57,7 @@ struct Fragment {
   int lanes;
   int active;
   int64_t offset;
+  std::optional<Affine> mask = {};
 };
 
 /// A load, before it is emitted. Equal ones need emitting only once.

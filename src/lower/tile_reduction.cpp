@@ -82,8 +82,10 @@ class Reduction {
   }
 
   bool differs_within_tile(const Affine& index) const {
-    return index.uses(nest_.vector_axis) || index.uses(nest_.row_axis) ||
-           index.uses(nest_.merged_axis);
+    // Along an open axis, unrolling cannot tell where a single row lies, but a branch can.
+    const bool has_rows = rows_.size() > 1 || !stage_.axes[nest_.row_axis].is_open();
+    return index.uses(nest_.vector_axis) ||
+           (has_rows && (index.uses(nest_.row_axis) || index.uses(nest_.merged_axis)));
   }
 
   /// Calls `visit(term, dimension)` for each index that may still be outside in some row.
@@ -133,6 +135,7 @@ class Reduction {
   void descend(size_t level) {
     if (level == stage_.reduced.size()) return add_terms({rows_});
     const size_t axis = stage_.reduced[level];
+    if (stage_.axes[axis].is_open()) return descend_open(level);
     const TileClass whole{stage_.axes[axis], {0, 0}};
     const bool unrolls = unrolls_for_padding(axis);
     if (blocks_ && totals_ && blocks_->axis == axis) {
@@ -147,30 +150,61 @@ class Reduction {
     bind(axis, 0, {0, whole.size - 1});
   }
 
+  void descend_open(size_t level) {
+    const size_t axis = stage_.reduced[level];
+    const Extent end = stage_.axes[axis];
+    const bool has_blocks = blocks_ && blocks_->axis == axis;
+    Extent rest = 0;
+    if (blocks_ && totals_ && has_blocks) {
+      const int64_t length = blocks_->length;
+      rest = floor_div(end, length) * length;
+      emitter_.repeat(0, rest, length, [&](const Affine& at) {
+        add_range(level, at, {length, {0, end - length}}, false);
+        totals_->end_block();
+      });
+    }
+    loop_and_mask(emitter_, rest, end, chunk_size(level),
+                  is_in_lanes(level) ? nest_.schedule.lanes : 1,
+                  [&](const Affine& at, const TileClass& chunk) {
+                    add_chunk(level, at, chunk, chunk.size == 1 && !is_in_lanes(level));
+                  });
+    // The last block of all may stay in the accumulators.
+    if (totals_ && has_blocks && level > 0) totals_->end_block();
+    bind(axis, 0, {0, end - 1});
+  }
+
+  bool is_in_lanes(size_t level) const {
+    return nest_.schedule.along_terms && level + 1 == stage_.reduced.size();
+  }
+
+  /// The terms that one trip of a level's loop takes.
+  int64_t chunk_size(size_t level) const {
+    if (level + 1 < stage_.reduced.size()) return 1;
+    return is_in_lanes(level) ? nest_.width() : nest_.schedule.unroll;
+  }
+
   /// The terms of a range of one reduced axis, and of all those inside it.
   void add_range(size_t level, const Affine& origin, const TileClass& range, bool unrolls) {
+    const bool descends = level + 1 < stage_.reduced.size() ||
+                          !(is_in_lanes(level) || unrolls || chunk_size(level) > 1);
+    const bool is_one_chunk = !descends && unrolls && !is_in_lanes(level);
+    loop_and_peel(
+        emitter_, origin, range, is_one_chunk ? range.size : chunk_size(level), descends && unrolls,
+        [&](const Affine& at, const TileClass& chunk) { add_chunk(level, at, chunk, descends); });
+  }
+
+  void add_chunk(size_t level, const Affine& at, const TileClass& chunk, bool descends) {
     const size_t axis = stage_.reduced[level];
-    const StageSchedule& schedule = nest_.schedule;
-    if (level + 1 < stage_.reduced.size() ||
-        !(schedule.along_terms || unrolls || schedule.unroll > 1)) {
-      return loop_and_peel(emitter_, origin, range, 1, unrolls,
-                           [&](const Affine& at, const TileClass& one) {
-                             bind(axis, at, one.origins);
-                             test_then_descend(level + 1);
-                           });
+    if (descends) {
+      bind(axis, at, chunk.origins);
+      return test_then_descend(level + 1);
     }
-    const int64_t size = schedule.along_terms ? nest_.width()
-                         : unrolls            ? range.size
-                                              : schedule.unroll;
-    loop_and_peel(emitter_, origin, range, size, false,
-                  [&](const Affine& at, const TileClass& chunk) {
-                    std::vector<std::vector<Point>> steps;
-                    for (int64_t step = 0; step < (schedule.along_terms ? 1 : chunk.size); ++step) {
-                      bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
-                      steps.push_back(rows_);
-                    }
-                    add_terms(steps, chunk);
-                  });
+    std::vector<std::vector<Point>> steps;
+    for (int64_t step = 0; step < (is_in_lanes(level) ? 1 : chunk.size); ++step) {
+      bind(axis, at + step, {chunk.origins.low + step, chunk.origins.high + step});
+      steps.push_back(rows_);
+    }
+    add_terms(steps, chunk);
   }
 
   /// Straight-line code for each step, row and vector.
@@ -238,11 +272,13 @@ class Reduction {
                                                                    : fragment.point.at[axis]);
     }
     if (in_panels) coordinates.push_back((nest_.is_shared ? tile_.column : 0) + fragment.offset);
-    return {
-        {context_.storage.at(read.value).buffer, flatten(coordinates, dense_strides(layout.shape)),
-         uses(read.access, nest_.vector_axis) ? 1 : 0,
-         nest_.schedule.along_terms ? fragment.active : fragment.lanes},
-        {}};
+    return {{context_.storage.at(read.value).buffer,
+             flatten(coordinates, dense_strides(layout.shape)),
+             uses(read.access, nest_.vector_axis) ? 1 : 0,
+             nest_.schedule.along_terms ? fragment.active : fragment.lanes,
+             {},
+             nest_.schedule.along_terms ? fragment.mask : std::nullopt},
+            {}};
   }
 
   /// Each load should die soon after it is made.
@@ -252,7 +288,7 @@ class Reduction {
       // A sliding window: finish with each element before loading the next.
       std::vector<Term> sorted = terms;
       std::ranges::stable_sort(sorted, {}, [](const Term& term) {
-        return std::pair(term.vector, term.factors[0].address.index.constant());
+        return std::pair(term.vector, term.factors[0].address.index.constant().form());
       });
       if (stage_.partials == 0 || keeps_steps_in_order(sorted)) terms = std::move(sorted);
     } else if (vectors_ > rows_.size()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "optimize/fusion/fusion.h"
+#include "optimize/fusion/generalize.h"
 #include "optimize/winograd/winograd.h"
 #include "support/hash.h"
 
@@ -48,7 +49,19 @@ std::vector<Region> cut_regions(const Graph& graph, Winograd winograd) {
                       std::back_inserter(regions));
     ++body;
   }
+  for (Region& region : regions) {
+    for (Alternative& calls : region.alternatives) std::ranges::for_each(calls, generalize);
+  }
   return regions;
+}
+
+Region at_typical_lengths(Region region) {
+  for (Alternative& calls : region.alternatives) {
+    for (Call& call : calls) {
+      if (call.kernel.is_open()) call.kernel = at_typical_lengths(call.kernel);
+    }
+  }
+  return region;
 }
 
 std::string digest_of(const Region& region) {

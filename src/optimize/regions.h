@@ -19,6 +19,9 @@ enum class Winograd : uint8_t { offered, never };
 /// which it can run.
 std::vector<Region> cut_regions(const Graph& graph, Winograd winograd = Winograd::offered);
 
+/// What is tuned in the place of an open region.
+Region at_typical_lengths(Region region);
+
 std::string digest_of(const Region& region);
 
 /// Regions that differ only in the values they are applied to are of one kind.

@@ -20,7 +20,7 @@ size_t inner_axis(const Shape& axes) {
 }
 
 /// Narrows `steps` to those at which 0 <= start + step * slope < extent.
-void keep_inside(Interval& steps, int64_t start, int64_t slope, int64_t extent) {
+void keep_inside(Extent::Bounds& steps, int64_t start, int64_t slope, int64_t extent) {
   if (slope < 0) {
     keep_inside(steps, extent - 1 - start, -slope, extent);
   } else if (slope > 0) {
@@ -55,7 +55,7 @@ void walk(Shape axes, const Tensor& source, const Access& access, const Shape& s
   const Number* input = bits_of<Number>(source);
   Shape position(axes.size());
   do {
-    Interval steps{0, length - 1};
+    Extent::Bounds steps{0, length - 1};
     for (const size_t dimension : padded) {
       const Affine& index = access[dimension];
       keep_inside(steps, index.evaluate(position), index.coefficient(inner),

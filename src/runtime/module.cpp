@@ -36,21 +36,23 @@ std::vector<StepTime> kernel_totals(const format::ModelT& model,
 class Module::Run {
  public:
   Run(const Module& module, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-      std::vector<StepTime>* times)
+      std::vector<StepTime>* times, format::Numbers numbers)
       : module_(module),
+        numbers_(std::move(numbers)),
         stream_(module.offload_ ? module.offload_->stream() : nullptr),
         steps_(module.model().steps),
         inputs_(inputs),
         outputs_(outputs),
         times_(times),
         pool_(module.workspace_->pool()),
-        memory_(module.workspace_->memory(module.model().arena, module.most_scratch_)) {}
+        memory_(module.workspace_->memory(numbers_(module.model().arena), most_scratch())) {}
 
   void all(const Watcher* watcher = nullptr) {
     const DefaultFloats floats;
     watcher_ = watcher;
     stop_if_cancelled();
     if (times_ != nullptr) times_->assign(steps_.size(), {});
+    if (stream_) stream_->prepare(numbers_);
     if (stream_) stream_->send_inputs(host());
     const ThreadPool::Series series(pool_);
     steps(0, steps_.size());
@@ -58,6 +60,21 @@ class Module::Run {
   }
 
  private:
+  int64_t most_scratch() const {
+    int64_t most = 0;
+    for (const auto& step : steps_) {
+      if (!format::is_launch(*step)) continue;
+      if (const std::optional<LoadedKernel>& native = module_.kernels_.at(step->kernel)) {
+        most = std::max(most, native->scratch_size(numbers_(step->lengths)));
+      }
+    }
+    return most;
+  }
+
+  ByteRange at(const format::Slot& slot, int64_t size, int64_t shift = 0) const {
+    return ByteRange::at({numbers_(slot.offset()), slot.port(), slot.space()}, size, shift);
+  }
+
   std::byte* address_of(const ByteRange& range) const {
     switch (range.space) {
       case format::Space::input: return inputs_[range.port].bytes().data() + range.begin;
@@ -86,14 +103,14 @@ class Module::Run {
   template <class Number>
   Number read(const format::Slot& slot) const {
     Number number;
-    std::memcpy(&number, fetched(ByteRange::at(slot, sizeof number)), sizeof number);
+    std::memcpy(&number, fetched(at(slot, sizeof number)), sizeof number);
     return number;
   }
 
   void copy(const std::vector<format::Copy>& copies, int64_t trip = 0) const {
     for (const format::Copy& it : copies) {
-      write(ByteRange::at(it.to(), it.size(), trip * it.stride()),
-            fetched(ByteRange::at(it.from(), it.size())));
+      const int64_t size = numbers_(it.size());
+      write(at(it.to(), size, trip * numbers_(it.stride())), fetched(at(it.from(), size)));
     }
   }
 
@@ -106,6 +123,9 @@ class Module::Run {
         number += step.loop->length;
       } else if (const auto& required = step.requirement) {
         require_no_violation(read<int64_t>(*required->violation), step.origin, required->message);
+      } else if (step.writes_lengths) {
+        const Shape lengths = numbers_(step.lengths);
+        write(at(step.slots.at(0), std::ssize(std::as_bytes(std::span(lengths)))), lengths.data());
       } else if (const size_t last = end_of_offloaded(number, end); last > number + 1) {
         stream_->launch(number, last);
         number = last - 1;
@@ -132,8 +152,9 @@ class Module::Run {
   void repeat(const format::LoopT& loop, size_t body) {
     copy(loop.before);
     for (int64_t trip = 0;; ++trip) {
-      write(ByteRange::at(*loop.counter, sizeof trip), &trip);
-      if (trip == loop.trips || (loop.condition && read<uint8_t>(*loop.condition) == 0)) break;
+      write(at(*loop.counter, sizeof trip), &trip);
+      if (trip == numbers_(loop.trips) || (loop.condition && read<uint8_t>(*loop.condition) == 0))
+        break;
       stop_if_cancelled();
       steps(body, body + loop.length);
       copy(loop.after_trip, trip);
@@ -148,19 +169,27 @@ class Module::Run {
     }
     if (!native) return stream_->launch(number, number + 1);
     // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
-    native->launch(pool_, fetched_operands(number).data(), memory_->scratch);
-    if (stream_) stream_->send(module_.operands_[number].back(), host());
+    native->launch(pool_, fetched_operands(number).data(), memory_->scratch,
+                   numbers_(steps_[number]->lengths));
+    if (stream_) stream_->send(operands(number).back(), host());
+  }
+
+  const std::vector<ByteRange>& operands(size_t number) {
+    if (module_.model().formulas.empty()) return module_.operands_[number];
+    return open_operands_ = operands_of(module_.model(), *steps_[number], numbers_);
   }
 
   std::span<void*> fetched_operands(size_t number) {
     memory_->buffers.clear();
-    for (const ByteRange& operand : module_.operands_[number]) {
+    for (const ByteRange& operand : operands(number)) {
       memory_->buffers.push_back(const_cast<std::byte*>(fetched(operand)));
     }
     return memory_->buffers;
   }
 
   const Module& module_;
+  format::Numbers numbers_;
+  std::vector<ByteRange> open_operands_;
   ObjectPool<Offload::Stream>::Lease stream_;  ///< null without an accelerator
   const std::vector<std::shared_ptr<format::StepT>>& steps_;
   std::span<const Tensor> inputs_;
@@ -181,11 +210,11 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
     std::optional<LoadedKernel>& loaded = kernels_.emplace_back();
     if (format::is_offloaded(*kernel->code)) continue;
     loaded.emplace(*kernel->code);
-    most_scratch_ = std::max(most_scratch_, kernel->code->scratch);
   }
   for (const auto& step : model().steps) {
-    operands_.push_back(format::is_launch(*step) ? operands_of(model(), *step)
-                                                 : std::vector<ByteRange>());
+    operands_.push_back(format::is_launch(*step) && model().formulas.empty()
+                            ? operands_of(model(), *step, {{}, {}})
+                            : std::vector<ByteRange>());
   }
   // A driver takes long to build kernels and may refuse, neither of which should wait for a run.
   if (const auto device = format::accelerator_of(model()); device && !kernels_.empty()) {
@@ -201,26 +230,56 @@ Module::Module(std::shared_ptr<const Artifact> artifact, Delegate delegate)
 
 Module::~Module() = default;
 
-void Module::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+format::Numbers Module::numbers_for(const Shape& lengths) const {
+  format::Numbers numbers(model().formulas, lengths.empty() ? model().lengths : lengths);
+  if (const int64_t largest = numbers(model().largest); largest > max_elements) {
+    throw UnsupportedError("these shapes lead to a tensor of {} elements; the limit is {}", largest,
+                           max_elements);
+  }
+  return numbers;
+}
+
+Signature Module::inputs(const Shape& lengths) const {
+  return format::to_signature(model().inputs, numbers_for(lengths));
+}
+
+Signature Module::outputs(const Shape& lengths) const {
+  return format::to_signature(model().outputs, numbers_for(lengths));
+}
+
+void Module::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                      const Shape& lengths) const {
   ensure(!delegate_, "the module runs in this process");
-  Run(*this, inputs, outputs, nullptr).all();
+  Run(*this, inputs, outputs, nullptr, numbers_for(lengths)).all();
 }
 
 std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
-                                         std::vector<StepTime>* times) const {
-  if (delegate_) return delegate_(inputs, times);
+                                         std::vector<StepTime>* times, const Shape& lengths) const {
+  format::Numbers numbers = numbers_for(lengths);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Shape& extents = model().inputs[i]->extents;
+    const TensorType& type = inputs_[i].type;
+    ensure(inputs[i].dtype() == type.dtype &&
+               inputs[i].shape() == (extents.empty() ? type.shape : numbers(extents)),
+           "a model gets its types");
+  }
+  if (delegate_) return delegate_(inputs, times, lengths);
   std::vector<Tensor> results;
-  for (const Port& port : outputs_) results.emplace_back(port.type);
-  Run(*this, inputs, results, times).all();
+  for (const auto& port : model().outputs) {
+    const TensorType& type = outputs_[results.size()].type;
+    results.emplace_back(port->extents.empty() ? type
+                                               : TensorType{type.dtype, numbers(port->extents)});
+  }
+  Run(*this, inputs, results, times, std::move(numbers)).all();
   return results;
 }
 
 Module::Runs Module::run_each(std::span<const std::vector<Tensor>> inputs,
-                              std::vector<StepTime>* times) const {
+                              std::vector<StepTime>* times, const Shape& lengths) const {
   Runs runs{std::vector<std::vector<Tensor>>(inputs.size()), ""};
   for (size_t i = 0; i < inputs.size(); ++i) {
     try {
-      runs.outputs[i] = run_in_order(inputs[i], times);
+      runs.outputs[i] = run_in_order(inputs[i], times, lengths);
     } catch (const InputError& error) {
       if (runs.refusal.empty()) runs.refusal = error.what();
     }
@@ -232,7 +291,7 @@ void Module::watch(std::span<const Tensor> inputs, const Watcher& watcher) const
   ensure(!delegate_, "the module runs in this process");
   std::vector<Tensor> results;
   for (const Port& port : outputs_) results.emplace_back(port.type);
-  Run(*this, inputs, results, nullptr).all(&watcher);
+  Run(*this, inputs, results, nullptr, numbers_for({})).all(&watcher);
 }
 
 NamedTensors Module::run(const NamedTensors& inputs, std::vector<StepTime>* times) const {

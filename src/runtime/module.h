@@ -8,6 +8,7 @@
 #include "runtime/cpu/loaded_kernel.h"
 #include "runtime/cpu/workspace.h"
 #include "runtime/format/artifact.h"
+#include "runtime/format/numbers.h"
 #include "runtime/format/operands.h"
 
 namespace veritune {
@@ -39,8 +40,8 @@ class Module {
       : Module(std::move(artifact), std::make_shared<Workspace>(threads)) {}
 
   /// Does the work of `run_in_order` on another device.
-  using Delegate =
-      std::function<std::vector<Tensor>(std::span<const Tensor>, std::vector<StepTime>*)>;
+  using Delegate = std::function<std::vector<Tensor>(std::span<const Tensor>,
+                                                     std::vector<StepTime>*, const Shape& lengths)>;
   Module(std::shared_ptr<const Artifact> artifact, Delegate delegate);
 
   ~Module();
@@ -49,6 +50,10 @@ class Module {
   const format::ModelT& model() const { return artifact_->model(); }
   const Signature& inputs() const { return inputs_; }
   const Signature& outputs() const { return outputs_; }
+  /// Here and below, an open model takes lengths within its domain. Without any, it has those of
+  /// its answer. These two throw UnsupportedError if a tensor would be too large.
+  Signature inputs(const Shape& lengths) const;
+  Signature outputs(const Shape& lengths) const;
 
   /// If `times` is given, it receives the time of each of the artifact's steps. On an accelerator
   /// that means waiting for each, which slows the run. Throws InputError if the inputs fail one of
@@ -57,18 +62,20 @@ class Module {
 
   /// The same with tensors in the order of the signatures, whose types they have.
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
-                                   std::vector<StepTime>* times = nullptr) const;
+                                   std::vector<StepTime>* times = nullptr,
+                                   const Shape& lengths = {}) const;
 
   /// One run for each list of inputs. A run that is refused has no outputs.
   struct Runs {
     std::vector<std::vector<Tensor>> outputs;
     std::string refusal;  ///< the first
   };
-  Runs run_each(std::span<const std::vector<Tensor>> inputs,
-                std::vector<StepTime>* times = nullptr) const;
+  Runs run_each(std::span<const std::vector<Tensor>> inputs, std::vector<StepTime>* times = nullptr,
+                const Shape& lengths = {}) const;
 
   /// Like `run_in_order`, into tensors of the caller's. This and `watch` take no delegate.
-  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                const Shape& lengths = {}) const;
 
   /// Sees a step's arguments and then its result, in this process's memory, after each launch.
   using Watcher = std::function<void(size_t step, std::span<void* const> operands)>;
@@ -77,14 +84,15 @@ class Module {
  private:
   class Run;
 
+  format::Numbers numbers_for(const Shape& lengths) const;
+
   std::shared_ptr<const Artifact> artifact_;
   std::shared_ptr<Workspace> workspace_;
   Delegate delegate_;
   Signature inputs_;
   Signature outputs_;
-  int64_t most_scratch_ = 0;
   std::vector<std::optional<LoadedKernel>> kernels_;  ///< absent for one on the accelerator
-  std::vector<std::vector<ByteRange>> operands_;      ///< of each step that is a launch
+  std::vector<std::vector<ByteRange>> operands_;      ///< of each launch, unless the model is open
   std::unique_ptr<Offload> offload_;
 };
 

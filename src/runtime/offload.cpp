@@ -16,6 +16,17 @@ namespace {
 constexpr double operations_per_batch = 0x1p35;
 constexpr double operations_per_byte = 16;
 
+std::span<const ByteRange> banks_under(std::span<const ByteRange> banks, const ByteRange& range) {
+  const auto key = [](const ByteRange& of, int64_t position) {
+    return std::tuple(of.space, of.port, position);
+  };
+  const auto first = std::ranges::partition_point(
+      banks, [&](const ByteRange& bank) { return key(bank, bank.end) <= key(range, range.begin); });
+  return {first, std::find_if(first, banks.end(), [&](const ByteRange& bank) {
+            return key(bank, bank.begin) >= key(range, range.end);
+          })};
+}
+
 }  // namespace
 
 Offload::Offload(const Artifact& artifact, const Accelerator& device)
@@ -24,11 +35,10 @@ Offload::Offload(const Artifact& artifact, const Accelerator& device)
     programs_.push_back(format::is_offloaded(*kernel->code) ? queue_->build(*kernel->code)
                                                             : nullptr);
   }
-  plan_banks();
-  for (const ByteRange& bank : banks_) {
-    gpu::Buffer& buffer = weights_.emplace_back();
+  const format::Numbers numbers(model_.formulas, model_.lengths);
+  for (const ByteRange& bank : banks_for(numbers)) {
     if (bank.space != format::Space::weights) continue;
-    buffer = queue_->allocate(bank.size());
+    const gpu::Buffer& buffer = weights_[bank.begin] = queue_->allocate(bank.size());
     queue_->write({buffer.get(), 0}, std::span(artifact.weights_at(bank.begin), bank.size()));
   }
   streams_.put(std::make_unique<Stream>(*this, queue_));
@@ -51,48 +61,76 @@ ObjectPool<Offload::Stream>::Lease Offload::stream() {
   }
 }
 
-void Offload::plan_banks() {
+std::vector<ByteRange> Offload::banks_for(const format::Numbers& numbers) const {
   std::set<ByteRange> used;
   for (const auto& step : model_.steps) {
     if (!is_offloaded(*step)) continue;
-    for (ByteRange operand : operands_of(model_, *step)) {
+    for (ByteRange operand : operands_of(model_, *step, numbers)) {
       operand.begin -= operand.begin % 16;  // so that elements and vectors stay aligned
       used.insert(operand);
     }
   }
+  std::vector<ByteRange> banks;
   for (const ByteRange& range : used) {
-    if (banks_under(range).empty()) banks_.push_back(range);
-    banks_.back().end = std::max(banks_.back().end, range.end);
+    if (banks_under(banks, range).empty()) banks.push_back(range);
+    banks.back().end = std::max(banks.back().end, range.end);
   }
-}
-
-std::span<const ByteRange> Offload::banks_under(const ByteRange& range) const {
-  const auto key = [](const ByteRange& of, int64_t position) {
-    return std::tuple(of.space, of.port, position);
-  };
-  const auto first = std::ranges::partition_point(banks_, [&](const ByteRange& bank) {
-    return key(bank, bank.end) <= key(range, range.begin);
-  });
-  return {first, std::find_if(first, banks_.end(), [&](const ByteRange& bank) {
-            return key(bank, bank.begin) >= key(range, range.end);
-          })};
+  return banks;
 }
 
 Offload::Stream::Stream(const Offload& offload, std::shared_ptr<gpu::Queue> queue)
-    : offload_(offload), queue_(std::move(queue)), buffers_(offload.weights_) {
-  for (size_t bank = 0; bank < buffers_.size(); ++bank) {
-    if (!buffers_[bank]) buffers_[bank] = queue_->allocate(offload_.banks_[bank].size());
+    : offload_(offload), queue_(std::move(queue)) {
+  prepare({offload_.model_.formulas, offload_.model_.lengths});
+}
+
+const gpu::Buffer& Offload::Stream::grown(Allocation& allocation, int64_t size) {
+  if (allocation.size < size) {
+    allocation = {};  // so that both need not fit
+    allocation = {queue_->allocate(size), size};
   }
+  return allocation.buffer;
+}
+
+void Offload::Stream::prepare(const format::Numbers& numbers) {
+  if (numbers_ == numbers) return;
+  numbers_.reset();
+  queue_->finish();
+  recordings_.clear();
+  buffers_.clear();
+  banks_ = offload_.banks_for(numbers);
+  allocations_.resize(std::max(allocations_.size(), banks_.size()));
+  for (auto next = allocations_.begin(); const ByteRange& bank : banks_) {
+    const bool is_weight = bank.space == format::Space::weights;
+    buffers_.push_back(is_weight ? offload_.weights_.at(bank.begin) : grown(*next++, bank.size()));
+  }
+  send_parameters(numbers);
+  numbers_ = numbers;
+}
+
+void Offload::Stream::send_parameters(const format::Numbers& numbers) {
+  const format::ModelT& model = offload_.model_;
+  std::vector<int32_t> all;
+  for (size_t number = 0; number < model.steps.size(); ++number) {
+    const format::StepT& step = *model.steps[number];
+    if (!offload_.is_offloaded(step) || step.lengths.empty()) continue;
+    first_parameters_[number] = all.size();
+    std::ranges::copy(
+        format::parameters_of(*model.kernels[step.kernel]->code, numbers(step.lengths)),
+        std::back_inserter(all));
+  }
+  parameter_count_ = all.size();
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(all));
+  if (!all.empty()) queue_->write({grown(parameters_, std::ssize(bytes)).get(), 0}, bytes);
 }
 
 gpu::Location Offload::Stream::location_of(const ByteRange& bank, int64_t position,
                                            int64_t width) const {
-  return {buffers_[&bank - offload_.banks_.data()].get(),
-          static_cast<size_t>(position - bank.begin), static_cast<size_t>(width)};
+  return {buffers_[&bank - banks_.data()].get(), static_cast<size_t>(position - bank.begin),
+          static_cast<size_t>(width)};
 }
 
 void Offload::Stream::move(Direction direction, const ByteRange& range, const HostMemory& host) {
-  for (const ByteRange& bank : offload_.banks_under(range)) {
+  for (const ByteRange& bank : banks_under(banks_, range)) {
     const int64_t begin = std::max(range.begin, bank.begin);
     const std::span elements(host({range.space, range.port, begin, begin}),
                              std::min(range.end, bank.end) - begin);
@@ -105,7 +143,7 @@ void Offload::Stream::move(Direction direction, const ByteRange& range, const Ho
 }
 
 void Offload::Stream::move_all(Direction direction, format::Space space, const HostMemory& host) {
-  for (const ByteRange& bank : offload_.banks_) {
+  for (const ByteRange& bank : banks_) {
     if (bank.space == space) move(direction, bank, host);
   }
 }
@@ -116,18 +154,25 @@ void Offload::Stream::send_inputs(const HostMemory& host) {
 
 std::vector<gpu::Recording> Offload::Stream::record(size_t first, size_t end) {
   const format::ModelT& model = offload_.model_;
+  if (!numbers_) throw InternalError("a stream was not prepared");
+  const format::Numbers& numbers = *numbers_;
   std::vector<gpu::Recording> batches;
   std::vector<gpu::Dispatch> batch;
   double operations = 0;
   for (size_t number = first; number < end; ++number) {
     const format::StepT& step = *model.steps[number];
     const format::KernelT& kernel = *model.kernels[step.kernel];
-    batch.push_back({offload_.programs_[step.kernel], kernel.code->tasks, kernel.code->items});
+    const int64_t tasks =
+        format::Numbers(kernel.code->formulas, numbers(step.lengths))(kernel.code->tasks);
+    batch.push_back({offload_.programs_[step.kernel], tasks, kernel.code->items});
     operations += kernel.operations;
-    for (const ByteRange& operand : operands_of(model, step)) {
+    for (const ByteRange& operand : operands_of(model, step, numbers)) {
       batch.back().operands.push_back(
-          location_of(offload_.banks_under(operand).front(), operand.begin, operand.width));
+          location_of(banks_under(banks_, operand).front(), operand.begin, operand.width));
       operations += operations_per_byte * static_cast<double>(operand.size());
+    }
+    if (const auto own = first_parameters_.find(number); own != first_parameters_.end()) {
+      batch.back().operands.push_back({parameters_.buffer.get(), own->second * sizeof(int32_t)});
     }
     if (operations < operations_per_batch && number + 1 < end) continue;
     batches.push_back(queue_->record(std::exchange(batch, {})));
@@ -161,7 +206,16 @@ void Offload::Stream::send(const ByteRange& range, const HostMemory& host) {
 
 void Offload::Stream::fetch_outputs(const HostMemory& host) {
   move_all(Direction::to_host, format::Space::output, host);
+  std::vector<int32_t> parameters(parameter_count_);
+  if (!parameters.empty()) {
+    queue_->read({parameters_.buffer.get(), 0}, std::as_writable_bytes(std::span(parameters)));
+  }
   queue_->finish();
+  for (const auto& [step, first] : first_parameters_) {
+    if (parameters[first] == 0) continue;
+    numbers_.reset();
+    throw format::Trapped();
+  }
 }
 
 }  // namespace veritune

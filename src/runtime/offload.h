@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "runtime/format/artifact.h"
@@ -26,6 +27,8 @@ class Offload {
    public:
     Stream(const Offload& offload, std::shared_ptr<gpu::Queue> queue);
 
+    /// Lays its memory out for a run, unless the last one had the same lengths.
+    void prepare(const format::Numbers& numbers);
     void send_inputs(const HostMemory& host);
     /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
     void launch(size_t first, size_t end);
@@ -33,11 +36,18 @@ class Offload {
     void fetch(const ByteRange& range, const HostMemory& host);
     void send(const ByteRange& range, const HostMemory& host);
     void wait() { queue_->finish(); }
+    /// Throws format::Trapped if a kernel has.
     void fetch_outputs(const HostMemory& host);
 
    private:
     enum class Direction : uint8_t { to_device, to_host };
+    struct Allocation {
+      gpu::Buffer buffer;
+      int64_t size = 0;
+    };
 
+    const gpu::Buffer& grown(Allocation& allocation, int64_t size);
+    void send_parameters(const format::Numbers& numbers);
     gpu::Location location_of(const ByteRange& bank, int64_t position, int64_t width) const;
     std::vector<gpu::Recording> record(size_t first, size_t end);
     void move(Direction direction, const ByteRange& range, const HostMemory& host);
@@ -45,7 +55,14 @@ class Offload {
 
     const Offload& offload_;
     std::shared_ptr<gpu::Queue> queue_;
-    std::vector<gpu::Buffer> buffers_;  ///< of each bank
+    std::optional<format::Numbers> numbers_;
+    std::vector<ByteRange> banks_;
+    std::vector<gpu::Buffer> buffers_;           ///< of each bank
+    Allocation parameters_;                      ///< of all the open steps
+    std::map<size_t, size_t> first_parameters_;  ///< by step
+    size_t parameter_count_ = 0;
+    /// For the banks that are not weights, in order. They only grow.
+    std::vector<Allocation> allocations_;
     std::map<std::pair<size_t, size_t>, std::vector<gpu::Recording>> recordings_;
   };
 
@@ -58,16 +75,14 @@ class Offload {
   ObjectPool<Stream>::Lease stream();
 
  private:
-  void plan_banks();
-  std::span<const ByteRange> banks_under(const ByteRange& range) const;
-
-  const format::ModelT& model_;
-  std::shared_ptr<gpu::Queue> queue_;   ///< the first stream's
-  std::vector<gpu::Program> programs_;  ///< null for a kernel on the CPU
   /// In order. Overlapping tensors share an allocation, and others have their own, since a device
   /// limits the size of each.
-  std::vector<ByteRange> banks_;
-  std::vector<gpu::Buffer> weights_;  ///< of each bank; null for one of another space
+  std::vector<ByteRange> banks_for(const format::Numbers& numbers) const;
+
+  const format::ModelT& model_;
+  std::shared_ptr<gpu::Queue> queue_;       ///< the first stream's
+  std::vector<gpu::Program> programs_;      ///< null for a kernel on the CPU
+  std::map<int64_t, gpu::Buffer> weights_;  ///< by where their banks begin
   uint64_t forks_ = fork_count();
   ObjectPool<Stream> streams_;
 };

@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "graph/summation.h"
 #include "loop/loop.h"
 #include "support/arithmetic.h"
 
@@ -13,17 +14,22 @@ namespace {
 
 using Box = std::vector<Span>;
 
-Span hull(const Span& first, const Span& second, int64_t limit) {
+Span hull(const Span& first, const Span& second, const Extent& limit) {
   const Affine gap = second.begin - first.begin;
-  if (!gap.is_constant()) return {0, limit};
+  if (!gap.is_constant() || first.extent.is_open() || second.extent.is_open()) return {0, limit};
   const int64_t low = std::min<int64_t>(0, gap.constant());
   const int64_t high = std::max(first.extent, gap.constant() + second.extent);
   return {first.begin + low, high - low};
 }
 
-/// A span stays partial only if it follows a single block number.
-Span settle(const Span& span, int64_t limit) {
-  return span.begin.terms().size() == 1 && span.extent < limit ? span : Span{0, limit};
+/// A span stays partial only if it follows a single block number, and has a fixed size. Along a
+/// fixed axis, its places have to be known too.
+Span settle(const Span& span, const Extent& limit, const Extents& block_counts) {
+  const bool is_partial =
+      span.begin.terms().size() == 1 && !span.begin.is_open() && !span.extent.is_open() &&
+      !surely_at_most(limit, span.extent) &&
+      (limit.is_open() || !block_counts[span.begin.terms()[0].variable].is_open());
+  return is_partial ? span : Span{0, limit};
 }
 
 bool is_cut(const Stage& stage, size_t axis) {
@@ -72,7 +78,7 @@ void assign_axes(const Stage& stage, Nest& nest) {
   const size_t spare = stage.spare_axis();
   std::vector<size_t>& free = nest.outer_axes;
   for (size_t axis = 0; axis < stage.rank; ++axis) {
-    if (stage.axes[axis] > 1 && axis != stage.scanned) free.push_back(axis);
+    if (!stage.axes[axis].is(1) && axis != stage.scanned) free.push_back(axis);
   }
   if (stage.table) return assign_table_axes(stage, nest);
   if (stage.scanned) schedule.rows = 1;
@@ -105,14 +111,15 @@ bool starts_on_multiples(const Span& span, int64_t multiple) {
 
 void cut_down(const Stage& stage, Nest& nest) {
   StageSchedule& schedule = nest.schedule;
-  const auto limit = [](int& value, int64_t most) {
-    value = static_cast<int>(std::min<int64_t>(value, most));
+  const auto limit = [](int& value, const Extent& most) {
+    value = static_cast<int>(std::min<int64_t>(value, most.bounds().high));
   };
   const Span& span = nest.spans[nest.vector_axis];
-  limit(schedule.lanes, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(span.extent))));
+  limit(schedule.lanes,
+        static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(span.extent.bounds().high))));
   limit(schedule.vectors, ceil_div(span.extent, schedule.lanes));
   limit(schedule.rows, nest.spans[nest.row_axis].extent * nest.spans[nest.merged_axis].extent);
-  limit(schedule.unroll, schedule.along_terms ? 1 : stage.axes[stage.reduced.back()]);
+  limit(schedule.unroll, schedule.along_terms ? Extent(1) : stage.axes[stage.reduced.back()]);
   if (schedule.along_terms) schedule.vectors_outer = false;
 
   bool has_panels = false;
@@ -123,12 +130,17 @@ void cut_down(const Stage& stage, Nest& nest) {
   }
   schedule.prefetch = schedule.prefetch && has_panels && schedule.vectors_outer;
   schedule.stream = schedule.stream && stage.reduction && !stage.table && !schedule.along_terms;
+  // Both share their fetches among a known number of terms.
+  if (std::ranges::any_of(nest.spans, &Extent::is_open, &Span::extent)) {
+    schedule.prefetch = schedule.stream = false;
+  }
 }
 
 void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tiling& tiling) {
   int64_t most_tiles = 1;
   for (size_t position = 0; schedule.group > 1 && position < stages.size(); ++position) {
-    most_tiles = std::max(most_tiles, tile_count(stages[position], tiling.nests[position]));
+    most_tiles =
+        std::max(most_tiles, tile_count(stages[position], tiling.nests[position]).bounds().high);
   }
   tiling.group = static_cast<int>(std::min<int64_t>(schedule.group, most_tiles));
   if (tiling.group == 1) return;
@@ -138,10 +150,10 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
   }
   const Stage& stage = stages.back();
   Nest& nest = tiling.nests.back();
-  const int64_t terms = stage.axes[stage.reduced.back()];
+  const int64_t terms = stage.axes[stage.reduced.back()].bounds().high;
   // Local memory ends a sum's blocks elsewhere, which a reproducible kernel cannot allow.
   if (stages.size() == 1 && stage.terms.size() == 2 && terms > 1 && !nest.schedule.along_terms &&
-      tiling.group == most_tiles && loads_terms(stage) &&
+      tile_count(stage, nest).is(tiling.group) && loads_terms(stage) &&
       !(stage.partials > 0 && sum_blocks_of(stage, nest))) {
     nest.local_terms =
         static_cast<int>(std::min<int64_t>({schedule.local_terms, terms, stage.block_length}));
@@ -159,8 +171,8 @@ void form_group(const std::vector<Stage>& stages, const Schedule& schedule, Tili
 std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest) {
   std::vector<TileAxis> tile_axes;
   const auto add = [&](size_t axis, size_t merged_axis, int64_t step) {
-    const int64_t scale = axis == merged_axis ? 1 : stage.axes[axis];
-    const int64_t extent = nest.spans[merged_axis].extent * scale;
+    const Extent scale = axis == merged_axis ? Extent(1) : stage.axes[axis];
+    const Extent extent = nest.spans[merged_axis].extent * scale;
     if (axis != stage.spare_axis()) {
       tile_axes.push_back({axis, merged_axis, step, ceil_div(extent, step), scale});
     }
@@ -175,8 +187,8 @@ std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest) {
   return tile_axes;
 }
 
-int64_t tile_count(const Stage& stage, const Nest& nest) {
-  int64_t count = 1;
+Extent tile_count(const Stage& stage, const Nest& nest) {
+  Extent count = 1;
   for (const TileAxis& tile_axis : tile_axes_of(stage, nest)) count *= tile_axis.count;
   return count;
 }
@@ -214,36 +226,45 @@ std::optional<SumBlocks> sum_blocks_of(const Stage& stage, const Nest& nest) {
   for (size_t level = stage.reduced.size(); level-- > 0;) {
     const size_t axis = stage.reduced[level];
     const int64_t unit = nest.schedule.along_terms && axis == nest.vector_axis ? nest.width() : 1;
-    const int64_t steps = ceil_div(stage.axes[axis], unit);
+    const int64_t steps = ceil_div(std::min(stage.axes[axis].bounds().high, max_elements), unit);
     if (steps <= room) {
       room /= steps;
       continue;
     }
-    // Blocks that divide the axis need no code for a shorter last one.
     int64_t length = room;
-    while (2 * length >= room && steps % length != 0) --length;
-    if (2 * length < room) length = room;
-    int64_t count = ceil_div(steps, length);
+    if (stage.axes[axis].is_open()) {
+      // A short row has to reach a block's end, or the check would need a long one.
+      length = std::clamp<int64_t>(product_block / unit, 1, room);
+    } else {
+      // Blocks that divide the axis need no code for a shorter last one.
+      while (2 * length >= room && steps % length != 0) --length;
+      if (2 * length < room) length = room;
+    }
+    Extent count = ceil_div(steps, length);
     while (level-- > 0) count *= stage.axes[stage.reduced[level]];
-    return SumBlocks{axis, length * unit, count};
+    return SumBlocks{axis, length * unit, count.bounds().high};
   }
   return std::nullopt;
 }
 
-Shape box_of(const Stage& stage, const Nest& nest) {
-  Shape box;
+Extents box_of(const Stage& stage, const Nest& nest) {
+  Extents box;
   for (size_t axis = 0; axis < stage.rank; ++axis) box.push_back(nest.spans[axis].extent);
   // Rows that lie a multiple of this apart would share a few of the cache's sets.
   constexpr int64_t colliding_pitch = 256;
   if (nest.is_shared || box.empty()) return box;
+  if (box.back().is_open()) {
+    box.back() = round_up(box.back(), 2 * cache_line) + cache_line;
+    return box;
+  }
   // A vector that straddles two lines takes twice as long to load or store.
   if (box.back() > 4 * cache_line) box.back() = round_up(box.back(), cache_line);
   if (box.back() % colliding_pitch == 0) box.back() += cache_line;
   return box;
 }
 
-int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
-  int64_t size = 0;
+Extent scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
+  Extent size = 0;
   for (size_t position = 0; position + 1 < stages.size(); ++position) {
     const Stage& stage = stages[position];
     size += loop::scratch_words(stage.dtype, element_count(box_of(stage, tiling.nests[position])));
@@ -260,9 +281,10 @@ int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
 Span reach_of(const Affine& index, const std::vector<Span>& spans) {
   Span reach{index.constant(), 1};
   for (const auto& [axis, coefficient] : index.terms()) {
-    const int64_t length = coefficient * (spans[axis].extent - 1);
-    reach.begin += spans[axis].begin * coefficient + std::min<int64_t>(length, 0);
-    reach.extent += std::abs(length);
+    const Extent length = coefficient * (spans[axis].extent - 1);
+    const bool falls = coefficient < 0;
+    reach.begin += spans[axis].begin * coefficient + (falls ? length : Extent(0));
+    reach.extent += falls ? -length : length;
   }
   return reach;
 }
@@ -274,25 +296,27 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
   Tiling tiling;
   std::map<ValueId, Box> needs{{last.result, {}}};
   for (size_t axis = 0; axis < last.rank; ++axis) {
-    const int64_t extent =
-        is_cut(last, axis) ? std::min(schedule.block[axis], last.axes[axis]) : last.axes[axis];
+    const bool is_whole = !is_cut(last, axis) || schedule.block[axis] == whole_axis ||
+                          surely_at_most(last.axes[axis], schedule.block[axis]);
+    const Extent extent = is_whole ? last.axes[axis] : Extent(schedule.block[axis]);
     tiling.block.push_back(extent);
-    tiling.block_counts.push_back(ceil_div(last.axes[axis], extent));
+    tiling.block_counts.push_back(is_whole ? Extent(1) : ceil_div(last.axes[axis], extent));
     needs[last.result].push_back({Affine::variable(axis) * extent, extent});
   }
 
   // From the last stage back, each one tells those it reads how much of them it needs.
   tiling.nests.resize(stages.size());
-  const bool has_next_task = element_count(tiling.block_counts) > 1;
+  const bool has_next_task = !element_count(tiling.block_counts).is(1);
   for (size_t position = stages.size(); position-- > 0;) {
     const Stage& stage = stages[position];
     Nest& nest = tiling.nests[position];
     nest.schedule = schedule.stages[position];
     nest.schedule.stream = nest.schedule.stream && has_next_task;
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      const int64_t limit = stage.axes[axis];
-      nest.spans.push_back(is_cut(stage, axis) ? settle(needs.at(stage.result)[axis], limit)
-                                               : Span{0, limit});
+      const Extent limit = stage.axes[axis];
+      nest.spans.push_back(is_cut(stage, axis)
+                               ? settle(needs.at(stage.result)[axis], limit, tiling.block_counts)
+                               : Span{0, limit});
     }
     assign_axes(stage, nest);
     cut_down(stage, nest);
@@ -305,7 +329,10 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
 }
 
 Schedule Tiling::effective() const {
-  Schedule schedule{block, {}, group, nests.back().local_terms, nests.back().double_buffered};
+  Schedule schedule{{}, {}, group, nests.back().local_terms, nests.back().double_buffered};
+  for (const Extent& extent : block) {
+    schedule.block.push_back(extent.is_open() ? whole_axis : int64_t{extent});
+  }
   for (const Nest& nest : nests) schedule.stages.push_back(nest.schedule);
   return schedule;
 }
@@ -313,7 +340,7 @@ Schedule Tiling::effective() const {
 Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
   const bool in_panels = nest.has_panels_of(read);
   const int64_t panel =
-      nest.is_shared ? round_up(stage.axes[nest.vector_axis], nest.width()) : nest.width();
+      nest.is_shared ? int64_t{round_up(stage.axes[nest.vector_axis], nest.width())} : nest.width();
   Packing packing;
   Access coordinates(stage.axes.size());
   const auto append = [&](size_t axis, int64_t extent, int64_t step) {

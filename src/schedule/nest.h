@@ -12,7 +12,7 @@ namespace veritune {
 /// variable a is the task's block number along axis a of the kernel's result.
 struct Span {
   Affine begin;
-  int64_t extent;
+  Extent extent;
 };
 
 /// One stage's loops. Where the stage lacks an axis, it names its spare one.
@@ -41,8 +41,8 @@ struct TileAxis {
   size_t axis;
   size_t merged_axis;  ///< the axis further out that it continues across, or else the same one
   int64_t step;
-  int64_t count;
-  int64_t scale = 1;  ///< its positions for each one on `merged_axis`
+  Extent count;
+  Extent scale = 1;  ///< its positions for each one on `merged_axis`
 
   bool is_used_by(const Read& read) const {
     return uses(read.access, axis) || uses(read.access, merged_axis);
@@ -51,7 +51,7 @@ struct TileAxis {
 
 /// Outermost first. Along the last one lie the tiles of neighbouring items.
 std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest);
-int64_t tile_count(const Stage& stage, const Nest& nest);
+Extent tile_count(const Stage& stage, const Nest& nest);
 
 /// How a factor lies in local memory: along the tile axes that it uses, with the terms last, or
 /// before the last if that is the vector axis.
@@ -71,7 +71,7 @@ int64_t local_share(const Stage& stage, const Nest& nest);
 struct SumBlocks {
   size_t axis;
   int64_t length;
-  int64_t count;  ///< in the whole sum
+  int64_t count;  ///< in the whole sum, at most
 };
 
 /// Nothing if one block holds all the terms. Unless lanes run along the terms, no choice of the
@@ -79,11 +79,11 @@ struct SumBlocks {
 std::optional<SumBlocks> sum_blocks_of(const Stage& stage, const Nest& nest);
 
 /// What an earlier stage keeps for the later ones, with any padding of its rows.
-Shape box_of(const Stage& stage, const Nest& nest);
+Extents box_of(const Stage& stage, const Nest& nest);
 
 struct Tiling {
-  Shape block;
-  Shape block_counts;
+  Extents block;
+  Extents block_counts;
   std::vector<Nest> nests;
   int group = 1;
 
@@ -94,7 +94,7 @@ struct Tiling {
 Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule);
 
 /// In words of 4 bytes.
-int64_t scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling);
+Extent scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling);
 
 /// The part of a dimension that an index reaches while the axes cover their spans.
 Span reach_of(const Affine& index, const std::vector<Span>& spans);

@@ -35,7 +35,8 @@ std::optional<StageSchedule> parse_stage(const std::string& text) {
 }  // namespace
 
 std::string to_string(const Schedule& schedule) {
-  std::string text = "block " + join(schedule.block, "x");
+  const auto size = [](int64_t it) { return it == whole_axis ? "*" : std::to_string(it); };
+  std::string text = "block " + join(schedule.block, "x", size);
   if (schedule.group > 1) text += fmt::format(" group {}", schedule.group);
   if (schedule.local_terms > 0) text += fmt::format(" stage {}", schedule.local_terms);
   if (schedule.double_buffered) text += " double";
@@ -65,7 +66,12 @@ std::optional<Schedule> parse_schedule(std::string_view text) {
   extents >> part;
   Schedule schedule{
       {}, {}, number_after(" group ", 1), number_after(" stage ", 0), head.ends_with(" double")};
-  for (int64_t extent = 0; extents >> extent && extent >= 1; extents.ignore()) {
+  for (int64_t extent = whole_axis;; extent = whole_axis, extents.ignore()) {
+    if ((extents >> std::ws).peek() == '*') {
+      extents.ignore();
+    } else if (!(extents >> extent) || extent < 1) {
+      break;
+    }
     schedule.block.push_back(extent);
   }
   while (std::getline(parts, part, ';')) {

@@ -24,6 +24,9 @@ struct StageSchedule {
   auto operator<=>(const StageSchedule&) const = default;
 };
 
+/// A block of this size spans its axis, whatever length that has.
+inline constexpr int64_t whole_axis = max_elements;
+
 /// How a kernel is computed. Any positive numbers make a valid schedule: lowering cuts a tile
 /// down to what there is, and drops a choice that does not apply.
 ///

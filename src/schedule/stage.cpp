@@ -7,11 +7,11 @@
 namespace veritune {
 namespace {
 
-Read read_of(const Graph& graph, const Node& node, size_t operand, const Shape& axes) {
+Read read_of(const Graph& graph, const Node& node, size_t operand, const Extents& axes) {
   const ValueId value = node.operands[operand];
   Access moving = identity_access(axes.size());
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (axes[axis] == 1) moving[axis] = 0;
+    if (axes[axis].is(1)) moving[axis] = 0;
   }
   Read read{value, graph[value].type.dtype, graph[value].shape(),
             substitute(access_of(graph, node, operand), moving)};
@@ -26,7 +26,7 @@ Read read_of(const Graph& graph, const Node& node, size_t operand, const Shape& 
 std::vector<size_t> order_reduced_axes(const Stage& stage) {
   std::vector<size_t> order;
   for (size_t axis = stage.rank; axis < stage.axes.size(); ++axis) {
-    if (stage.axes[axis] > 1) order.push_back(axis);
+    if (!stage.axes[axis].is(1)) order.push_back(axis);
   }
   std::ranges::stable_partition(order, [&](size_t axis) {
     return std::ranges::any_of(stage.terms[0].access, [&](const Affine& index) {
@@ -60,12 +60,12 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
     Read& read = stage.terms.emplace_back(read_of(graph, node, operand, stage.axes));
     read.skippable =
         node.is<Reduce>() || stage.table || kernel.is_weight(node.operands[1 - operand]);
-    int64_t reached = 1;
+    Extent reached = 1;
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
       if (uses(read.access, axis)) reached *= stage.axes[axis];
     }
     read.packable = kernel.is_weight(read.value) && users[read.value].size() == 1 && !read.padded &&
-                    reached <= element_count(read.shape);
+                    !reached.is_open() && reached <= element_count(read.shape);
   }
   stage.reduced = order_reduced_axes(stage);
   if (node.sums() && is_float(node.type.dtype)) stage.block_length = block_length(node);
@@ -115,8 +115,8 @@ std::vector<Stage> stages_of(const Kernel& kernel) {
     stage.reduced = {stage.spare_axis()};
     stage.scanned = scan_axis(graph[result]);
     if (stage.scanned) {
-      const int64_t pitch = dense_strides(graph[result].shape())[*stage.scanned];
-      stage.has_vectors = pitch > 1 && !graph[result].is<Sort>();
+      const Extent pitch = dense_strides(graph[result].shape())[*stage.scanned];
+      stage.has_vectors = !pitch.is(1) && !graph[result].is<Sort>();
     }
     for (ValueId value = 0; value <= result; ++value) {
       if (stage_of[value] != result) continue;

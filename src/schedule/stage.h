@@ -13,7 +13,7 @@ namespace veritune {
 struct Read {
   ValueId value;
   DType dtype;
-  Shape shape;
+  Extents shape;
   Access access;
   std::optional<Scalar> constant = {};  ///< if the value is one, and so is not in memory
   bool padded = false;                  ///< some index leaves the shape
@@ -28,7 +28,7 @@ struct Stage {
 
   /// The result's axes, the reduced ones, and one more of extent 1 that stands in for an axis
   /// that the stage lacks, so that a scalar needs no special case.
-  Shape axes;
+  Extents axes;
 
   std::optional<ValueId> reduction;
   ScalarOp combiner = ScalarOp::add;

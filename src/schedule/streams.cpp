@@ -8,24 +8,26 @@ std::vector<Stream> streams_of(const Kernel& kernel, const std::vector<Stage>& s
                                const Tiling& tiling) {
   // Consecutive tasks differ along the last axis that is cut.
   size_t moving = tiling.block_counts.size();
-  while (moving > 0 && tiling.block_counts[moving - 1] == 1) --moving;
+  while (moving > 0 && tiling.block_counts[moving - 1].is(1)) --moving;
   if (moving-- == 0) return {};
 
   std::vector<Stream> streams;
-  const auto add = [&](ValueId value, const Access& access, const Shape& shape, const Nest& nest) {
-    const Shape strides = dense_strides(shape);
+  const auto add = [&](ValueId value, const Access& access, const Extents& shape,
+                       const Nest& nest) {
+    const Extents strides = dense_strides(shape);
     Affine end = 1;
-    int64_t touched = 1;
+    Extent touched = 1;
     for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
       const Span reach = reach_of(access[dimension], nest.spans);
-      const bool is_whole = reach.begin.is_constant() && reach.extent >= shape[dimension];
+      const bool is_whole =
+          reach.begin.is_constant() && surely_at_most(shape[dimension], reach.extent);
       end +=
           (is_whole ? shape[dimension] - 1 : reach.begin + reach.extent - 1) * strides[dimension];
-      touched *= std::min(reach.extent, shape[dimension]);
+      touched *= surely_at_most(shape[dimension], reach.extent) ? shape[dimension] : reach.extent;
     }
-    const int64_t step = end.coefficient(moving);
-    if (step > 0 && step <= 2 * touched && touched <= 8 * step &&
-        std::ranges::count(streams, value, &Stream::value) == 0) {
+    const Extent step = end.coefficient(moving);
+    if (!step.is_open() && !touched.is_open() && step > 0 && step <= 2 * touched &&
+        touched <= 8 * step && std::ranges::count(streams, value, &Stream::value) == 0) {
       streams.push_back({value, end, step});
     }
   };

@@ -7,6 +7,7 @@
 #include "compile/context/devices.h"
 #include "compile/miscompiles.h"
 #include "compile/plan/assemble.h"
+#include "graph/lengths.h"
 #include "runtime/self_test/self_test.h"
 #include "support/os/parallel.h"
 
@@ -36,7 +37,7 @@ KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& contex
   const Kernel kernel = kernel_of(stored);
   const std::optional<Schedule> offloaded =
       format::is_offloaded(*stored.code) ? parse_schedule(stored.schedule) : std::nullopt;
-  if (offloaded && !Space(kernel, context.machine()).admits(*offloaded)) {
+  if (offloaded && !kernel.is_open() && !Space(kernel, context.machine()).admits(*offloaded)) {
     return KernelVerdict::rejected(
         rejection::over_limit,
         "its types, tensors, groups or local memory do not suit this device");
@@ -48,9 +49,13 @@ KernelVerdict audit_kernel(const format::KernelT& stored, CompileContext& contex
     return verdict;
   };
   if (probing == Probing::full || !stored.probes) return probe_fully();
-  const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored);
-  KernelVerdict verdict = context.examine({probes, stored.code});
-  context.release_probes(*probes);
+  KernelVerdict verdict;
+  for (const auto& summaries : format::stored_probes(stored)) {
+    const std::shared_ptr<const ProbeSet> probes = stored_probes_of(stored, *summaries);
+    verdict = context.examine({probes, stored.code});
+    context.release_probes(*probes);
+    if (!verdict.passed()) break;
+  }
   if (offloaded && verdict.is_miscompile()) probe_fully();  // for a reproducer
   return verdict;
 }
@@ -108,8 +113,9 @@ Audit audit(const Graph& model, CompileOptions options, const std::optional<Name
     result.model = context.check_model(compiled.artifact, given, *reference_answer(model, given));
     result.hazards = reference::find_hazards(model, given);
   } else if (answer.refusal.empty()) {
+    const Graph example = specialized(model, example_lengths(model));
     result.hazards =
-        reference::find_hazards(model, generated_inputs(input_signature(model), answer.ranges));
+        reference::find_hazards(example, generated_inputs(input_signature(example), answer.ranges));
   }
   return result;
 }

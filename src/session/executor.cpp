@@ -62,7 +62,8 @@ class Executor::RemoteModel {
     if (forks_ == fork_count()) connections_->drop(id_);
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs, std::vector<StepTime>* times) const {
+  std::vector<Tensor> run(std::span<const Tensor> inputs, std::vector<StepTime>* times,
+                          const Shape& lengths) const {
     if (forks_ != fork_count()) {
       throw DeviceError(
           "a module on another device cannot be used in the child of a fork; load it there");
@@ -70,6 +71,7 @@ class Executor::RemoteModel {
     protocol::RunModelT request;
     request.runs = {protocol::to_message({inputs.begin(), inputs.end()})};
     request.id = id_;
+    request.lengths = lengths;
     request.is_timed = times != nullptr;
     const protocol::ReplyT reply = connections_->use([&](DeviceWorker& worker) {
       // The inputs may keep a loop going for any time.
@@ -85,7 +87,9 @@ class Executor::RemoteModel {
         times->push_back({reply.launches.at(step), reply.seconds.at(step)});
       }
     }
-    return protocol::from_message(*reply.runs[0], format::to_signature(artifact_->model().outputs));
+    const format::ModelT& model = artifact_->model();
+    const format::Numbers numbers(model.formulas, lengths.empty() ? model.lengths : lengths);
+    return protocol::from_message(*reply.runs[0], format::to_signature(model.outputs, numbers));
   }
 
  private:
@@ -123,9 +127,8 @@ std::shared_ptr<Module> Executor::open(const std::shared_ptr<const Artifact>& ar
   }
   const auto model = std::make_shared<const RemoteModel>(remote(), artifact);
   return std::make_shared<Module>(
-      artifact, [model](std::span<const Tensor> inputs, std::vector<StepTime>* times) {
-        return model->run(inputs, times);
-      });
+      artifact, [model](std::span<const Tensor> inputs, std::vector<StepTime>* times,
+                        const Shape& lengths) { return model->run(inputs, times, lengths); });
 }
 
 }  // namespace veritune

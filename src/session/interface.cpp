@@ -26,6 +26,16 @@ void open_differences(Declaration& known, const Shape& shape) {
   }
 }
 
+/// Two, which differ wherever a port is open.
+void add_signatures(const std::vector<std::shared_ptr<format::PortT>>& ports,
+                    std::vector<Signature>& variants) {
+  Signature signature = variants.emplace_back(format::to_signature(ports));
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (!ports[i]->extents.empty()) signature[i].type.shape = ports[i]->extents;
+  }
+  variants.push_back(signature);
+}
+
 /// A file of version 1 records nothing, and has one variant.
 Declarations restored(const Recorded& list, const std::vector<Signature>& variants) {
   if (list.empty() && !variants.empty()) return declarations_of(variants.front());
@@ -50,9 +60,11 @@ Declarations restored(const Recorded& list, const std::vector<Signature>& varian
 }  // namespace
 
 std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
-                                         const std::string& path, const std::string& needed_value) {
+                                         const std::string& path, const std::string& needed_value,
+                                         std::shared_ptr<format::DomainT> domain) {
   format::ModelT model = artifact.model();
   model.path = path;
+  model.domain = std::move(domain);
   model.needed_value = needed_value;
   model.declared_inputs = recorded(interface.inputs);
   model.declared_outputs = recorded(interface.outputs);
@@ -64,8 +76,8 @@ Interface interface_of(const Artifacts& artifacts) {
   std::vector<Signature> outputs;
   for (const auto& artifact : artifacts) {
     const format::ModelT& model = artifact->model();
-    if (model.path.empty()) inputs.push_back(format::to_signature(model.inputs));
-    if (model.needed_value.empty()) outputs.push_back(format::to_signature(model.outputs));
+    if (model.path.empty()) add_signatures(model.inputs, inputs);
+    if (model.needed_value.empty()) add_signatures(model.outputs, outputs);
   }
   const format::ModelT& first = artifacts.at(0)->model();
   return {restored(first.declared_inputs, inputs), restored(first.declared_outputs, outputs)};

@@ -12,12 +12,14 @@ struct Interface {
 };
 
 /// With what ports cannot say: which of them form a sequence, and which may be left out. A part of
-/// a model also gets the `path` that leads to it, and the `needed_value` that it computes.
+/// a model also gets the `path` that leads to it, and the `needed_value` that it computes. An open
+/// one gets its `domain`.
 std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interface& interface,
                                          const std::string& path = "",
-                                         const std::string& needed_value = "");
+                                         const std::string& needed_value = "",
+                                         std::shared_ptr<format::DomainT> domain = nullptr);
 
-/// A dimension is open if the variants differ in it.
+/// A dimension is open if the variants differ in it, or one has it open.
 Interface interface_of(const Artifacts& artifacts);
 
 }  // namespace veritune

@@ -45,8 +45,8 @@ Part next_part(const Imported& imported, const std::set<std::string>& known, boo
   const bool computes = !imported.needed_value || !is_given[*imported.needed_value];
   if (imported.needed_value && computes) {
     std::set<ValueId> wanted(imported.live.begin(), imported.live.end());
-    std::erase_if(wanted,
-                  [&](ValueId value) { return is_given[value] || whole.is_constant(value); });
+    std::erase_if(
+        wanted, [&](ValueId value) { return is_given[value] || !whole.depends_on_inputs(value); });
     wanted.insert(*imported.needed_value);
     for (const ValueId value : wanted) outputs.push_back({names[value], value});
   }

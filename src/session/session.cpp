@@ -4,13 +4,14 @@
 #include <bit>
 
 #include "compile/plan/assemble.h"
+#include "compile/plan/formulas.h"
 #include "session/load.h"
 #include "session/parts.h"
 #include "session/plan_cache.h"
 #include "session/shipping.h"
 #include "support/cancellation.h"
-#include "support/hash.h"
 #include "support/log.h"
+#include "support/on_exit.h"
 #include "support/os/fork_lock.h"
 #include "support/text.h"
 
@@ -20,23 +21,10 @@ namespace {
 /// That many of the last 16 runs have to compile before it is worth a warning.
 constexpr int frequent_compiles = 8;
 
-std::string path_of(const InputShapes& shapes, const std::vector<Tensor>& supplied) {
-  Digest digest;
-  for (const auto& [name, shape] : shapes) digest.add(name).add(std::as_bytes(std::span(shape)));
-  for (const Tensor& value : supplied) digest.add(value.bytes());
-  return digest.hex();
-}
-
-InputShapes shapes_of(const Signature& ports) {
-  InputShapes shapes;
-  for (const auto& [name, type] : without_seed(ports)) shapes[name] = type.shape;
-  return shapes;
-}
-
-std::string describe(const InputShapes& shapes) {
-  return join(shapes, " and ",
-              [](const auto& it) { return quote(it.first) + " " + to_string(it.second); });
-}
+/// The open compile of a model has failed in a way that one for fixed shapes may not.
+struct NeedsFixedShapes {
+  std::string reason;
+};
 
 /// A variant has a sequence as so many tensors, under other names than a run takes and gives.
 Declarations as_compiled(Declarations declared, const Signature& ports) {
@@ -49,19 +37,17 @@ Declarations as_compiled(Declarations declared, const Signature& ports) {
   return declared;
 }
 
-bool is_open(const Declaration& input) {
+bool has_open_shape(const Declaration& input) {
   return input.is_sequence || !input.fixed_shape();
 }
 
-Session::Outputs run_part(const Module& module, const NamedTensors& known,
+Session::Outputs run_part(const Module& module, const NamedTensors& known, const Shape& lengths,
                           std::vector<StepTime>* times) {
   std::vector<Tensor> given;
-  for (const auto& [name, type] : module.inputs()) {
-    ensure(given.emplace_back(known.at(name)).type() == type, "a part gets its types");
-  }
+  for (const auto& [name, type] : module.inputs()) given.push_back(known.at(name));
   const ForkLockScope may_fork(false);  // it may never end
   Session::Outputs outputs;
-  for (const Tensor& result : module.run_in_order(given, times)) {
+  for (const Tensor& result : module.run_in_order(given, times, lengths)) {
     outputs.emplace_back(module.outputs()[outputs.size()].name, result);
   }
   return outputs;
@@ -71,7 +57,8 @@ Session::Outputs run_part(const Module& module, const NamedTensors& known,
 
 Session::Session(CompileOptions options)
     : options_(with_absolute_paths(std::move(options))),
-      executor_(std::make_unique<Executor>(options_)) {}
+      executor_(std::make_unique<Executor>(options_)),
+      weights_(std::make_shared<WeightPool>(options_.consumes_weights)) {}
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
   require_valid(options_);
@@ -83,7 +70,7 @@ Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(s
   interface_ = interface_of(artifacts);
   for (const auto& artifact : artifacts) {
     const std::shared_ptr<const Module> module = load_module(artifact, options_, *executor_);
-    keep({module->artifact(), {}}, module);
+    entries_.push_back({{module->artifact(), {}}, module, true});
   }
 }
 
@@ -92,92 +79,133 @@ void Session::adopt(const Compiled& compiled) {
   own.artifact = labelled(*compiled.artifact, interface_);
   const std::shared_ptr<const Module> module = executor_->open(own.artifact);
   const std::scoped_lock lock(mutex_);
-  keep(own, module);
+  entries_.push_back({own, module, true});
 }
 
-void Session::keep(const Compiled& compiled, const std::shared_ptr<const Module>& module) {
-  const std::string& path = module->model().path;
-  entries_.push_back(
-      {path.empty() ? path_of(shapes_of(module->inputs()), {}) : path, compiled, module, true});
+bool Session::can_stay_open() const {
+  return !options_.reproducible && !options_.fixes_shapes && !has_given_up_opening_;
 }
 
-Compiled Session::specialize(const Model& model, const Progress& progress,
-                             const std::string& path) {
-  const bool is_first = progress.supplied.empty();
+Session::Entry Session::entry_of(const Imported& imported, const Progress& progress) {
+  const bool is_first = progress.path.supplied().empty();
+  const bool is_open = progress.opening || imported.facts.is_open();
   std::set<std::string> known;
   for (const auto& [name, tensor] : progress.known) known.insert(name);
-  const Part part = next_part(model.import(progress.shapes, progress.supplied), known, is_first);
-  if (is_first) require_shapes(input_signature(part.graph), progress.shapes);
+  const Part part = next_part(imported, known, is_first);
+  if (is_first && !is_open) require_shapes(input_signature(part.graph), progress.path.shapes());
 
-  Compiled compiled;
+  Entry entry;
   if (part.graph.outputs().empty()) {
-    compiled.artifact =
-        std::make_shared<const Artifact>(empty_model(part.graph, executor_->processor()), Blocks());
+    entry.compiled.artifact = std::make_shared<const Artifact>(
+        empty_model(part.graph, example_lengths(part.graph), executor_->processor()), Blocks());
   } else if (is_first && part.needed_value.empty() &&
-             std::ranges::none_of(interface_.inputs, is_open)) {
+             std::ranges::none_of(interface_.inputs, has_open_shape)) {
     CompileContext context(options_, weights_);
-    compiled = compile(part.graph, context);
+    entry.compiled = compile(part.graph, context);
   } else {
     CompileOptions options = options_;
     options.borrows_schedules = true;
     options.runs_at_once = !progress.known.empty();
     CompileContext context(options, weights_);
-    compiled = compile_cached(part.graph, context);
+    entry.compiled = compile_cached(part.graph, context);
   }
-  compiled.artifact =
-      labelled(*compiled.artifact, interface_, is_first ? "" : path, part.needed_value);
-  return compiled;
+  entry.compiled.artifact =
+      labelled(*entry.compiled.artifact, interface_, progress.path.label(is_open),
+               part.needed_value, is_open ? domain_of(imported.facts) : nullptr);
+  entry.module = executor_->open(entry.compiled.artifact);
+  if (is_open) entry.opening = std::make_shared<const Opening>(imported.opening);
+  entry.pinned_by = imported.pinned_by;
+  return entry;
+}
+
+Session::Entry Session::next_entry(const Model& model, const Progress& progress) {
+  const RunPath& path = progress.path;
+  const std::span<const Tensor> supplied = path.supplied();
+  if (path.is_exact()) return entry_of(model.import(path.shapes(), supplied), progress);
+  const size_t earlier_facts =
+      supplied.empty() ? 0 : facts_of(path.shapes(), supplied.first(supplied.size() - 1)).size();
+  const Opening opening = progress.opening ? *progress.opening : Opening{earlier_facts};
+  bool is_open = true;
+  try {
+    const Imported imported = model.import(path.shapes(), supplied, onnx::Naming::shared, &opening);
+    is_open = progress.opening || imported.facts.is_open();
+    // With nothing left open, later parts go on from the nodes of a plain import.
+    Entry entry = entry_of(is_open || opening.decisions.size() == imported.opening.decisions.size()
+                               ? imported
+                               : model.import(path.shapes(), supplied),
+                           progress);
+    entry.pinned_by = imported.pinned_by;
+    return entry;
+  } catch (const Error& error) {
+    const bool is_final = dynamic_cast<const DeviceError*>(&error) != nullptr ||
+                          (options_.strict && dynamic_cast<const CheckError*>(&error) != nullptr);
+    if (is_final || !is_open) throw;
+    throw NeedsFixedShapes{error.what()};
+  }
 }
 
 Session::Entry& Session::entry_for(Progress& progress, Lock& lock) {
-  const std::string path = path_of(progress.shapes, progress.supplied);
+  const auto serves = [&](const Entry& entry) {
+    std::optional<Shape> lengths = progress.path.lengths_for(entry.module->model());
+    progress.lengths = lengths.value_or(Shape());
+    return lengths.has_value();
+  };
   while (true) {
-    const auto found = std::ranges::find(entries_, path, &Entry::path);
-    if (found != entries_.end()) return *found;
+    // Code for these very shapes is the faster.
+    for (const bool is_open : {false, true}) {
+      for (Entry& entry : entries_) {
+        if ((entry.module->model().domain != nullptr) == is_open && serves(entry)) return entry;
+      }
+    }
     if (!model_) refuse(progress);
     if (!is_compiling_) break;
-    compile_ended_.wait_for(lock, std::chrono::milliseconds(10));
-    stop_if_cancelled();
+    wait_for_compile(lock);
   }
   progress.has_compiled = true;
-  return compile_entry(*model_, progress, path, lock);
+  Entry& entry = compile_entry([&] { return next_entry(*model_, progress); }, lock);
+  ensure(serves(entry), "a part serves the run that it was compiled for");
+  const auto is_alike = [&](const Entry& other) {
+    return other.pinned_by == entry.pinned_by &&
+           other.module->model().needed_value == entry.module->model().needed_value;
+  };
+  if (std::ranges::count_if(entries_, is_alike) > 1) progress.pinned_by = entry.pinned_by;
+  return entry;
 }
 
-Session::Entry& Session::compile_entry(const Model& model, const Progress& progress,
-                                       const std::string& path, Lock& lock) {
-  const auto end_turn = [&] {
-    lock.lock();
-    is_compiling_ = false;
-    compile_ended_.notify_all();
-  };
-  Entry entry{path};
-  is_compiling_ = true;
-  lock.unlock();
-  try {
-    entry.compiled = specialize(model, progress, path);
-    entry.module = executor_->open(entry.compiled.artifact);
-  } catch (...) {
-    end_turn();
-    throw;
+void Session::wait_for_compile(Lock& lock) {
+  compile_ended_.wait_for(lock, std::chrono::milliseconds(10));
+  stop_if_cancelled();
+}
+
+Session::Entry& Session::compile_entry(const std::function<Entry()>& compile, Lock& lock) {
+  Entry entry;
+  {
+    is_compiling_ = true;
+    lock.unlock();
+    const OnExit end_turn([&] {
+      lock.lock();
+      is_compiling_ = false;
+      compile_ended_.notify_all();
+    });
+    entry = compile();
+    trim_heap();
   }
-  end_turn();
   return entries_.emplace_back(std::move(entry));
 }
 
 void Session::refuse(const Progress& progress) const {
-  if (!progress.supplied.empty()) {
+  if (!progress.path.supplied().empty()) {
     throw InputError(
         "these inputs lead to shapes that the artifact was not compiled for; run the model itself, "
         "which compiles what it meets");
   }
   std::vector<std::string> variants;
   for (const Entry& entry : entries_) {
-    if (entry.module->model().path.empty()) {
-      variants.push_back(describe(shapes_of(entry.module->inputs())));
-    }
+    const format::ModelT& model = entry.module->model();
+    if (model.path.empty()) variants.push_back(format::describe_inputs(model));
   }
-  throw InputError("the artifact was not compiled for {}, but for {}", describe(progress.shapes),
-                   join(variants, "; "));
+  throw InputError("the artifact was not compiled for {}, but for {}",
+                   to_string(progress.path.shapes()), join(variants, "; "));
 }
 
 /// Later parts go before the earlier ones that lead to them. Those of `run` and of later runs stay.
@@ -197,35 +225,79 @@ void Session::forget_least_recent(uint64_t run, Lock& lock) {
 }
 
 bool Session::prepare(const InputShapes& shapes) {
-  Progress progress{with_implied_shapes(interface_.inputs, shapes)};
+  Progress progress{{with_implied_shapes(interface_.inputs, shapes), true}};
   Lock lock(mutex_);
   Entry& entry = entry_for(progress, lock);
   entry.is_kept = true;
   return entry.module->model().needed_value.empty();
 }
 
-void Session::count_run(bool has_compiled) {
-  recent_compiles_ = recent_compiles_ << 1 | static_cast<uint32_t>(has_compiled);
-  if (has_warned_ || std::popcount(recent_compiles_ & 0xffff) < frequent_compiles) return;
-  has_warned_ = true;
-  warn(
-      fmt::format("{} of the last runs met new shapes, and each had to compile; pad the inputs to "
-                  "a few fixed sizes",
-                  frequent_compiles));
+bool Session::prepare_ranges(const InputRanges& ranges) {
+  if (!model_) throw InputError("an artifact compiles nothing");
+  bool is_whole = true;
+  for (const Sampled& sampled : import_ranges(*model_, ranges)) {
+    is_whole = is_whole && !sampled.imported.needed_value;
+    if (!sampled.imported.facts.is_open()) {
+      prepare(sampled.shapes);
+      continue;
+    }
+    Lock lock(mutex_);
+    while (is_compiling_) wait_for_compile(lock);
+    const auto compile = [&] { return entry_of(sampled.imported, {{sampled.shapes, false}}); };
+    compile_entry(compile, lock).is_kept = true;
+  }
+  return is_whole;
+}
+
+void Session::count_run(const Progress& progress) {
+  recent_compiles_ = recent_compiles_ << 1 | static_cast<uint32_t>(progress.has_compiled);
+  if (has_warned_) return;
+  if (!progress.pinned_by.empty()) {
+    has_warned_ = true;
+    warn(fmt::format("{} takes no open extent, so each new one costs a compile",
+                     progress.pinned_by));
+  } else if (std::popcount(recent_compiles_ & 0xffff) >= frequent_compiles) {
+    has_warned_ = true;
+    warn(
+        fmt::format("{} of the last runs met new shapes, and each had to compile; pad the inputs "
+                    "to a few fixed sizes",
+                    frequent_compiles));
+  }
 }
 
 Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* timings) {
   stop_if_cancelled();
-  Progress progress{.known = admitted(interface_.inputs, inputs)};
-  progress.shapes = shapes_of(progress.known);
+  const NamedTensors given = admitted(interface_.inputs, inputs);
+  Progress progress{{shapes_of(given), model_ && !can_stay_open()}, given};
+  std::string reason;
+  try {
+    return run_along(progress, timings);
+  } catch (const NeedsFixedShapes& failure) {
+    reason = failure.reason;
+  } catch (const format::Trapped&) {
+    if (!model_ || progress.path.is_exact()) throw;
+  }
+  Progress again{{shapes_of(given), true}, given};
+  if (auto seed = progress.known.extract(std::string(seed_input)))
+    again.known.insert(std::move(seed));
+  // If the inputs are at fault, this says so.
+  Outputs outputs = run_along(again, timings);
+  if (!reason.empty() && !has_given_up_opening_.exchange(true)) {
+    warn("the model's shapes cannot stay open, so each new one costs a compile: " + reason);
+  }
+  return outputs;
+}
+
+Session::Outputs Session::run_along(Progress& progress, std::vector<Timing>* timings) {
   if (timings != nullptr) timings->clear();
   Lock lock(mutex_);
   forget_least_recent(runs_, lock);  // a run that failed has not
   for (const uint64_t run = ++runs_;; lock.lock()) {
     Entry& entry = entry_for(progress, lock);
     entry.last_run = std::max(entry.last_run, run);
-    entry.depth = std::ssize(progress.supplied);
+    entry.depth = std::ssize(progress.path.supplied());
     const std::shared_ptr<const Module> module = entry.module;
+    progress.opening = entry.opening;
     lock.unlock();
 
     // All the parts of a run share one seed.
@@ -235,26 +307,25 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
       progress.known.emplace(seed, seeds_.next());
     }
     Outputs outputs =
-        run_part(*module, progress.known,
+        run_part(*module, progress.known, progress.lengths,
                  timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr);
     const std::string& needed_value = module->model().needed_value;
     if (needed_value.empty()) {
       lock.lock();
       forget_least_recent(run, lock);
-      count_run(progress.has_compiled);
+      count_run(progress);
       lock.unlock();  // this may be the module's last owner
       return outputs;
     }
     progress.known.insert(outputs.begin(), outputs.end());
-    // A copy, since an import may keep it as a constant, and an input belongs to the caller.
-    const Tensor& value = progress.known.at(needed_value);
-    progress.supplied.push_back(Tensor::from_bytes(value.type(), value.bytes()));
+    progress.path.pass(module->model(), progress.known.at(needed_value));
   }
 }
 
 const Module* Session::only_variant() const {
   const auto kept = std::ranges::find(entries_, true, &Entry::is_kept);
-  return std::ranges::count(entries_, true, &Entry::is_kept) == 1 ? kept->module.get() : nullptr;
+  const bool is_alone = std::ranges::count(entries_, true, &Entry::is_kept) == 1;
+  return is_alone && !kept->module->model().domain ? kept->module.get() : nullptr;
 }
 
 Declarations Session::inputs() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -9,16 +10,18 @@
 #include "compile/compile.h"
 #include "compile/plan/weight_pool.h"
 #include "import/import.h"
+#include "import/ranges.h"
 #include "runtime/module.h"
 #include "session/executor.h"
 #include "session/interface.h"
+#include "session/run_path.h"
 #include "tensor/seed.h"
 
 namespace veritune {
 
-/// A model that runs on any shapes that it takes. It is specialised on the shapes of its inputs,
-/// and on the values that decide other shapes, when it first meets them. Its variants share their
-/// weights, threads and working memory.
+/// A model that runs on any shapes that it takes. When it first meets shapes, or values that decide
+/// other shapes, it compiles a variant for all that are like them; or where the target needs fixed
+/// shapes, for just those. Its variants share their weights, threads and working memory.
 ///
 /// Runs from several threads overlap. One variant is compiled at a time, which delays only the
 /// calls that have to compile too. A CancellationScope ends a call, and leaves the session usable.
@@ -46,6 +49,8 @@ class Session {
 
   /// Compiles now, for good, as much as these shapes decide. False if that is not all of the model.
   bool prepare(const InputShapes& shapes);
+  /// The same for every shape in the ranges, as `import_ranges` takes them.
+  bool prepare_ranges(const InputRanges& ranges);
 
   /// The tensors are taken as `admitted` takes them.
   Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
@@ -71,40 +76,46 @@ class Session {
 
  private:
   struct Entry {
-    std::string path;
     Compiled compiled;
     std::shared_ptr<const Module> module;
     bool is_kept = false;
     uint64_t last_run = 0;
     int64_t depth = 0;  ///< the number of parts before it
+    std::shared_ptr<const Opening> opening = {};
+    std::string pinned_by = {};
   };
   /// How far a run has got.
   struct Progress {
-    InputShapes shapes;
-    std::vector<Tensor> supplied = {};
+    RunPath path;
     NamedTensors known = {};
+    std::shared_ptr<const Opening> opening = {};  ///< of the part before, if that is open
+    Shape lengths = {};                           ///< for the part at hand
     bool has_compiled = false;
+    std::string pinned_by = {};  ///< the node that made it compile another variant
   };
   using Lock = std::unique_lock<std::mutex>;
 
   explicit Session(CompileOptions options);
-  void keep(const Compiled& compiled, const std::shared_ptr<const Module>& module);
-  /// These three let go of the lock for whatever takes long.
+  bool can_stay_open() const;
+  Outputs run_along(Progress& progress, std::vector<Timing>* timings);
+  /// These four let go of the lock for whatever takes long.
+  void wait_for_compile(Lock& lock);
   Entry& entry_for(Progress& progress, Lock& lock);
-  Entry& compile_entry(const Model& model, const Progress& progress, const std::string& path,
-                       Lock& lock);
+  Entry& compile_entry(const std::function<Entry()>& compile, Lock& lock);
   void forget_least_recent(uint64_t run, Lock& lock);
   [[noreturn]] void refuse(const Progress& progress) const;
-  Compiled specialize(const Model& model, const Progress& progress, const std::string& path);
-  void count_run(bool has_compiled);
+  Entry next_entry(const Model& model, const Progress& progress);
+  Entry entry_of(const Imported& imported, const Progress& progress);
+  void count_run(const Progress& progress);
   const Module* only_variant() const;
 
   CompileOptions options_;
   std::optional<Model> model_;
   Interface interface_;
   std::unique_ptr<Executor> executor_;
-  std::shared_ptr<WeightPool> weights_ = std::make_shared<WeightPool>();
+  std::shared_ptr<WeightPool> weights_;
   Seeds seeds_;
+  std::atomic<bool> has_given_up_opening_ = false;
   mutable std::mutex mutex_;  ///< for all that follows
   bool is_compiling_ = false;
   std::condition_variable compile_ended_;

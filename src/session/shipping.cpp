@@ -1,8 +1,9 @@
 #include "session/shipping.h"
 
+#include "check/kernel/stored_probes.h"
 #include "compile/context/record_keys.h"
 #include "compile/plan/assemble.h"
-#include "schedule/space/space.h"
+#include "schedule/space/open_space.h"
 #include "support/os/parallel.h"
 
 namespace veritune {
@@ -11,6 +12,22 @@ namespace {
 /// The least that the API promises, and groups that nearly all devices take.
 Accelerator any_accelerator(Api api) {
   return {.largest_group = 32, .accuracy = least_accuracy(api), .api = api};
+}
+
+/// At the lengths that cover its code, and those that cover its scalar fallback.
+void add_open_probes(const Kernel& kernel, format::KernelT& stored, const Accuracy& accuracy) {
+  const Shape& first = stored.code->covering.at(0)->values;
+  std::set<Shape> others;
+  for (const Code& code : {stored.code, stored.scalar}) {
+    if (!code) continue;
+    for (const auto& lengths : code->covering) others.insert(lengths->values);
+  }
+  others.erase(first);
+  stored.probes = probes_to_store(*make_probes_at(kernel, first, false, accuracy));
+  stored.more_probes.clear();
+  for (const Shape& lengths : others) {
+    stored.more_probes.push_back(probes_to_store(*make_probes_at(kernel, lengths, true, accuracy)));
+  }
 }
 
 format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bool is_cross,
@@ -23,12 +40,18 @@ format::KernelT equipped(format::KernelT stored, const format::ModelT& model, bo
   const std::optional<Api> api = is_offloaded ? api_named(format::target_of(model)) : std::nullopt;
   if (api) machine.accelerator = any_accelerator(*api);
   if (is_cross && !is_offloaded) stored.code = regenerate(kernel, stored, machine);
-  stored.probes = probes_for_artifact(records, kernel, api);
-  const Space space(kernel, machine);
-  const Schedule scalar = space.effective(space.scalar());
+  const Kernel typical = at_typical_lengths(kernel);
+  const Space space(typical, machine);
+  Schedule scalar = space.effective(space.scalar());
+  if (kernel.is_open()) scalar = OpenSpace(kernel, machine).opened(scalar);
   if (to_string(scalar) != stored.schedule) {
     stored.scalar = generate(kernel, lower(kernel, scalar), machine);
     stored.scalar_schedule = to_string(scalar);
+  }
+  if (kernel.is_open()) {
+    add_open_probes(kernel, stored, machine.accelerator.value_or(Accelerator()).accuracy);
+  } else {
+    stored.probes = probes_for_artifact(records, kernel, api);
   }
   return stored;
 }

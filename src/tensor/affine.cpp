@@ -5,10 +5,10 @@
 
 namespace veritune {
 
-std::vector<Interval> ranges_of(const Shape& shape) {
+std::vector<Interval> ranges_of(const Extents& shape) {
   std::vector<Interval> ranges;
   ranges.reserve(shape.size());
-  for (const int64_t extent : shape) ranges.push_back({0, extent - 1});
+  for (const Extent& extent : shape) ranges.push_back({0, extent - 1});
   return ranges;
 }
 
@@ -18,7 +18,17 @@ Affine Affine::variable(size_t number) {
   return affine;
 }
 
-int64_t Affine::coefficient(size_t variable) const {
+bool Affine::is_open() const {
+  return constant_.is_open() || std::ranges::any_of(terms_, &Extent::is_open, &Term::coefficient);
+}
+
+Affine Affine::map(const std::function<Extent(const Extent&)>& change) const {
+  Affine result = change(constant_);
+  for (const Term& term : terms_) result += variable(term.variable) * change(term.coefficient);
+  return result;
+}
+
+Extent Affine::coefficient(size_t variable) const {
   for (const Term& term : terms_) {
     if (term.variable == variable) return term.coefficient;
   }
@@ -33,17 +43,18 @@ Affine Affine::substitute(std::span<const Affine> replacements) const {
 
 int64_t Affine::evaluate(std::span<const int64_t> values) const {
   int64_t result = constant_;
-  for (const Term& term : terms_) result += values[term.variable] * term.coefficient;
+  for (const Term& term : terms_) result += values[term.variable] * int64_t{term.coefficient};
   return result;
 }
 
 Interval Affine::bounds(std::span<const Interval> ranges) const {
   Interval result{constant_, constant_};
   for (const auto& [variable, coefficient] : terms_) {
-    const int64_t first = ranges[variable].low * coefficient;
-    const int64_t last = ranges[variable].high * coefficient;
-    result.low += std::min(first, last);
-    result.high += std::max(first, last);
+    const Extent first = ranges[variable].low * coefficient;
+    const Extent last = ranges[variable].high * coefficient;
+    const bool rises = first.is_open() || last.is_open() ? coefficient >= 0 : first <= last;
+    result.low += rises ? first : last;
+    result.high += rises ? last : first;
   }
   return result;
 }
@@ -55,7 +66,7 @@ Affine& Affine::operator+=(const Affine& other) {
     const auto place = std::ranges::lower_bound(terms_, term.variable, {}, &Term::variable);
     if (place == terms_.end() || place->variable != term.variable) {
       terms_.insert(place, term);
-    } else if (place->coefficient == -term.coefficient) {
+    } else if (place->coefficient.is(-term.coefficient)) {
       terms_.erase(place);
     } else {
       place->coefficient += term.coefficient;
@@ -64,8 +75,8 @@ Affine& Affine::operator+=(const Affine& other) {
   return *this;
 }
 
-Affine& Affine::operator*=(int64_t factor) {
-  if (factor == 0) terms_.clear();
+Affine& Affine::operator*=(const Extent& factor) {
+  if (factor.is(0)) terms_.clear();
   constant_ *= factor;
   for (Term& term : terms_) term.coefficient *= factor;
   return *this;
@@ -79,13 +90,16 @@ std::string to_string(const Affine& affine, const std::function<std::string(size
     if (text.empty() && number < 0) text += "-";
     text += magnitude;
   };
+  const auto append_term = [&](const Extent& number, const std::string& name) {
+    const std::string times = name.empty() ? "" : "*" + name;
+    if (number.is_open()) return append(1, fmt::format("({}){}", number, times));
+    const int64_t size = std::abs(int64_t{number});
+    append(number, size == 1 && !name.empty() ? name : digits_of(size) + times);
+  };
   for (const auto& [variable, coefficient] : affine.terms()) {
-    const int64_t factor = std::abs(coefficient);
-    append(coefficient, (factor == 1 ? "" : digits_of(factor) + "*") + name_of(variable));
+    append_term(coefficient, name_of(variable));
   }
-  if (affine.constant() != 0 || text.empty()) {
-    append(affine.constant(), digits_of(std::abs(affine.constant())));
-  }
+  if (!affine.constant().is(0) || text.empty()) append_term(affine.constant(), "");
   return text;
 }
 
@@ -106,22 +120,24 @@ bool uses(const Access& access, size_t variable) {
   return std::ranges::any_of(access, [&](const Affine& index) { return index.uses(variable); });
 }
 
-bool stays_inside(const Access& access, const Shape& shape, std::span<const Interval> ranges) {
+bool stays_inside(const Access& access, const Extents& shape, std::span<const Interval> ranges) {
   for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
     if (!access[dimension].bounds(ranges).within(shape[dimension])) return false;
   }
   return true;
 }
 
-bool only_reshapes(const Access& access, const Shape& from, const Shape& to) {
-  if (element_count(from) != element_count(to)) return false;
+bool only_reshapes(const Access& access, const Extents& from, const Extents& to) {
+  if (!element_count(from).is(element_count(to))) return false;
   const std::vector<Interval> ranges = ranges_of(to);
   const Affine moved =
       flatten(access, dense_strides(from)) - flatten(identity_access(to.size()), dense_strides(to));
-  return stays_inside(access, from, ranges) && moved.bounds(ranges) == Interval{0, 0};
+  const auto stands_still = [&](const Affine::Term& term) { return to[term.variable].is(1); };
+  return stays_inside(access, from, ranges) && moved.constant().is(0) &&
+         std::ranges::all_of(moved.terms(), stands_still);
 }
 
-Affine flatten(const Access& access, const Shape& strides) {
+Affine flatten(const Access& access, const Extents& strides) {
   Affine position;
   for (size_t dimension = 0; dimension < access.size(); ++dimension) {
     position += access[dimension] * strides[dimension];

@@ -5,25 +5,34 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include "tensor/shape.h"
+#include "tensor/extents.h"
 
 namespace veritune {
 
 /// The integers from `low` to `high`, both included.
 struct Interval {
-  int64_t low = 0;
-  int64_t high = 0;
+  Extent low = 0;
+  Extent high = 0;
 
-  bool within(int64_t extent) const { return low >= 0 && high < extent; }
-  bool misses(int64_t extent) const { return high < 0 || low >= extent; }
-  int64_t size() const { return high - low + 1; }
-  auto operator<=>(const Interval&) const = default;
+  /// These two are false unless they hold for all lengths.
+  bool within(const Extent& extent) const {
+    return surely_at_most(0, low) && surely_at_most(high + 1, extent);
+  }
+  bool misses(const Extent& extent) const {
+    return surely_at_most(high, -1) || surely_at_most(extent, low);
+  }
+  Extent size() const { return high - low + 1; }
+
+  auto key() const { return std::pair(low.form(), high.form()); }
+  bool operator==(const Interval& other) const { return key() == other.key(); }
+  auto operator<=>(const Interval& other) const { return key() <=> other.key(); }
 };
 
 /// The range of each axis of a shape.
-std::vector<Interval> ranges_of(const Shape& shape);
+std::vector<Interval> ranges_of(const Extents& shape);
 
 /// A constant plus integer multiples of numbered variables: the index expression of both IRs.
 /// It is always in normal form (terms sorted, none zero), so arithmetic on it is also its
@@ -32,18 +41,27 @@ class Affine {
  public:
   struct Term {
     size_t variable;
-    int64_t coefficient;
-    auto operator<=>(const Term&) const = default;
+    Extent coefficient;
+
+    auto key() const { return std::pair(variable, coefficient.form()); }
+    bool operator==(const Term& other) const { return key() == other.key(); }
+    auto operator<=>(const Term& other) const { return key() <=> other.key(); }
   };
 
-  Affine(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
+  Affine(int64_t constant = 0) : constant_(constant) {}    // NOLINT(google-explicit-constructor)
+  Affine(const Extent& constant) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
   static Affine variable(size_t number);
 
-  int64_t constant() const { return constant_; }
+  Extent constant() const { return constant_; }
   const std::vector<Term>& terms() const { return terms_; }
-  bool is_constant() const { return terms_.empty(); }
-  int64_t coefficient(size_t variable) const;
-  bool uses(size_t variable) const { return coefficient(variable) != 0; }
+  /// Whether it is a number: it has no variables, and is not open.
+  bool is_constant() const { return terms_.empty() && !constant_.is_open(); }
+  bool is_open() const;
+  Extent coefficient(size_t variable) const;
+  bool uses(size_t variable) const { return !coefficient(variable).is(0); }
+
+  /// With each coefficient and the constant changed.
+  Affine map(const std::function<Extent(const Extent&)>& change) const;
 
   /// These take one entry for each variable.
   Affine substitute(std::span<const Affine> replacements) const;
@@ -51,15 +69,21 @@ class Affine {
   Interval bounds(std::span<const Interval> ranges) const;
 
   Affine& operator+=(const Affine& other);
-  Affine& operator*=(int64_t factor);
+  Affine& operator*=(const Extent& factor);
   friend Affine operator+(Affine left, const Affine& right) { return left += right; }
-  friend Affine operator*(Affine left, int64_t factor) { return left *= factor; }
+  friend Affine operator*(Affine left, const Extent& factor) { return left *= factor; }
   friend Affine operator-(Affine left, const Affine& right) { return left += right * -1; }
-  auto operator<=>(const Affine&) const = default;
+
+  bool operator==(const Affine& other) const {
+    return terms_ == other.terms_ && constant_.is(other.constant_);
+  }
+  std::strong_ordering operator<=>(const Affine& other) const {
+    return std::tie(terms_, constant_.form()) <=> std::tie(other.terms_, other.constant_.form());
+  }
 
  private:
   std::vector<Term> terms_;
-  int64_t constant_;
+  Extent constant_;
 };
 
 std::string to_string(
@@ -78,12 +102,12 @@ Access substitute(const Access& access, std::span<const Affine> replacements);
 bool uses(const Access& access, size_t variable);
 
 /// Whether every index stays inside `shape` while the variables stay in their ranges.
-bool stays_inside(const Access& access, const Shape& shape, std::span<const Interval> ranges);
+bool stays_inside(const Access& access, const Extents& shape, std::span<const Interval> ranges);
 
 /// Whether reading `from` at each position of `to` lists all of its elements in their own order.
-bool only_reshapes(const Access& access, const Shape& from, const Shape& to);
+bool only_reshapes(const Access& access, const Extents& from, const Extents& to);
 
 /// The position in memory that an access reaches.
-Affine flatten(const Access& access, const Shape& strides);
+Affine flatten(const Access& access, const Extents& strides);
 
 }  // namespace veritune

@@ -34,11 +34,6 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
-Shape concatenate(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 bool advance(Shape& position, const Shape& shape) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (++position[axis] < shape[axis]) return true;

@@ -22,8 +22,6 @@ int64_t element_count(const Shape& shape);
 /// Row-major strides, in elements.
 Shape dense_strides(const Shape& shape);
 
-Shape concatenate(Shape first, const Shape& second);
-
 /// Steps `position` through `shape` in row-major order. False once it has wrapped round to zero.
 bool advance(Shape& position, const Shape& shape);
 

@@ -30,6 +30,11 @@ void require_shape(const Signature& inputs, const std::string& name, const Shape
 
 }  // namespace
 
+std::string to_string(const InputShapes& shapes) {
+  return join(shapes, " and ",
+              [](const auto& it) { return quote(it.first) + " " + to_string(it.second); });
+}
+
 void require_known_input(const std::string& name, const std::vector<std::string>& known) {
   if (std::ranges::find(known, name) == known.end()) {
     throw InputError("unknown input {}; {}", quote(name), listing(known));
@@ -64,6 +69,23 @@ std::vector<Tensor> arrange(const Signature& inputs, const NamedTensors& given) 
     tensors.push_back(found->second);
   }
   return tensors;
+}
+
+bool holds_facts(const TensorType& type) {
+  constexpr int64_t most_facts = 32;
+  return (type.dtype == DType::int64 || type.dtype == DType::int32) &&
+         element_count(type.shape) <= most_facts;
+}
+
+Shape facts_of(const InputShapes& shapes, std::span<const Tensor> supplied) {
+  Shape facts;
+  for (const auto& [name, shape] : shapes) facts.insert(facts.end(), shape.begin(), shape.end());
+  for (const Tensor& value : supplied) {
+    for (int64_t i = 0; holds_facts(value.type()) && i < value.size(); ++i) {
+      facts.push_back(value.element(i).as<int64_t>());
+    }
+  }
+  return facts;
 }
 
 }  // namespace veritune

@@ -32,7 +32,8 @@ std::optional<ModelBenchmark> benchmark_models(const std::shared_ptr<const Artif
                                                const std::shared_ptr<const Artifact>& after,
                                                Executor& executor, double seconds) {
   const format::AnswerT& answer = *after->model().answer;
-  if (!after->model().accelerator.empty() || !answer.refusal.empty() || answer.may_not_end) {
+  if (!after->model().accelerator.empty() || !answer.refusal.empty() || answer.may_not_end ||
+      !after->model().lengths.empty()) {
     return std::nullopt;
   }
   const std::array modules{executor.open(before), executor.open(after)};

@@ -58,7 +58,7 @@ int64_t weight_bytes(const Graph& graph) {
   int64_t bytes = 0;
   for (const Graph* part : graphs_in(graph)) {
     for (const Node& node : part->nodes()) {
-      bytes += node.is<Constant>() ? node.type.byte_count() : 0;
+      bytes += node.is<Constant>() ? int64_t{node.type.byte_count()} : 0;
     }
   }
   return bytes;
@@ -94,6 +94,7 @@ class Tuner {
       std::ranges::move(regions_for(optimize(other, context_.options()), context_),
                         std::back_inserter(regions_));
     }
+    for (Region& region : regions_) region = at_typical_lengths(std::move(region));
     cold_weights_ = weight_bytes(graph) > context_.machine().l3 / 2;
     make_tuners();
     if (!start_leaders()) return std::nullopt;

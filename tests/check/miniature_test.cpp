@@ -153,7 +153,7 @@ TEST_P(LongMutants, AreRejectedOnAMiniaturesAnswers) {
   ASSERT_TRUE(context.examine({probes, original}).passed());
   format::KernelT stored;
   stored.probes = probes_to_store(*probes);
-  ASSERT_TRUE(context.examine({stored_probes_of(stored), original}).passed());
+  ASSERT_TRUE(context.examine({stored_probes_of(stored, *stored.probes), original}).passed());
 
   const loop::Function healthy = lower(kernel, schedule).function;
   Random random(GetParam());
@@ -191,7 +191,9 @@ TEST(Miniature, ShowsADisplacementByItsOwnPeriod) {
     const Kernel kernel = copying(offset);
     const Code code = context.build(kernel, context.best_guess(kernel));
     EXPECT_EQ(context.examine({probes, code}).passed(), offset == 0) << offset;
-    EXPECT_EQ(context.examine({stored_probes_of(stored), code}).passed(), offset == 0) << offset;
+    EXPECT_EQ(context.examine({stored_probes_of(stored, *stored.probes), code}).passed(),
+              offset == 0)
+        << offset;
   }
 }
 

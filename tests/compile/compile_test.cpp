@@ -133,11 +133,13 @@ TEST(MemoryPlan, ReusesMemoryAndItsValidatorCatchesOverlap) {
   const Graph graph = optimize(net.finish({x + kept}), {});
   std::vector<Call> calls;
   for (const Region& region : cut_regions(graph)) calls.push_back(region.alternatives[0][0]);
-  const MemoryPlan plan = plan_memory(graph, calls);
+  std::vector<format::Formula> formulas;
+  FormulaWriter writer(formulas);
+  const MemoryPlan plan = plan_memory(graph, calls, writer);
   validate_memory_plan(graph, calls, plan);
   EXPECT_EQ(plan.arena, 3 * 256);
 
-  const MemoryPlan banked = plan_memory(graph, calls, 384);
+  const MemoryPlan banked = plan_memory(graph, calls, writer, 384);
   validate_memory_plan(graph, calls, banked);
   EXPECT_EQ(banked.arena, 2 * 384 + 256);
 

@@ -1,5 +1,7 @@
 #include <dlfcn.h>
 
+#include <initializer_list>
+
 /// PoCL and Mesa leak, partly from libraries that they have unloaded by then, so no suppression
 /// can name them. LeakSanitizer spares the few tests that load a driver into their own process.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)

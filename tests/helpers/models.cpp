@@ -32,7 +32,7 @@ std::vector<Tensor> normal_inputs(Random& random, const Graph& graph, double dev
   return inputs;
 }
 
-Value Net::input(const Shape& shape) {
+Value Net::input(const Extents& shape) {
   return builder.input(fmt::format("x{}", builder.graph.inputs().size()), {DType::float32, shape});
 }
 
@@ -41,7 +41,8 @@ Value Net::weight(const Shape& shape, double deviation) {
 }
 
 Value Net::op(const std::string& type, const std::vector<Value>& inputs, Attributes attributes) {
-  onnx::ShapeValues shape_values;
+  onnx::Symbols symbols{nullptr};
+  onnx::ShapeValues shape_values{{}, symbols};
   RandomKeys keys;
   onnx::OnnxNode node(builder, shape_values, keys,
                       {20, {inputs.begin(), inputs.end()}, std::move(attributes)});

@@ -30,7 +30,7 @@ std::vector<Tensor> normal_inputs(Random& random, const Graph& graph, double dev
 struct Net {
   explicit Net(uint64_t seed = 0) : random(seed) {}
 
-  Value input(const Shape& shape);
+  Value input(const Extents& shape);
   Value weight(const Shape& shape, double deviation = 1);
   Value op(const std::string& type, const std::vector<Value>& inputs, Attributes attributes = {});
 

@@ -94,7 +94,8 @@ std::vector<Mutation> make_mutations() {
       shift("loop ends early", &For::end, -1),
       shift("loop ends late", &For::end, 1),
       shift("loop starts late", &For::begin, 1),
-      edit<If>("guard off by one", [](If& branch) { return --branch.guards[0].extent >= 0; }),
+      edit<If>("guard off by one",
+               [](If& branch) { return surely_at_most(0, branch.guards[0].extent -= 1); }),
       edit<If>("dropped tail",
                [](If& branch) {
                  branch.then.clear();
@@ -164,16 +165,51 @@ std::vector<Statement*> sites_of(const Mutation& mutation, loop::Function& funct
   return sites;
 }
 
-bool agree(const Kernel& kernel, const format::CodeT& original, const format::CodeT& mutant) {
+std::vector<Mutation> make_open_mutations() {
+  std::vector<Mutation> all;
+  for (const int64_t by : {-1, 1}) {
+    const std::string way = by < 0 ? " one less" : " one more";
+    const auto move_mask = [by](loop::Address& at) {
+      if (at.mask) *at.mask += by;
+      return at.mask.has_value();
+    };
+    const auto move_guard = [by](std::vector<loop::Guard>& guards) {
+      if (!guards.empty()) guards[0].extent += by;
+      return !guards.empty();
+    };
+    all.insert(all.end(),
+               {shift("end" + way, &For::end, by), shift("start" + way, &For::begin, by),
+                shift("dividend or bound" + way, &loop::Let::left, by),
+                edit<loop::Let>("other bound" + way,
+                                [by](loop::Let& let) {
+                                  if (let.op != loop::IndexOp::div) let.right += by;
+                                  return let.op != loop::IndexOp::div;
+                                }),
+                edit<Load>("load's mask" + way, [=](Load& it) { return move_mask(it.from); }),
+                edit<Store>("store's mask" + way, [=](Store& it) { return move_mask(it.to); }),
+                edit<Load>("load's guard" + way, [=](Load& it) { return move_guard(it.guards); }),
+                edit<If>("branch" + way, [=](If& it) { return move_guard(it.guards); })});
+  }
+  all.push_back(edit<For>("dropped tail", [](For& tail) {
+    tail.body.clear();
+    return true;
+  }));
+  return all;
+}
+
+bool agree(const Kernel& open, const format::CodeT& original, const format::CodeT& mutant,
+           const Shape& lengths) {
+  const Kernel kernel = specialized(open, lengths);
   constexpr size_t margin = 4096;
   constexpr float unwritten = 12345;
   Random random(99);
   for (const double deviation : {0.2, 0.2, 0.5, 0.5, 1.0, 1.0, 3.0, 3.0}) {
+    if (open.is_open() && deviation != 1) continue;  // there are many lengths instead
     const std::vector<Tensor> arguments = normal_inputs(random, kernel.graph, deviation);
     std::vector<float> expected(element_count(kernel.enclosing) + 2 * margin, unwritten);
     std::vector<float> actual = expected;
-    launch(original, arguments, &expected[margin]);
-    launch(mutant, arguments, &actual[margin]);
+    launch(original, arguments, &expected[margin], lengths);
+    launch(mutant, arguments, &actual[margin], lengths);
     const auto close = [](float a, float b) { return std::abs(a - b) <= 1e-5 * std::abs(b); };
     if (!std::ranges::equal(actual, expected, close)) return false;
   }
@@ -184,6 +220,11 @@ bool agree(const Kernel& kernel, const format::CodeT& original, const format::Co
 
 const std::vector<Mutation>& mutations() {
   static const std::vector<Mutation> all = make_mutations();
+  return all;
+}
+
+const std::vector<Mutation>& open_mutations() {
+  static const std::vector<Mutation> all = make_open_mutations();
   return all;
 }
 
@@ -202,7 +243,7 @@ void mutate(const Mutation& mutation, size_t site, loop::Function& function, con
 }
 
 bool changes_result(const Kernel& kernel, const format::CodeT& original,
-                    const format::CodeT& mutant) {
+                    const format::CodeT& mutant, const std::vector<Shape>& lengths) {
   const pid_t child = fork();
   ensure(child >= 0, "the test can fork");
   if (child == 0) {
@@ -211,8 +252,15 @@ bool changes_result(const Kernel& kernel, const format::CodeT& original,
     std::signal(SIGSEGV, SIG_DFL);
     // Processor time, so that a busy machine does not look like a hang.
     const itimerval limit{{}, {1, 0}};
-    setitimer(ITIMER_VIRTUAL, &limit, nullptr);
-    _exit(agree(kernel, original, mutant) ? 0 : 1);
+    try {
+      for (const Shape& own : lengths) {
+        setitimer(ITIMER_VIRTUAL, &limit, nullptr);
+        if (!agree(kernel, original, mutant, own)) _exit(1);
+      }
+    } catch (const format::Trapped&) {
+      _exit(0);  // such a run is done again with fixed shapes
+    }
+    _exit(0);
   }
   int status = 0;
   waitpid(child, &status, 0);

@@ -18,14 +18,17 @@ struct Mutation {
 };
 
 const std::vector<Mutation>& mutations();
+/// Bounds, tails and masks that are off by one.
+const std::vector<Mutation>& open_mutations();
 const Mutation& mutation_named(const std::string& name);
 
 size_t count_sites(const Mutation& mutation, const loop::Function& function, const Kernel& kernel);
 void mutate(const Mutation& mutation, size_t site, loop::Function& function, const Kernel& kernel);
 
 /// Whether, on random normal inputs, the mutant crashes, hangs, writes outside its result, or
-/// strays from the original by more than rounding. It runs in a child process.
+/// strays from the original by more than rounding. It runs in a child process, once for each of an
+/// open kernel's `lengths`.
 bool changes_result(const Kernel& kernel, const format::CodeT& original,
-                    const format::CodeT& mutant);
+                    const format::CodeT& mutant, const std::vector<Shape>& lengths = {Shape()});
 
 }  // namespace veritune::testing

@@ -35,7 +35,8 @@ void launch_on(const Accelerator& device, const format::CodeT& code,
 
 }  // namespace
 
-void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result) {
+void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result,
+            const Shape& lengths) {
   // What a damaged kernel finds just outside a buffer is NaN, not whatever the heap holds.
   constexpr int64_t margin = 4096;
   std::vector<Tensor> memory;
@@ -45,15 +46,18 @@ void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, voi
   };
   std::vector<void*> buffers;
   for (const Tensor& argument : arguments) {
-    const probe::Packing packing = format::to_packing(*code.packings[buffers.size()]);
+    probe::Packing packing = format::to_packing(*code.packings[buffers.size()]);
+    if (packing.size() == 0) packing = probe::Packing::none(argument.size());
     const std::span<std::byte> packed = allocate(argument.dtype(), packing.size());
     probe::pack(argument.dtype(), argument.bytes(), packing, packed);
     buffers.push_back(packed.data());
   }
   buffers.push_back(result);
   ThreadPool pool(1);
-  LoadedKernel(code).launch(pool, buffers.data(),
-                            std::vector<void*>{allocate(DType::float32, code.scratch / 4).data()});
+  const LoadedKernel kernel(code);
+  const std::vector<void*> scratch{
+      allocate(DType::float32, kernel.scratch_size(lengths) / 4).data()};
+  kernel.launch(pool, buffers.data(), scratch, lengths);
 }
 
 Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,

@@ -18,7 +18,8 @@ struct Sandbox {
 
 /// Runs code in this process, with none of the check's machinery. `result` has the kernel's
 /// enclosing shape.
-void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result);
+void launch(const format::CodeT& code, const std::vector<Tensor>& arguments, void* result,
+            const Shape& lengths = {});
 
 /// The same, returning the kernel's own slice. Source code runs on the machine's accelerator.
 Tensor launch(const Kernel& kernel, const format::CodeT& code, const std::vector<Tensor>& arguments,

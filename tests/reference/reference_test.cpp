@@ -127,7 +127,7 @@ TEST(Reference, ContractionsEqualTheirDefinition) {
     do {
       expected.elements<double>()[(at[0] * shape[1] + at[1]) * shape[2] + at[2]] +=
           read(operands[0], product.left) * read(operands[1], product.right);
-    } while (advance(at, concatenate(shape, terms)));
+    } while (advance(at, Shape(concatenate(shape, terms))));
     const Tensor actual =
         evaluate_node({product, {}, {DType::float32, shape}}, operands, Mode::wide);
     EXPECT_LT(relative_distance(actual, expected), 1e-14) << "round " << round;

@@ -23,7 +23,7 @@ Kernel padded_conv() {
 int64_t terms_of(const Kernel& kernel) {
   int64_t terms = 0;
   for (const Node& node : kernel.graph.nodes()) {
-    terms += node.reduces() ? element_count(reduced_extents(node)) : 0;
+    terms += node.reduces() ? element_count(reduced_extents(node)) : Extent(0);
   }
   return terms;
 }

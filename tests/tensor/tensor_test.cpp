@@ -31,7 +31,7 @@ TEST(Affine, ArithmeticSubstitutionAndBoundsAgreeWithEvaluation) {
       const Shape inner{others[0].evaluate(at), others[1].evaluate(at), others[2].evaluate(at)};
       ASSERT_EQ((a * 3 - others[0]).evaluate(at), 3 * value - inner[0]);
       ASSERT_EQ(a.substitute(others).evaluate(at), a.evaluate(inner));
-      seen = {std::min(seen.low, value), std::max(seen.high, value)};
+      seen = {std::min<int64_t>(seen.low, value), std::max<int64_t>(seen.high, value)};
     } while (advance(at, extents));
     EXPECT_EQ(a.bounds(ranges_of(extents)), seen);
     EXPECT_EQ(a + others[0] - a, others[0]);

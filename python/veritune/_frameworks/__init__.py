@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from veritune import _core
-from veritune._arguments import Examples, Model, Shapes, to_model, to_path, to_shapes, to_variants
+from veritune._arguments import Examples, Model, Ranges, Shapes, to_model, to_path, to_shapes, to_variants
 from veritune._errors import ExportError, InputError, UnsupportedError
 from veritune._frameworks.comparison import compare
 from veritune._frameworks.examples import Variants, by_name, to_array
@@ -24,7 +24,7 @@ class Source(NamedTuple):
 
     model: _core.Model
     inputs: Bits | None
-    variants: list[dict[str, list[int]]]
+    variants: list[Ranges]
     has_state: bool = False  # then `model` is right for a first run only
 
 

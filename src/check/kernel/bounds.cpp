@@ -75,7 +75,7 @@ Tensor at_most(const Bounded& operand) {
 /// The most that any element combines.
 double term_count(const Node& node, std::span<const Bounded> operands) {
   const std::optional<size_t> axis = scan_axis(node);
-  return static_cast<double>(axis ? operands.back().value.shape()[*axis] + 1
+  return static_cast<double>(axis ? Extent(operands.back().value.shape()[*axis] + 1)
                                   : element_count(reduced_extents(node)));
 }
 

@@ -105,8 +105,8 @@ Race Checker::run_within_peak(const std::vector<Candidate>& candidates, int roun
 }
 
 KernelVerdict Checker::check(const Candidate& candidate) {
-  const auto probes = static_cast<int>(candidate.probes->contents.probes.size());
-  return run_within_peak({candidate}, std::max(probes, shipping_launches), Purpose::check).verdict;
+  const int launches = format::launches_for(candidate.probes->contents);
+  return run_within_peak({candidate}, launches, Purpose::check).verdict;
 }
 
 Race Checker::race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights) {

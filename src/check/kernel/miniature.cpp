@@ -48,7 +48,7 @@ std::optional<Translation> translation_along(const Kernel& kernel, size_t axis) 
     for (size_t own = 0; own < step.size(); ++own) {
       if (step[own] == 0) continue;
       const int64_t last = floor_div(node.shape()[own] - 1 - box[own].high, step[own]);
-      found.before = std::max(found.before, ceil_div(-box[own].low, step[own]));
+      found.before = std::max<int64_t>(found.before, ceil_div(-box[own].low, step[own]));
       found.after = std::max(found.after, extent - 1 - last);
     }
     for (const Interval& terms : ranges_of(reduced_extents(node))) box.push_back(terms);

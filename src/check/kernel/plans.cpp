@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "check/kernel/normalization.h"
@@ -166,6 +167,18 @@ std::string name_of(const ProbePlan& plan) {
 
 bool draws_winners(const ProbePlan& plan) {
   return plan.style == negative || plan.style == huge || (plan.style == attentive && plan.gain > 0);
+}
+
+std::vector<ProbePlan> plans_for_tails(const std::vector<ProbePlan>& plans) {
+  constexpr int most_needles = 4;
+  std::map<ProbeStyle, int> counts;
+  std::vector<ProbePlan> kept;
+  for (const ProbePlan& plan : plans) {
+    const bool counts_terms = plan.style == dense || plan.style == zeros || draws_winners(plan);
+    const int most = plan.style == needle ? most_needles : counts_terms ? 1 : 0;
+    if (counts[plan.style]++ < most) kept.push_back(plan);
+  }
+  return kept;
 }
 
 double share_for_winners(const Graph& graph) {

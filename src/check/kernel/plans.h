@@ -64,6 +64,9 @@ inline constexpr int least_wide_bits = 12;
 /// The most by which a contraction can enlarge its first factor, if the second is at most 1.
 double growth_of(const Graph& graph, const Node& contraction);
 
+/// Those of the plans that show a term or an element too many or too few.
+std::vector<ProbePlan> plans_for_tails(const std::vector<ProbePlan>& plans);
+
 /// The first is dense. `effort` is about how many elements making one probe handles: a small kernel
 /// gets more probes than a large one, because a fault in it touches fewer elements.
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort);

@@ -192,35 +192,17 @@ format::ProbesT describe_buffers(const Kernel& kernel) {
   }
   contents.dtypes.push_back(static_cast<uint8_t>(kernel.graph[kernel.result()].type.dtype));
   const Shape& shape = kernel.shape();
-  const auto [own, outer] = std::ranges::mismatch(shape, kernel.enclosing);
+  const Shape enclosing = kernel.enclosing;
+  const auto [own, outer] = std::ranges::mismatch(shape, enclosing);
   const bool is_slice = own != shape.end();
   contents.count = element_count(shape);
   contents.run = element_count(is_slice ? Shape(own, shape.end()) : shape);
-  contents.pitch = is_slice ? element_count({outer, kernel.enclosing.end()}) : contents.run;
+  contents.pitch = is_slice ? element_count(Shape(outer, enclosing.end())) : contents.run;
   return contents;
 }
 
-}  // namespace
-
-std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
-  const double operations = operation_count(kernel);
-  auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
-  const auto terms =
-      static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
-  const auto probe = format::make_probe(
-      "counting", std::vector(kernel.graph.inputs().size(), format::from_recipe({})));
-  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes());
-  set->contents.probes.push_back(probe);
-  return set;
-}
-
-size_t ProbeSet::exact_count() const {
-  return std::ranges::count_if(contents.probes,
-                               [](const auto& probe) { return probe->tolerances.empty(); });
-}
-
-std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy,
-                                            double most_effort) {
+std::shared_ptr<ProbeSet> probes_for(const Kernel& kernel, const Accuracy& accuracy,
+                                     double most_effort, bool is_for_tails) {
   auto set =
       std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operation_count(kernel)});
   for (const Node& node : kernel.graph.nodes()) {
@@ -229,7 +211,8 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
   }
   const double share = most_effort / effort_of(kernel);
   const Miniature subject = miniature_or_whole(kernel, share);
-  const std::vector<ProbePlan> plans = plan_probes(subject.kernel.graph, effort_of(subject.kernel));
+  std::vector<ProbePlan> plans = plan_probes(subject.kernel.graph, effort_of(subject.kernel));
+  if (is_for_tails) plans = plans_for_tails(plans);
 
   const Recycling recycling;
   auto& probes = set->contents.probes;
@@ -239,6 +222,7 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
     probes.push_back(make_probe(subject, plan, plan.part == 0 ? ++seed : seed, accuracy, hidden));
   };
   std::ranges::for_each(plans, add);
+  if (is_for_tails) return set;
 
   // Clamps that the plan could not open are tried at other scales, for as long as that helps.
   constexpr std::array gains{0, -3, 4, -6, 10};
@@ -272,6 +256,58 @@ std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy
     add_on(*other, {ProbeStyle::dense});
   }
   return set;
+}
+
+}  // namespace
+
+std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
+  const double operations = operation_count(kernel);
+  auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
+  const auto terms =
+      static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
+  const auto probe = format::make_probe(
+      "counting", std::vector(kernel.graph.inputs().size(), format::from_recipe({})));
+  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes());
+  set->contents.probes.push_back(probe);
+  return set;
+}
+
+size_t ProbeSet::exact_count() const {
+  return std::ranges::count_if(contents.probes,
+                               [](const auto& probe) { return probe->tolerances.empty(); });
+}
+
+std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy,
+                                            double most_effort) {
+  return probes_for(kernel, accuracy, most_effort, false);
+}
+
+std::shared_ptr<const ProbeSet> make_probes_at(const Kernel& kernel, const Shape& lengths,
+                                               bool is_for_tails, const Accuracy& accuracy) {
+  // Several sets share the work, and no reproducer is made of any.
+  const double most_effort = most_effort_on(false) / 4;
+  const auto set = probes_for(specialized(kernel, lengths), accuracy, most_effort, is_for_tails);
+  set->contents.lengths = lengths;
+  set->contents.is_for_tails = is_for_tails;
+  return set;
+}
+
+std::function<double(const Shape& lengths)> probing_cost(const Kernel& kernel) {
+  std::map<Extent::Form, double> counts;
+  for (const Node& node : kernel.graph.nodes()) {
+    counts[element_count(node.shape()).form()] += 1;
+    if (node.reduces()) {
+      counts[element_count(concatenate(node.shape(), reduced_extents(node))).form()] += 1.0 / 32;
+    }
+  }
+  counts[element_count(kernel.enclosing).form()] += 1;
+  return [counts](const Shape& lengths) {
+    constexpr double of_a_launch = 2e4;
+    constexpr double most = 1e9;
+    double cost = of_a_launch;
+    for (const auto& [count, weight] : counts) cost += Extent(count).estimate(lengths) * weight;
+    return cost <= most ? cost : std::numeric_limits<double>::infinity();
+  };
 }
 
 void require_checkable(const Kernel& kernel, double most_effort) {

@@ -42,6 +42,14 @@ void require_checkable(const Kernel& kernel, double most_effort);
 std::shared_ptr<const ProbeSet> make_probes(const Kernel& kernel, const Accuracy& accuracy = {},
                                             double most_effort = most_effort_on(false));
 
+/// For an open kernel at these lengths. With `is_for_tails` there are only those probes that show a
+/// term or an element too many or too few, since others look for everything else.
+std::shared_ptr<const ProbeSet> make_probes_at(const Kernel& kernel, const Shape& lengths,
+                                               bool is_for_tails, const Accuracy& accuracy = {});
+
+/// About how many elements that handles; infinite if the kernel is then too large to check.
+std::function<double(const Shape& lengths)> probing_cost(const Kernel& kernel);
+
 /// One probe of ones, for a kernel that is a single sum with no padding. It needs no reference, so
 /// the kernel may be as large as it takes to measure a peak.
 std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel);

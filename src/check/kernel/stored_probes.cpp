@@ -22,6 +22,7 @@ std::shared_ptr<format::ProbesT> probes_to_store(const ProbeSet& set) {
   std::tie(stored->sizes, stored->weights, stored->dtypes) =
       std::tie(full.sizes, full.weights, full.dtypes);
   std::tie(stored->count, stored->run, stored->pitch) = std::tie(full.count, full.run, full.pitch);
+  std::tie(stored->lengths, stored->is_for_tails) = std::tie(full.lengths, full.is_for_tails);
   for (const auto& [turn, probe] : by_turn) {
     if (stored->probes.size() == most_stored) break;
     const probe::Summary summary =
@@ -35,11 +36,12 @@ std::shared_ptr<format::ProbesT> probes_to_store(const ProbeSet& set) {
   return stored;
 }
 
-std::shared_ptr<const ProbeSet> stored_probes_of(const format::KernelT& kernel) {
+std::shared_ptr<const ProbeSet> stored_probes_of(const format::KernelT& kernel,
+                                                 const format::ProbesT& stored) {
   // Its times are not used, so none is too fast.
-  auto set = std::make_shared<ProbeSet>(ProbeSet{*kernel.probes, 0});
+  auto set = std::make_shared<ProbeSet>(ProbeSet{stored, 0});
   set->contents.id = new_agent_id();
-  set->work = 2 * kernel.operations + 100 * static_cast<double>(kernel.probes->count);
+  set->work = 2 * kernel.operations + 100 * static_cast<double>(stored.count);
   return set;
 }
 

@@ -9,6 +9,7 @@ namespace veritune {
 std::shared_ptr<format::ProbesT> probes_to_store(const ProbeSet& set);
 
 /// Those of a kernel that has some, for the agent.
-std::shared_ptr<const ProbeSet> stored_probes_of(const format::KernelT& kernel);
+std::shared_ptr<const ProbeSet> stored_probes_of(const format::KernelT& kernel,
+                                                 const format::ProbesT& stored);
 
 }  // namespace veritune

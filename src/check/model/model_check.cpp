@@ -123,11 +123,12 @@ double time_limit_for(const format::ModelT& model) {
   for (const auto& kernel : model.kernels) {
     seconds += static_cast<double>(kernel->code->source.size()) / 1e3;
   }
+  const format::Numbers numbers(model.formulas, model.lengths);
   std::vector<double> trips(model.steps.size(), 1);
   for (size_t number = 0; number < trips.size(); ++number) {
     const format::StepT& step = *model.steps[number];
     for (size_t inner = 1; step.loop && inner <= step.loop->length; ++inner) {
-      trips.at(number + inner) *= std::min(static_cast<double>(step.loop->trips), 1e6);
+      trips.at(number + inner) *= std::min(static_cast<double>(numbers(step.loop->trips)), 1e6);
     }
     const double operations =
         format::is_launch(step) ? model.kernels.at(step.kernel)->operations : 0;

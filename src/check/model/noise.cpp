@@ -38,7 +38,8 @@ double work_of(const Graph& graph) {
     work += 1e4 + static_cast<double>(element_count(node.shape()) *
                                       (element_count(reduced_extents(node)) + 32));
     if (const auto* loop = node.as<Repeat>()) {
-      work += work_of(*loop->body) * static_cast<double>(std::min(loop->trips, most_open_trips));
+      work += work_of(*loop->body) *
+              static_cast<double>(std::min<int64_t>(loop->trips, most_open_trips));
     }
   }
   return work;

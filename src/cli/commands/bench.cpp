@@ -112,11 +112,13 @@ Report bench_command(const Arguments& arguments) {
                                       {"ms", seconds * 1e3},
                                       {"gflops", gflops},
                                       {"schedule", kernel->schedule}});
-    rows.push_back({kernel->description, std::to_string(calls),
-                    fmt::format("{:.3f}", seconds * 1e3),
-                    fmt::format("{:.1f}%", 100 * seconds / total), fmt::format("{:.1f}", gflops),
-                    peak > 0 ? fmt::format("{:.0f}%", 100 * gflops / peak) : "?",
-                    schedule_of(*model, *kernel)});
+    rows.push_back(
+        {kernel->description, std::to_string(calls), fmt::format("{:.3f}", seconds * 1e3),
+         fmt::format("{:.1f}%", 100 * seconds / total),
+         kernel->code->covering.empty() ? fmt::format("{:.1f}", gflops) : "?",
+         peak > 0 && kernel->code->covering.empty() ? fmt::format("{:.0f}%", 100 * gflops / peak)
+                                                    : "?",
+         schedule_of(*model, *kernel)});
   }
   report.text +=
       table(rows) +

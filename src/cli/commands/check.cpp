@@ -15,8 +15,8 @@ std::vector<Audit> run_audits(const Arguments& arguments) {
   if (!names_artifact(arguments)) {
     const ModelSubject subject = read_subject(arguments);
     for (const Graph& graph : subject.graphs()) {
-      const bool has_inputs =
-          subject.inputs && shapes_of(*subject.inputs) == subject.variants[audits.size()];
+      const bool has_inputs = subject.inputs && subject.ranges.empty() &&
+                              shapes_of(*subject.inputs) == subject.variants[audits.size()];
       audits.push_back(
           audit(graph, compile_options(arguments), has_inputs ? subject.inputs : std::nullopt));
     }

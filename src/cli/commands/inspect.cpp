@@ -63,13 +63,18 @@ Report inspect_model(const Graph& graph) {
 }
 
 std::string name_of(const format::LoopT& loop) {
-  if (!loop.condition) return fmt::format("repeat {}", loop.trips);
+  if (!loop.condition) return loop.trips < 0 ? "repeat" : fmt::format("repeat {}", loop.trips);
   return loop.trips == 1 ? "if" : "repeat while";
 }
 
 /// Its ports and its steps, with a loop's body indented.
 Report inspect_part(const format::ModelT& model) {
   Report report{{{"steps", Json::array()}}};
+  if (model.domain && model.path.empty()) {
+    report.json["ranges"] = format::describe_inputs(model);
+    report.text += fmt::format("it takes {}, and was checked as a whole with\n",
+                               format::describe_inputs(model));
+  }
   add_ports(report, "input", format::to_signature(model.inputs));
   add_ports(report, "output", format::to_signature(model.outputs));
   if (!model.needed_value.empty()) {
@@ -83,7 +88,9 @@ Report inspect_part(const format::ModelT& model) {
     std::erase(loop_ends, number);
     const std::string margin(2 * loop_ends.size(), ' ');
     if (!format::is_launch(step)) {
-      const std::string kind = step.loop ? name_of(*step.loop) : "require";
+      const std::string kind = step.loop          ? name_of(*step.loop)
+                               : step.requirement ? "require"
+                                                  : "lengths";
       report.json["steps"].push_back({{"control", kind}, {"origin", step.origin}});
       rows.push_back({margin + kind, "", step.origin});
       if (step.loop) loop_ends.push_back(number + 1 + step.loop->length);
@@ -105,7 +112,10 @@ Report inspect_artifacts(const Artifacts& artifacts, uint64_t version) {
   const format::ModelT& model = principal_of(artifacts);
   const int64_t weights = weight_bytes(artifacts);
   int64_t arena = 0;
-  for (const auto& artifact : artifacts) arena = std::max(arena, artifact->model().arena);
+  for (const auto& artifact : artifacts) {
+    const format::ModelT& own = artifact->model();
+    arena = std::max(arena, format::Numbers(own.formulas, own.lengths)(own.arena));
+  }
   const Platform platform = format::platform_of(model);
   const bool is_reproducible =
       std::ranges::any_of(model.kernels, [](const auto& it) { return it->is_reproducible; });

@@ -81,7 +81,8 @@ bool deliver(const Arguments& arguments, const CompileOptions& options, const Mo
              size_t variants, Compiled first, Report& report) {
   try {
     // One graph is all of a model only if no value decides its shapes.
-    const bool is_whole = variants == 1 && !subject.model.import(subject.variants[0]).needed_value;
+    const bool is_whole = variants == 1 && subject.ranges.empty() &&
+                          !subject.model.import(subject.variants[0]).needed_value;
     first.artifact = labelled(*first.artifact, {subject.model.inputs(), subject.model.outputs()});
     finish_compiling(arguments, options,
                      is_whole ? std::vector{first} : subject.compiled(options)->compiled(), report);

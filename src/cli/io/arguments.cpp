@@ -24,8 +24,10 @@ CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
                       const std::string& summary, const std::string& file_kinds) {
   CLI::App* command = add_plain_command(app, to, name, summary);
   command->add_option("MODEL", to.file, file_kinds)->required();
-  command->add_option("--shape", to.shapes, "Fix an input's shape; repeat it for several")
-      ->type_name("NAME=1x3x224x224")
+  command
+      ->add_option("--shape", to.shapes,
+                   "An input's shape, or a range as in 1..32x1..512; repeat it for several")
+      ->type_name("NAME=1x3x224x224 or NAME=1..32x1..512")
       ->allow_extra_args(false);
   return command;
 }
@@ -194,22 +196,29 @@ void add_commands(CLI::App& app, Arguments& to) {
   add_plain_command(app, to, "operators", "List the ONNX operators that can be compiled");
 }
 
-std::pair<std::string, Shape> parse_shape(const std::string& text) {
+std::pair<std::string, std::vector<Extent::Bounds>> parse_shape(const std::string& text) {
   const auto malformed = [&] {
     return InputError("--shape {} is not of the form NAME=1x3x224x224", quote(text));
   };
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos) throw malformed();
-  Shape shape;
+  std::vector<Extent::Bounds> shape;
+  Shape least;
   const char* end = text.data() + text.size();
   for (const char* next = text.ends_with('=') ? end : &text[equals]; next != end;) {
-    const auto [after, error] = std::from_chars(next + 1, end, shape.emplace_back());
+    auto parsed = std::from_chars(next + 1, end, least.emplace_back());
+    Extent::Bounds& range = shape.emplace_back(Extent::Bounds{least.back(), least.back()});
+    if (parsed.ec == std::errc() && std::string_view(parsed.ptr, end).starts_with("..")) {
+      parsed = std::from_chars(parsed.ptr + 2, end, range.high);
+      if (parsed.ec == std::errc()) require_valid(range);
+    }
+    const auto [after, error] = parsed;
     if (error != std::errc() || (after != end && *after != 'x' && *after != ',')) {
       throw malformed();
     }
     next = after;
   }
-  validate_shape(shape);
+  validate_shape(least);
   return {text.substr(0, equals), shape};
 }
 
@@ -264,14 +273,25 @@ double parse_seconds(const std::string& text, Zero zero) {
 }
 
 std::vector<InputShapes> parse_shapes(const std::vector<std::string>& texts) {
-  std::map<std::string, std::vector<Shape>> named;
+  std::vector<InputShapes> variants;
+  for (const InputRanges& ranges : parse_ranges(texts)) {
+    const std::optional<InputShapes> shapes = as_shapes(ranges);
+    if (!shapes)
+      throw InputError("only compile, tune and check take a model with a range of shapes");
+    variants.push_back(*shapes);
+  }
+  return variants;
+}
+
+std::vector<InputRanges> parse_ranges(const std::vector<std::string>& texts) {
+  std::map<std::string, std::vector<std::vector<Extent::Bounds>>> named;
   for (const std::string& text : texts) {
     auto [name, shape] = parse_shape(text);
     named[name].push_back(std::move(shape));
   }
   const auto most =
       std::ranges::max_element(named, {}, [](const auto& input) { return input.second.size(); });
-  std::vector<InputShapes> variants(named.empty() ? 1 : most->second.size());
+  std::vector<InputRanges> variants(named.empty() ? 1 : most->second.size());
   for (const auto& [name, shapes] : named) {
     if (shapes.size() != 1 && shapes.size() != variants.size()) {
       throw InputError(

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "import/ranges.h"
 #include "target/accelerator.h"
 #include "tensor/signature.h"
 
@@ -62,6 +63,8 @@ double parse_seconds(const std::string& text, Zero zero = Zero::refused);
 
 /// From "NAME=1x3x224x224", or "NAME=" for a scalar. Inputs named k times make k variants, and an
 /// input named once has its shape in all of them. There is always at least one variant.
+std::vector<InputRanges> parse_ranges(const std::vector<std::string>& texts);
+/// The same, where no extent may be a range.
 std::vector<InputShapes> parse_shapes(const std::vector<std::string>& texts);
 
 /// From "0.5" or "0.485,0.456,0.406". An error names the `option`.

@@ -23,6 +23,7 @@ void require_target(const Arguments& arguments, const format::ModelT& model) {
 }
 
 bool has_shapes(const format::ModelT& model, const InputShapes& shapes) {
+  if (model.domain) return true;  // its run says if they are out of range
   return std::ranges::all_of(shapes, [&](const auto& given) {
     return std::ranges::any_of(model.inputs, [&](const auto& port) {
       return port->name == given.first && port->shape == given.second;
@@ -38,6 +39,12 @@ bool names_artifact(const Arguments& arguments) {
 
 std::vector<Graph> ModelSubject::graphs() const {
   std::vector<Graph> all;
+  for (const InputRanges& own : ranges) {
+    for (Sampled& sampled : import_ranges(model, own)) {
+      if (sampled.imported.needed_value) model.graph_for(sampled.shapes);  // asks for inputs
+      all.push_back(std::move(sampled.imported.graph));
+    }
+  }
   for (const InputShapes& shapes : variants) {
     const bool has_inputs = inputs && shapes_of(*inputs) == shapes;
     all.push_back(has_inputs ? model.graph_for(*inputs) : model.graph_for(shapes));
@@ -47,6 +54,9 @@ std::vector<Graph> ModelSubject::graphs() const {
 
 std::unique_ptr<Session> ModelSubject::compiled(const CompileOptions& options) const {
   auto session = std::make_unique<Session>(model, options);
+  if (!ranges.empty() && !inputs) graphs();  // says what is missing, before the long work
+  for (const InputRanges& own : ranges) session->prepare_ranges(own);
+  if (!ranges.empty() && inputs) session->run(*inputs);
   for (const InputShapes& shapes : variants) {
     const bool has_inputs = inputs && shapes_of(*inputs) == shapes;
     if (!has_inputs) model.graph_for(shapes);  // says what is missing, before the long work
@@ -60,9 +70,27 @@ ModelSubject read_subject(const Arguments& arguments) {
     throw InputError("{} is a compiled artifact, and this needs the model itself",
                      quote(arguments.file));
   }
-  const std::vector<InputShapes> variants = parse_shapes(arguments.shapes);
+  const std::vector<InputRanges> ranges = parse_ranges(arguments.shapes);
+  const bool may_stay_open =
+      arguments.command == "compile" || arguments.command == "tune" || arguments.command == "check";
+  const bool has_ranges = may_stay_open && !std::ranges::all_of(ranges, [](const auto& it) {
+                            return as_shapes(it).has_value();
+                          });
+  const std::vector<InputShapes> variants =
+      parse_shapes(has_ranges ? std::vector<std::string>() : arguments.shapes);
   ModelSubject subject{Model::read(arguments.file), {}, variants};
   require_outputs(arguments, subject.model.files());
+  const Declarations& declared = subject.model.inputs();
+  const bool is_left_open =
+      may_stay_open && arguments.shapes.empty() && arguments.inputs.empty() &&
+      !arguments.reproducible &&
+      first_open_input(declared, with_implied_shapes(declared, {})) != nullptr;
+  if (has_ranges || is_left_open) {
+    subject.variants.clear();
+    subject.ranges = ranges;
+    subject.inputs = read_inputs(arguments, declared);
+    return subject;
+  }
   subject.inputs = read_inputs(arguments, subject.model.inputs());
   for (InputShapes& shapes : subject.variants) {
     if (!shapes.empty()) shapes = with_implied_shapes(subject.model.inputs(), shapes);
@@ -105,7 +133,8 @@ Artifacts read_artifacts(const Arguments& arguments) {
 }
 
 Runnable open_runnable(const Arguments& arguments) {
-  const CompileOptions options = compile_options(arguments);
+  CompileOptions options = compile_options(arguments);
+  options.fixes_shapes = arguments.command == "bench";
   if (names_artifact(arguments)) {
     auto session = std::make_unique<Session>(read_artifacts(arguments), options);
     std::optional<NamedTensors> inputs = read_inputs(arguments, session->declared_inputs());

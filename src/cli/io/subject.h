@@ -17,6 +17,8 @@ struct ModelSubject {
   std::optional<NamedTensors> inputs;
   /// One for each repetition of --shape. The inputs fix what --shape does not.
   std::vector<InputShapes> variants;
+  /// In their place, if any extent is to stay open.
+  std::vector<InputRanges> ranges = {};
 
   /// A graph for each variant. Where shapes depend on values, those are the inputs'.
   std::vector<Graph> graphs() const;

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "codegen/llvm/operations.h"
+#include "tensor/polynomial.h"
 
 namespace veritune::codegen {
 namespace {
@@ -19,6 +20,29 @@ using llvm::Value;
 llvm::Align alignment_of(DType dtype) {
   return llvm::Align(size_of(dtype));
 }
+
+/// The algebra for `fold` that computes an extent from the launch's lengths.
+class ExtentCode {
+ public:
+  ExtentCode(llvm::Instruction* before, Value* lengths) : builder_(before), lengths_(lengths) {}
+
+  Value* constant(int64_t number) { return builder_.getInt64(number); }
+  Value* symbol(const Symbol& symbol) {
+    llvm::Type* type = builder_.getInt64Ty();
+    return builder_.CreateLoad(type, builder_.CreateConstGEP1_64(type, lengths_, symbol.number));
+  }
+  Value* add(Value* a, Value* b) { return builder_.CreateAdd(a, b); }
+  Value* multiply(Value* a, Value* b) { return builder_.CreateMul(a, b); }
+  Value* divide(Value* a, int64_t divisor) {
+    Value* is_negative = builder_.CreateICmpSLT(a, constant(0));
+    Value* lowered = builder_.CreateSelect(is_negative, add(a, constant(1 - divisor)), a);
+    return builder_.CreateSDiv(lowered, constant(divisor));
+  }
+
+ private:
+  llvm::IRBuilder<> builder_;
+  Value* lengths_;
+};
 
 class Translator {
  public:
@@ -43,8 +67,15 @@ class Translator {
     }
     buffers_.push_back(entry_->getArg(1));
     variables_[loop::task_variable] = entry_->getArg(2);
+    if (!function_.symbols.empty()) {
+      lengths_ = builder_.CreateLoad(
+          pointer, builder_.CreateConstGEP1_64(pointer, entry_->getArg(0), function_.scratch()));
+    }
 
     const std::vector<llvm::AllocaInst*> cells = allocate_accumulators();
+    llvm::BasicBlock* body = new_block();
+    prologue_end_ = builder_.CreateBr(body);
+    builder_.SetInsertPoint(body);
     translate(function_.body);
     builder_.CreateRetVoid();
     llvm::DominatorTree dominators(*entry_);
@@ -80,13 +111,17 @@ class Translator {
     Value* fill = constant_of(load.fill, llvm::FixedVectorType::get(scalar, lanes));
     const bool lanes_agree = moves_as_one(function_, from) &&
                              std::ranges::all_of(load.guards, [](const loop::Guard& guard) {
-                               return guard.lane_stride == 0;
+                               return guard.lane_stride.is(0);
                              });
     Value* value = fill;
-    if (lanes_agree && from.lane_stride == 0) {
+    if (lanes_agree && from.lane_stride.is(0)) {
       value = first_lanes(builder_.CreateVectorSplat(lanes, read_memory(load, 0, scalar)),
                           from.active, fill);
-    } else if (lanes_agree && from.lane_stride == 1) {
+      if (from.mask) value = builder_.CreateSelect(lanes_below(*from.mask, lanes), value, fill);
+    } else if (from.mask && from.lane_stride.is(1) && !from.indirection) {
+      value = builder_.CreateMaskedLoad(fill->getType(), element(from.buffer, dtype, from.index),
+                                        alignment_of(dtype), mask_of(load, lanes), fill);
+    } else if (lanes_agree && from.lane_stride.is(1) && !from.mask) {
       Value* active = read_memory(load, 0, llvm::FixedVectorType::get(scalar, from.active));
       value = first_lanes(slice(builder_, active, 0, lanes), from.active, fill);
     } else {
@@ -103,7 +138,13 @@ class Translator {
     if (function_.registers[store.value].dtype == DType::boolean) {
       value = builder_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
     }
-    if (to.lane_stride == 1 && moves_as_one(function_, to)) {
+    if (to.mask && to.lane_stride.is(1) && !to.indirection) {
+      const DType dtype = function_.registers[store.value].dtype;
+      builder_.CreateMaskedStore(value, element(to.buffer, dtype, to.index), alignment_of(dtype),
+                                 lanes_below(*to.mask, lanes_of(value)));
+      return;
+    }
+    if (to.lane_stride.is(1) && moves_as_one(function_, to) && !to.mask) {
       return write_memory(store, 0, slice(builder_, value, 0, to.active));
     }
     for (int lane = 0; lane < to.active; ++lane) {
@@ -123,6 +164,12 @@ class Translator {
 
   void operator()(const loop::Barrier& /*barrier*/) {
     throw InternalError("a work-group was not serialised");
+  }
+
+  void operator()(const loop::Trap& /*trap*/) {
+    builder_.CreateStore(builder_.getInt32(1), entry_->getArg(3));
+    builder_.CreateRetVoid();
+    builder_.SetInsertPoint(new_block());
   }
 
   void operator()(const loop::For& repeated) {
@@ -207,47 +254,82 @@ class Translator {
     if (cells_[number] != nullptr) builder_.CreateStore(value, cells_[number]);
   }
 
+  /// Open extents are worked out once for each task.
+  Value* number(const Extent& extent) {
+    if (!extent.is_open()) return builder_.getInt64(int64_t{extent});
+    Value*& known = extents_[extent.form()];
+    if (known == nullptr) known = fold(extent, ExtentCode(prologue_end_, lengths_));
+    return known;
+  }
+
   Value* index(const Affine& affine) {
     Value* sum = nullptr;
     const auto add = [&](Value* term) {
       sum = sum == nullptr ? term : builder_.CreateNSWAdd(sum, term);
     };
     for (const auto& [variable, coefficient] : affine.terms()) {
-      add(coefficient == 1
-              ? variables_[variable]
-              : builder_.CreateNSWMul(variables_[variable], builder_.getInt64(coefficient)));
+      add(coefficient.is(1) ? variables_[variable]
+                            : builder_.CreateNSWMul(variables_[variable], number(coefficient)));
     }
-    if (affine.constant() != 0 || sum == nullptr) add(builder_.getInt64(affine.constant()));
+    if (!affine.constant().is(0) || sum == nullptr) add(number(affine.constant()));
     return sum;
+  }
+
+  /// For each lane, `first` plus the lane's number times `stride`.
+  Value* ramp(Value* first, Value* stride, int lanes) {
+    Value* numbers = builder_.CreateStepVector(llvm::FixedVectorType::get(first->getType(), lanes));
+    return builder_.CreateAdd(
+        builder_.CreateVectorSplat(lanes, first),
+        builder_.CreateMul(numbers, builder_.CreateVectorSplat(lanes, stride)));
+  }
+
+  Value* lanes_below(const Affine& count, int lanes) {
+    Value* narrow = builder_.CreateTrunc(index(count), builder_.getInt32Ty());
+    return builder_.CreateICmpSLT(ramp(builder_.getInt32(0), builder_.getInt32(1), lanes),
+                                  builder_.CreateVectorSplat(lanes, narrow));
+  }
+
+  Value* mask_of(const loop::Load& load, int lanes) {
+    Value* mask = lanes_below(load.from.mask.value_or(lanes), lanes);
+    for (const auto& [first, extent, stride] : load.guards) {
+      mask = builder_.CreateAnd(
+          mask, builder_.CreateICmpULT(ramp(index(first), number(stride), lanes),
+                                       builder_.CreateVectorSplat(lanes, number(extent))));
+    }
+    return mask;
   }
 
   /// Addresses that differ by a constant share a base, which then takes one register.
   Value* element(loop::Buffer buffer, DType dtype, const Affine& position) {
-    const Affine moving = position - position.constant();
+    const int64_t offset = position.constant().form().constant;
+    const Affine moving = position - offset;
     Value*& base = bases_[{buffer, dtype, moving}];
     if (base == nullptr) {
       base = builder_.CreateGEP(stored_type(dtype), buffers_[buffer], index(moving));
     }
-    return builder_.CreateConstGEP1_64(stored_type(dtype), base, position.constant());
+    return builder_.CreateConstGEP1_64(stored_type(dtype), base, offset);
   }
 
-  /// A lane's pointer, and if it has an indirection, whether that is in range.
+  /// A lane's pointer, and if it has a mask or an indirection, whether it may be used.
   std::pair<Value*, Value*> locate(const loop::Address& at, DType dtype, int lane) {
     Value* pointer = element(at.buffer, dtype, at.index + at.lane_stride * lane);
-    if (!at.indirection) return {pointer, nullptr};
+    Value* is_live =
+        at.mask && lane > 0 ? builder_.CreateICmpSLT(number(lane), index(*at.mask)) : nullptr;
+    if (!at.indirection) return {pointer, is_live};
     const auto [positions, stride, extent] = *at.indirection;
     Value* position =
         builder_.CreateExtractElement(read(positions), moves_as_one(function_, at) ? 0 : lane);
-    Value* offset = builder_.CreateMul(position, builder_.getInt64(stride));
+    Value* offset = builder_.CreateMul(position, number(stride));
+    Value* is_inside = builder_.CreateICmpULT(position, number(extent));
     return {builder_.CreateGEP(stored_type(dtype), pointer, offset),
-            builder_.CreateICmpULT(position, builder_.getInt64(extent))};
+            is_live != nullptr ? builder_.CreateAnd(is_live, is_inside) : is_inside};
   }
 
   Value* all_hold(const std::vector<loop::Guard>& guards, int lane) {
     Value* all = builder_.getTrue();
     for (const loop::Guard& guard : guards) {
       all = builder_.CreateAnd(builder_.CreateICmpULT(index(guard.index + guard.lane_stride * lane),
-                                                      builder_.getInt64(guard.extent)),
+                                                      number(guard.extent)),
                                all);
     }
     return all;
@@ -302,6 +384,9 @@ class Translator {
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
   llvm::Function* entry_ = nullptr;
+  llvm::Instruction* prologue_end_ = nullptr;
+  Value* lengths_ = nullptr;
+  std::map<Extent::Form, Value*> extents_;
   std::vector<Value*> buffers_;
   std::vector<Value*> variables_;
   std::vector<Value*> registers_;

@@ -62,7 +62,7 @@ std::optional<Schedule> borrow_schedule(const Kernel& kernel, const Space& space
     }
   }
   if (!nearest) return std::nullopt;
-  std::vector<Schedule> blocks = std::move(space.moves(*nearest).front());
+  std::vector<Schedule> blocks = space.block_moves(*nearest);
   blocks.insert(blocks.begin(), *nearest);
   return std::ranges::min(blocks, {}, [&](const Schedule& it) { return space.estimate(it); });
 }

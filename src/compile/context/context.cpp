@@ -5,6 +5,8 @@
 
 #include "compile/context/borrowing.h"
 #include "compile/context/record_keys.h"
+#include "compile/plan/assemble.h"
+#include "graph/lengths.h"
 #include "graph/text/text.h"
 #include "support/log.h"
 #include "support/os/files.h"
@@ -16,6 +18,17 @@ namespace {
 CompileOptions validated(CompileOptions options) {
   require_valid(options);
   return options;
+}
+
+void warn_of_gaps(const Kernel& kernel, const ProbeSet& set) {
+  if (set.hidden > 0) {
+    warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
+                     quote(describe(kernel)), set.hidden));
+  }
+  if (2 * set.unjudged > set.contents.count) {
+    warn(fmt::format("in the kernel {}, rounding leaves {} elements open in every probe",
+                     quote(describe(kernel)), set.unjudged));
+  }
 }
 
 Machine scheduled_for(const Machine& device, const CompileOptions& options) {
@@ -94,14 +107,7 @@ std::shared_ptr<const ProbeSet> CompileContext::probes(const Kernel& kernel) {
     const OnExit timed = checking_.time();
     std::shared_ptr<const ProbeSet> set =
         make_probes(kernel, machine_.accelerator.value_or(Accelerator()).accuracy, most_effort);
-    if (set->hidden > 0) {
-      warn(fmt::format("in the kernel {}, a clamp hides {} elements from every probe",
-                       quote(describe(kernel)), set->hidden));
-    }
-    if (2 * set->unjudged > element_count(kernel.shape())) {
-      warn(fmt::format("in the kernel {}, rounding leaves {} elements open in every probe",
-                       quote(describe(kernel)), set->unjudged));
-    }
+    warn_of_gaps(kernel, *set);
     return set;
   });
 }
@@ -130,15 +136,38 @@ KernelVerdict CompileContext::check(const Kernel& kernel, const Code& code) {
       return {stored->outcome,
               stored->detail + " (a stored verdict; `veritune check MODEL` repeats it)"};
     }
-    const Candidate candidate{probes(kernel), code};
-    KernelVerdict verdict = examine(candidate);
-    if (verdict.passed()) {
+    const Candidate candidate{kernel.is_open() ? nullptr : probes(kernel), code};
+    KernelVerdict verdict = kernel.is_open() ? check_open(kernel, code) : examine(candidate);
+    if (verdict.passed() && candidate.probes) {
       verdict.detail = fmt::format("{} probes, {} exact", candidate.probes->contents.probes.size(),
                                    candidate.probes->exact_count());
     }
     if (verdict.is_lasting()) records_.set_verdict(key, {verdict.outcome, verdict.detail});
     return verdict;
   });
+}
+
+KernelVerdict CompileContext::check_open(const Kernel& kernel, const Code& code) {
+  ensure(!code->covering.empty(), "open code says at which lengths to check it");
+  KernelVerdict verdict;
+  size_t count = 0;
+  for (const auto& lengths : code->covering) {
+    const std::shared_ptr<const ProbeSet> set = [&] {
+      const OnExit timed = checking_.time();
+      return make_probes_at(kernel, lengths->values, count > 0,
+                            machine_.accelerator.value_or(Accelerator()).accuracy);
+    }();
+    warn_of_gaps(kernel, *set);
+    count += set->contents.probes.size();
+    verdict = examine({set, code});
+    release_probes(*set);
+    if (verdict.passed()) continue;
+    verdict.detail += fmt::format(", with the lengths {}", to_string(lengths->values));
+    return verdict;
+  }
+  verdict.detail =
+      fmt::format("{} probes at {}", count, counted(std::ssize(code->covering), "length"));
+  return verdict;
 }
 
 void CompileContext::distrust_verdicts() {
@@ -194,7 +223,7 @@ std::shared_ptr<format::AnswerT> CompileContext::answer(const Graph& model) {
       if (auto decoded = format::decode<format::AnswerT>(as_bytes(*stored))) return decoded;
     }
     const OnExit timed = checking_.time();
-    auto computed = reference_answer(model);
+    auto computed = reference_answer(specialized(model, example_lengths(model)));
     records_.cache(cached_answers, key, format::bytes_of(format::encode(*computed)));
     return computed;
   });

@@ -43,7 +43,7 @@ class CompileContext {
   /// The CPU's context, for an accelerator to fall back on. It is made on first use.
   CompileContext& host();
 
-  /// The analytic model's choice, unless the options borrow a tuned one.
+  /// The analytic model's choice, unless the options borrow a tuned one. The kernel is not open.
   Schedule best_guess(const Kernel& kernel);
 
   /// Unchecked code.
@@ -76,7 +76,7 @@ class CompileContext {
   std::vector<Rejection> rejections(size_t from = 0);
   Race race(const std::vector<Candidate>& candidates, int rounds, bool cold_weights);
 
-  /// The reference's answer to the generated inputs.
+  /// The reference's answer to the generated inputs, at the example lengths of an open model.
   std::shared_ptr<format::AnswerT> answer(const Graph& model);
 
   ModelVerdict check_model(const std::shared_ptr<const Artifact>& artifact,
@@ -91,6 +91,8 @@ class CompileContext {
  private:
   template <class Result, class Make>
   Result remembered(std::map<std::string, Result>& known, const std::string& key, Make make);
+
+  KernelVerdict check_open(const Kernel& kernel, const Code& code);
 
   CompileOptions options_;
   DevicePool devices_;

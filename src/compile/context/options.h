@@ -42,6 +42,10 @@ struct CompileOptions {
   /// most.
   double shrink_seconds = 60;
 
+  /// A session compiles each shape that it meets by itself.
+  bool fixes_shapes = false;
+  /// Nothing reads the model once a session has compiled it, as `WeightPool` describes.
+  bool consumes_weights = false;
   /// A kernel with no record takes the tuned schedule of the nearest one that differs in extents
   /// only.
   bool borrows_schedules = false;

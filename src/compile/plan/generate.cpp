@@ -2,17 +2,23 @@
 
 #include <algorithm>
 
+#include "check/kernel/probes.h"
 #include "codegen/codegen.h"
 #include "codegen/source.h"
+#include "compile/plan/formulas.h"
+#include "loop/coverage.h"
+#include "loop/parameters.h"
 #include "loop/serialize.h"
+#include "support/text.h"
 
 namespace veritune {
 
 std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing,
-                                            const TensorType& type) {
+                                            const ValueType& type) {
   const auto width = static_cast<int64_t>(size_of(type.dtype));
   if (!packing) {
-    return format::make<format::PackingT>(Shape{element_count(type.shape)}, Shape{1}, 0, width);
+    const int64_t count = type.shape.is_open() ? 0 : int64_t{element_count(type.shape)};
+    return format::make<format::PackingT>(Shape{count}, Shape{1}, 0, width);
   }
   Shape strides;
   for (size_t axis = 0; axis < packing->shape.size(); ++axis) {
@@ -23,18 +29,29 @@ std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packin
 
 Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine) {
   Code code = std::make_shared<format::CodeT>();
-  code->tasks = lowered.function.task_count;
+  FormulaWriter number(code->formulas);
+  code->tasks = number(lowered.function.task_count);
   code->width = static_cast<int64_t>(size_of(kernel.graph[kernel.result()].type.dtype));
-  if (const std::optional<Accelerator>& device = machine.accelerator) {
-    code->source = codegen::print_source(lowered.function, device->api);
+  const std::optional<Accelerator>& device = machine.accelerator;
+  loop::Function function = device ? lowered.function : loop::serialize(lowered.function);
+  if (kernel.is_open()) {
+    for (const Shape& lengths : loop::cover(function, probing_cost(kernel))) {
+      code->covering.push_back(format::make<format::LengthsT>(lengths));
+    }
+    if (code->covering.empty()) {
+      throw UnsupportedError("the kernel {} is too large to check", quote(describe(kernel)));
+    }
+    if (device) code->parameters = number(loop::extract_parameters(function));
+  }
+  if (device) {
+    code->source = codegen::print_source(function, device->api);
     if (device->api == Api::vulkan) code->spirv = codegen::build_spirv(code->source);
     // Only OpenCL's drivers say themselves how much local memory a kernel takes.
-    if (device->api != Api::opencl) code->scratch = lowered.function.scratch_bytes();
-    code->items = lowered.function.item_count;
+    if (device->api != Api::opencl) code->scratch = function.scratch_bytes();
+    code->items = function.item_count;
   } else {
-    const loop::Function serial = loop::serialize(lowered.function);
-    code->library = codegen::build_library(serial, machine.isa, machine.system);
-    code->scratch = serial.scratch_bytes();
+    code->library = codegen::build_library(function, machine.isa, machine.system);
+    code->scratch = number(function.scratch_bytes());
   }
   for (const ValueId input : kernel.graph.inputs()) {
     code->packings.push_back(

@@ -12,9 +12,10 @@ using Code = std::shared_ptr<format::CodeT>;
 
 /// Without a packing, a tensor of that type lies as it is.
 std::shared_ptr<format::PackingT> to_format(const std::optional<Packing>& packing,
-                                            const TensorType& type);
+                                            const ValueType& type);
 
 /// Source for the machine's accelerator if it has one, or else native code. It is not yet checked.
+/// Open code keeps only what the lengths that it lists can reach.
 Code generate(const Kernel& kernel, const Lowered& lowered, const Machine& machine);
 
 /// A stored kernel's code once more, under its schedule, for the weights as they are packed.

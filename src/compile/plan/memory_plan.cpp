@@ -13,7 +13,7 @@ using format::Slot;
 /// A value's memory, as an offset into the tensor that owns it.
 struct Share {
   ValueId owner;
-  int64_t offset = 0;
+  Extent offset = 0;
 };
 
 class Owners {
@@ -23,9 +23,9 @@ class Owners {
       if (graph[value].is<Result>()) results_[graph[value].operands[0]].push_back(value);
       const auto* concat = graph[value].as<Concat>();
       if (concat == nullptr) continue;
-      const int64_t stride = dense_strides(graph[value].shape())[concat->axis] *
-                             static_cast<int64_t>(size_of(graph[value].type.dtype));
-      int64_t offset = 0;
+      const Extent stride = dense_strides(graph[value].shape())[concat->axis] *
+                            static_cast<int64_t>(size_of(graph[value].type.dtype));
+      Extent offset = 0;
       for (const ValueId operand : graph[value].operands) {
         slices_[storage_of(graph, operand)] = {value, offset};
         offset += stride * graph[operand].shape()[concat->axis];
@@ -97,6 +97,28 @@ int64_t place(std::vector<Allocation>& allocations, int64_t bank) {
   return arena;
 }
 
+Extent bytes_for(const Node& node) {
+  return round_up(node.type.byte_count(), 64);
+}
+
+/// Replaces each offset by the end of the highest tensor that lies below it and lives with it.
+int64_t stack_up(const Graph& graph, std::vector<Allocation>& allocations, FormulaWriter& number) {
+  std::ranges::stable_sort(allocations, {}, &Allocation::offset);
+  int64_t arena = 0;
+  Shape ends;
+  for (Allocation& allocation : allocations) {
+    allocation.offset = 0;
+    for (size_t other = 0; other < ends.size(); ++other) {
+      if (overlap(allocations[other].steps, allocation.steps)) {
+        allocation.offset = number.maximum(allocation.offset, ends[other]);
+      }
+    }
+    ends.push_back(number.add(allocation.offset, number(bytes_for(graph[allocation.owner]))));
+    arena = number.maximum(arena, ends.back());
+  }
+  return arena;
+}
+
 }  // namespace
 
 std::vector<Call> with_control(const Graph& graph, const std::vector<Call>& calls) {
@@ -115,7 +137,8 @@ std::vector<Call> with_control(const Graph& graph, const std::vector<Call>& call
   return all;
 }
 
-MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64_t bank) {
+MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, FormulaWriter& formulas,
+                       int64_t bank) {
   const Owners part_of(graph);
   std::map<ValueId, Slot> homes;
   for (uint32_t port = 0; port < graph.inputs().size(); ++port) {
@@ -137,10 +160,11 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
   std::vector<Allocation> allocations;
   allocations.reserve(lifetimes.size());
   for (const auto& [owner, steps] : lifetimes) {
-    allocations.push_back({owner, round_up(graph[owner].type.byte_count(), 64), steps});
+    allocations.push_back({owner, bytes_for(graph[owner]).typical(), steps});
   }
 
   MemoryPlan plan{{}, place(allocations, bank)};
+  if (graph.is_open()) plan.arena = stack_up(graph, allocations, formulas);
   for (const Allocation& allocation : allocations) {
     homes[allocation.owner] = {allocation.offset, 0, format::Space::arena};
   }
@@ -148,7 +172,8 @@ MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, int64
     for (const ValueId value : part_of.touched_by(call)) {
       const Share part = part_of(value);
       const Slot& home = homes.at(part.owner);
-      plan.slots[value] = {home.offset() + part.offset, home.port(), home.space()};
+      plan.slots[value] = {formulas.add(home.offset(), formulas(part.offset)), home.port(),
+                           home.space()};
     }
   }
   return plan;
@@ -191,7 +216,7 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
                overlap(other.bytes, target.bytes);
       });
       intact.emplace(owner, target).first->second.count +=
-          call.is_fallback ? 0 : graph[result].type.byte_count();
+          call.is_fallback ? Extent(0) : graph[result].type.byte_count();
     }
     if (call.condition) require_whole(*call.condition);
     for (const ValueId argument : call.arguments) {

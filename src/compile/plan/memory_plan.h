@@ -5,18 +5,21 @@
 #include <map>
 #include <vector>
 
+#include "compile/plan/formulas.h"
 #include "optimize/regions.h"
 #include "runtime/format/format.h"
 
 namespace veritune {
 
 struct MemoryPlan {
-  /// For every argument and result of a call, except constants. All here counts bytes.
+  /// For every argument and result of a call, except constants. All here counts bytes, in numbers
+  /// that the formulas may stand behind.
   std::map<ValueId, format::Slot> slots;
   int64_t arena = 0;
 };
 
-/// Adds a call with no kernel for each Require and Repeat, before whatever reads its results.
+/// Adds a call with no kernel for each node that the runtime carries out, before whatever reads its
+/// results.
 std::vector<Call> with_control(const Graph& graph, const std::vector<Call>& calls);
 
 /// Inputs are read and outputs written in place, a Reshape shares its operand's memory, and the
@@ -24,7 +27,9 @@ std::vector<Call> with_control(const Graph& graph, const std::vector<Call>& call
 ///
 /// No tensor that fits in a `bank` of that many bytes lies across two, so that a device whose
 /// allocations are limited can hold the arena in parts.
-MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls,
+///
+/// Open tensors lie in the order that suits their typical sizes, and as low as their own allow.
+MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, FormulaWriter& formulas,
                        int64_t bank = std::numeric_limits<int64_t>::max());
 
 /// Replays the calls, and throws InternalError if one would write outside the arena, or read

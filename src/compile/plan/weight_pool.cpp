@@ -1,5 +1,7 @@
 #include "compile/plan/weight_pool.h"
 
+#include <atomic>
+
 #include "support/arithmetic.h"
 #include "support/hash.h"
 #include "support/os/parallel.h"
@@ -10,7 +12,12 @@ std::string digest_of(const Tensor& constant) {
   return Digest().add(name_of(constant.dtype())).add(constant.bytes()).hex();
 }
 
+void WeightPool::require_sources() const {
+  if (has_consumed_) throw WeightsConsumed();
+}
+
 Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& constants) {
+  require_sources();
   std::erase_if(entries_, [](const auto& entry) { return entry.second.data.expired(); });
   const auto key_of = [](const format::WeightT& weight) {
     return Key(weight.digest, format::to_packing(*weight.packing));
@@ -29,6 +36,12 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   if (missing.empty()) return blocks;
 
   const auto memory = std::make_shared<const Pages>(size);
+  constexpr int64_t least_consumed = int64_t{256} << 20;
+  has_consumed_ = consumes_ && size >= least_consumed;
+  // One tensor may be packed in two ways.
+  std::map<const std::byte*, std::atomic<int>> readers;
+  for (const auto& [weight, start] : missing)
+    ++readers[constants.at(weight->digest).bytes().data()];
   parallel_for(missing.size(), [&](size_t i) {
     const auto& [weight, start] = missing[i];
     const Tensor& source = constants.at(weight->digest);
@@ -36,6 +49,7 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
     probe::pack(source.dtype(), source.bytes(), format::to_packing(*weight->packing),
                 memory->bytes().subspan(start, block.size));
     block.data = {memory, memory->data() + start};
+    if (has_consumed_ && --readers.at(source.bytes().data()) == 0) discard(source.bytes());
   });
   for (const auto& [weight, start] : missing) {
     entries_[key_of(*weight)] = {blocks.at(weight->offset).data, weight};

@@ -15,10 +15,20 @@ using WeightList = std::vector<std::shared_ptr<format::WeightT>>;
 
 std::string digest_of(const Tensor& constant);
 
+/// The model has to be read again.
+struct WeightsConsumed : std::exception {};
+
 /// Packs weights, each once for as long as any artifact holds it, so that the variants of a model
 /// share them. One thread uses it at a time.
 class WeightPool {
  public:
+  /// With `consumes`, each of a large model's weights gives up its memory once it is packed, so the
+  /// two never all exist together. Its model is useless from then on.
+  explicit WeightPool(bool consumes = false) : consumes_(consumes) {}
+
+  /// Throws WeightsConsumed if that has happened.
+  void require_sources() const;
+
   Blocks blocks_for(const WeightList& weights, const Constants& constants);
 
   /// The list that these blocks were made from.
@@ -32,6 +42,8 @@ class WeightPool {
   };
 
   std::map<Key, Entry> entries_;
+  bool consumes_;
+  bool has_consumed_ = false;
 };
 
 }  // namespace veritune

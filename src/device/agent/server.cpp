@@ -81,7 +81,7 @@ class Server {
     std::vector<harness::Launcher> kernels;
     std::set<uint64_t> used;
     for (const auto& entry : trial.entries) {
-      kernels.push_back(device_.load(*entry->code));
+      kernels.push_back(device_.load(*entry->code, harnesses_.at(entry->probes).lengths()));
       used.insert(entry->probes);
       show_progress();
     }
@@ -112,10 +112,11 @@ class Server {
     if (request.id != 0) modules_[request.id] = module;
     std::vector<std::vector<Tensor>> inputs;
     for (const auto& run : request.runs) {
-      inputs.push_back(protocol::from_message(*run, module->inputs()));
+      inputs.push_back(protocol::from_message(*run, module->inputs(request.lengths)));
     }
     std::vector<StepTime> times;
-    const auto [runs, refusal] = module->run_each(inputs, request.is_timed ? &times : nullptr);
+    const auto [runs, refusal] =
+        module->run_each(inputs, request.is_timed ? &times : nullptr, request.lengths);
     ReplyT reply;
     reply.detail = refusal;
     for (const std::vector<Tensor>& run : runs) reply.runs.push_back(protocol::to_message(run));

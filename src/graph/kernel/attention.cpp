@@ -30,7 +30,7 @@ std::optional<Attention> as_attention(const Graph& graph) {
   return Attention{argument_behind(graph, products[0]->operands[0]),
                    argument_behind(graph, products[0]->operands[1]),
                    argument_behind(graph, products[1]->operands[1]),
-                   element_count(reduced_extents(*products[0])),
+                   element_count(reduced_extents(*products[0])).typical(),
                    scale,
                    has_maximum};
 }

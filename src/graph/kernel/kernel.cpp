@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/lengths.h"
 #include "graph/text/text.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -34,8 +35,8 @@ double share_inside(const Affine& index, int64_t extent, const Shape& axes) {
 /// The extents of the reduced axes that slide along an axis of the result, such as "3x3".
 std::string window_of(const Graph& graph, const Node& node) {
   const size_t rank = node.shape().size();
-  const Shape reduced = reduced_extents(node);
-  Shape window;
+  const Extents reduced = reduced_extents(node);
+  Extents window;
   for (const Affine& index : access_of(graph, node, 0)) {
     const auto& terms = index.terms();
     if (terms.size() != 2 || terms[0].variable >= rank || terms[1].variable < rank) continue;
@@ -46,10 +47,14 @@ std::string window_of(const Graph& graph, const Node& node) {
   return join(window, "x");
 }
 
+std::string as_factor(const Extent& extent) {
+  return extent.is_open() ? fmt::format("({})", extent) : to_string(extent);
+}
+
 std::string describe_reduction(const Graph& graph, const Node& node) {
   if (const Tensor* table = table_of(graph, node)) return "winograd " + join(table->shape(), "x");
   const std::string window = window_of(graph, node);
-  const int64_t terms = element_count(reduced_extents(node));
+  const Extent terms = element_count(reduced_extents(node));
   if (const auto* reduce = node.as<Reduce>()) {
     const std::string_view name =
         reduce->combiner == ScalarOp::add ? "sum" : name_of(reduce->combiner);
@@ -68,6 +73,23 @@ std::string describe_reduction(const Graph& graph, const Node& node) {
 bool Kernel::is_weight(ValueId value) const {
   const auto found = std::ranges::find(graph.inputs(), value);
   return found != graph.inputs().end() && weights[found - graph.inputs().begin()];
+}
+
+std::set<Symbol> symbols_of(const Kernel& kernel) {
+  std::set<Symbol> symbols = symbols_of(kernel.graph);
+  for (const Extent& extent : kernel.enclosing) extent.add_symbols_to(symbols);
+  return symbols;
+}
+
+Kernel specialized(const Kernel& kernel, std::span<const int64_t> lengths) {
+  Kernel result{specialized(kernel.graph, lengths), kernel.weights, {}, kernel.is_reproducible};
+  for (const Extent& extent : kernel.enclosing)
+    result.enclosing.push_back(extent.evaluate(lengths));
+  return result;
+}
+
+Kernel at_typical_lengths(const Kernel& kernel) {
+  return specialized(kernel, lengths_of(symbols_of(kernel)));
 }
 
 const Tensor* table_of(const Graph& graph, const Node& node) {
@@ -144,7 +166,7 @@ std::string describe(const Kernel& kernel) {
   if (parts.empty()) parts.emplace_back(computes ? "elementwise" : "copy");
   const DType dtype = kernel.graph[kernel.result()].type.dtype;
   return fmt::format("{} -> {}{}", join(parts, " + "),
-                     kernel.shape().empty() ? "1" : join(kernel.shape(), "x"),
+                     kernel.shape().empty() ? "1" : join(kernel.shape(), "x", as_factor),
                      dtype == DType::float32 ? "" : fmt::format(" {}", name_of(dtype)));
 }
 

@@ -18,15 +18,23 @@ struct Kernel {
   std::vector<bool> weights;
 
   /// The shape of the tensor that the result is a slice of: a Concat's, or else its own.
-  Shape enclosing;
+  Extents enclosing;
 
   /// Every schedule then combines its terms in the same order.
   bool is_reproducible = false;
 
   ValueId result() const { return graph.outputs().front().value; }
-  const Shape& shape() const { return graph[result()].shape(); }
+  const Extents& shape() const { return graph[result()].shape(); }
   bool is_weight(ValueId value) const;
+  bool is_open() const { return graph.is_open() || enclosing.is_open(); }
 };
+
+/// Those of its graph, and of its `enclosing` shape.
+std::set<Symbol> symbols_of(const Kernel& kernel);
+
+/// The static kernel for a length for each symbol, by its number.
+Kernel specialized(const Kernel& kernel, std::span<const int64_t> lengths);
+Kernel at_typical_lengths(const Kernel& kernel);
 
 /// A small matrix that is the second factor of a kernel's contraction, or null. Its rows run along
 /// an axis of the result, and its columns along the one reduced axis. The terms of its zeros are
@@ -58,6 +66,7 @@ std::string digest_of(const Kernel& kernel);
 std::string describe(const Kernel& kernel);
 
 /// The floating-point operations that its reductions cannot avoid; terms in padding do not count.
+/// An open kernel has no such number.
 double operation_count(const Kernel& kernel);
 
 }  // namespace veritune

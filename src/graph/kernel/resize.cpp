@@ -6,7 +6,7 @@ namespace veritune {
 namespace {
 
 Shape extents_for(const Graph& graph, ValueId value, const std::map<ValueId, Shape>& reductions) {
-  return reductions.contains(value) ? reductions.at(value) : reduced_extents(graph[value]);
+  return reductions.contains(value) ? reductions.at(value) : Shape(reduced_extents(graph[value]));
 }
 
 /// The new shape of each value that is still needed.
@@ -25,7 +25,7 @@ std::map<ValueId, Shape> needed_shapes(const Graph& graph, ValueId result, const
       for (size_t axis = 0; axis < old.size(); ++axis) {
         const int64_t padding =
             std::max<int64_t>(access[axis].bounds(before).high + 1 - old[axis], 0);
-        own[axis] = std::max(own[axis], access[axis].bounds(after).high + 1 - padding);
+        own[axis] = std::max<int64_t>(own[axis], access[axis].bounds(after).high + 1 - padding);
       }
     }
   }

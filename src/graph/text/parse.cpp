@@ -1,6 +1,7 @@
 #include <map>
 #include <utility>
 
+#include "graph/text/extent_parser.h"
 #include "graph/text/scanner.h"
 #include "graph/text/text.h"
 #include "support/text.h"
@@ -29,6 +30,7 @@ class Lines {
   explicit Lines(std::string_view text) : rest_(without_byte_order_mark(text)) {}
 
   int number() const { return number_; }
+  ExtentParser& extents() { return extents_; }
 
   std::optional<Scanner> next() {
     while (!rest_.empty()) {
@@ -41,6 +43,7 @@ class Lines {
  private:
   std::string_view rest_;
   int number_ = 0;
+  ExtentParser extents_;
 };
 
 Graph parse_block(Lines& lines, size_t depth);
@@ -55,6 +58,8 @@ class LineParser {
       std::string name = scanner_.quoted();
       scanner_.expect("=");
       graph_.add_output(std::move(name), value());
+    } else if (scanner_.accept("length")) {
+      lines_.extents().declare(scanner_);
     } else {
       definition();
     }
@@ -86,6 +91,7 @@ class LineParser {
     const std::string_view keyword = scanner_.word();
     if (keyword == "input") return Input{};
     if (keyword == "constant") return Constant{elements()};
+    if (keyword == "lengths") return Lengths{extent_list()};
     if (keyword == "view") {
       return View{read(), scanner_.accept("fill") ? scanner_.number<double>() : 0};
     }
@@ -153,18 +159,25 @@ class LineParser {
     return items;
   }
 
-  Shape shape() {
-    Shape result = list([&] { return scanner_.number<int64_t>(); });
+  Extent extent() { return lines_.extents().sum(scanner_); }
+
+  Extents extent_list() {
+    const std::vector<Extent> all = list([&] { return extent(); });
+    return {all.begin(), all.end()};
+  }
+
+  Extents shape() {
+    Extents result = extent_list();
     validate_shape(result);
     return result;
   }
 
-  Shape extents() {
+  Extents extents() {
     scanner_.expect("over");
     return shape();
   }
 
-  TensorType type() {
+  ValueType type() {
     const std::string_view name = scanner_.word();
     if (const auto dtype = dtype_named(name)) return {*dtype, shape()};
     throw InputError("{} is not a dtype", quote(name));
@@ -233,6 +246,12 @@ class LineParser {
   }
 
   Affine term() {
+    if (scanner_.accept("(")) {
+      const Extent open = extent();
+      scanner_.expect(")");
+      if (!open.is_open()) throw InputError("{} needs no parentheses", open);
+      return scanner_.accept("*") ? axis() * open : open;
+    }
     if (!scanner_.at_digit()) return axis();
     const int64_t number = scanner_.number<uint32_t>();
     return scanner_.accept("*") ? axis() * number : number;
@@ -256,7 +275,7 @@ class LineParser {
 };
 
 Repeat LineParser::repeat() {
-  Repeat loop{nullptr, scanner_.number<int64_t>(), 0, scanner_.accept("while")};
+  Repeat loop{nullptr, extent(), 0, scanner_.accept("while")};
   scanner_.expect("carry");
   loop.states = scanner_.number<size_t>();
   node_.operands = list([&] { return value(); });
@@ -302,6 +321,9 @@ Graph parse_graph(std::string_view text) {
     graph = parse_block(lines, 0);
   } catch (const InputError& error) {
     throw InputError("line {}: {}", lines.number(), error.what());
+  } catch (const Undecided& open) {
+    throw InputError("line {}: it is not valid for every value of {}", lines.number(),
+                     open.subject);
   }
   if (graph.outputs().empty()) throw InputError("the graph has no output; is it truncated?");
   return graph;

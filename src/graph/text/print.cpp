@@ -1,3 +1,4 @@
+#include "graph/lengths.h"
 #include "graph/text/text.h"
 #include "support/hash.h"
 #include "support/overloaded.h"
@@ -44,6 +45,7 @@ std::string print_operation(const Node& node, Weights weights) {
       [&](const Constant& constant) {
         return "constant " + print_elements(constant.value, weights);
       },
+      [&](const Lengths& lengths) { return "lengths " + to_string(lengths.values); },
       [&](const Elementwise& each) { return fmt::format("{} {}", name_of(each.op), operands); },
       [&](const Reshape&) { return "reshape " + operands; },
       [&](const View& view) {
@@ -103,6 +105,9 @@ void print_lines(const Graph& graph, Weights weights, const std::string& margin,
 
 std::string print_graph(const Graph& graph, Weights weights) {
   std::string text = fmt::format("{} {}\n", graph_text_magic, graph_text_version);
+  for (const auto& [number, low, high, typical] : symbols_of(graph)) {
+    text += fmt::format("length n{} from {} to {} typically {}\n", number, low, high, typical);
+  }
   print_lines(graph, weights, "", text);
   return text;
 }

@@ -9,21 +9,6 @@
 namespace veritune {
 namespace {
 
-const Declaration& owner_of(const Declarations& inputs, const std::string& name,
-                            const Shape& shape) {
-  const auto found = std::ranges::find_if(inputs, [&](const auto& it) { return it.owns(name); });
-  if (found == inputs.end()) {
-    require_known_input(name, required_names(inputs));
-    throw InputError("input {} is a sequence; its tensors are named {} and so on", quote(name),
-                     quote(name + "[0]"));
-  }
-  if (!found->is_sequence && !found->admits(shape)) {
-    throw InputError("input {} has shape {}, but the model takes {}", quote(name), to_string(shape),
-                     shape_text(*found));
-  }
-  return *found;
-}
-
 /// NumPy calls an array that was saved without a name "arr_0".
 void name_lone_array(const Declarations& inputs, NamedTensors& given) {
   const std::vector<std::string> names = required_names(inputs);
@@ -63,6 +48,21 @@ std::string Declaration::item_name(size_t position) const {
 bool Declaration::owns(const std::string& tensor) const {
   if (!is_sequence) return tensor == name;
   return tensor.starts_with(name + "[") && tensor.ends_with(']');
+}
+
+const Declaration& owner_of(const Declarations& inputs, const std::string& name,
+                            const Shape& shape) {
+  const auto found = std::ranges::find_if(inputs, [&](const auto& it) { return it.owns(name); });
+  if (found == inputs.end()) {
+    require_known_input(name, required_names(inputs));
+    throw InputError("input {} is a sequence; its tensors are named {} and so on", quote(name),
+                     quote(name + "[0]"));
+  }
+  if (!found->is_sequence && !found->admits(shape)) {
+    throw InputError("input {} has shape {}, but the model takes {}", quote(name), to_string(shape),
+                     shape_text(*found));
+  }
+  return *found;
 }
 
 Declarations declarations_of(const Signature& ports) {

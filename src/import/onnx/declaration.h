@@ -35,6 +35,10 @@ using Declarations = std::vector<Declaration>;
 
 Declarations declarations_of(const Signature& ports);
 
+/// The input that takes a tensor of that name and shape. Throws InputError if there is none.
+const Declaration& owner_of(const Declarations& inputs, const std::string& name,
+                            const Shape& shape);
+
 /// Of the inputs that may not be left out.
 std::vector<std::string> required_names(const Declarations& inputs);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "graph/lengths.h"
 #include "import/onnx/document.h"
 #include "import/onnx/operators.h"
 #include "support/on_exit.h"
@@ -24,6 +25,7 @@ constexpr int64_t items_per_node = 64;
 
 struct Import {
   const Document& document;
+  Symbols& symbols;
   ShapeValues shape_values;
   Naming naming;
   Builder builder = {};
@@ -31,6 +33,12 @@ struct Import {
   int64_t nodes = 0;
   size_t depth = 0;
   std::map<const proto::TensorProto*, Value> initializers = {};
+  std::string pinned_by = {};
+
+  void substitute(const Substitution& substitution) {
+    builder.graph =
+        map_extents(builder.graph, [&](const Extent& it) { return substituted(it, substitution); });
+  }
 
   void count_nodes(int64_t more) {
     nodes += more;
@@ -120,7 +128,8 @@ class Scope {
   std::vector<Object> run(const Nodes& nodes, const std::vector<std::string>& outputs) {
     for (int position = 0; position < nodes.size(); ++position) {
       try {
-        add_node(nodes[position]);
+        const bool is_outermost = outer_ == nullptr && call_.function == nullptr;
+        is_outermost ? add_until_decided(nodes[position]) : add_node(nodes[position]);
       } catch (NeedsValue& needed_value) {
         std::set<std::string> needed(outputs.begin(), outputs.end());
         collect_names(nodes, position, needed);
@@ -141,6 +150,44 @@ class Scope {
         if (value.builder == &import_.builder) needed_value.live.push_back(value.id);
       }
     }
+  }
+
+  /// Only in the outermost scope, where no operator is under way that holds on to extents.
+  void add_until_decided(const proto::NodeProto& source) {
+    for (const uint64_t keys = import_.keys.position();; import_.keys.rewind(keys)) {
+      // It may be an operator's ignorance of open extents that is at fault.
+      const auto pin_an_input = [&] {
+        const std::optional<Extent> open = open_extent_of(source);
+        if (!open) throw;
+        refine({Undecided::Question::value, *open}, source);
+      };
+      try {
+        return add_node(source);
+      } catch (const Undecided& question) {
+        refine(question, source);
+      } catch (const InputError&) {
+        pin_an_input();
+      } catch (const UnsupportedError&) {
+        pin_an_input();
+      }
+    }
+  }
+
+  void refine(const Undecided& question, const proto::NodeProto& source) {
+    if (question.question == Undecided::Question::value) import_.pinned_by = origin_of(source);
+    import_.substitute(import_.symbols.refine(question));
+  }
+
+  std::optional<Extent> open_extent_of(const proto::NodeProto& source) const {
+    for (const std::string& name : source.input()) {
+      if (!objects_.contains(name)) continue;
+      for (const Value value : tensors_in(objects_.at(name))) {
+        for (const Extent& extent : value.shape()) {
+          if (extent.is_open()) return extent;
+        }
+      }
+    }
+    return std::nullopt;
   }
 
   void add_node(const proto::NodeProto& source) {
@@ -291,7 +338,48 @@ class Scope {
   std::map<std::string, const proto::TensorProto*> initializers_;
 };
 
-void define_inputs(Import& import, const InputShapes& shapes, Scope& scope) {
+/// Makes a fact of each extent, in the order of `facts_of`.
+std::map<std::string, Extents> open_shapes(Import& import, const InputShapes& shapes) {
+  Symbols& symbols = import.symbols;
+  std::map<std::string, Extents> opened;
+  std::map<std::string, size_t> named;
+  for (const auto& [name, shape] : shapes) {
+    const Declaration& input = owner_of(import.document.inputs(), name, shape);
+    const auto given = symbols.opening().ranges.find(name);
+    const std::map<std::string, size_t> earlier = named;
+    Extents& extents = opened[name];
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Dimension declared =
+          input.dimensions && !input.is_sequence ? (*input.dimensions)[axis] : Dimension();
+      Symbols::Fact fact{
+          shape[axis],
+          {1, longest_by_default},
+          axis == 0 && shape.size() > 1 ? Symbols::Role::batch : Symbols::Role::extent,
+          opened.size()};
+      if (given != symbols.opening().ranges.end()) fact.range = given->second.at(axis);
+      if (declared.extent) fact.range = {shape[axis], shape[axis]};
+      // Converters write "?" for a dimension that has no name.
+      if (declared.name != "?" && !declared.name.empty()) {
+        if (earlier.contains(declared.name)) fact.twin = earlier.at(declared.name);
+        named.emplace(declared.name, symbols.facts().size());
+      }
+      symbols.add(fact);
+      extents.push_back(symbols.facts().back());
+    }
+    // An empty tensor is never open.
+    for (size_t axis = 0; element_count(shape) == 0 && axis < shape.size(); ++axis) {
+      if (!extents[axis].is_open()) continue;
+      const Substitution pinned = symbols.refine({Undecided::Question::value, extents[axis]});
+      for (auto& [other, own] : opened) {
+        for (Extent& extent : own) extent = substituted(extent, pinned);
+      }
+    }
+  }
+  return opened;
+}
+
+void define_inputs(Import& import, const InputShapes& sample, Scope& scope) {
+  const std::map<std::string, Extents> shapes = open_shapes(import, sample);
   for (const Declaration& input : import.document.inputs()) {
     const auto add = [&](const std::string& name) {
       if (!input.dtype) throw InputError("input {} has no element type", quote(name));
@@ -339,8 +427,21 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
 }  // namespace
 
 Imported import_graph(const Document& document, const InputShapes& shapes,
-                      std::span<const Tensor> supplied, Naming naming) {
-  Import import{document, ShapeValues(supplied), naming};
+                      std::span<const Tensor> supplied, Naming naming, const Opening* opening) {
+  Symbols symbols(opening);
+  Import import{document, symbols, ShapeValues(supplied, symbols), naming};
+  const auto finished = [&](std::optional<ValueId> needed_value, std::vector<ValueId> live) {
+    const Substitution typical = symbols.typical_lengths(import.builder.graph);
+    import.substitute(typical);
+    Extents facts = symbols.facts();
+    for (Extent& fact : facts) fact = substituted(fact, typical);
+    return Imported{std::move(import.builder.graph),
+                    needed_value,
+                    std::move(live),
+                    facts,
+                    symbols.opening(),
+                    import.pinned_by};
+  };
   const Call outermost{document.opset()};
   Scope scope(import, outermost);
   define_inputs(import, shapes, scope);
@@ -355,9 +456,9 @@ Imported import_graph(const Document& document, const InputShapes& shapes,
     for (const Declaration& declared : document.outputs()) {
       add_output(import, declared, by_name.at(declared.name), has_one_form);
     }
-    return {std::move(import.builder.graph)};
+    return finished(std::nullopt, {});
   } catch (const NeedsValue& needed_value) {
-    return {std::move(import.builder.graph), needed_value.value, needed_value.live};
+    return finished(needed_value.value, needed_value.live);
   } catch (const VariesInLoop&) {
     throw UnsupportedError("{}: a shape changes from trip to trip", import.builder.origin);
   }

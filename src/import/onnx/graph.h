@@ -4,6 +4,7 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "import/onnx/symbols.h"
 #include "tensor/signature.h"
 
 namespace veritune {
@@ -13,6 +14,9 @@ struct Imported {
   Graph graph;
   std::optional<ValueId> needed_value = {};  ///< the value that the import needs to go on
   std::vector<ValueId> live = {};            ///< then, values that the rest is known to need
+  Extents facts = {};                        ///< of the runs that the graph is right for
+  Opening opening = {};                      ///< for the import that goes on from here
+  std::string pinned_by = {};  ///< a node that has needed an open extent as a number, if any
 };
 
 namespace onnx {
@@ -23,8 +27,9 @@ class Document;
 enum class Naming : uint8_t { shared, distinct };
 
 /// Walks the document's nodes, and inlines its functions. Every required input has a shape.
+/// With an `opening`, those shapes and the supplied values are only a sample.
 Imported import_graph(const Document& document, const InputShapes& shapes,
-                      std::span<const Tensor> supplied, Naming naming);
+                      std::span<const Tensor> supplied, Naming naming, const Opening* opening);
 
 }  // namespace onnx
 }  // namespace veritune

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "reference/elementwise.h"
-
 namespace veritune::onnx {
 
 bool OnnxNode::wants_output(size_t position) const {
@@ -64,7 +62,7 @@ std::string OnnxNode::choice(const std::string& name, const std::vector<std::str
   return given;
 }
 
-std::optional<Shape> OnnxNode::integers(const std::string& name, int64_t since, size_t position) {
+std::optional<Extents> OnnxNode::integers(const std::string& name, int64_t since, size_t position) {
   if (opset() < since) return attribute<Shape>(name);
   const std::optional<Value> value = optional_input(position);
   return value ? std::optional(integers_of(*value)) : std::nullopt;
@@ -84,7 +82,7 @@ void OnnxNode::require_all_understood() const {
   }
 }
 
-Shape OnnxNode::integers_of(Value value) {
+Extents OnnxNode::integers_of(Value value) {
   if (!is_integer(value.dtype())) {
     throw InputError("{} must hold integers, but is {}", label_of(value), name_of(value.dtype()));
   }
@@ -93,11 +91,10 @@ Shape OnnxNode::integers_of(Value value) {
     throw UnsupportedError("{} lists {} extents or axes; the limit is {}", label_of(value), count,
                            longest_list);
   }
-  const Tensor tensor = reference::cast(value_of(value), DType::int64);
-  return {tensor.elements<int64_t>().begin(), tensor.elements<int64_t>().end()};
+  return shape_values_.open_value_of(value).extents();
 }
 
-int64_t OnnxNode::integer_of(Value value) {
+Extent OnnxNode::integer_of(Value value) {
   return integers_of(as_scalar(value)).front();
 }
 
@@ -146,8 +143,10 @@ Shape first_axes(size_t count) {
   return axes;
 }
 
-void require_in_range(std::string_view what, const Shape& values, int64_t least) {
-  if (std::ranges::any_of(values, [&](int64_t x) { return x < least || x > max_elements; })) {
+void require_in_range(std::string_view what, const Extents& values, int64_t least) {
+  if (std::ranges::any_of(values, [&](const Extent& x) {
+        return x < least || (!x.is_open() && x > max_elements);
+      })) {
     throw InputError("{} {} must be from {} to {}", what, to_string(values), least, max_elements);
   }
 }

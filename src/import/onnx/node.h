@@ -74,8 +74,8 @@ class OnnxNode {
   /// The value of something that decides a shape. The model is specialised on it if it depends on
   /// an input, so whatever can be computed in the graph should be.
   Tensor value_of(Value value) { return shape_values_.value_of(value); }
-  Shape integers_of(Value value);
-  int64_t integer_of(Value value);
+  Extents integers_of(Value value);
+  Extent integer_of(Value value);
 
   template <class Kind>
   std::optional<Kind> attribute(const std::string& name) {
@@ -99,7 +99,7 @@ class OnnxNode {
   std::string choice(const std::string& name, const std::vector<std::string>& choices);
 
   /// Integers that were the attribute `name` until opset `since` made them an input.
-  std::optional<Shape> integers(const std::string& name, int64_t since, size_t position);
+  std::optional<Extents> integers(const std::string& name, int64_t since, size_t position);
 
   /// Accepts an attribute that cannot affect the outputs at inference.
   void ignore(const std::string& name) { asked_attributes_.insert(name); }
@@ -132,7 +132,7 @@ std::vector<size_t> resolve_axes(const Shape& axes, size_t rank);
 Shape first_axes(size_t count);
 
 /// Keeps arithmetic on a size, stride or pad from overflowing.
-void require_in_range(std::string_view what, const Shape& values, int64_t least);
+void require_in_range(std::string_view what, const Extents& values, int64_t least);
 
 /// The tensor's name in the model, for a message.
 std::string label_of(Value value);

@@ -2,8 +2,10 @@
 
 #include <set>
 
+#include "graph/lengths.h"
 #include "reference/reference.h"
 #include "tensor/seed.h"
+#include "tensor/signature.h"
 
 namespace veritune::onnx {
 namespace {
@@ -15,6 +17,7 @@ constexpr int64_t largest_shape_tensor = 32;
 struct Sources {
   std::map<ValueId, Tensor> known;
   std::set<ValueId> inputs;
+  std::set<ValueId> all;
 };
 
 /// Nothing unless all that it takes besides constants is small, and made of integers. Many inputs
@@ -23,11 +26,10 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
                                      const std::map<ValueId, Tensor>& known,
                                      bool asks_for_reductions) {
   Sources sources;
-  std::set<ValueId> seen;
   for (std::vector pending{value}; !pending.empty();) {
     const ValueId next = pending.back();
     pending.pop_back();
-    if (!seen.insert(next).second) continue;
+    if (!sources.all.insert(next).second) continue;
     const Node& node = graph[next];
     // A loop's value is only its count, which does not tell its results.
     if (const auto found = known.find(next); found != known.end() && !node.is<Repeat>()) {
@@ -35,10 +37,10 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
       continue;
     }
     const bool is_data =
-        element_count(node.shape()) > largest_shape_tensor || node.is<Repeat>() ||
+        !surely_at_most(element_count(node.shape()), largest_shape_tensor) || node.is<Repeat>() ||
         (node.is<Input>() && (is_float(node.type.dtype) || node.name == seed_input)) ||
         (node.reduces() && asks_for_reductions);
-    if (is_data && !graph.is_constant(next)) return std::nullopt;
+    if (is_data && graph.depends_on_inputs(next)) return std::nullopt;
     if (node.is<Input>()) sources.inputs.insert(next);
     pending.insert(pending.end(), node.operands.begin(), node.operands.end());
   }
@@ -47,44 +49,80 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
 
 }  // namespace
 
-Tensor ShapeValues::ask(Value value, const std::vector<Value>& kept) {
+OpenTensor ShapeValues::ask(Value value, const std::vector<Value>& kept) {
   if (value.builder->is_body()) throw VariesInLoop();
-  if (const auto found = known_.find(value.id); found != known_.end()) return found->second;
-  if (supplied_.empty()) {
-    std::vector<ValueId> live;
-    for (const Value other : kept) {
-      if (other.builder == value.builder) live.push_back(other.id);
+  const TensorType type = value.type();
+  if (!known_.contains(value.id)) {
+    if (supplied_.empty()) {
+      std::vector<ValueId> live;
+      for (const Value other : kept) {
+        if (other.builder == value.builder) live.push_back(other.id);
+      }
+      throw NeedsValue(value.id, live);
     }
-    throw NeedsValue(value.id, live);
+    const Tensor& given = std::exchange(supplied_, supplied_.subspan(1)).front();
+    ensure(given.type() == type, "a supplied value has the needed type");
+    known_[value.id] = given;
+    if (holds_facts(type)) first_facts_[value.id] = symbols_.facts().size();
+    for (const int64_t fact : facts_of({}, {&given, 1}))
+      symbols_.add({fact, {1, longest_by_default}});
   }
-  ensure(supplied_.front().type() == value.type(), "a supplied value has the needed type");
-  return known_[value.id] = std::exchange(supplied_, supplied_.subspan(1)).front();
+  if (!first_facts_.contains(value.id)) return {known_[value.id]};
+  const auto first = symbols_.facts().begin() + static_cast<ptrdiff_t>(first_facts_[value.id]);
+  return OpenTensor::of(type, Extents(first, first + element_count(type.shape)));
 }
 
-Tensor ShapeValues::value_of_input(Value input) {
+OpenTensor ShapeValues::value_of_input(Value input) {
   const std::map<ValueId, Value>& captures = input.builder->captures();
-  return captures.contains(input.id) ? value_of(captures.at(input.id)) : ask(input);
+  return captures.contains(input.id) ? open_value_of(captures.at(input.id)) : ask(input);
 }
 
-Tensor ShapeValues::value_of(Value value, const std::vector<Value>& kept) {
+OpenTensor ShapeValues::open_value_of(Value value, const std::vector<Value>& kept) {
   const Graph& graph = value.builder->graph;
-  if (element_count(value.shape()) == 0) return Tensor(value.type());
+  if (element_count(value.shape()) == 0) return {Tensor(value.type())};
   if (const Value storage{value.builder, storage_of(graph, value.id)}; storage.node().is<Input>()) {
-    return value_of_input(storage).reshaped(value.shape());
+    OpenTensor stored = value_of_input(storage);
+    stored.numbers = stored.numbers.reshaped(value.shape());
+    return stored;
   }
+  const bool is_outermost = !value.builder->is_body();
   std::map<ValueId, Tensor> forgotten;
-  std::map<ValueId, Tensor>& known = value.builder->is_body() ? forgotten : known_;
-  std::optional<Sources> sources = shape_sources(graph, value.id, known, !value.builder->is_body());
+  std::map<ValueId, Tensor>& known = is_outermost ? known_ : forgotten;
+  std::optional<Sources> sources = shape_sources(graph, value.id, known, is_outermost);
   if (!sources) return ask(value, kept);
+  std::map<ValueId, OpenTensor> values;
+  for (const auto& [source, tensor] : sources->known) values[source] = ask({value.builder, source});
   for (const ValueId input : sources->inputs) {
-    sources->known[input] = value_of_input({value.builder, input});
+    values[input] = value_of_input({value.builder, input});
+    sources->known[input] = values[input].numbers;
   }
-  return known[value.id] = reference::evaluate_value(graph, value.id, sources->known);
+  if (std::ranges::all_of(values, [](const auto& it) { return it.second.open.empty(); }) &&
+      std::ranges::none_of(sources->all, [&](ValueId it) { return has_open_extents(graph[it]); })) {
+    return {known[value.id] = reference::evaluate_value(graph, value.id, sources->known)};
+  }
+  for (const ValueId next : sources->all) {
+    if (values.contains(next)) continue;
+    std::vector<OpenTensor> operands;
+    for (const ValueId operand : graph[next].operands) operands.push_back(values.at(operand));
+    values[next] = evaluate_open(graph, graph[next], operands);
+  }
+  return values.at(value.id);
 }
 
-int64_t ShapeValues::count_of(Value count, const std::vector<Value>& kept) {
+Extent ShapeValues::count_of(Value count, const std::vector<Value>& kept) {
   const std::optional<Tensor> constant = constant_of(count);
-  return (constant ? *constant : ask(count, kept)).element(0).as<int64_t>();
+  return (constant ? OpenTensor{*constant} : ask(count, kept)).extents().front();
+}
+
+Compacted ShapeValues::compacted(Value flags) {
+  const auto make = [&] { return compact(reshape(flags, {element_count(flags.shape())})); };
+  if (const auto found = compacted_.find(flags.id);
+      found != compacted_.end() && !flags.builder->is_body()) {
+    return found->second;
+  }
+  const Compacted made = make();
+  if (!made.count.builder->is_body()) compacted_.emplace(flags.id, made);
+  return made;
 }
 
 std::optional<Tensor> ShapeValues::constant_of(Value value) {

@@ -1,6 +1,6 @@
 // What an import knows of values that decide shapes.
 //
-// A graph has static shapes. When an operator needs a value that only a run can tell, the import
+// When an operator needs a value that only a run can tell, the import
 // throws NeedsValue. Whoever runs the model finds the value, and imports again with it. An
 // import is deterministic, so the second graph starts with the very nodes of the first.
 #pragma once
@@ -12,6 +12,9 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "graph/indexing.h"
+#include "import/onnx/open_tensor.h"
+#include "import/onnx/symbols.h"
 
 namespace veritune::onnx {
 
@@ -28,24 +31,35 @@ struct VariesInLoop : std::exception {};
 class ShapeValues {
  public:
   /// `supplied` are the values that earlier imports needed, in order.
-  explicit ShapeValues(std::span<const Tensor> supplied = {}) : supplied_(supplied) {}
+  ShapeValues(std::span<const Tensor> supplied, Symbols& symbols)
+      : supplied_(supplied), symbols_(symbols) {}
 
   /// A value that decides a shape. Arithmetic on a few small inputs is folded once those are known.
   /// What is `kept` is not computed a second time, if a run has to be asked.
-  Tensor value_of(Value value, const std::vector<Value>& kept = {});
+  OpenTensor open_value_of(Value value, const std::vector<Value>& kept = {});
+  Tensor value_of(Value value, const std::vector<Value>& kept = {}) {
+    return open_value_of(value, kept).pinned();
+  }
 
   /// A scalar that compiled code has to work out, such as how many elements are not zero.
-  int64_t count_of(Value count, const std::vector<Value>& kept = {});
+  Extent count_of(Value count, const std::vector<Value>& kept = {});
 
-  /// Never asks: nothing unless the value depends on no input.
+  /// Never asks: nothing unless the value is a constant.
   std::optional<Tensor> constant_of(Value value);
 
+  /// The same nodes each time for the same flags, so that a run is asked for their count once.
+  Compacted compacted(Value flags);
+
  private:
-  Tensor ask(Value value, const std::vector<Value>& kept = {});
-  Tensor value_of_input(Value input);
+  OpenTensor ask(Value value, const std::vector<Value>& kept = {});
+  OpenTensor value_of_input(Value input);
 
   std::span<const Tensor> supplied_;  ///< those not used yet
-  std::map<ValueId, Tensor> known_;   ///< of the outermost graph
+  Symbols& symbols_;
+  // These are of the outermost graph.
+  std::map<ValueId, Tensor> known_;
+  std::map<ValueId, size_t> first_facts_;  ///< of the known values that are open
+  std::map<ValueId, Compacted> compacted_;
 };
 
 }  // namespace veritune::onnx

@@ -30,6 +30,8 @@ struct Call {
   std::optional<ValueId> condition = {};
   /// It writes the result of the calls before it, in the rare runs that leave them out.
   bool is_fallback = false;
+  /// What each of the kernel's symbols stands for.
+  Extents lengths = {};
 };
 
 /// One way to compute a region: calls in order.

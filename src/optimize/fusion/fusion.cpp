@@ -24,10 +24,12 @@ Pattern pattern_of(const Graph& graph, const Node& node) {
     return is_discontinuous(graph, node) ? Pattern::other : Pattern::rowwise;
   }
   if (!node.reduces() || node.shape().empty()) return Pattern::other;
-  const Shape axes = concatenate(node.shape(), reduced_extents(node));
+  const Extents axes = concatenate(node.shape(), reduced_extents(node));
   const Access access = access_of(graph, node, 0);
   const bool slides = std::ranges::any_of(access, [&](const Affine& index) {
-    const auto moves = [&](const Affine::Term& term) { return axes[term.variable] > 1; };
+    const auto moves = [&](const Affine::Term& term) {
+      return !surely_at_most(axes[term.variable], 1);
+    };
     return std::ranges::count_if(index.terms(), moves) > 1;
   });
   if (node.is<Reduce>()) return slides ? Pattern::pool : Pattern::rowwise;
@@ -123,12 +125,12 @@ class Fuser {
     for (const ValueId stage : rows) {
       const Node* sum = map_.reduction(stage);
       if (sum == nullptr) continue;
-      const Shape& shape = graph_[sum->operands[0]].shape();
+      const Extents& shape = graph_[sum->operands[0]].shape();
       if (shape.empty()) return false;
       const bool takes_rows = sum->sums() && sum->type.dtype == DType::float32 &&
-                              reduced_extents(*sum) == Shape{shape.back()} &&
+                              reduced_extents(*sum) == Extents{shape.back()} &&
                               uses({access_of(graph_, *sum, 0).back()}, sum->shape().size());
-      if (!takes_rows || shape.back() > longest_normalized_row) return false;
+      if (!takes_rows || !surely_at_most(shape.back(), longest_normalized_row)) return false;
       has_root = has_root || std::ranges::any_of(map_.members(stage), [&](ValueId it) {
                    return graph_[it].applies(ScalarOp::sqrt);
                  });
@@ -141,8 +143,8 @@ class Fuser {
     const std::optional<ValueId> product = producer(rows, Pattern::pointwise);
     // One that follows a depthwise convolution has more to gain from that.
     if (!product || !normalizes(rows) || !separable(*product).empty()) return {{rows}};
-    const int64_t terms = element_count(reduced_extents(*map_.reduction(*product)));
-    const double covered = terms_in_normalized_row(graph_[*product].shape().back());
+    const int64_t terms = element_count(reduced_extents(*map_.reduction(*product))).typical();
+    const double covered = terms_in_normalized_row(graph_[*product].shape().back().typical());
     if (static_cast<double>(terms) > most_covering_probes * covered) return {{rows}};
     const Partition parts{{*product}, rows};
     return {{joined(parts)}, parts};
@@ -157,7 +159,7 @@ class Fuser {
       if (!node.applies(op)) return false;
       const Node& weight = graph_[node.operands[1]];
       return weight.is<Constant>() && !weight.shape().empty() &&
-             weight.shape().back() == node.shape().back();
+             weight.shape().back().is(node.shape().back());
     };
     if (!normalizes(rows) || !takes_weight(factor, ScalarOp::add) ||
         !takes_weight(graph_[factor].operands[0], ScalarOp::mul) ||
@@ -175,7 +177,9 @@ class Fuser {
     const Stages pair{*depthwise, project};
     std::optional<ValueId> expand = feeder(pair, Pattern::pointwise);
     if (!expand) expand = feeder(pair, Pattern::convolution);
-    const auto size_of = [&](ValueId value) { return element_count(graph_[value].shape()); };
+    const auto size_of = [&](ValueId value) {
+      return element_count(graph_[value].shape()).typical();
+    };
     if (!expand || size_of(*expand) <= 2 * size_of(map_.reduction(*expand)->operands[0])) {
       return {{pair}};
     }

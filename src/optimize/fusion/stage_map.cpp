@@ -24,7 +24,7 @@ const Node* StageMap::reduction(ValueId stage) const {
   return nullptr;
 }
 
-const Shape& StageMap::enclosing(ValueId value) const {
+const Extents& StageMap::enclosing(ValueId value) const {
   const bool is_slice = !users_[value].empty() && graph_[users_[value][0]].is<Concat>();
   return graph_[is_slice ? users_[value][0] : value].shape();
 }

@@ -25,7 +25,7 @@ class StageMap {
   /// The stage's Reduce or Contraction, or null.
   const Node* reduction(ValueId stage) const;
   /// The shape of the Concat that a value is a part of, or else its own.
-  const Shape& enclosing(ValueId value) const;
+  const Extents& enclosing(ValueId value) const;
   bool is_finite(ValueId constant) const;
 
   Call extract(const Stages& stages) const;

@@ -8,7 +8,7 @@ namespace veritune {
 namespace {
 
 /// How to read `from` for each element of its reshape `to`, if that only splits axes.
-std::optional<Access> splitting(const Shape& from, const Shape& to) {
+std::optional<Access> splitting(const Extents& from, const Extents& to) {
   Access access(from.size());
   for (const AxisGroup& group : reshape_groups(from, to)) {
     if (group.from.size() != 1) return std::nullopt;
@@ -21,9 +21,9 @@ std::optional<Access> splitting(const Shape& from, const Shape& to) {
 /// Whether it has no padding, and each of its rows is a segment of one of its operand's.
 bool keeps_rows(Value view) {
   const Access& access = view.node().as<View>()->access;
-  const Shape shape = view.operand(0).shape();
+  const Extents shape = view.operand(0).shape();
   return view.rank() > 0 && stays_inside(access, shape, ranges_of(view.shape())) &&
-         flatten(access, dense_strides(shape)).coefficient(view.rank() - 1) == 1;
+         flatten(access, dense_strides(shape)).coefficient(view.rank() - 1).is(1);
 }
 
 class Absorber {
@@ -55,7 +55,7 @@ class Absorber {
       return view(source.operand(0), node.shape(), substitute(inner->access, *access), inner->fill);
     }
     const size_t rank = node.shape().size();
-    const bool is_same_size = element_count(node.shape()) == element_count(before.shape());
+    const bool is_same_size = element_count(node.shape()).is(element_count(before.shape()));
     if (!node.is<View>() || !before.is<Contraction>() || !is_same_size ||
         !std::ranges::is_permutation(*access, identity_access(rank)) || !keeps_last(*access)) {
       return std::nullopt;

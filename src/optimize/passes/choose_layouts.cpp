@@ -32,13 +32,13 @@ Sequence permuted(const Sequence& sequence, const Order& order) {
   return result;
 }
 
-Order without_unit_axes(Order order, const Shape& shape) {
-  std::erase_if(order, [&](size_t axis) { return shape[axis] == 1; });
+Order without_unit_axes(Order order, const Extents& shape) {
+  std::erase_if(order, [&](size_t axis) { return shape[axis].is(1); });
   return order;
 }
 
 /// For a view that only transposes: the axis of its result that each operand dimension becomes.
-std::optional<Order> transposition(const Node& view, const Shape& operand) {
+std::optional<Order> transposition(const Node& view, const Extents& operand) {
   const Access axes = identity_access(view.shape().size());
   const Access& access = view.as<View>()->access;
   if (!std::ranges::is_permutation(access, axes)) return std::nullopt;
@@ -48,7 +48,8 @@ std::optional<Order> transposition(const Node& view, const Shape& operand) {
 }
 
 /// The order of a reshape's result that moves no element of an operand stored in `order`.
-std::optional<Order> order_after_reshape(const Shape& from, const Shape& to, const Order& order) {
+std::optional<Order> order_after_reshape(const Extents& from, const Extents& to,
+                                         const Order& order) {
   const Order stored = without_unit_axes(order, from);
   if (std::ranges::is_sorted(stored)) return plain_order(to.size());
   std::map<size_t, Order> groups_by_place;
@@ -57,7 +58,7 @@ std::optional<Order> order_after_reshape(const Shape& from, const Shape& to, con
     groups_by_place[place_of(group.from[0], stored)] = group.to;
   }
   Order result = plain_order(to.size());
-  std::erase_if(result, [&](size_t axis) { return to[axis] != 1; });
+  std::erase_if(result, [&](size_t axis) { return !to[axis].is(1); });
   for (const auto& [place, axes] : groups_by_place) {
     result.insert(result.end(), axes.begin(), axes.end());
   }
@@ -65,11 +66,11 @@ std::optional<Order> order_after_reshape(const Shape& from, const Shape& to, con
 }
 
 /// The order nearest to `stored` in which a reshape moves no element.
-Order order_for_reshape(const Shape& from, const Shape& to, const Order& stored) {
+Order order_for_reshape(const Extents& from, const Extents& to, const Order& stored) {
   std::vector<AxisGroup> groups = reshape_groups(from, to);
   std::ranges::sort(groups, {}, [&](const auto& it) { return place_of(it.from.back(), stored); });
   Order order = plain_order(from.size());
-  std::erase_if(order, [&](size_t axis) { return from[axis] != 1; });
+  std::erase_if(order, [&](size_t axis) { return !from[axis].is(1); });
   for (const AxisGroup& it : groups) order.insert(order.end(), it.from.begin(), it.from.end());
   return order;
 }
@@ -125,7 +126,7 @@ class Layouts {
   Value place_reshape(ValueId old) {
     const Node& node = graph_[old];
     const ValueId operand = node.operands[0];
-    const Shape& from = graph_[operand].shape();
+    const Extents& from = graph_[operand].shape();
     Order stored = orders_[operand];
     if (!order_after_reshape(from, node.shape(), stored)) {
       // Others might want the plain order, at the cost of a second copy.
@@ -142,15 +143,18 @@ class Layouts {
   /// Sorts axes as they lie in the node's first operand, if all do. Those of extent 1 go first.
   void follow_operand(const Node& node, std::span<size_t> axes) const {
     const Order& stored = orders_[node.operands[0]];
+    Shape extents;
+    for (const Extent& extent : permuted(graph_[node.operands[0]].shape(), stored)) {
+      extents.push_back(extent.is_open() ? 1 + extent.typical() : extent.typical());
+    }
     const Affine position =
-        flatten(permuted(access_of(graph_, node, 0), stored),
-                dense_strides(permuted(graph_[node.operands[0]].shape(), stored)));
-    const auto pitch = [&](size_t axis) { return std::abs(position.coefficient(axis)); };
+        flatten(permuted(access_of(graph_, node, 0), stored), dense_strides(extents));
+    const auto pitch = [&](size_t axis) { return std::abs(position.coefficient(axis).typical()); };
     if (!std::ranges::all_of(without_unit_axes({axes.begin(), axes.end()}, node.shape()), pitch)) {
       return;
     }
     std::ranges::stable_sort(axes, std::greater(), [&](size_t axis) {
-      return node.shape()[axis] == 1 ? std::numeric_limits<int64_t>::max() : pitch(axis);
+      return node.shape()[axis].is(1) ? std::numeric_limits<int64_t>::max() : pitch(axis);
     });
   }
 
@@ -226,8 +230,9 @@ class Layouts {
     const Access& access = node.as<Contraction>()->right;
     const Order axes = without_unit_axes(result, node.shape());
     int64_t rows = 1;
-    for (const size_t axis : axes) rows *= uses(access, axis) ? 1 : node.shape()[axis];
-    if (rows < least_extent || node.shape()[axes.back()] < least_extent) return std::nullopt;
+    const Shape shape = node.shape().typical();
+    for (const size_t axis : axes) rows *= uses(access, axis) ? 1 : shape[axis];
+    if (rows < least_extent || shape[axes.back()] < least_extent) return std::nullopt;
     const auto lanes = std::ranges::find(access, Affine::variable(axes.back()));
     if (lanes == access.end()) return std::nullopt;
     Order order = orders_[node.operands[1]];
@@ -237,13 +242,13 @@ class Layouts {
   }
 
   Value add(ValueId old, const Operation& operation, const std::vector<Value>& operands) {
-    const TensorType& type = graph_[old].type;
+    const ValueType& type = graph_[old].type;
     return rewriter_.builder().add(operation, operands,
                                    {type.dtype, permuted(type.shape, orders_[old])});
   }
 
   Value stored_as(ValueId old, const Order& wanted) {
-    const Shape& shape = graph_[old].shape();
+    const Extents& shape = graph_[old].shape();
     if (without_unit_axes(orders_[old], shape) == without_unit_axes(wanted, shape)) {
       return reshape(rewriter_[old], permuted(shape, wanted));
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/lengths.h"
 #include "optimize/passes/passes.h"
 #include "optimize/passes/rewrite.h"
 #include "reference/reference.h"
@@ -8,12 +9,12 @@ namespace veritune {
 namespace {
 
 bool is_empty(Value value) {
-  return element_count(value.shape()) == 0;
+  return element_count(value.shape()).is(0);
 }
 
 /// What a node that is not empty itself comes to, if it reads nothing of an operand.
 std::optional<Value> without_empty_operands(const Node& node, std::vector<Value> operands) {
-  const bool has_no_terms = element_count(reduced_extents(node)) == 0;
+  const bool has_no_terms = element_count(reduced_extents(node)).is(0);
   if (!has_no_terms && std::ranges::none_of(operands, is_empty)) return std::nullopt;
   if (node.is<Scatter>()) return operands[0];
   if (const auto* joined = node.as<Concat>()) {
@@ -23,6 +24,7 @@ std::optional<Value> without_empty_operands(const Node& node, std::vector<Value>
   double everywhere = 0;
   if (const auto* view = node.as<View>()) everywhere = view->fill;
   if (const auto* reduce = node.as<Reduce>()) everywhere = identity_of(reduce->combiner);
+  if (node.shape().is_open()) return view(scalar(operands[0], everywhere), node.shape(), {});
   return operands[0].builder->constant(Tensor::filled(node.type, everywhere));
 }
 
@@ -33,7 +35,7 @@ Graph fold_constants(const Graph& graph) {
   return rewriter.run([&](ValueId old) {
     const Node& node = graph[old];
     const std::vector<Value> operands = rewriter.operands(old);
-    if (element_count(node.shape()) == 0) return rewriter.builder().constant(Tensor(node.type));
+    if (element_count(node.shape()).is(0)) return rewriter.builder().constant(Tensor(node.type));
     if (node.is<Require>()) {
       // One that fails stays: it may be in a branch that is never taken.
       if (scalar_of(operands[0].node()) != 0.0) rewriter.copy(old);
@@ -41,6 +43,7 @@ Graph fold_constants(const Graph& graph) {
     }
     if (node.is<Repeat>() || node.is<Result>()) return rewriter.copy(old);
     if (const auto simpler = without_empty_operands(node, operands)) return *simpler;
+    if (has_open_extents(node)) return rewriter.copy(old);
     std::vector<Tensor> tensors;
     for (const Value operand : operands) {
       const auto* constant = operand.node().as<Constant>();

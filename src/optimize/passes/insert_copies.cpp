@@ -11,7 +11,7 @@ Value copy_of(Value value) {
 }
 
 bool has_storage_elsewhere(const Node& node) {
-  return node.is<Input>() || node.is<Constant>() || node.is<Repeat>();
+  return node.is<Input>() || node.is<Constant>() || node.is<Repeat>() || node.is<Lengths>();
 }
 
 }  // namespace
@@ -20,9 +20,10 @@ Graph insert_copies(const Graph& graph) {
   Rewriter rewriter(graph);
   const auto separate_parts = [&](ValueId old) {
     if (!graph[old].is<Concat>()) return rewriter.copy(old);
-    const Shape& shape = graph[old].shape();
+    const Extents& shape = graph[old].shape();
     const auto axis = static_cast<ptrdiff_t>(graph[old].as<Concat>()->axis);
-    const bool has_gaps = element_count({shape.begin(), shape.begin() + axis}) > 1;
+    const bool has_gaps =
+        !surely_at_most(element_count(Extents(shape.begin(), shape.begin() + axis)), 1);
     std::vector<Value> parts;
     for (const ValueId part : graph[old].operands) {
       // A slice with no gaps can be written in any shape.
@@ -38,7 +39,7 @@ Graph insert_copies(const Graph& graph) {
 
   std::set<ValueId> claimed;
   const auto separate_output = [&](ValueId old) {
-    if (element_count(graph[old].shape()) == 0) return rewriter[old];
+    if (element_count(graph[old].shape()).is(0)) return rewriter[old];
     const ValueId storage = storage_of(graph, old);
     const bool is_taken = has_storage_elsewhere(graph[storage]) || !claimed.insert(storage).second;
     return is_taken ? copy_of(rewriter[old]) : rewriter[old];

@@ -21,8 +21,8 @@ bool multiplies_rows(const Graph& graph, const Node& node) {
   if (product == nullptr || !graph[node.operands[1]].is<Constant>() || product->left.empty()) {
     return false;
   }
-  const Shape& rows = graph[node.operands[0]].shape();
-  return element_count(product->extents) == rows.back() &&
+  const Extents& rows = graph[node.operands[0]].shape();
+  return element_count(product->extents).is(rows.back()) &&
          !uses(product->left, node.shape().size() - 1) &&
          stays_inside(product->left, rows, ranges_of(concatenate(node.shape(), product->extents)));
 }
@@ -36,14 +36,15 @@ std::vector<bool> colliding_values(const Graph& graph) {
   for (ValueId product = 0; product < graph.size(); ++product) {
     if (!multiplies_rows(graph, graph[product])) continue;
     const ValueId value = stages[product];
-    const Shape& shape = graph[value].shape();
+    const Extents& shape = graph[value].shape();
     const auto reads_rows = [&](ValueId user) { return multiplies_rows(graph, graph[user]); };
     const auto can_skip_margin = [&](ValueId user) {
       return reads_rows(user) || (graph[user].is<Elementwise>() && graph[user].shape() == shape);
     };
     collides[value] = !is_output[value] && graph[value].type.dtype == DType::float32 &&
-                      !shape.empty() && shape.back() % two_sets_pitch == 0 &&
-                      element_count(shape) >= least_padded_rows * shape.back() &&
+                      !shape.empty() && !shape.back().is_open() &&
+                      shape.back() % two_sets_pitch == 0 &&
+                      element_count(shape).typical() >= least_padded_rows * shape.back() &&
                       std::ranges::any_of(users[value], reads_rows) &&
                       std::ranges::all_of(users[value], can_skip_margin);
   }
@@ -51,7 +52,7 @@ std::vector<bool> colliding_values(const Graph& graph) {
 }
 
 Value with_margin(Value value) {
-  Shape shape = value.shape();
+  Extents shape = value.shape();
   shape.back() = margin;
   return concat({value, view(scalar(value, 0), shape, {})}, value.rank() - 1);
 }

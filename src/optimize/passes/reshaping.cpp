@@ -1,44 +1,53 @@
 #include "optimize/passes/reshaping.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace veritune {
 
-std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
+std::vector<AxisGroup> reshape_groups(const Extents& from, const Extents& to) {
   std::vector<AxisGroup> groups;
-  int64_t from_size = 1;
-  int64_t to_size = 1;
+  AxisGroup group;
+  Extent from_size = 1;
   size_t next_to = 0;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == 1) continue;
-    if (from_size == to_size) groups.emplace_back();
-    groups.back().from.push_back(axis);
+    if (from[axis].is(1)) continue;
+    group.from.push_back(axis);
     from_size *= from[axis];
-    for (; to_size < from_size; ++next_to) {
-      if (to[next_to] != 1) groups.back().to.push_back(next_to);
-      to_size *= to[next_to];
+    group.to.clear();
+    Extent to_size = 1;
+    for (size_t own = next_to; own < to.size() && !to_size.is(from_size); ++own) {
+      if (!to[own].is(1)) group.to.push_back(own);
+      to_size *= to[own];
     }
+    if (!to_size.is(from_size)) continue;
+    next_to = group.to.back() + 1;
+    from_size = 1;
+    groups.push_back(std::exchange(group, {}));
   }
   return groups;
 }
 
-std::optional<Access> before_reshape(const Access& access, const Shape& from, const Shape& to,
+std::optional<Access> before_reshape(const Access& access, const Extents& from, const Extents& to,
                                      std::span<const Interval> ranges) {
   if (!stays_inside(access, to, ranges)) return std::nullopt;
   const Affine position = flatten(access, dense_strides(to));
-  const Shape strides = dense_strides(from);
+  const Extents strides = dense_strides(from);
   Access indices(from.size());
   // Each number is spelled in the mixed radix of `from`. If no digit then leaves its range, there
   // was no carry.
-  const auto spread = [&](const Affine& unit, int64_t count) {
+  const auto spread = [&](const Affine& unit, Extent count) {
     for (size_t axis = 0; axis < from.size(); ++axis) {
-      indices[axis] += unit * (count / strides[axis]);
-      count %= strides[axis];
+      const bool is_open = count.is_open() || strides[axis].is_open();
+      const Extent digit =
+          is_open ? exact_quotient(count, strides[axis]).value_or(0) : count / strides[axis];
+      indices[axis] += unit * digit;
+      count -= digit * strides[axis];
     }
   };
-  int64_t start = position.constant();
+  Extent start = position.constant();
   for (const auto& [variable, coefficient] : position.terms()) {
-    if (ranges[variable].size() == 1) {
+    if (ranges[variable].size().is(1)) {
       start += coefficient * ranges[variable].low;
     } else {
       spread(Affine::variable(variable), coefficient);
@@ -48,12 +57,12 @@ std::optional<Access> before_reshape(const Access& access, const Shape& from, co
   return stays_inside(indices, from, ranges) ? std::optional(indices) : std::nullopt;
 }
 
-std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& inner,
-                                          const Shape& outer) {
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& inner,
+                                            const Extents& outer) {
   if (operand.empty()) return operand;
-  Shape shape(inner.size(), 1);
+  Extents shape(inner.size(), 1);
   for (const AxisGroup& group : reshape_groups(inner, outer)) {
-    const auto is_broadcast = [&](size_t axis) { return operand[axis] == 1; };
+    const auto is_broadcast = [&](size_t axis) { return operand[axis].is(1); };
     if (std::ranges::all_of(group.to, is_broadcast)) continue;
     if (std::ranges::any_of(group.to, is_broadcast)) return std::nullopt;
     for (const size_t axis : group.from) shape[axis] = inner[axis];

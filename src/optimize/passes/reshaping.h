@@ -14,15 +14,15 @@ struct AxisGroup {
 };
 
 /// The finest such groups, in order. Axes of extent 1 are in none.
-std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
+std::vector<AxisGroup> reshape_groups(const Extents& from, const Extents& to);
 
 /// The indices into `from` of what `access` reads from its reshape `to`, while the variables stay
 /// in their ranges. Nothing if that would take a division.
-std::optional<Access> before_reshape(const Access& access, const Shape& from, const Shape& to,
+std::optional<Access> before_reshape(const Access& access, const Extents& from, const Extents& to,
                                      std::span<const Interval> ranges);
 
 /// The shape that broadcasts to `inner` as `operand` does to `outer`, a reshape of `inner`.
-std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& inner,
-                                          const Shape& outer);
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& inner,
+                                            const Extents& outer);
 
 }  // namespace veritune

@@ -8,13 +8,13 @@ namespace veritune {
 namespace {
 
 /// Whether the view is its operand, whole, with zeros around it.
-bool only_pads_with_zeros(const Node& view, const Shape& operand) {
+bool only_pads_with_zeros(const Node& view, const Extents& operand) {
   const View* map = view.as<View>();
   if (map->fill != 0 || view.shape().size() != operand.size()) return false;
   for (size_t axis = 0; axis < operand.size(); ++axis) {
     const Affine before = Affine::variable(axis) - map->access[axis];
     if (!before.is_constant() || before.constant() < 0 ||
-        before.constant() + operand[axis] > view.shape()[axis]) {
+        !surely_at_most(before.constant() + operand[axis], view.shape()[axis])) {
       return false;
     }
   }
@@ -45,7 +45,7 @@ class Simplifier {
   }
 
  private:
-  static Value reshape_once(Value value, const Shape& shape) {
+  static Value reshape_once(Value value, const Extents& shape) {
     return reshape(value.node().is<Reshape>() ? value.operand(0) : value, shape);
   }
 
@@ -91,10 +91,11 @@ class Simplifier {
     };
     const auto leader = std::ranges::find_if(node.operands, leads);
     if (leader == node.operands.end()) return std::nullopt;
-    const Shape inner = rewriter_[*leader].operand(0).shape();
+    const Extents inner = rewriter_[*leader].operand(0).shape();
     if (inner.empty() || node.shape().empty()) return std::nullopt;
     for (Value& operand : operands) {
-      const std::optional<Shape> shape = shape_before_reshape(operand.shape(), inner, node.shape());
+      const std::optional<Extents> shape =
+          shape_before_reshape(operand.shape(), inner, node.shape());
       if (!shape) return std::nullopt;
       const auto* constant = operand.node().as<Constant>();
       operand = constant != nullptr ? rewriter_.builder().constant(constant->value.reshaped(*shape))

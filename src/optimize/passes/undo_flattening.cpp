@@ -9,7 +9,7 @@
 namespace veritune {
 namespace {
 
-bool merges_axes(const Shape& from, const Shape& to) {
+bool merges_axes(const Extents& from, const Extents& to) {
   return std::ranges::any_of(reshape_groups(from, to),
                              [](const AxisGroup& group) { return group.from.size() > 1; });
 }
@@ -44,8 +44,8 @@ class Unflattener {
     for (int length = 0; length < longest_chain; ++length) {
       const Node& node = graph_[source];
       if (!node.is<Reshape>() && !node.is<View>()) break;
-      const Shape& before = graph_[node.operands[0]].shape();
-      if (element_count(before) == 0) break;
+      const Extents& before = graph_[node.operands[0]].shape();
+      if (element_count(before).is(0)) break;
       const std::optional<Access> earlier =
           node.is<View>() ? substitute(node.as<View>()->access, access)
                           : before_reshape(access, before, node.shape(), ranges);
@@ -59,12 +59,12 @@ class Unflattener {
   }
 
   /// A product of flattened rows, with its epilogue, computed in the shape that it is given next.
-  std::optional<Value> with_rows_split(ValueId old, const Shape& shape, int depth = 0) {
+  std::optional<Value> with_rows_split(ValueId old, const Extents& shape, int depth = 0) {
     constexpr int longest_epilogue = 4;
     const Node& node = graph_[old];
     if (!rewriter_.is_private(old) || node.shape().size() != 2 || shape.size() <= 2 ||
-        shape.back() != node.shape().back() ||
-        element_count(shape) != element_count(node.shape()) || depth > longest_epilogue) {
+        !shape.back().is(node.shape().back()) ||
+        !element_count(shape).is(element_count(node.shape())) || depth > longest_epilogue) {
       return std::nullopt;
     }
     if (node.is<Contraction>()) return product_in(shape, node);
@@ -84,17 +84,17 @@ class Unflattener {
     return rewriter_.builder().add(node.operation, operands, {node.type.dtype, shape});
   }
 
-  std::optional<Value> product_in(const Shape& shape, const Node& node) {
+  std::optional<Value> product_in(const Extents& shape, const Node& node) {
     const Contraction& product = *node.as<Contraction>();
     const Node& rows = graph_[node.operands[0]];
     if (!rows.is<Reshape>() || product.extents.size() != 1 || uses(product.right, 0) ||
         product.left != Access{Affine::variable(0), Affine::variable(2)} ||
-        rows.shape() != Shape{node.shape()[0], product.extents[0]}) {
+        rows.shape() != Extents{node.shape()[0], product.extents[0]}) {
       return std::nullopt;
     }
     const Affine column = Affine::variable(shape.size() - 1);
     const Affine term = Affine::variable(shape.size());
-    Shape split = shape;
+    Extents split = shape;
     split.back() = product.extents[0];
     Access left = identity_access(shape.size());
     left.back() = term;

@@ -125,12 +125,12 @@ bool allows_spread(const std::vector<double>& small_weights, double spread) {
 /// [2, batch, height, width]: each pixel's L1 norm, and the square of its L2 norm.
 Value pixel_norms(Value x, const Tensor& channel_scales) {
   Builder& builder = *x.builder;
-  const Shape image = x.shape();
+  const Extents image = x.shape();
   const Value sizes = abs(x);
   const Value scaled = sizes * builder.constant(channel_scales);
   const Access axes = identity_access(5);
   const Access along_channels(axes.begin() + 1, axes.end());
-  const Shape shape{1, image[0], image[1], image[2]};
+  const Extents shape{1, image[0], image[1], image[2]};
   const Value sums = reduce({ScalarOp::add, {image[3]}, along_channels}, scaled, shape);
   const Value squares =
       contract({{image[3]}, along_channels, along_channels}, scaled, scaled, shape);
@@ -140,7 +140,7 @@ Value pixel_norms(Value x, const Tensor& channel_scales) {
 }
 
 struct Patches {
-  std::array<int64_t, 2> counts;
+  std::array<Extent, 2> counts;
   std::array<int64_t, 2> extents;
   std::array<int64_t, 2> steps;
   std::array<int64_t, 2> offsets;

@@ -31,7 +31,7 @@ std::optional<WeightProfile> profile_of(const Tensor& weights);
 
 /// For the rows and for the columns. Output i reads `taps` inputs from i + `offsets` on.
 struct TileGeometry {
-  std::array<int64_t, 2> outputs;
+  std::array<Extent, 2> outputs;
   std::array<int64_t, 2> taps;
   std::array<int64_t, 2> offsets;
   std::array<int64_t, 2> places;  ///< the outputs of a tile

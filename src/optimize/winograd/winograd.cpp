@@ -40,14 +40,14 @@ struct Convolution {
 };
 
 std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) {
-  const Shape& input = graph[node.operands[0]].shape();
+  const Extents& input = graph[node.operands[0]].shape();
   if (!node.is<Contraction>() || node.shape().size() != 4 || input.size() != 4) return std::nullopt;
-  const Shape axes = concatenate(node.shape(), reduced_extents(node));
+  const Extents axes = concatenate(node.shape(), reduced_extents(node));
   Access moving = identity_access(axes.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) moving[axis] *= axes[axis] > 1 ? 1 : 0;
+  for (size_t axis = 0; axis < axes.size(); ++axis) moving[axis] *= axes[axis].is(1) ? 0 : 1;
   const Access left = substitute(access_of(graph, node, 0), moving);
   const Access right = substitute(access_of(graph, node, 1), moving);
-  if (left[0] != moving[0] || input[0] != axes[0]) return std::nullopt;
+  if (left[0] != moving[0] || !input[0].is(axes[0])) return std::nullopt;
 
   Convolution found;
   Access renamed(axes.size());
@@ -55,18 +55,21 @@ std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) 
   for (size_t side = 0; side < 3; ++side) {
     const bool is_channel = side == 2;
     const Affine rest = left[1 + side] - (is_channel ? 0 : moving[1 + side]);
-    if (rest == 0 && !is_channel && input[1 + side] == axes[1 + side]) continue;
+    if (rest == 0 && !is_channel && input[1 + side].is(axes[1 + side])) continue;
     const size_t axis = rest.terms().size() == 1 ? rest.terms()[0].variable : 0;
-    if (axis < 4 || rest.coefficient(axis) != 1 || renamed[axis] != 0) return std::nullopt;
+    if (axis < 4 || rest.is_open() || axes[axis].is_open() || rest.coefficient(axis) != 1 ||
+        renamed[axis] != 0)
+      return std::nullopt;
     renamed[axis] = Affine::variable(side);
-    if (is_channel && (rest.constant() != 0 || axes[axis] != input[3])) return std::nullopt;
+    if (is_channel && (rest.constant() != 0 || !axes[axis].is(input[3]))) return std::nullopt;
     if (is_channel) continue;
     found.taps.at(side) = axes[axis];
     found.offsets.at(side) = rest.constant();
   }
   const bool has_other_terms =
-      element_count(reduced_extents(node)) != found.taps[0] * found.taps[1] * input[3];
-  if (has_other_terms || uses(right, 0) || uses(right, 1) || uses(right, 2)) return std::nullopt;
+      !element_count(reduced_extents(node)).is(found.taps[0] * found.taps[1] * input[3]);
+  if (has_other_terms || axes[3].is_open() || uses(right, 0) || uses(right, 1) || uses(right, 2))
+    return std::nullopt;
   found.weights = substitute(right, renamed);
   found.weight_shape = {found.taps[0], found.taps[1], input[3], axes[3]};
   return found;
@@ -115,9 +118,9 @@ class WinogradForm {
 
   std::vector<Alternative> alternatives(const WeightProfile& profile) {
     builder_.origin = graph_[stage_].origin;
-    const Shape& x = graph_[node_.operands[0]].shape();
-    const Shape shape{filters_[0].filter.shape()[0], filters_[1].filter.shape()[0], x[3],
-                      node_.shape()[3]};
+    const Extents& x = graph_[node_.operands[0]].shape();
+    const Extents shape{filters_[0].filter.shape()[0], filters_[1].filter.shape()[0], x[3],
+                        node_.shape()[3]};
     const Value weights = builder_.input("weights", {DType::float32, shape});
     const Value image = outer(node_.operands[0]);
     const WinogradGuard guard = add_guard(
@@ -184,10 +187,10 @@ class WinogradForm {
   }
 
   /// A shape that is or broadcasts to the result's.
-  Shape tiled(const Shape& shape) const {
-    Shape split{1, 1, shape[0], 1, 1, 1, 1, shape[3]};
+  Extents tiled(const Extents& shape) const {
+    Extents split{1, 1, shape[0], 1, 1, 1, 1, shape[3]};
     for (size_t side = 0; side < 2; ++side) {
-      if (shape[1 + side] == 1) continue;
+      if (shape[1 + side].is(1)) continue;
       split[tile_axes.at(side)] = shape[1 + side] / places_.at(side);
       split[place_axes.at(side)] = places_.at(side);
     }
@@ -199,7 +202,7 @@ class WinogradForm {
     return builder_.input(std::to_string(sources_.size()), graph_[value].type);
   }
 
-  Value with_table(Value x, const Tensor& table, size_t axis, const Access& access, Shape shape) {
+  Value with_table(Value x, const Tensor& table, size_t axis, const Access& access, Extents shape) {
     shape[axis] = table.shape()[0];
     const Access entries{Affine::variable(axis), Affine::variable(tiled_rank)};
     return contract({{table.shape()[1]}, access, entries}, x,
@@ -208,7 +211,7 @@ class WinogradForm {
 
   Value into_points(Value x, size_t side) {
     const size_t tiles = tile_axes.at(side);
-    Shape shape = x.shape();
+    Extents shape = x.shape();
     shape[tiles] = ceil_div(node_.shape()[1 + side], places_.at(side));
     Access access = identity_access(tiled_rank);
     access[point_axes.at(side)] = 0;
@@ -224,13 +227,13 @@ class WinogradForm {
         identity_access(tiled_rank),
         {axes[point_axes[0]], axes[point_axes[1]], axes.back(), axes[channel_axis]}};
     product.left[channel_axis] = axes.back();
-    Shape shape = x.shape();
+    Extents shape = x.shape();
     shape[channel_axis] = weights.shape().back();
     return contract(product, x, weights, shape);
   }
 
   Value into_places(Value x, size_t side) {
-    Shape shape = x.shape();
+    Extents shape = x.shape();
     shape[point_axes.at(side)] = 1;
     Access access = identity_access(tiled_rank);
     access[point_axes.at(side)] = Affine::variable(tiled_rank);
@@ -241,8 +244,11 @@ class WinogradForm {
   /// Whether the tiles cannot be written straight into the result, so that a last kernel has to.
   bool needs_a_crop() const {
     for (size_t side = 0; side < 2; ++side) {
-      const int64_t extent = node_.shape()[1 + side];
-      if (extent % places_.at(side) != 0 || map_.enclosing(stage_)[1 + side] != extent) return true;
+      const Extent extent = node_.shape()[1 + side];
+      if (!exact_quotient(extent, places_.at(side)) ||
+          !map_.enclosing(stage_)[1 + side].is(extent)) {
+        return true;
+      }
     }
     return std::ranges::any_of(map_.members(stage_), [&](ValueId member) {
       return !graph_[member].reduces() && !graph_[member].is<Elementwise>();
@@ -250,7 +256,7 @@ class WinogradForm {
   }
 
   Value cropped(Value y) const {
-    const Shape own = y.shape();
+    const Extents own = y.shape();
     return view(reshape(y, {own[2], own[3] * own[4], own[5] * own[6], own[7]}), node_.shape(),
                 identity_access(4));
   }
@@ -264,7 +270,7 @@ class WinogradForm {
       const Node& node = graph_[member];
       Values operands;
       for (const ValueId operand : node.reduces() ? std::vector<ValueId>() : node.operands) {
-        const Shape shape = shape_of(graph_[operand]);
+        const Extents shape = shape_of(graph_[operand]);
         const auto* constant = graph_[operand].as<Constant>();
         if (!known.contains(operand)) {
           known.emplace(operand, constant != nullptr
@@ -273,7 +279,7 @@ class WinogradForm {
         }
         operands.push_back(known.at(operand));
       }
-      const TensorType type{node.type.dtype, shape_of(node)};
+      const ValueType type{node.type.dtype, shape_of(node)};
       known.emplace(member, node.reduces() ? sums : builder_.add(node.operation, operands, type));
     }
     return known.at(stage_);

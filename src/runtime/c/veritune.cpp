@@ -14,11 +14,20 @@
 #include "tensor/seed.h"
 
 struct veritune_model {
-  std::shared_ptr<veritune::Module> module;
-  std::vector<veritune_port> inputs;
-  std::vector<veritune_port> outputs;
-  std::vector<std::string> warnings;
-  veritune::Seeds seeds;
+  /// What a model shares with its handles for other shapes.
+  struct Loaded {
+    std::vector<std::shared_ptr<veritune::Module>> variants;
+    std::vector<std::string> warnings;
+    veritune::Seeds seeds;
+  };
+
+  std::shared_ptr<Loaded> loaded;
+  const veritune::Module* module;
+  std::optional<veritune::Shape> lengths;  ///< nothing while its shapes are open
+  veritune::Signature input_types = {};
+  veritune::Signature output_types = {};
+  std::vector<veritune_port> inputs = {};
+  std::vector<veritune_port> outputs = {};
 };
 
 struct veritune_token {
@@ -62,7 +71,8 @@ veritune_options completed(const veritune_options* given) {
   return *given;
 }
 
-std::shared_ptr<const Artifact> pick_variant(const Artifacts& artifacts, size_t variant) {
+/// An open one comes with the other open ones, which take the rest of their ranges.
+Artifacts pick_variants(const Artifacts& artifacts, size_t variant) {
   if (std::ranges::any_of(artifacts,
                           [](const auto& it) { return !it->model().needed_value.empty(); })) {
     throw UnsupportedError(
@@ -72,24 +82,51 @@ std::shared_ptr<const Artifact> pick_variant(const Artifacts& artifacts, size_t 
   if (variant >= artifacts.size()) {
     throw InputError("there is no variant {}: the artifact has {}", variant, artifacts.size());
   }
-  return artifacts[variant];
+  Artifacts picked{artifacts[variant]};
+  for (const auto& other : artifacts) {
+    if (other != picked[0] && other->model().domain && picked[0]->model().domain) {
+      picked.push_back(other);
+    }
+  }
+  return picked;
 }
 
-std::vector<veritune_port> describe_ports(
-    const std::vector<std::shared_ptr<format::PortT>>& ports) {
+/// Their text and their shapes stay where they are.
+std::vector<veritune_port> describe_ports(const Signature& ports) {
   std::vector<veritune_port> described;
-  for (const auto& [name, type] : format::to_signature(ports)) {
-    const format::PortT& port = *ports[described.size()];
-    described.push_back({port.name.c_str(), port.dtype.c_str(), port.shape.size(),
-                         port.shape.data(), static_cast<size_t>(type.byte_count())});
+  for (const auto& [name, type] : ports) {
+    const bool is_open = std::ranges::count(type.shape, -1) > 0;
+    described.push_back({name.c_str(), name_of(type.dtype).data(), type.shape.size(),
+                         type.shape.data(), is_open ? 0 : static_cast<size_t>(type.byte_count())});
   }
   return described;
 }
 
-std::unique_ptr<veritune_model> load(const char* path, const veritune_options& options) {
-  auto model = std::make_unique<veritune_model>();
-  const WarningScope scope([&](const std::string& it) { model->warnings.push_back(it); });
-  const auto artifact = pick_variant(load_artifacts(path), options.variant);
+Signature with_open_extents(const std::vector<std::shared_ptr<format::PortT>>& ports) {
+  Signature signature = format::to_signature(ports);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    std::ranges::transform(ports[i]->extents, signature[i].type.shape.begin(),
+                           [](int64_t number) { return std::max<int64_t>(number, -1); });
+  }
+  return signature;
+}
+
+std::unique_ptr<veritune_model> handle_of(const std::shared_ptr<veritune_model::Loaded>& loaded,
+                                          const Module& module,
+                                          const std::optional<Shape>& lengths) {
+  auto model = std::make_unique<veritune_model>(veritune_model{loaded, &module, lengths});
+  model->input_types =
+      without_seed(lengths ? module.inputs(*lengths) : with_open_extents(module.model().inputs));
+  model->output_types =
+      lengths ? module.outputs(*lengths) : with_open_extents(module.model().outputs);
+  model->inputs = describe_ports(model->input_types);
+  model->outputs = describe_ports(model->output_types);
+  return model;
+}
+
+std::shared_ptr<Module> open_variant(const std::shared_ptr<const Artifact>& artifact,
+                                     const veritune_options& options,
+                                     const std::shared_ptr<Workspace>& workspace) {
   Machine machine = host_machine(resolve_threads(options.threads));
   if (const std::optional<Accelerator> own = format::accelerator_of(artifact->model())) {
     machine.accelerator = accelerator_for(
@@ -102,14 +139,43 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
         "the artifact is from an earlier release, whose long sums and Winograd convolutions can be "
         "inaccurate; compile the model again");
   }
-  model->module = open_tested(
+  return open_tested(
       artifact, machine, in_process_runner(machine),
       options.cache_folder != nullptr ? options.cache_folder : cache_folder(), options.strict != 0,
-      [&](const auto& tested) { return std::make_shared<Module>(tested, machine.threads); });
-  model->inputs = describe_ports(model->module->model().inputs);
-  std::erase_if(model->inputs, [](const veritune_port& port) { return port.name == seed_input; });
-  model->outputs = describe_ports(model->module->model().outputs);
-  return model;
+      [&](const auto& tested) { return std::make_shared<Module>(tested, workspace); });
+}
+
+std::unique_ptr<veritune_model> load(const char* path, const veritune_options& options) {
+  const auto loaded = std::make_shared<veritune_model::Loaded>();
+  const WarningScope scope([&](const std::string& it) { loaded->warnings.push_back(it); });
+  const Artifacts artifacts = pick_variants(load_artifacts(path), options.variant);
+  const auto workspace = std::make_shared<Workspace>(options.threads);
+  for (const auto& artifact : artifacts) {
+    loaded->variants.push_back(open_variant(artifact, options, workspace));
+  }
+  const Module& first = *loaded->variants.front();
+  return handle_of(loaded, first, first.model().domain ? std::nullopt : std::optional(Shape()));
+}
+
+std::unique_ptr<veritune_model> with_shapes(const veritune_model& model,
+                                            const int64_t* const* given) {
+  InputShapes shapes;
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    const veritune_port& port = model.inputs[i];
+    const int64_t* shape = given != nullptr ? given[i] : nullptr;
+    if (shape == nullptr && port.rank > 0) throw InputError("{} has no shape", quote(port.name));
+    shapes[port.name].assign(shape, shape + port.rank);
+  }
+  const auto& variants = model.loaded->variants;
+  for (const auto& module : variants) {
+    if (!module->model().domain) require_shapes(module->inputs(), shapes);
+    const std::optional<Shape> lengths =
+        module->model().domain ? format::lengths_for(module->model(), shapes) : Shape();
+    if (lengths) return handle_of(model.loaded, *module, lengths);
+  }
+  throw InputError(
+      "the artifact was not compiled for {}, but for {}", to_string(shapes),
+      join(variants, "; ", [](const auto& it) { return format::describe_inputs(it->model()); }));
 }
 
 std::vector<Tensor> borrow_buffers(const Signature& ports, const void* const* buffers) {
@@ -134,9 +200,13 @@ bool overlap(const Tensor& first, const Tensor& second) {
          std::less()(b.data(), a.data() + a.size());
 }
 
-void run(const Module& module, Seeds& seeds, const void* const* given, void* const* wanted) {
-  std::vector<Tensor> inputs = borrow_buffers(without_seed(module.inputs()), given);
-  const std::vector<Tensor> outputs = borrow_buffers(module.outputs(), wanted);
+void run(const veritune_model& model, const void* const* given, void* const* wanted) {
+  if (!model.lengths) {
+    throw InputError("the model's shapes are open; veritune_with_shapes gives it those of a run");
+  }
+  const Module& module = *model.module;
+  std::vector<Tensor> inputs = borrow_buffers(model.input_types, given);
+  const std::vector<Tensor> outputs = borrow_buffers(model.output_types, wanted);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto overlaps = [&](const Tensor& other) { return overlap(outputs[i], other); };
     if (std::ranges::any_of(inputs, overlaps) ||
@@ -150,9 +220,9 @@ void run(const Module& module, Seeds& seeds, const void* const* given, void* con
   }
   if (inputs.size() < module.inputs().size()) {
     const auto seed = std::ranges::find(module.inputs(), seed_input, &Port::name);
-    inputs.insert(inputs.begin() + (seed - module.inputs().begin()), seeds.next());
+    inputs.insert(inputs.begin() + (seed - module.inputs().begin()), model.loaded->seeds.next());
   }
-  module.run_into(inputs, outputs);
+  module.run_into(inputs, outputs, *model.lengths);
 }
 
 }  // namespace
@@ -169,6 +239,17 @@ veritune_status veritune_load(const char* path, const veritune_options* options,
   });
 }
 
+veritune_status veritune_with_shapes(const veritune_model* model, const int64_t* const* shapes,
+                                     veritune_model** shaped) {
+  return veritune::guarded([&] {
+    if (shaped != nullptr) *shaped = nullptr;
+    if (model == nullptr || shaped == nullptr) {
+      throw veritune::InputError("the model or the place for the new one is NULL");
+    }
+    *shaped = veritune::with_shapes(*model, shapes).release();
+  });
+}
+
 void veritune_free(veritune_model* model) {
   delete model;
 }
@@ -182,8 +263,8 @@ const veritune_port* veritune_output(const veritune_model* model, size_t index) 
 }
 
 const char* veritune_warning(const veritune_model* model, size_t index) {
-  return model != nullptr && index < model->warnings.size() ? model->warnings[index].c_str()
-                                                            : nullptr;
+  if (model == nullptr || index >= model->loaded->warnings.size()) return nullptr;
+  return model->loaded->warnings[index].c_str();
 }
 
 veritune_status veritune_run(veritune_model* model, const void* const* inputs,
@@ -196,12 +277,12 @@ veritune_status veritune_run_cancellable(veritune_model* model, const void* cons
   return veritune::guarded([&] {
     if (model == nullptr) throw veritune::InputError("the model is NULL");
     const veritune::CancellationScope scope(token != nullptr ? &token->is_cancelled : nullptr);
-    veritune::run(*model->module, model->seeds, inputs, outputs);
+    veritune::run(*model, inputs, outputs);
   });
 }
 
 void veritune_seed(veritune_model* model, uint64_t seed) {
-  if (model != nullptr) model->seeds.restart(seed);
+  if (model != nullptr) model->loaded->seeds.restart(seed);
 }
 
 veritune_token* veritune_token_new() {

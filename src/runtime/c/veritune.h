@@ -33,7 +33,8 @@ typedef struct {
 
 #define VERITUNE_DEFAULT_OPTIONS {sizeof(veritune_options), 0, 0, 0, NULL, NULL}
 
-/* An input or an output: dense and row-major. It lives as long as its model. */
+/* An input or an output: dense and row-major. It lives as long as its model. An open extent is -1,
+ * and `bytes` is then 0. */
 typedef struct {
   const char* name;
   const char* dtype; /* such as "float32", "int64" or "bool" */
@@ -49,6 +50,13 @@ typedef struct veritune_token veritune_token;
  * An artifact holds native code: load only what you would trust as a library. */
 VERITUNE_API veritune_status veritune_load(const char* path, const veritune_options* options,
                                            veritune_model** model);
+
+/* A second handle to a model, whose inputs have these shapes: one for each input, of its rank. Its
+ * ports say how large the outputs are, and it runs like any model. Nothing is compiled or copied,
+ * so a program may make one for each run. The two share their seed, and are freed in any order. */
+VERITUNE_API veritune_status veritune_with_shapes(const veritune_model* model,
+                                                  const int64_t* const* shapes,
+                                                  veritune_model** shaped);
 
 /* It takes NULL too. */
 VERITUNE_API void veritune_free(veritune_model* model);

@@ -8,8 +8,10 @@
 #include <android/dlext.h>
 #endif
 
+#include <algorithm>
 #include <atomic>
 
+#include "runtime/format/numbers.h"
 #include "support/cancellation.h"
 #include "support/os/files.h"
 #include "support/os/temporary_folder.h"
@@ -55,12 +57,16 @@ void* open_library(const std::string& content) {
 #endif
 
 void require_no_error(int32_t error) {
-  if (error != 0) throw DeviceError("a kernel reported error {}", error);
+  if (error != 0) throw format::Trapped();
 }
 
 }  // namespace
 
-LoadedKernel::LoadedKernel(const format::CodeT& code) : tasks_(code.tasks) {
+LoadedKernel::LoadedKernel(const format::CodeT& code)
+    : tasks_(code.tasks),
+      scratch_(code.scratch),
+      buffer_count_(code.packings.size() + 1),
+      formulas_(code.formulas) {
   void* library = open_library(code.library);
   if (library == nullptr) throw DeviceError("cannot load a kernel: {}", dlerror());
   library_ = {library, dlclose};
@@ -68,12 +74,26 @@ LoadedKernel::LoadedKernel(const format::CodeT& code) : tasks_(code.tasks) {
   if (function_ == nullptr) throw DeviceError("a kernel has no entry point");
 }
 
-void LoadedKernel::launch(ThreadPool& pool, void* const* buffers,
-                          std::span<void* const> scratch) const {
+int64_t LoadedKernel::scratch_size(std::span<const int64_t> lengths) const {
+  return scratch_ >= 0 ? scratch_ : format::Numbers(formulas_, lengths)(scratch_);
+}
+
+std::vector<void*> LoadedKernel::with_lengths(void* const* buffers,
+                                              std::span<const int64_t> lengths) const {
+  if (lengths.empty()) return {};
+  std::vector<void*> all(buffer_count_ + 1, const_cast<int64_t*>(lengths.data()));
+  std::copy_n(buffers, buffer_count_, all.begin());
+  return all;
+}
+
+void LoadedKernel::launch(ThreadPool& pool, void* const* buffers, std::span<void* const> scratch,
+                          std::span<const int64_t> lengths) const {
+  const std::vector<void*> all = with_lengths(buffers, lengths);
+  if (!all.empty()) buffers = all.data();
   int32_t error = 0;
   const CancellationScope::Flags flags = CancellationScope::current();
   std::atomic<bool> has_skipped = false;  // a flag may be cleared again before the launch ends
-  pool.run(tasks_, [&](int64_t task, int thread) {
+  pool.run(format::Numbers(formulas_, lengths)(tasks_), [&](int64_t task, int thread) {
     if (flags.is_any_set()) {
       has_skipped.store(true, std::memory_order_relaxed);
     } else {
@@ -84,9 +104,13 @@ void LoadedKernel::launch(ThreadPool& pool, void* const* buffers,
   require_no_error(error);
 }
 
-void LoadedKernel::launch_backwards(void* const* buffers, void* scratch) const {
+void LoadedKernel::launch_backwards(void* const* buffers, void* scratch,
+                                    std::span<const int64_t> lengths) const {
+  const std::vector<void*> all = with_lengths(buffers, lengths);
   int32_t error = 0;
-  for (int64_t task = tasks_; task-- > 0;) function_(buffers, scratch, task, &error);
+  for (int64_t task = format::Numbers(formulas_, lengths)(tasks_); task-- > 0;) {
+    function_(all.empty() ? buffers : all.data(), scratch, task, &error);
+  }
   require_no_error(error);
 }
 

@@ -14,17 +14,27 @@ class LoadedKernel {
  public:
   explicit LoadedKernel(const format::CodeT& code);
 
-  /// Runs every task, with one scratch buffer for each of the pool's threads. Throws DeviceError
-  /// if a task reports an error, and Cancelled between tasks.
-  void launch(ThreadPool& pool, void* const* buffers, std::span<void* const> scratch) const;
+  /// In bytes, for each thread. Here and below, only open code takes `lengths`.
+  int64_t scratch_size(std::span<const int64_t> lengths) const;
+
+  /// Runs every task, with one scratch buffer for each of the pool's threads. Throws
+  /// format::Trapped if a task reports an error, and Cancelled between tasks.
+  void launch(ThreadPool& pool, void* const* buffers, std::span<void* const> scratch,
+              std::span<const int64_t> lengths = {}) const;
 
   /// The same on this thread alone, from the last task to the first.
-  void launch_backwards(void* const* buffers, void* scratch) const;
+  void launch_backwards(void* const* buffers, void* scratch,
+                        std::span<const int64_t> lengths = {}) const;
 
  private:
+  std::vector<void*> with_lengths(void* const* buffers, std::span<const int64_t> lengths) const;
+
   std::shared_ptr<void> library_;
   veritune_kernel_function function_ = nullptr;
   int64_t tasks_;
+  int64_t scratch_;
+  size_t buffer_count_;
+  std::vector<format::Formula> formulas_;
 };
 
 }  // namespace veritune

@@ -73,11 +73,16 @@ inline probe::Packing to_packing(const PackingT& packing) {
 }
 
 inline bool is_launch(const StepT& step) {
-  return !step.loop && !step.requirement;
+  return !step.loop && !step.requirement && !step.writes_lengths;
 }
 
 inline bool is_offloaded(const CodeT& code) {
   return !code.source.empty();
+}
+
+/// On an accelerator.
+inline size_t operand_count(const CodeT& code) {
+  return code.packings.size() + (code.covering.empty() ? 1 : 2);
 }
 
 inline bool has_fallen_back(const ModelT& model, const KernelT& kernel) {

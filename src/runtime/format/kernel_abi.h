@@ -8,7 +8,8 @@
 
 /* Computes one task. Tasks may run in any order, on any threads, at once.
  *
- * buffers  the arguments, then the result; aligned to their elements
+ * buffers  the arguments, then the result; aligned to their elements. For an open kernel, an
+ *          int64_t for each of its lengths follows
  * scratch  memory that no other running task uses; its content is undefined
  * task     from 0 to the kernel's task count, exclusive
  * error    starts at 0; a task that cannot give a result stores another value */

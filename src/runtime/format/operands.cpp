@@ -2,7 +2,8 @@
 
 namespace veritune {
 
-std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch) {
+std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch,
+                                   const format::Numbers& numbers) {
   const format::KernelT& kernel = *model.kernels.at(launch.kernel);
   const auto& packings = kernel.code->packings;
   std::vector<ByteRange> operands;
@@ -11,8 +12,10 @@ std::vector<ByteRange> operands_of(const format::ModelT& model, const format::St
         operands.size() < packings.size() ? packings[operands.size()].get() : nullptr;
     const int64_t width = packing != nullptr ? packing->width : kernel.code->width;
     const int64_t size = packing != nullptr ? format::to_packing(*packing).size() : kernel.span;
-    operands.push_back(
-        {slot.space(), slot.port(), slot.offset(), slot.offset() + size * width, width});
+    const int64_t begin = numbers(slot.offset());
+    const int64_t bytes =
+        launch.sizes.empty() ? size * width : numbers(launch.sizes.at(operands.size()));
+    operands.push_back({slot.space(), slot.port(), begin, begin + bytes, width});
   }
   return operands;
 }

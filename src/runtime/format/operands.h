@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "runtime/format/format.h"
+#include "runtime/format/numbers.h"
 
 namespace veritune {
 
@@ -25,7 +25,8 @@ struct ByteRange {
 };
 
 /// A launch's arguments, and then its result. Only a model for an accelerator says where that ends.
-std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch);
+std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch,
+                                   const format::Numbers& numbers);
 
 /// A copy of the step in which each slot of the weights has the offset that `moved` gives.
 std::shared_ptr<format::StepT> with_weights_moved(format::StepT step,

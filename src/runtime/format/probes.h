@@ -76,6 +76,19 @@ inline probe::Periods periods_of(const ProbeT& probe, size_t buffer) {
   return periods;
 }
 
+/// The first launch runs its tasks backwards, so there are at least two.
+inline int launches_for(const ProbesT& probes) {
+  return std::max(static_cast<int>(probes.probes.size()),
+                  probes.is_for_tails ? 2 : shipping_launches);
+}
+
+/// Of a kernel that has been saved.
+inline std::vector<std::shared_ptr<ProbesT>> stored_probes(const KernelT& kernel) {
+  std::vector all = kernel.more_probes;
+  all.insert(all.begin(), kernel.probes);
+  return all;
+}
+
 inline DType dtype_of(const ProbesT& probes, size_t buffer) {
   return static_cast<DType>(probes.dtypes.at(buffer));
 }

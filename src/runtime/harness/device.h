@@ -15,7 +15,7 @@ class HarnessDevice {
 
   ProbeHarness set_up(format::ProbesT probes);
   /// `code` outlives the launcher.
-  Launcher load(const format::CodeT& code);
+  Launcher load(const format::CodeT& code, const Shape& lengths = {});
   /// Null on an accelerator.
   ThreadPool* pool() { return processor_ ? &processor_->pool() : nullptr; }
 

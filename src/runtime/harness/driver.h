@@ -14,7 +14,7 @@ class Driver {
 
   gpu::Queue& queue() { return *queue_; }
   /// `code` outlives the launcher.
-  Launcher load(const format::CodeT& code);
+  Launcher load(const format::CodeT& code, const Shape& lengths);
 
  private:
   std::unique_ptr<gpu::Queue> queue_;

@@ -94,8 +94,7 @@ double ProbeHarness::launch(const format::CodeT& code, const Launcher& launcher,
   const bool is_timed = purpose != Purpose::check;
   // Each probe has its launches in a row, so that only one probe's arguments are held at a time.
   const size_t probes = probes_.probes.size();
-  const size_t probe =
-      is_timed ? 0 : round * probes / std::max<size_t>(probes, shipping_launches) % probes;
+  const size_t probe = is_timed ? 0 : round * probes / format::launches_for(probes_) % probes;
   if (!arguments_.empty() && probe != current_probe_) {
     require_intact_arguments();
     arguments_.clear();
@@ -106,7 +105,10 @@ double ProbeHarness::launch(const format::CodeT& code, const Launcher& launcher,
 
   Launch launch{{}, probes_.weights, result_, shift, purpose, round == 0};
   for (const auto& packing : code.packings) {
-    launch.arguments.push_back(&argument(launch.arguments.size(), format::to_packing(*packing)));
+    const size_t position = launch.arguments.size();
+    const probe::Packing own = format::to_packing(*packing);
+    launch.arguments.push_back(&argument(
+        position, own.size() > 0 ? own : probe::Packing::none(probes_.sizes.at(position))));
   }
   Stopwatch checking;
   const size_t width = result_.width();

@@ -14,6 +14,8 @@ class ProbeHarness {
   /// The memory is on the accelerator too, if there is a `queue`.
   ProbeHarness(format::ProbesT probes, gpu::Queue* queue, ParallelChunks chunks);
 
+  const Shape& lengths() const { return probes_.lengths; }
+
   /// Launches once into fresh poison, compares the result, and returns the seconds it took.
   /// Throws KernelFault.
   double launch(const format::CodeT& code, const Launcher& launcher, int round,

@@ -25,16 +25,18 @@ void Processor::prepare(const Launch& launch, const std::vector<Guarded>& scratc
   if (!launch.arguments.empty() && !launch.weights[0]) caches_.warm(launch.arguments[0]->inside());
 }
 
-Launcher Processor::load(const format::CodeT& code) {
+Launcher Processor::load(const format::CodeT& code, const Shape& lengths) {
+  const LoadedKernel kernel(code);
   const auto scratch = std::make_shared<std::vector<Guarded>>();
   std::vector<void*> starts;
   for (int thread = 0; thread < pool_.threads(); ++thread) {
-    starts.push_back(
-        scratch->emplace_back(code.scratch / sizeof(float), sizeof(float), Poison::scratch_guard)
-            .inside()
-            .data());
+    starts.push_back(scratch
+                         ->emplace_back(kernel.scratch_size(lengths) / sizeof(float), sizeof(float),
+                                        Poison::scratch_guard)
+                         .inside()
+                         .data());
   }
-  return [this, kernel = LoadedKernel(code), scratch, starts](const Launch& launch) {
+  return [this, kernel, lengths, scratch, starts](const Launch& launch) {
     std::vector<void*> buffers;
     for (const Mirrored* argument : launch.arguments) buffers.push_back(argument->inside().data());
     buffers.push_back(launch.result.inside().data() + launch.shift * launch.result.width());
@@ -43,9 +45,9 @@ Launcher Processor::load(const format::CodeT& code) {
     const Stopwatch stopwatch;
     if (launch.purpose == Purpose::check && launch.is_first) {
       // In the usual order, a task that spills into the next one's block is overwritten by it.
-      kernel.launch_backwards(buffers.data(), starts[0]);
+      kernel.launch_backwards(buffers.data(), starts[0], lengths);
     } else {
-      kernel.launch(pool_, buffers.data(), starts);
+      kernel.launch(pool_, buffers.data(), starts, lengths);
     }
     const double seconds = stopwatch.seconds();
     if (!std::ranges::all_of(*scratch, &Guarded::guards_are_intact)) {

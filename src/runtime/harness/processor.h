@@ -10,7 +10,7 @@ class Processor {
  public:
   explicit Processor(const Machine& machine) : pool_(machine.threads), caches_(pool_, machine) {}
 
-  Launcher load(const format::CodeT& code);
+  Launcher load(const format::CodeT& code, const Shape& lengths);
   ThreadPool& pool() { return pool_; }
 
  private:

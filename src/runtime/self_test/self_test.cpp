@@ -75,12 +75,14 @@ Swaps test_kernels(const format::ModelT& model, const Machine& machine,
 
 FailureReason run_stored_probes(harness::HarnessDevice& device, const format::KernelT& kernel) {
   try {
-    harness::ProbeHarness harness = device.set_up(*kernel.probes);
-    const harness::Launcher launcher = device.load(*kernel.code);
-    for (int round = 0; round < shipping_launches; ++round) {
-      harness.launch(*kernel.code, launcher, round, format::Purpose::check);
+    for (const auto& probes : format::stored_probes(kernel)) {
+      harness::ProbeHarness harness = device.set_up(*probes);
+      const harness::Launcher launcher = device.load(*kernel.code, probes->lengths);
+      for (int round = 0; round < format::launches_for(*probes); ++round) {
+        harness.launch(*kernel.code, launcher, round, format::Purpose::check);
+      }
+      harness.finish_trial();
     }
-    harness.finish_trial();
     return std::nullopt;
   } catch (const Error& error) {
     if (harness::fault_of(error) == format::Fault::error) throw;

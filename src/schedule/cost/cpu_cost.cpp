@@ -80,7 +80,7 @@ class StageCost {
   StageCost(const Kernel& kernel, const Stage& stage, const Nest& nest, const Machine& machine)
       : kernel_(kernel), stage_(stage), nest_(nest), schedule_(nest.schedule), machine_(machine) {
     rows_ = nest.spans[nest.row_axis].extent * nest.spans[nest.merged_axis].extent;
-    columns_ = schedule_.along_terms ? 1 : nest.spans[nest.vector_axis].extent;
+    columns_ = schedule_.along_terms ? Extent(1) : nest.spans[nest.vector_axis].extent;
     for (const size_t axis : nest.outer_axes) outer_ *= real(nest.spans[axis].extent);
   }
 
@@ -273,7 +273,7 @@ double bytes_of(const Read& read, const std::vector<Span>& spans) {
       reach += std::abs(coefficient) * (spans[axis].extent - 1);
       points *= spans[axis].extent;
     }
-    bytes *= real(std::min({reach, points, read.shape[dimension]}));
+    bytes *= real(std::min<int64_t>({reach, points, read.shape[dimension]}));
   }
   return bytes;
 }

@@ -23,7 +23,7 @@ std::set<int64_t> block_sizes(int64_t extent, int64_t quantum) {
 /// The stage whose arithmetic can hide the most of the next task's traffic.
 std::optional<size_t> longest_product(const MoveContext& context) {
   const auto work = [](const Stage& stage) {
-    return stage.terms.size() == 2 && !stage.table ? element_count(stage.axes) : 0;
+    return stage.terms.size() == 2 && !stage.table ? int64_t{element_count(stage.axes)} : 0;
   };
   const auto longest = std::ranges::max_element(context.stages, {}, work);
   if (context.machine.accelerator || work(*longest) == 0 || context.kernel.shape().empty()) {

@@ -169,8 +169,12 @@ Schedule Space::best_guess() const {
   return estimate(ends[1]) < estimate(ends[0]) ? ends[1] : ends[0];
 }
 
+std::vector<Schedule> Space::block_moves(const Schedule& schedule) const {
+  return settled(policy_.blocks(context(), schedule));
+}
+
 std::vector<std::vector<Schedule>> Space::moves(const Schedule& schedule) const {
-  std::vector<std::vector<Schedule>> groups{settled(policy_.blocks(context(), schedule))};
+  std::vector<std::vector<Schedule>> groups{block_moves(schedule)};
   for (size_t stage = 0; stage < stages_.size(); ++stage) {
     groups.push_back(settled(policy_.tiles(context(), schedule, stage)));
     groups.push_back(settled(policy_.loops(context(), schedule, stage)));

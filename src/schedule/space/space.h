@@ -23,6 +23,7 @@ class Space {
   /// What changing one decision of `schedule` can give, grouped by decision: the block, each
   /// stage's tile, each stage's loops, and on an accelerator the group.
   std::vector<std::vector<Schedule>> moves(const Schedule& schedule) const;
+  std::vector<Schedule> block_moves(const Schedule& schedule) const;
   /// Infinite for a schedule that the device does not admit.
   double estimate(const Schedule& schedule) const;
   /// Whether it has this kernel's number of stages and axes, and keeps to the device's limits.

@@ -4,6 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <cstdint>
 #include <utility>
 
@@ -35,6 +39,18 @@ const char* message_of(const std::exception& error) {
   const bool is_plain = dynamic_cast<const std::bad_alloc*>(&error) != nullptr &&
                         dynamic_cast<const OutOfMemory*>(&error) == nullptr;
   return is_plain ? "out of memory" : error.what();
+}
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+void discard(std::span<std::byte> bytes) {
+  const size_t skipped = padding(reinterpret_cast<uintptr_t>(bytes.data()), page_size());
+  if (bytes.size() < skipped + page_size()) return;
+  madvise(&bytes[skipped], (bytes.size() - skipped) / page_size() * page_size(), MADV_DONTNEED);
 }
 
 size_t Pages::rounded(size_t size) {

@@ -20,6 +20,12 @@ class OutOfMemory : public std::bad_alloc {
 /// What to tell the user, which for a plain std::bad_alloc is not its `what`.
 const char* message_of(const std::exception& error);
 
+/// Gives the system what the heap holds and no longer uses. A compile leaves much of that.
+void trim_heap();
+
+/// Gives the system the whole pages among these bytes, which then hold anything.
+void discard(std::span<std::byte> bytes);
+
 /// Zeroed, page-aligned memory between two inaccessible pages. Large blocks ask for huge pages,
 /// which spare kernels most TLB misses and the cache conflicts of scattered physical pages.
 class Pages {

@@ -14,7 +14,7 @@ constexpr double masked = -std::numeric_limits<double>::infinity();
 
 /// [batch, token, heads * size] as [batch, token, head, size].
 Value split_heads(Value x, int64_t heads) {
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   if (heads < 1 || shape[2] % heads != 0) {
     throw InputError("{} of shape {} cannot form {} heads", label_of(x), to_string(shape), heads);
   }
@@ -40,9 +40,9 @@ Value by_head(OnnxNode& node, size_t position, const std::string& count) {
   return x;
 }
 
-void require_compatible(const Shape& query, const Shape& key, const Shape& value) {
+void require_compatible(const Extents& query, const Extents& key, const Extents& value) {
   if (key[0] != query[0] || key[1] == 0 || query[1] % key[1] != 0 || key[3] != query[3] ||
-      value != Shape{key[0], key[1], key[2], value[3]}) {
+      !agree(value, {key[0], key[1], key[2], value[3]})) {
     throw InputError("queries {}, keys {} and values {} do not fit, as [batch, head, token, size]",
                      to_string(query), to_string(key), to_string(value));
   }
@@ -50,7 +50,7 @@ void require_compatible(const Shape& query, const Shape& key, const Shape& value
 
 /// Neighbouring heads of `a` share a head of `b`, and so are just more rows for it.
 Value multiply_heads(Value a, Value b, bool b_transposed) {
-  const Shape shape = a.shape();
+  const Extents shape = a.shape();
   const int64_t heads = b.shape()[1];
   const Value rows = reshape(a, {shape[0], heads, shape[1] / heads * shape[2], shape[3]});
   const Value product = matmul(rows, cast(b, a.dtype()), false, b_transposed);
@@ -62,7 +62,7 @@ std::optional<Value> given_bias(OnnxNode& node, Value scores) {
   if (!mask) return std::nullopt;
   Value bias = mask->dtype() == DType::boolean ? where(*mask, scalar(scores, 0), masked)
                                                : cast(*mask, scores.dtype());
-  const Shape shape = scores.shape();
+  const Extents shape = scores.shape();
   if (node.opset() >= 24 && bias.rank() > 0 && bias.shape().back() < shape[3]) {
     bias = slice(bias, bias.rank() - 1, 0, shape[3], 1, masked);
   }
@@ -74,11 +74,11 @@ std::optional<Value> given_bias(OnnxNode& node, Value scores) {
 }
 
 /// How many keys of each sample are not padding, as int32 [batch, 1, 1, 1].
-std::optional<Value> key_counts(OnnxNode& node, const Shape& scores) {
+std::optional<Value> key_counts(OnnxNode& node, const Extents& scores) {
   const std::optional<Value> counts = node.opset() >= 24 ? node.optional_input(6) : std::nullopt;
   if (!counts) return std::nullopt;
   if (node.optional_input(4)) throw InputError("it has both past_key and nonpad_kv_seqlen");
-  if (counts->type() != TensorType{DType::int64, {scores[0]}}) {
+  if (counts->type() != ValueType{DType::int64, {scores[0]}}) {
     throw InputError("nonpad_kv_seqlen is {}, but must be int64[{}]", to_string(counts->type()),
                      scores[0]);
   }
@@ -95,7 +95,7 @@ std::optional<double> window_size(OnnxNode& node, const std::string& name) {
 }
 
 /// The keys that each query cannot see: those in the future, outside its window, or in padding.
-std::optional<Value> hidden_keys(OnnxNode& node, const Shape& scores, int64_t past) {
+std::optional<Value> hidden_keys(OnnxNode& node, const Extents& scores, Extent past) {
   const std::optional<Value> counts = key_counts(node, scores);
   const std::optional<double> left = window_size(node, "left_window_size");
   std::optional<double> right = window_size(node, "right_window_size");
@@ -104,8 +104,7 @@ std::optional<Value> hidden_keys(OnnxNode& node, const Shape& scores, int64_t pa
 
   const Value query = cast(iota(node.builder(), scores[2], 2, 4), DType::int32);
   const Value key = cast(iota(node.builder(), scores[3], 3, 4), DType::int32);
-  const Value offset =
-      counts ? *counts - static_cast<double>(scores[2]) : scalar(key, static_cast<double>(past));
+  const Value offset = counts ? *counts - scores[2] : Operand(past).beside(key);
   const Value ahead = key - (query + offset);
   std::optional<Value> hidden;
   const auto hide = [&](Value more) { hidden = hidden ? *hidden | more : more; };
@@ -115,7 +114,7 @@ std::optional<Value> hidden_keys(OnnxNode& node, const Shape& scores, int64_t pa
   return hidden;
 }
 
-std::optional<Value> attention_bias(OnnxNode& node, Value scores, int64_t past) {
+std::optional<Value> attention_bias(OnnxNode& node, Value scores, Extent past) {
   const std::optional<Value> given = given_bias(node, scores);
   const std::optional<Value> hidden = hidden_keys(node, scores.shape(), past);
   if (!hidden) return given;
@@ -142,7 +141,7 @@ Results attention(OnnxNode& node) {
   const Value query = by_head(node, 0, "q_num_heads");
   Value key = by_head(node, 1, "kv_num_heads");
   Value value = by_head(node, 2, "kv_num_heads");
-  const int64_t new_keys = key.shape()[2];
+  const Extent new_keys = key.shape()[2];
   if (node.optional_input(4) || node.optional_input(5)) {
     key = concat({by_head(node, 4, "kv_num_heads"), key}, 2);
     value = concat({by_head(node, 5, "kv_num_heads"), value}, 2);
@@ -160,7 +159,7 @@ Results attention(OnnxNode& node) {
   const Value biased = bias ? capped + *bias : capped;
   const Value weights = attention_weights(node, biased, bias);
   Value y = cast(multiply_heads(weights, value, false), query.dtype());
-  if (const Shape shape = y.shape(); node.input(0).rank() == 3) {
+  if (const Extents shape = y.shape(); node.input(0).rank() == 3) {
     y = reshape(move_axis(y, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
   }
 
@@ -170,7 +169,7 @@ Results attention(OnnxNode& node) {
 }
 
 /// The cosines or the sines of each token, as [batch, token, pair].
-Value rotation_table(OnnxNode& node, size_t position, const Shape& wanted) {
+Value rotation_table(OnnxNode& node, size_t position, const Extents& wanted) {
   const Value cache = node.input(position);
   Value table = cache;
   if (const std::optional<Value> ids = node.optional_input(3); ids && cache.rank() == 2) {
@@ -178,7 +177,7 @@ Value rotation_table(OnnxNode& node, size_t position, const Shape& wanted) {
   } else if (ids) {
     throw InputError("{} must be a matrix when there are position_ids", label_of(cache));
   }
-  const Shape shape = table.shape();
+  const Extents shape = table.shape();
   if (shape.size() != 3 || shape[2] != wanted[2] || broadcast_shapes(shape, wanted) != wanted) {
     throw InputError("{} gives angles of shape {}, but {} are needed", label_of(cache),
                      to_string(shape), to_string(wanted));
@@ -193,7 +192,7 @@ Value rotary_embedding(OnnxNode& node) {
   const size_t head_axis = given.rank() == 3 ? 2 : 1;
   const Value x =
       given.rank() == 3 ? split_heads(given, node.required<int64_t>("num_heads")) : given;
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   int64_t rotated = node.integer("rotary_embedding_dim", 0);
   if (rotated == 0) rotated = shape[3];
   if (rotated < 0 || rotated > shape[3] || rotated % 2 != 0) {
@@ -202,7 +201,7 @@ Value rotary_embedding(OnnxNode& node) {
 
   // The two members of a pair lie along an axis of their own.
   const size_t member = node.flag("interleaved") ? 4 : 3;
-  Shape paired{shape[0], shape[1], shape[2], rotated / 2, rotated / 2};
+  Extents paired{shape[0], shape[1], shape[2], rotated / 2, rotated / 2};
   paired[member] = 2;
   const auto table = [&](size_t position) {
     const Value angles =

@@ -34,7 +34,7 @@ Value constant_of_shape(OnnxNode& node) {
 }
 
 Value shape(OnnxNode& node) {
-  const Shape extents = node.input(0).shape();
+  const Extents extents = node.input(0).shape();
   const int64_t rank = std::ssize(extents);
   const auto bound = [&](const std::string& name, int64_t otherwise) {
     const int64_t axis = node.opset() >= 15 ? node.integer(name, otherwise) : otherwise;
@@ -42,11 +42,11 @@ Value shape(OnnxNode& node) {
   };
   const int64_t start = bound("start", 0);
   const int64_t end = std::max(start, bound("end", rank));
-  return node.builder().constant(list_of(Shape(extents.begin() + start, extents.begin() + end)));
+  return lengths(node.builder(), {extents.begin() + start, extents.begin() + end}, {end - start});
 }
 
 Value size(OnnxNode& node) {
-  return node.builder().constant(Tensor::of<int64_t>({}, {element_count(node.input(0).shape())}));
+  return lengths(node.builder(), {element_count(node.input(0).shape())}, {});
 }
 
 /// Unsigned, since the distance between two int64 may not be one.
@@ -74,6 +74,24 @@ int64_t range_length(Scalar start, Scalar limit, Scalar delta) {
   return static_cast<int64_t>(std::max(length, 0.0));
 }
 
+/// An open length needs whole numbers, on which floats round nothing either.
+Extent range_length(const OpenTensor& start, const OpenTensor& limit, Scalar delta) {
+  const auto is_whole = [](double x) { return x == std::floor(x) && std::abs(x) < 0x1p22; };
+  const auto holds_whole = [&](const OpenTensor& it) {
+    return it.open.empty() ? is_whole(it.numbers.at(0)) : it.open.at(0).denominator == 1;
+  };
+  const auto step = delta.as<double>();
+  if ((start.open.empty() && limit.open.empty()) || step == 0 || !is_whole(step) ||
+      !holds_whole(start) || !holds_whole(limit)) {
+    return range_length(start.pinned().element(0), limit.pinned().element(0), delta);
+  }
+  const Extent distance = (limit.extents()[0] - start.extents()[0]) * (step > 0 ? 1 : -1);
+  if (is_float(delta.dtype) && distance > 1 << 22) {
+    return range_length(start.pinned().element(0), limit.pinned().element(0), delta);
+  }
+  return distance > 0 ? ceil_div(distance, static_cast<int64_t>(std::abs(step))) : Extent(0);
+}
+
 Value range(OnnxNode& node) {
   const DType dtype = node.input(0).dtype();
   const DType stash =
@@ -82,16 +100,18 @@ Value range(OnnxNode& node) {
                         : stash == DType::float64 ? stash
                                                   : DType::float32;
   const auto known = [&](size_t position) {
-    return node.value_of(as_scalar(expect_dtype(node.input(position), dtype)));
+    return node.shape_values().open_value_of(as_scalar(expect_dtype(node.input(position), dtype)));
   };
-  const Tensor start = known(0);
-  const Tensor limit = known(1);
-  const Tensor delta = known(2);
-  const int64_t length = range_length(start.element(0), limit.element(0), delta.element(0));
+  const OpenTensor start = known(0);
+  const OpenTensor limit = known(1);
+  const Tensor delta = known(2).pinned();
+  const Extent length = range_length(start, limit, delta.element(0));
   Builder& builder = node.builder();
   const Value offsets =
       cast(iota(builder, length), working) * cast(builder.constant(delta), working);
-  return cast(offsets + cast(builder.constant(start), working), dtype);
+  const Value first =
+      start.open.empty() ? builder.constant(start.numbers) : lengths(builder, start.extents(), {});
+  return cast(offsets + cast(first, working), dtype);
 }
 
 /// For each element of the last two axes, its column less its row.

@@ -43,8 +43,8 @@ Value as_condition(Value value) {
   return as_scalar(expect_dtype(value, DType::boolean));
 }
 
-Value integer_constant(Builder& builder, int64_t number) {
-  return builder.constant(Tensor::of<int64_t>({}, {number}));
+Value integer_constant(Builder& builder, Extent number) {
+  return lengths(builder, {number}, {});
 }
 
 Results conditional(OnnxNode& node) {
@@ -60,7 +60,7 @@ Results conditional(OnnxNode& node) {
     const Objects results = (holds ? then : otherwise).inline_with({});
     return Results(results.begin(), results.end());
   };
-  if (node.shape_values().constant_of(condition)) return inline_one_side();
+  if (!condition.builder->graph.depends_on_inputs(condition.id)) return inline_one_side();
   // What is wrong with a side matters only to a run that takes it.
   try {
     return branch(
@@ -165,11 +165,11 @@ Objects unrolled(const Iteration& loop) {
 /// A loop that was taken to reach its limit has a condition that may stop it.
 struct MayEndEarly : std::exception {};
 
-Values counted(const Iteration& loop, int64_t trips, bool is_guess) {
+Values counted(const Iteration& loop, Extent trips, bool is_guess) {
   const auto body = [&](Value number, const Values& states) {
     const Trip trip = loop.rolled_step(number, states);
     if (is_guess && !loop.surely_holds(trip.goes_on)) throw MayEndEarly();
-    if (trips > max_elements) {
+    if (trips.bounds().low > max_elements) {
       throw UnsupportedError("it never ends, or makes over {} trips", max_elements);
     }
     return followed_by(as_tensors(trip.states), trip.rows);
@@ -178,7 +178,7 @@ Values counted(const Iteration& loop, int64_t trips, bool is_guess) {
 }
 
 /// Leaves out the stacks. Without a `limit`, the loop's own is looked at when it runs.
-Values until_done(const Iteration& loop, std::optional<int64_t> limit) {
+Values until_done(const Iteration& loop, std::optional<Extent> limit) {
   Builder& builder = loop.node.builder();
   const auto allows = [&](const std::optional<Value>& condition, Value trips_made) {
     const Value holds = condition ? *condition : full(builder, {DType::boolean, {}}, 1);
@@ -200,7 +200,7 @@ Values rolled(const Iteration& loop) {
   if (loop.declared_rows.empty() && !loop.node.shape_values().constant_of(loop.limit)) {
     return until_done(loop, std::nullopt);
   }
-  const int64_t limit = loop.node.integer_of(loop.limit);
+  const Extent limit = loop.node.integer_of(loop.limit);
   if (limit <= 0) return followed_by(as_tensors(loop.states), empty_stacks(loop));
   if (!loop.surely_holds(loop.starts)) return until_done(loop, limit);
   try {
@@ -280,7 +280,7 @@ Value in_direction(Value x, int64_t direction) {
 }
 
 /// The extent of an axis that all the tensors share.
-int64_t common_extent(const Values& tensors, size_t axis) {
+Extent common_extent(const Values& tensors, size_t axis) {
   for (const Value x : tensors) {
     if (x.rank() <= axis || x.shape()[axis] != tensors.front().shape()[axis]) {
       throw InputError("the tensors that it scans do not have one length");
@@ -316,7 +316,7 @@ Values scan_batches(OnnxNode& node, const Subgraph& body, const Values& operands
   const std::optional<Value> lengths = node.optional_input(0);
   if (lengths) expect_shape(*lengths, {batches});
   const auto step = [&](Value batch, const Objects&) {
-    const int64_t length = lengths ? node.integer_of(row_of(*lengths, batch)) : longest;
+    const int64_t length = lengths ? node.integer_of(row_of(*lengths, batch)) : Extent(longest);
     if (length < 0 || length > longest) {
       throw InputError("a sequence's length is {}, but must be from 0 to {}", length, longest);
     }

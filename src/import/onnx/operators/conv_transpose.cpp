@@ -11,19 +11,19 @@ namespace {
 /// Cuts an image's axis into cells of one stride: element `phase` of cell `cell` takes tap
 /// `back * stride + phase` of the block at `cell - back`. Unlike a division, that is affine.
 struct Cells {
-  int64_t first;
-  int64_t count;
+  Extent first;
+  Extent count;
 };
 
 Cells cells_of(const WindowAxis& axis) {
-  const int64_t first = axis.pad_before / axis.stride;
+  const Extent first = axis.pad_before / axis.stride;
   return {first, ceil_div(axis.pad_before + axis.input, axis.stride) - first};
 }
 
 /// What is left to do for an axis once its cells are summed: to lay them side by side.
 WindowAxis tiled(WindowAxis axis) {
   axis.output = cells_of(axis).count;
-  axis.pad_before %= axis.stride;
+  axis.pad_before = axis.pad_before % axis.stride;
   axis.size = axis.stride;
   axis.dilation = 1;
   return axis;
@@ -32,7 +32,7 @@ WindowAxis tiled(WindowAxis axis) {
 /// Puts `dilation - 1` zeros after each element.
 Value dilate(Value x, size_t axis, int64_t dilation) {
   if (dilation == 1) return x;
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape[axis] *= dilation;
   return reshape(slice(unsqueeze(x, axis + 1), axis + 1, 0, dilation), shape);
 }
@@ -41,7 +41,7 @@ Value dilate(Value x, size_t axis, int64_t dilation) {
 /// the window.
 Value sum_cells(Value blocks, std::vector<WindowAxis>& window) {
   const size_t rank = blocks.rank();
-  Shape shape = blocks.shape();
+  Extents shape = blocks.shape();
   Reduce sum{ScalarOp::add, {}, identity_access(rank)};
   size_t place = 1;
   for (WindowAxis& axis : window) {
@@ -64,8 +64,8 @@ Value sum_cells(Value blocks, std::vector<WindowAxis>& window) {
 /// are last, so that every step moves them as vectors.
 Value overlap_add(Value blocks, int64_t channels, std::vector<WindowAxis> window) {
   const Value cells = sum_cells(blocks, window);
-  Shape padded{cells.shape()[0]};
-  Shape shape = padded;
+  Extents padded{cells.shape()[0]};
+  Extents shape = padded;
   Access access = identity_access(2 + window.size());
   for (const WindowAxis& axis : window) {
     access[shape.size()] += axis.pad_before;
@@ -79,18 +79,18 @@ Value overlap_add(Value blocks, int64_t channels, std::vector<WindowAxis> window
   return move_axis(image, shape.size(), 1);
 }
 
-std::vector<WindowAxis> transposed_window(OnnxNode& node, Value x, const Shape& taps) {
+std::vector<WindowAxis> transposed_window(OnnxNode& node, Value x, const Extents& taps) {
   std::vector<WindowAxis> window = read_window_steps(node, x, taps);
   const std::string mode = padding_mode(node);
   const bool same = mode.starts_with("SAME");
-  const Shape extra = read_list(node, "output_padding", taps.size(), 0);
+  const Extents extra = read_list(node, "output_padding", taps.size(), 0);
   const bool is_sized = node.attribute<Shape>("output_shape").has_value();
-  const Shape sizes = read_list(node, "output_shape", taps.size(), 0);
+  const Extents sizes = read_list(node, "output_shape", taps.size(), 0);
   const bool extra_goes_after = same ? mode == "SAME_UPPER" : node.opset() < 11;
   for (size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];
     axis.output = axis.input;
-    const int64_t whole = (axis.output - 1) * axis.stride + axis.reach() + extra[i];
+    const Extent whole = (axis.output - 1) * axis.stride + axis.reach() + extra[i];
     axis.input = whole - axis.pad_before - axis.pad_after;
     if (is_sized || same) {
       axis.input = is_sized ? sizes[i] : axis.output * axis.stride;
@@ -105,10 +105,10 @@ std::vector<WindowAxis> transposed_window(OnnxNode& node, Value x, const Shape& 
 /// number of taps, the contraction sums its cells too, and the window is updated.
 Value weighted_blocks(Value x, Value weight, int64_t groups, bool may_read_padding,
                       std::vector<WindowAxis>& window) {
-  const Shape filters = weight.shape();
+  const Extents filters = weight.shape();
   const int64_t channels = filters[0] / groups;
   const size_t rank = 3 + 2 * window.size();
-  Shape shape{x.shape()[0]};
+  Extents shape{x.shape()[0]};
   const Affine group = groups == 1 ? 0 : Affine::variable(rank - 2);
   Contraction product{
       {}, {Affine::variable(0), group * channels}, {group * channels, Affine::variable(rank - 1)}};
@@ -138,7 +138,7 @@ Value conv_transpose(OnnxNode& node) {
   const Value x = node.input(0);
   const Value weight = node.input(1);
   std::vector<WindowAxis> window = transposed_window(node, x, taps_of(node, x, weight));
-  const Shape filters = weight.shape();
+  const Extents filters = weight.shape();
   const int64_t groups = node.integer("group", 1);
   if (groups < 1 || groups > max_elements || filters[0] % groups != 0) {
     throw InputError("{} channels cannot form {} groups", filters[0], groups);
@@ -157,12 +157,12 @@ Value conv_transpose(OnnxNode& node) {
 
 Value col2im(OnnxNode& node) {
   const Value columns = node.input(0);
-  const Shape given = columns.shape();
-  const Shape sizes = node.integers_of(node.input(1));
-  const Shape taps = node.integers_of(node.input(2));
+  const Extents given = columns.shape();
+  const Extents sizes = node.integers_of(node.input(1));
+  const Extents taps = node.integers_of(node.input(2));
   const Value image = full(node.builder(), {DType::uint8, concatenate({1, 1}, sizes)}, 0);
   const std::vector<WindowAxis> window = read_window(node, image, taps, false);
-  const Shape positions = output_extents(window);
+  const Extents positions = output_extents(window);
   validate_shape(concatenate(taps, positions));
   if (given.size() != 3 || given[1] % element_count(taps) != 0 ||
       given[2] != element_count(positions)) {

@@ -56,14 +56,14 @@ std::vector<Factor> parse_factors(const std::string& terms, const std::vector<Va
 }
 
 /// An extent of 1 broadcasts between factors.
-std::map<char, int64_t> extents_of(const std::vector<Factor>& factors) {
-  std::map<char, int64_t> extents;
+std::map<char, Extent> extents_of(const std::vector<Factor>& factors) {
+  std::map<char, Extent> extents;
   for (const auto& [value, labels] : factors) {
-    const Shape shape = value.shape();
+    const Extents shape = value.shape();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      int64_t& known = extents.emplace(labels[axis], 1).first->second;
-      if (known == 1) known = shape[axis];
-      if ((shape[axis] != 1 && shape[axis] != known) ||
+      Extent& known = extents.emplace(labels[axis], 1).first->second;
+      if (known.is(1)) known = shape[axis];
+      if ((!shape[axis].is(1) && shape[axis] != known) ||
           shape[axis] != shape[labels.find(labels[axis])]) {
         throw InputError("axis {} of {} of shape {} differs from another with its label", axis,
                          label_of(value), to_string(shape));
@@ -75,10 +75,10 @@ std::map<char, int64_t> extents_of(const std::vector<Factor>& factors) {
 
 /// The product of one factor or two, summed over all labels but the `kept`.
 Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
-  const std::map<char, int64_t> extents = extents_of(factors);
+  const std::map<char, Extent> extents = extents_of(factors);
   Labels axes = kept;
-  Shape shape;
-  Shape summed;
+  Extents shape;
+  Extents summed;
   for (const char label : kept) shape.push_back(extents.at(label));
   for (const auto& [label, extent] : extents) {
     if (has(kept, label)) continue;
@@ -87,9 +87,9 @@ Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
   }
   const auto access = [&](const Factor& factor) {
     Access indices;
-    for (const int64_t extent : factor.value.shape()) {
+    for (const Extent& extent : factor.value.shape()) {
       const char label = factor.labels[indices.size()];
-      indices.push_back(extent == 1 ? 0 : Affine::variable(axes.find(label)));
+      indices.push_back(extent.is(1) ? 0 : Affine::variable(axes.find(label)));
     }
     return indices;
   };

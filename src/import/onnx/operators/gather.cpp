@@ -5,25 +5,23 @@
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/common/expectations.h"
 #include "import/onnx/operators/common/statistics.h"
-#include "reference/elementwise.h"
 
 namespace veritune::onnx {
 namespace {
 
 /// The extents of the axes from `first` up to `last`.
-Shape part_of(const Shape& shape, size_t first, size_t last = max_rank) {
+Extents part_of(const Extents& shape, size_t first, size_t last = max_rank) {
   return {shape.begin() + static_cast<ptrdiff_t>(first),
           shape.begin() + static_cast<ptrdiff_t>(std::min(last, shape.size()))};
 }
 
 /// Indices that are constant, as positions. They take the `extents` in turn.
-std::optional<Shape> known_positions(OnnxNode& node, Value indices, const Shape& extents) {
+std::optional<Extents> known_positions(OnnxNode& node, Value indices, const Extents& extents) {
   const std::optional<Tensor> known = node.shape_values().constant_of(expect_integers(indices));
   if (!known) return std::nullopt;
-  const Tensor wide = reference::cast(*known, DType::int64);
-  Shape positions(wide.elements<int64_t>().begin(), wide.elements<int64_t>().end());
+  Extents positions = OpenTensor{*known}.extents();
   for (size_t i = 0; i < positions.size(); ++i) {
-    const int64_t extent = extents[i % extents.size()];
+    const Extent extent = extents[i % extents.size()];
     if (positions[i] < -extent || positions[i] >= extent) {
       throw InputError("index {} is out of range for an extent of {}", positions[i], extent);
     }
@@ -33,44 +31,48 @@ std::optional<Shape> known_positions(OnnxNode& node, Value indices, const Shape&
 }
 
 /// Checked, and counted from the front. Several extents are those of a last axis of tuples.
-Value positions_of(OnnxNode& node, Value indices, const Shape& extents) {
-  if (const std::optional<Shape> known = known_positions(node, expect_indices(indices), extents)) {
-    return node.builder().constant(Tensor::of(indices.shape(), *known));
+Value positions_of(OnnxNode& node, Value indices, const Extents& extents) {
+  if (const std::optional<Extents> known =
+          known_positions(node, expect_indices(indices), extents)) {
+    return lengths(node.builder(), *known, indices.shape());
   }
   if (extents.size() == 1) return checked_indices(indices, extents[0]);
   const Value given = cast(indices, DType::int64);
-  const Value limits = node.builder().constant(Tensor::of({std::ssize(extents)}, extents));
+  const Value limits = lengths(node.builder(), extents, {std::ssize(extents)});
   const Value positions = where(less(given, 0), given + limits, given);
   require_all(less(-1, positions) & less(positions, limits), given,
-              fmt::format("index {{}} is out of range for its axis of {}", to_string(extents)));
+              "index {} is out of range for its axis" +
+                  (extents.is_open() ? "" : " of " + to_string(extents)));
   return positions;
 }
 
 /// The row-major position in `extents` of each tuple along the last axis, which is kept.
-Value flat_positions(OnnxNode& node, Value tuples, const Shape& extents) {
+Value flat_positions(OnnxNode& node, Value tuples, const Extents& extents) {
   const Value positions = positions_of(node, tuples, extents);
   if (extents.size() == 1) return positions;
-  const Tensor strides = Tensor::of({std::ssize(extents)}, dense_strides(extents));
-  return reduce(ScalarOp::add, positions * node.builder().constant(strides), {tuples.rank() - 1});
+  const Value strides = lengths(node.builder(), dense_strides(extents), {std::ssize(extents)});
+  return reduce(ScalarOp::add, positions * strides, {tuples.rank() - 1});
 }
 
 /// The difference between neighbours, if there is just one.
-std::optional<int64_t> even_step(const Shape& positions) {
+std::optional<int64_t> even_step(const Extents& positions) {
   if (positions.empty()) return std::nullopt;
-  const int64_t step = positions.size() == 1 ? 1 : positions[1] - positions[0];
-  const auto breaks = [&](int64_t a, int64_t b) { return b - a != step; };
-  if (std::ranges::adjacent_find(positions, breaks) != positions.end()) return std::nullopt;
+  const Extent step = positions.size() == 1 ? Extent(1) : positions[1] - positions[0];
+  const auto breaks = [&](const Extent& a, const Extent& b) { return !step.is(b - a); };
+  if (step.is_open() || std::ranges::adjacent_find(positions, breaks) != positions.end()) {
+    return std::nullopt;
+  }
   return step;
 }
 
 Value gather(OnnxNode& node) {
   const Value x = node.input(0);
   const Value indices = expect_indices(node.input(1));
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
-  const Shape result =
+  const Extents result =
       concatenate(concatenate(part_of(shape, 0, axis), indices.shape()), part_of(shape, axis + 1));
-  const Shape known = known_positions(node, indices, {shape[axis]}).value_or(Shape());
+  const Extents known = known_positions(node, indices, {shape[axis]}).value_or(Extents());
   if (const std::optional<int64_t> step = even_step(known)) {
     return reshape(slice(x, axis, known.front(), std::ssize(known), *step), result);
   }
@@ -82,7 +84,8 @@ size_t element_axis(OnnxNode& node, Value x, Value indices) {
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
   expect_rank(indices, x.rank(), x.rank());
   for (size_t other = 0; other < x.rank(); ++other) {
-    if (other != axis && indices.shape()[other] > x.shape()[other]) {
+    if (other != axis && indices.shape()[other] != x.shape()[other] &&
+        indices.shape()[other] > x.shape()[other]) {
       throw InputError("indices of shape {} exceed the shape {} along axis {}",
                        to_string(indices.shape()), to_string(x.shape()), other);
     }
@@ -91,7 +94,7 @@ size_t element_axis(OnnxNode& node, Value x, Value indices) {
 }
 
 /// Cut or padded at its ends to `shape`, except along `axis`.
-Value fitted(Value x, Shape shape, size_t axis, double fill = 0) {
+Value fitted(Value x, Extents shape, size_t axis, double fill = 0) {
   shape[axis] = x.shape()[axis];
   return shape == x.shape() ? x : view(x, shape, identity_access(shape.size()), fill);
 }
@@ -105,7 +108,7 @@ Value gather_elements(OnnxNode& node) {
 }
 
 /// The extents of `x` that the tuples index, from axis `first` on.
-Shape indexed_extents(Value x, Value tuples, size_t first) {
+Extents indexed_extents(Value x, Value tuples, size_t first) {
   const auto length = static_cast<size_t>(expect_rank(tuples, first + 1).shape().back());
   if (first + length > x.rank()) {
     throw InputError("tuples of {} indices do not suit the shape {}", length, to_string(x.shape()));
@@ -119,13 +122,13 @@ Value gather_tuples(OnnxNode& node) {
   const int64_t batch_rank = node.opset() < 12 ? 0 : node.integer("batch_dims", 0);
   require_in_range("batch_dims", {batch_rank}, 0);
   const auto first = static_cast<size_t>(batch_rank);
-  const Shape extents = indexed_extents(x, tuples, first);
-  const Shape batch = part_of(x.shape(), 0, first);
-  const Shape picks = part_of(tuples.shape(), first, tuples.rank() - 1);
-  const Shape slices = part_of(x.shape(), first + extents.size());
-  const Shape outer = concatenate(batch, picks);
+  const Extents extents = indexed_extents(x, tuples, first);
+  const Extents batch = part_of(x.shape(), 0, first);
+  const Extents picks = part_of(tuples.shape(), first, tuples.rank() - 1);
+  const Extents slices = part_of(x.shape(), first + extents.size());
+  const Extents outer = concatenate(batch, picks);
   expect_shape(tuples, concatenate(outer, {std::ssize(extents)}));
-  const int64_t batches = element_count(batch);
+  const Extent batches = element_count(batch);
   const Value rows = reshape(x, {batches, element_count(extents), element_count(slices)});
   const Value positions =
       reshape(flat_positions(node, tuples, extents), {batches, element_count(picks), 1});
@@ -183,9 +186,9 @@ Value scatter_elements(OnnxNode& node) {
 Value scatter_tuples(OnnxNode& node) {
   const Value x = node.input(0);
   const Value tuples = node.input(1);
-  const Shape extents = indexed_extents(x, tuples, 0);
-  const Shape picks = part_of(tuples.shape(), 0, tuples.rank() - 1);
-  const Shape slices = part_of(x.shape(), extents.size());
+  const Extents extents = indexed_extents(x, tuples, 0);
+  const Extents picks = part_of(tuples.shape(), 0, tuples.rank() - 1);
+  const Extents slices = part_of(x.shape(), extents.size());
   const Value given = expect_shape(node.input(2), concatenate(picks, slices));
   const Value updates = reshape(given, {element_count(picks), element_count(slices)});
   const Value positions = reshape(flat_positions(node, tuples, extents), {element_count(picks), 1});
@@ -199,14 +202,14 @@ Value tensor_scatter(OnnxNode& node) {
   const size_t axis = resolve_axis(node.integer("axis", -2), cache.rank());
   const bool is_circular = node.choice("mode", {"linear", "circular"}) == "circular";
   if (axis == 0) throw InputError("axis 0 is the batch, and cannot be the sequence");
-  Shape shape = cache.shape();
+  Extents shape = cache.shape();
   const int64_t room = shape[axis];
-  const int64_t length = shape[axis] = std::min(updates.shape()[axis], room);
+  const int64_t length = shape[axis] = std::min<Extent>(updates.shape()[axis], room);
   expect_shape(expect_dtype(updates, cache.dtype()), shape);
   const Value steps = iota(node.builder(), length, axis, shape.size());
   const std::optional<Value> given = node.optional_input(2);
   if (!given) return scatter_along(cache, axis, steps, updates);
-  Shape spread(shape.size(), 1);
+  Extents spread(shape.size(), 1);
   spread[0] = shape[0];
   const Value starts =
       reshape(expect_shape(expect_dtype(*given, DType::int64), {shape[0]}), spread);

@@ -52,7 +52,7 @@ Value gemm(OnnxNode& node) {
 /// [token, selection, column]. A few tokens pick their matrices; for more, it is less work to
 /// multiply by all the matrices and to pick the products.
 Value selected_products(Value x, Value weights, Value groups, bool transposed) {
-  if (element_count(groups.shape()) < weights.shape()[0]) {
+  if (element_count(groups.shape()).typical() < weights.shape()[0]) {
     const Value rows = unsqueeze(unsqueeze(x, 1), 1);
     return pick(matmul(rows, take(weights, 0, groups), false, transposed), 2, 0);
   }
@@ -97,12 +97,12 @@ std::vector<Value> eliminate(Value step, const std::vector<Value>& states) {
 
 Value det(OnnxNode& node) {
   const Value x = node.input(0);
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   if (!is_float(x.dtype()) || shape.size() < 2 || shape.end()[-2] != shape.back()) {
     throw InputError("{} is {}, but must be square matrices of floats", label_of(x),
                      to_string(x.type()));
   }
-  const Shape batch(shape.begin(), shape.end() - 2);
+  const Extents batch(shape.begin(), shape.end() - 2);
   const int64_t count = element_count(batch);
   const int64_t size = shape.back();
   const Value ones = full(node.builder(), {x.dtype(), {count, 1, 1}}, 1);

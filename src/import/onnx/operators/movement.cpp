@@ -20,9 +20,10 @@ Value concat_along(OnnxNode& node) {
     return part.rank() == first.rank() && part.shape()[axis] == 0 && part.dtype() == first.dtype();
   });
   for (const Value part : inputs) {
-    Shape expected = inputs.front().shape();
+    Extents expected = inputs.front().shape();
     if (axis < std::min(part.rank(), expected.size())) expected[axis] = part.shape()[axis];
-    if (part.rank() != first.rank() || part.shape() != expected || part.dtype() != first.dtype()) {
+    if (part.rank() != first.rank() || !agree(part.shape(), expected) ||
+        part.dtype() != first.dtype()) {
       const Value other = part.id == inputs.front().id ? first : inputs.front();
       throw InputError("{} is {} and {} is {}, which do not join along axis {}", label_of(other),
                        to_string(other.type()), label_of(part), to_string(part.type()), axis);
@@ -33,9 +34,9 @@ Value concat_along(OnnxNode& node) {
 
 Value permute(OnnxNode& node) {
   const Value x = node.input(0);
-  Shape reversed = first_axes(x.rank());
+  Extents reversed = first_axes(x.rank());
   std::ranges::reverse(reversed);
-  const Shape order = node.attribute<Shape>("perm").value_or(reversed);
+  const Extents order = node.attribute<Shape>("perm").value_or(reversed);
   if (order.size() != x.rank()) {
     throw InputError("perm {} does not suit {} dimensions", to_string(order), x.rank());
   }
@@ -44,18 +45,18 @@ Value permute(OnnxNode& node) {
 
 Value expand(OnnxNode& node) {
   const Value x = node.input(0);
-  const Shape requested = node.integers_of(node.input(1));
+  const Extents requested = node.integers_of(node.input(1));
   validate_shape(requested);
   return broadcast_to(x, broadcast_shapes(x.shape(), requested));
 }
 
-Value tiled(Value x, const Shape& repeats) {
-  Shape shape = x.shape();
-  Shape copies;
+Value tiled(Value x, const Extents& repeats) {
+  Extents shape = x.shape();
+  Extents copies;
   Access access(x.rank());
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] != 1) copies.push_back(repeats[axis]);
-    if (shape[axis] != 1 || repeats[axis] == 1) {
+    if (!repeats[axis].is(1)) copies.push_back(repeats[axis]);
+    if (!shape[axis].is(1) || repeats[axis].is(1)) {
       access[axis] = Affine::variable(copies.size());
       copies.push_back(shape[axis]);
     }
@@ -66,21 +67,21 @@ Value tiled(Value x, const Shape& repeats) {
 
 Value tile(OnnxNode& node) {
   Value x = node.input(0);
-  const Shape repeats = node.integers_of(expect_shape(node.input(1), {std::ssize(x.shape())}));
+  const Extents repeats = node.integers_of(expect_shape(node.input(1), {std::ssize(x.shape())}));
   require_in_range("repeats", repeats, 0);
   if (2 * x.rank() <= max_rank) return tiled(x, repeats);
   // Each axis that is repeated takes one more for a moment.
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    Shape one(x.rank(), 1);
+    Extents one(x.rank(), 1);
     one[axis] = repeats[axis];
     x = tiled(x, one);
   }
   return x;
 }
 
-Shape split_lengths(OnnxNode& node, int64_t extent) {
+Extents split_lengths(OnnxNode& node, Extent extent) {
   const auto count = static_cast<int64_t>(node.output_count());
-  const std::optional<Shape> given = node.integers("split", 13, 1);
+  const std::optional<Extents> given = node.integers("split", 13, 1);
   const auto stated = node.opset() < 18 ? std::nullopt : node.attribute<int64_t>("num_outputs");
   if (given && !given->empty()) {
     if (stated) throw InputError("it has both split and num_outputs");
@@ -89,7 +90,7 @@ Shape split_lengths(OnnxNode& node, int64_t extent) {
   if (count == 0 || stated.value_or(count) != count) {
     throw InputError("num_outputs is {}, but it has {} outputs", stated.value_or(0), count);
   }
-  Shape lengths(count, ceil_div(extent, count));
+  Extents lengths(count, ceil_div(extent, count));
   if (stated) lengths.back() = extent - lengths.front() * (count - 1);
   return lengths;
 }
@@ -97,8 +98,8 @@ Shape split_lengths(OnnxNode& node, int64_t extent) {
 Results split(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", 0), x.rank());
-  const int64_t extent = x.shape()[axis];
-  const Shape lengths = split_lengths(node, extent);
+  const Extent extent = x.shape()[axis];
+  const Extents lengths = split_lengths(node, extent);
   require_in_range("the lengths", lengths, 0);
   if (lengths.size() != node.output_count() ||
       std::reduce(lengths.begin(), lengths.end()) != extent) {
@@ -106,8 +107,8 @@ Results split(OnnxNode& node) {
                      to_string(lengths), extent, node.output_count());
   }
   Results parts;
-  int64_t start = 0;
-  for (const int64_t length : lengths) {
+  Extent start = 0;
+  for (const Extent& length : lengths) {
     parts.emplace_back(slice(x, axis, start, length));
     start += length;
   }
@@ -115,7 +116,7 @@ Results split(OnnxNode& node) {
 }
 
 /// A view's fill is a double that is known on import; any other is selected.
-Value view_with_fill(OnnxNode& node, Value x, const Shape& shape, const Access& access) {
+Value view_with_fill(OnnxNode& node, Value x, const Extents& shape, const Access& access) {
   if (node.opset() < 11) {
     return view(x, shape, access, Scalar::of(x.dtype(), node.real("value", 0)).as<double>());
   }
@@ -138,12 +139,24 @@ int64_t padded_from(int64_t position, int64_t extent, std::string_view mode) {
   return phase < extent ? phase : period - phase;
 }
 
-Value pad_from_itself(Value x, size_t axis, int64_t before, int64_t after, std::string_view mode) {
-  const int64_t first = std::max<int64_t>(-before, 0);
-  const int64_t kept = x.shape()[axis] - first + std::min<int64_t>(after, 0);
-  const int64_t length = x.shape()[axis] + before + after;
+/// The same as nodes, for a padding that is shorter than the axis.
+Value padded_from(Value positions, Extent extent, std::string_view mode) {
+  if (mode == "edge") return min(max(positions, 0), extent - 1);
+  if (mode == "wrap")
+    return apply(ScalarOp::rem, positions + extent, scalar(positions, 0) + extent);
+  return extent - 1 - abs(abs(positions) - (extent - 1));
+}
+
+Value pad_from_itself(Value x, size_t axis, Extent before, Extent after, std::string_view mode) {
+  const Extent first = std::max<Extent>(-before, 0);
+  const Extent kept = x.shape()[axis] - first + std::min<Extent>(after, 0);
+  const Extent length = x.shape()[axis] + before + after;
   if (length == 0 || (before <= 0 && after <= 0)) return slice(x, axis, first, length);
   if (kept <= 0) throw InputError("axis {} has no element left to pad with", axis);
+  if (length.is_open() && (mode == "edge" || (before < kept && after < kept))) {
+    return take(x, axis,
+                padded_from(iota(*x.builder, length) - (before + first), kept, mode) + first);
+  }
   const Tensor table({DType::int64, {length}});
   const std::span<int64_t> sources = table.elements<int64_t>();
   for (int64_t i = 0; i < length; ++i) {
@@ -157,15 +170,15 @@ Value pad(OnnxNode& node) {
   std::vector<std::string> modes{"constant", "reflect", "edge"};
   if (node.opset() >= 19) modes.emplace_back("wrap");
   const std::string mode = node.choice("mode", modes);
-  const Shape pads = node.integers("pads", 11, 1).value_or(Shape());
+  const Extents pads = node.integers("pads", 11, 1).value_or(Extents());
   require_in_range("pads", pads, -max_elements);
   const auto given_axes = node.opset() < 18 ? std::nullopt : node.optional_input(3);
-  const std::vector<size_t> axes =
-      resolve_axes(given_axes ? node.integers_of(*given_axes) : first_axes(x.rank()), x.rank());
+  const std::vector<size_t> axes = resolve_axes(
+      given_axes ? Shape(node.integers_of(*given_axes)) : first_axes(x.rank()), x.rank());
   if (pads.size() != 2 * axes.size()) {
     throw InputError("pads {} must have {} values", to_string(pads), 2 * axes.size());
   }
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   Access access = identity_access(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     shape[axes[i]] += pads[i] + pads[axes.size() + i];
@@ -189,9 +202,9 @@ Value center_crop_pad(OnnxNode& node) {
   const Value x = node.input(0);
   const std::vector<size_t> axes =
       resolve_axes(node.attribute<Shape>("axes").value_or(first_axes(x.rank())), x.rank());
-  const Shape extents = node.integers_of(expect_shape(node.input(1), {std::ssize(axes)}));
+  const Extents extents = node.integers_of(expect_shape(node.input(1), {std::ssize(axes)}));
   require_in_range("shape", extents, 0);
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   Access access = identity_access(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     access[axes[i]] += (std::exchange(shape[axes[i]], extents[i]) - extents[i]) / 2;
@@ -201,31 +214,37 @@ Value center_crop_pad(OnnxNode& node) {
 
 Value slice_axes(OnnxNode& node) {
   const Value x = node.input(0);
-  const std::optional<Shape> starts = node.integers("starts", 10, 1);
-  const std::optional<Shape> ends = node.integers("ends", 10, 2);
+  const std::optional<Extents> starts = node.integers("starts", 10, 1);
+  const std::optional<Extents> ends = node.integers("ends", 10, 2);
   if (!starts || !ends) throw InputError("its starts or ends are missing");
   const size_t count = starts->size();
   const std::vector<size_t> axes =
       resolve_axes(node.integers("axes", 10, 3).value_or(first_axes(count)), x.rank());
   const auto given_steps = node.opset() < 10 ? std::nullopt : node.optional_input(4);
-  const Shape steps = given_steps ? node.integers_of(*given_steps) : Shape(count, 1);
+  const Extents steps = given_steps ? node.integers_of(*given_steps) : Extents(count, 1);
   if (ends->size() != count || axes.size() != count || steps.size() != count) {
     throw InputError("its starts, ends, axes and steps differ in length");
   }
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   Access access = identity_access(x.rank());
   for (size_t i = 0; i < count; ++i) {
     if (steps[i] == 0) throw InputError("a step is 0");
-    const int64_t extent = shape[axes[i]];
+    const Extent extent = shape[axes[i]];
     if (extent == 0) continue;
-    const int64_t step = std::clamp(steps[i], -extent, extent);
-    const auto resolve = [&](int64_t index, int64_t least) {
-      return std::clamp(index < 0 ? index + extent : index, least, step > 0 ? extent : extent - 1);
+    const int64_t longest = std::min(extent.bounds().high, max_elements);
+    const int64_t step = std::clamp<int64_t>(steps[i], -longest, longest);
+    const auto resolve = [&](Extent index, int64_t least) -> Extent {
+      const Extent most = step > 0 ? extent : extent - 1;
+      // No tensor is this long, whatever the ranges allow.
+      if (!index.is_open() && (index > max_elements || index < -max_elements)) {
+        return index > 0 ? most : Extent(least);
+      }
+      return std::clamp<Extent>(index < 0 ? index + extent : index, least, most);
     };
-    const int64_t start = resolve((*starts)[i], 0);
-    const int64_t end = resolve((*ends)[i], step > 0 ? 0 : -1);
+    const Extent start = resolve((*starts)[i], 0);
+    const Extent end = resolve((*ends)[i], step > 0 ? 0 : -1);
     shape[axes[i]] =
-        std::max<int64_t>(0, ceil_div(step > 0 ? end - start : start - end, std::abs(step)));
+        std::max<Extent>(0, ceil_div(step > 0 ? end - start : start - end, std::abs(step)));
     access[axes[i]] = access[axes[i]] * step + start;
   }
   return view(x, shape, access);
@@ -244,13 +263,13 @@ bool keeps_blocks_together(OnnxNode& node, int64_t since) {
 
 Value depth_to_space(OnnxNode& node) {
   const Value x = expect_rank(node.input(0), 4, 4);
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const int64_t block = block_size(node);
   if (shape[1] % (block * block) != 0) {
     throw InputError("{} channels do not fill blocks of {} by {}", shape[1], block, block);
   }
   const int64_t depth = shape[1] / (block * block);
-  const Shape blocks{shape[0], depth, shape[2], block, shape[3], block};
+  const Extents blocks{shape[0], depth, shape[2], block, shape[3], block};
   validate_shape(blocks);
   const auto axis = Affine::variable;
   const Affine place = axis(3) * block + axis(5);
@@ -262,13 +281,13 @@ Value depth_to_space(OnnxNode& node) {
 
 Value space_to_depth(OnnxNode& node) {
   const Value x = expect_rank(node.input(0), 4, 4);
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const int64_t block = block_size(node);
   if (shape[2] % block != 0 || shape[3] % block != 0) {
     throw InputError("the shape {} does not divide into blocks of {}", to_string(shape), block);
   }
-  const int64_t height = shape[2] / block;
-  const int64_t width = shape[3] / block;
+  const Extent height = shape[2] / block;
+  const Extent width = shape[3] / block;
   const Value blocks = reshape(x, {shape[0], shape[1], height, block, width, block});
   const Value moved = keeps_blocks_together(node, 28) ? transpose(blocks, {0, 1, 3, 5, 2, 4})
                                                       : transpose(blocks, {0, 3, 5, 1, 2, 4});
@@ -280,7 +299,7 @@ Value reverse_sequence(OnnxNode& node) {
   const size_t time = node.flag("time_axis") ? 1 : 0;
   const size_t batch = node.flag("batch_axis", true) ? 1 : 0;
   if (time == batch) throw InputError("time_axis and batch_axis are both {}", time);
-  Shape spread(x.rank(), 1);
+  Extents spread(x.rank(), 1);
   spread[batch] = x.shape()[batch];
   const Value given = expect_shape(expect_dtype(node.input(1), DType::int64), {spread[batch]});
   const Value lengths = reshape(given, spread);

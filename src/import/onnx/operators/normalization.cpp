@@ -69,7 +69,7 @@ Value rms_normalization(OnnxNode& node) {
 }
 
 /// By inputs 1 and 2, which are vectors that fill `extents`, the axes after the first.
-Value scaled_and_shifted(OnnxNode& node, Value x, Shape extents) {
+Value scaled_and_shifted(OnnxNode& node, Value x, Extents extents) {
   const int64_t count = element_count(extents);
   extents.resize(x.rank() - 1, 1);
   const auto parameter = [&](size_t position) {
@@ -113,7 +113,7 @@ Results batch_normalization(OnnxNode& node) {
   const double momentum = node.real("momentum", 0.9F);
   if (!trains) return y;
   const auto running = [&](size_t position, Value current) {
-    const TensorType type = node.input(position).type();
+    const ValueType type = node.input(position).type();
     const Value kept = statistic(node, position, x) * momentum;
     return reshape(cast(kept + current * (1 - momentum), type.dtype), type.shape);
   };
@@ -129,7 +129,7 @@ Value instance_normalization(OnnxNode& node) {
 Value group_normalization(OnnxNode& node) {
   const Value x = expect_floats(expect_rank(node.input(0), 2));
   const auto groups = node.required<int64_t>("num_groups");
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   if (groups < 1 || shape[1] % groups != 0) {
     throw InputError("{} channels do not divide into {} groups", shape[1], groups);
   }
@@ -138,13 +138,13 @@ Value group_normalization(OnnxNode& node) {
   const bool is_old = node.opset() < 21;
   const Value grouped = reshape(stashed(x, is_old ? x.dtype() : stash_type(node)), shape);
   const Value y = scaled_and_shifted(node, standardized(node, grouped, axes_from(2, shape.size())),
-                                     {groups, is_old ? 1 : shape[2]});
+                                     {groups, is_old ? Extent(1) : shape[2]});
   return reshape(cast(y, x.dtype()), x.shape());
 }
 
 Value mean_variance_normalization(OnnxNode& node) {
   const Value x = expect_floats(node.input(0));
-  Axes axes = resolve_axes(node.attribute<Shape>("axes").value_or(Shape{0, 2, 3}), x.rank());
+  Axes axes = resolve_axes(node.attribute<Shape>("axes").value_or(Extents{0, 2, 3}), x.rank());
   std::ranges::sort(axes);
   const Moments moments = moments_of(x, axes.empty() ? axes_from(0, x.rank()) : axes);
   const float epsilon = node.opset() < 29 ? 1e-9F : node.real("epsilon", 1e-9F);
@@ -164,8 +164,8 @@ Value local_response_normalization(OnnxNode& node) {
   const Value x = expect_floats(expect_rank(node.input(0), 2));
   const auto size = node.required<int64_t>("size");
   require_in_range("size", {size}, 1);
-  const int64_t before = std::min((size - 1) / 2, x.shape()[1]);
-  const int64_t after = std::min(size / 2, x.shape()[1]);
+  const int64_t before = std::min<int64_t>((size - 1) / 2, x.shape()[1]);
+  const int64_t after = std::min<int64_t>(size / 2, x.shape()[1]);
   Reduce window{ScalarOp::add, {before + 1 + after}, identity_access(x.rank())};
   window.access[1] += Affine::variable(x.rank()) - before;
   const double weight = node.real("alpha", 1e-4F) / static_cast<double>(size);

@@ -15,7 +15,7 @@ std::vector<WindowAxis> pooling_window(OnnxNode& node) {
 }
 
 Value pool(ScalarOp combiner, Value x, const std::vector<WindowAxis>& window) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   Reduce reduction{combiner, {}, identity_access(shape.size())};
   for (size_t i = 0; i < window.size(); ++i) {
     shape[2 + i] = window[i].output;
@@ -28,13 +28,13 @@ Value pool(ScalarOp combiner, Value x, const std::vector<WindowAxis>& window) {
 
 /// How many taps of each window count: a scalar if that is all of them everywhere.
 Value divisor(Value x, std::vector<WindowAxis> window, bool padding_counts) {
-  Shape counted{1, 1};
+  Extents counted{1, 1};
   int64_t taps = 1;
   bool all_count = true;
   for (WindowAxis& axis : window) {
     if (padding_counts) axis.input += std::exchange(axis.pad_before, 0) + axis.pad_after;
-    const int64_t last = axis.index(axis.output - 1, axis.size - 1).constant();
-    all_count = all_count && axis.pad_before == 0 && last < axis.input;
+    const Extent last = axis.index(axis.output - 1, axis.size - 1).constant();
+    all_count = all_count && axis.pad_before.is(0) && surely_at_most(last + 1, axis.input);
     counted.push_back(axis.input);
     taps *= axis.size;
   }
@@ -45,7 +45,7 @@ Value divisor(Value x, std::vector<WindowAxis> window, bool padding_counts) {
 /// The elements of each window, as [n, c, position..., tap...].
 Value unfold(Value x, const std::vector<WindowAxis>& window, double fill = 0) {
   const size_t rank = x.rank();
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   Access access = identity_access(rank);
   for (size_t i = 0; i < window.size(); ++i) {
     shape[2 + i] = window[i].output;
@@ -57,16 +57,16 @@ Value unfold(Value x, const std::vector<WindowAxis>& window, double fill = 0) {
 
 /// Takes the taps' axes from a value that has been reduced over them.
 Value drop_taps(Value reduced, const std::vector<WindowAxis>& window) {
-  Shape shape = reduced.shape();
+  Extents shape = reduced.shape();
   shape.resize(2 + window.size());
   return reshape(reduced, shape);
 }
 
 /// The number that each element of a plane has in column-major order, listed in row-major order.
-Value column_major_numbers(Builder& builder, const Shape& plane) {
+Value column_major_numbers(Builder& builder, const Extents& plane) {
   const int64_t size = element_count(plane);
   const Axes axes = axes_from(0, plane.size());
-  const Value numbers = reshape(iota(builder, size), Shape(plane.rbegin(), plane.rend()));
+  const Value numbers = reshape(iota(builder, size), Extents(plane.rbegin(), plane.rend()));
   return reshape(transpose(numbers, Axes(axes.rbegin(), axes.rend())), {size});
 }
 
@@ -74,12 +74,13 @@ Value column_major_numbers(Builder& builder, const Shape& plane) {
 Value places_of_maxima(Value largest, Value x, const std::vector<WindowAxis>& window,
                        bool is_column_major) {
   Builder& builder = *x.builder;
-  const Shape plane = spatial_shape(x);
+  const Extents plane = spatial_shape(x);
   const auto size = static_cast<double>(element_count(plane));
   const Value numbers = cast(iota(builder, element_count(plane)), DType::int32);
   const Value places = unfold(reshape(numbers, with_rank(plane, x.rank())), window, size);
   const Value taps = unfold(x, window);
-  Value wins = equal(taps, reshape(largest, concatenate(largest.shape(), Shape(plane.size(), 1))));
+  Value wins =
+      equal(taps, reshape(largest, concatenate(largest.shape(), Extents(plane.size(), 1))));
   if (is_float(x.dtype())) wins = wins | apply(ScalarOp::is_nan, taps);
   const Value least =
       reduce(ScalarOp::min, where(wins, places, size), axes_from(x.rank(), taps.rank()));
@@ -87,7 +88,7 @@ Value places_of_maxima(Value largest, Value x, const std::vector<WindowAxis>& wi
 
   const Value within =
       is_column_major ? take(column_major_numbers(builder, plane), 0, first) : first;
-  const Shape planes = concatenate({x.shape()[0], x.shape()[1]}, Shape(plane.size(), 1));
+  const Extents planes = concatenate({x.shape()[0], x.shape()[1]}, Extents(plane.size(), 1));
   const Value position = reshape(iota(builder, element_count(planes)), planes) * size + within;
   return where(less(first, size), position, -1);
 }
@@ -119,7 +120,7 @@ Value lp_pool(OnnxNode& node) {
 Value max_unpool(OnnxNode& node) {
   const Value x = node.input(0);
   const Value indices = expect_shape(node.input(1), x.shape());
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   size_t position = 2;
   for (const WindowAxis& axis : read_window_steps(node, x, node.required<Shape>("kernel_shape"))) {
     shape[position++] =

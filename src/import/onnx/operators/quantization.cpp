@@ -9,7 +9,7 @@ namespace veritune::onnx {
 namespace {
 
 bool is_single(Value parameter) {
-  return element_count(parameter.shape()) == 1;
+  return element_count(parameter.shape()).is(1);
 }
 
 /// A scale or a zero point for the whole of `x`, for each position of an axis, or for each block.
@@ -20,9 +20,9 @@ Value spread(OnnxNode& node, Value parameter, Value x) {
   if (is_single(parameter)) return as_scalar(parameter);
   const size_t axis = resolve_axis(given_axis, x.rank());
   const int64_t extent = x.shape()[axis];
-  Shape shape = block == 0 ? Shape(x.rank(), 1) : x.shape();
+  Extents shape = block == 0 ? Extents(x.rank(), 1) : x.shape();
   shape[axis] = block == 0 ? extent : ceil_div(extent, block);
-  if (const Shape wanted = block == 0 ? Shape{extent} : shape; parameter.shape() != wanted) {
+  if (const Extents wanted = block == 0 ? Extents{extent} : shape; parameter.shape() != wanted) {
     throw InputError("{} has shape {}, but must be a scalar or {}", label_of(parameter),
                      to_string(parameter.shape()), to_string(wanted));
   }
@@ -113,7 +113,7 @@ Value requantized(OnnxNode& node, Value sums, Value scale) {
 Value per_line(Value parameter, Value matrix, bool is_per_row) {
   if (is_single(parameter)) return as_scalar(parameter);
   const Value lines = is_per_row && parameter.rank() == 1 ? unsqueeze(parameter, 1) : parameter;
-  Shape shape = matrix.shape();
+  Extents shape = matrix.shape();
   if (shape.size() >= 2) shape.end()[is_per_row ? -1 : -2] = 1;
   if (shape.size() < 2 || broadcast_shapes(shape, lines.shape()) != shape) {
     throw InputError("{} has shape {}, but needs one value for each {} of {}", label_of(parameter),
@@ -152,8 +152,8 @@ Value integer_convolution(OnnxNode& node, Value x, std::optional<Value> x_zero, 
   const std::vector<WindowAxis> window = convolution_window(node, x, weight);
   if (x_zero) x_zero = as_scalar(*x_zero);
   if (weight_zero) {
-    const int64_t count = is_single(*weight_zero) ? 1 : weight.shape()[0];
-    weight_zero = reshape(*weight_zero, concatenate({count}, Shape(weight.rank() - 1, 1)));
+    const int64_t count = is_single(*weight_zero) ? Extent(1) : weight.shape()[0];
+    weight_zero = reshape(*weight_zero, concatenate({count}, Extents(weight.rank() - 1, 1)));
   }
   const Value left = centred(x, x_zero);
   return convolve(left, centred(weight, weight_zero), node.integer("group", 1), window);

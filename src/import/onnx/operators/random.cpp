@@ -20,31 +20,31 @@ DType dtype_or(OnnxNode& node, DType otherwise) {
   return code ? dtype_from_code(*code) : otherwise;
 }
 
-TensorType stated_type(OnnxNode& node) {
+ValueType stated_type(OnnxNode& node) {
   const auto shape = node.required<Shape>("shape");
   require_in_range("the shape", shape, 0);
   return {dtype_or(node, DType::float32), shape};
 }
 
-TensorType type_like_input(OnnxNode& node) {
+ValueType type_like_input(OnnxNode& node) {
   const Value x = node.input(0);
   return {dtype_or(node, x.dtype()), x.shape()};
 }
 
 /// What numbers of that type are drawn as.
-TensorType drawn_as(const TensorType& type) {
+ValueType drawn_as(const ValueType& type) {
   if (!is_float(type.dtype)) {
     throw InputError("it draws floats, but its dtype is {}", name_of(type.dtype));
   }
   return {type.dtype == DType::float64 ? type.dtype : DType::float32, type.shape};
 }
 
-Value random_normal(OnnxNode& node, const TensorType& type) {
+Value random_normal(OnnxNode& node, const ValueType& type) {
   const Value standard = normal(key_for(node), drawn_as(type));
   return cast(standard * node.real("scale", 1) + node.real("mean", 0), type.dtype);
 }
 
-Value random_uniform(OnnxNode& node, const TensorType& type) {
+Value random_uniform(OnnxNode& node, const ValueType& type) {
   const double low = node.real("low", 0);
   const double high = node.real("high", 1);
   const Value share = uniform(key_for(node), drawn_as(type));
@@ -105,7 +105,7 @@ Results dropout(OnnxNode& node) {
   return {cast(wide * cast(is_kept, wide.dtype()) * (1 / (1 - chance)), x.dtype()), is_kept};
 }
 
-template <Value (*Draw)(OnnxNode&, const TensorType&), TensorType (*TypeOf)(OnnxNode&)>
+template <Value (*Draw)(OnnxNode&, const ValueType&), ValueType (*TypeOf)(OnnxNode&)>
 Value drawing(OnnxNode& node) {
   return Draw(node, TypeOf(node));
 }

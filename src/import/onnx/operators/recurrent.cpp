@@ -115,7 +115,7 @@ Value project(Value x, Value weights) {
 /// states alone, so a backward pass can start at the end of the longest.
 Values run_direction(const Cell& cell, Value x, Value weights, const Values& first_states,
                      const std::optional<Value>& lengths, bool is_backward) {
-  const int64_t steps = x.shape()[0];
+  const Extent steps = x.shape()[0];
   const auto in_order = [&](Value all) {
     return is_backward ? slice(all, 0, steps - 1, steps, -1) : all;
   };
@@ -124,7 +124,7 @@ Values run_direction(const Cell& cell, Value x, Value weights, const Values& fir
     Values next = cell.step(row_of(inputs, trip), states);
     next.push_back(next.front());
     if (!lengths) return next;
-    const Value time = is_backward ? static_cast<double>(steps - 1) - trip : trip;
+    const Value time = is_backward ? steps - 1 - trip : trip;
     const Value is_inside = less(cast(time, DType::int32), *lengths);
     for (size_t i = 0; i < states.size(); ++i) next[i] = select(is_inside, next[i], states[i]);
     next.back() = where(is_inside, next.back(), 0);
@@ -135,18 +135,19 @@ Values run_direction(const Cell& cell, Value x, Value weights, const Values& fir
 }
 
 /// As a column.
-std::optional<Value> read_lengths(OnnxNode& node, int64_t steps, int64_t batch) {
+std::optional<Value> read_lengths(OnnxNode& node, Extent steps, Extent batch) {
   const std::optional<Value> lengths = node.optional_input(4);
   if (!lengths) return std::nullopt;
   expect_dtype(*lengths, DType::int32);
   expect_shape(*lengths, {batch});
   const Value is_not_negative = less(-1, *lengths);
-  require_all(is_not_negative & less(*lengths, static_cast<double>(steps + 1)), *lengths,
-              fmt::format("a sequence's length is {{}}, but must be from 0 to {}", steps));
+  require_all(is_not_negative & less(*lengths, steps + 1), *lengths,
+              fmt::format("a sequence's length is {{}}, but must be from 0 to {}",
+                          steps.is_open() ? "the number of steps" : to_string(steps)));
   return reshape(*lengths, {batch, 1});
 }
 
-Value input_or_zeros(OnnxNode& node, size_t position, const Shape& shape) {
+Value input_or_zeros(OnnxNode& node, size_t position, const Extents& shape) {
   const DType dtype = node.input(0).dtype();
   const std::optional<Value> given = node.optional_input(position);
   if (!given) return full(node.builder(), {dtype, shape}, 0);
@@ -166,7 +167,7 @@ Values recur(OnnxNode& node, const Kind& kind) {
   const int64_t directions = order == "bidirectional" ? 2 : 1;
   const size_t layout = node.opset() >= 14 && node.flag("layout") ? 1 : 0;
   const Value x = move_axis(expect_rank(expect_floats(node.input(0)), 3, 3), layout, 0);
-  const int64_t batch = x.shape()[1];
+  const Extent batch = x.shape()[1];
   const int64_t hidden = node.integer("hidden_size", expect_rank(node.input(2), 3, 3).shape()[2]);
   require_in_range("hidden_size", {hidden}, 0);
   const int64_t width = kind.gates * hidden;
@@ -175,7 +176,7 @@ Values recur(OnnxNode& node, const Kind& kind) {
   const Value biases = input_or_zeros(node, 3, {directions, 2 * width});
   const std::optional<Value> lengths = read_lengths(node, x.shape()[0], batch);
   const std::vector<Activation> activations = read_activations(node, kind.activations, directions);
-  Shape state_shape{directions, batch, hidden};
+  Extents state_shape{directions, batch, hidden};
   std::swap(state_shape[0], state_shape[layout]);
 
   std::vector<Values> passes;

@@ -23,7 +23,7 @@ Value combined(Value x, const Axes& axes) {
 Value any_mean(Value x, const Axes& axes) {
   if (!is_integer(x.dtype())) return mean(x, axes);
   const Value terms = cast(x, integer_dtype(8, kind_of(x.dtype()) == 'i'));
-  const Value count = scalar(terms, count_terms(x, axes));
+  const Value count = Operand(count_terms(x, axes)).beside(terms);
   const Value rests = combine(ScalarOp::add, apply(ScalarOp::rem, terms, count), axes);
   const Value whole = combine(ScalarOp::add, terms / count, axes) + rests / count;
   const Value rest = apply(ScalarOp::rem, rests, count);
@@ -62,7 +62,7 @@ Value log_sum_exp(Value x, const Axes& axes) {
 
 Value as_keepdims_says(OnnxNode& node, Value reduced, const Axes& axes) {
   if (node.flag("keepdims", true)) return reduced;
-  Shape shape;
+  Extents shape;
   for (size_t axis = 0; axis < reduced.rank(); ++axis) {
     if (std::ranges::count(axes, axis) == 0) shape.push_back(reduced.shape()[axis]);
   }
@@ -74,7 +74,7 @@ Build reduce_axes(Reduction reduction, int64_t axes_since = 18) {
   return in_float32([=](OnnxNode& node) {
     const Value x = node.input(0);
     const bool none_means_none = node.opset() >= axes_since && node.flag("noop_with_empty_axes");
-    Axes axes = resolve_axes(node.integers("axes", axes_since, 1).value_or(Shape()), x.rank());
+    Axes axes = resolve_axes(node.integers("axes", axes_since, 1).value_or(Extents()), x.rank());
     if (axes.empty() && !none_means_none) axes = axes_from(0, x.rank());
     std::ranges::sort(axes);
     return as_keepdims_says(node, reduction(x, axes), axes);
@@ -119,11 +119,11 @@ Value arg_extreme(OnnxNode& node) {
 /// The axes are neighbours.
 Value hardmax(Value x, const Axes& axes) {
   const size_t axis = axes.front();
-  Shape shape;
+  Extents shape;
   for (size_t i = 0; i < x.rank(); ++i) {
     if (i <= axis || i > axes.back()) shape.push_back(x.shape()[i]);
   }
-  shape[axis] = static_cast<int64_t>(count_terms(x, axes));
+  shape[axis] = count_terms(x, axes);
   const Value rows = reshape(x, shape);
   const Value first = position_of(ScalarOp::max, rows, axis, false);
   return reshape(cast(equal(positions_along(rows, axis), first), x.dtype()), x.shape());
@@ -142,10 +142,10 @@ template <ScalarOp Combiner>
 Value cumulative(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer_of(node.input(1)), x.rank());
-  const int64_t extent = x.shape()[axis];
+  const Extent extent = x.shape()[axis];
   const int64_t step = node.flag("reverse") ? -1 : 1;
-  const int64_t first = step > 0 ? 0 : extent - 1;
-  const int64_t start = node.flag("exclusive") ? first - step : first;
+  const Extent first = step > 0 ? Extent(0) : extent - 1;
+  const Extent start = node.flag("exclusive") ? first - step : first;
   const Value terms = slice(x, axis, start, extent, step, identity_of(Combiner));
   return slice(prefix(Combiner, terms, axis), axis, first, extent, step);
 }

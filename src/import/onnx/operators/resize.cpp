@@ -1,6 +1,7 @@
 // Resize and Upsample work on one axis at a time: gathers, with weights that are folded.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/common/interpolation.h"
@@ -25,6 +26,7 @@ struct Scale {
   double numerator = 1;
   double denominator = 1;
   bool is_float32 = false;
+  bool is_open = false;  ///< it is then the axis's output over its input
 
   double value() const { return numerator / denominator; }
   double rounded(double x) const { return is_float32 ? static_cast<float>(x) : x; }
@@ -34,8 +36,8 @@ struct Scale {
 
 struct Axis {
   size_t position;
-  int64_t input;
-  int64_t output = 0;
+  Extent input;
+  Extent output = 0;
   Scale scale = {};
   std::optional<Value> region = {};  ///< its start and its end, if it is cropped
 };
@@ -76,6 +78,16 @@ void apply_scales(OnnxNode& node, const Tensor& scales, std::vector<Axis>& axes)
     Axis& axis = axes[i];
     if (!(scales.at(i) > 0)) throw InputError("a scale of {} is not positive", scales.at(i));
     axis.scale = {scales.at(i), 1, true};
+    // A scale of a few bits gives an exact product, as long as float32 holds that.
+    constexpr int64_t unit = 16;
+    const double units = scales.at(i) * unit;
+    if (axis.input.is_open() && !axis.region && units == std::floor(units) && units <= 1024) {
+      const auto factor = static_cast<int64_t>(units);
+      if (factor == unit || axis.input * (factor / std::gcd(factor, unit)) <= 1 << 24) {
+        axis.output = axis.input * factor / unit;
+        continue;
+      }
+    }
     auto length = static_cast<double>(axis.input);
     if (axis.region) {
       const Tensor region = node.value_of(*axis.region);
@@ -85,7 +97,7 @@ void apply_scales(OnnxNode& node, const Tensor& scales, std::vector<Axis>& axes)
   }
 }
 
-void apply_sizes(const Shape& sizes, const std::string& policy, std::vector<Axis>& axes) {
+void apply_sizes(const Extents& sizes, const std::string& policy, std::vector<Axis>& axes) {
   if (sizes.size() != axes.size()) {
     throw InputError("sizes {} must have {} values", to_string(sizes), axes.size());
   }
@@ -93,6 +105,10 @@ void apply_sizes(const Shape& sizes, const std::string& policy, std::vector<Axis
   for (size_t i = 0; i < axes.size(); ++i) {
     axes[i].output = sizes[i];
     if (axes[i].input == 0) continue;
+    if (policy == "stretch" && (sizes[i].is_open() || axes[i].input.is_open())) {
+      axes[i].scale.is_open = true;
+      continue;
+    }
     axes[i].scale = {static_cast<double>(sizes[i]), static_cast<double>(axes[i].input)};
   }
   if (policy == "stretch" || axes.empty()) return;
@@ -107,7 +123,7 @@ void apply_sizes(const Shape& sizes, const std::string& policy, std::vector<Axis
 void apply_regions(OnnxNode& node, std::vector<Axis>& axes) {
   const Value roi = widened(node.input(1));
   const int64_t count = std::ssize(axes);
-  if (!is_float(roi.dtype()) || roi.shape() != Shape{2 * count}) {
+  if (!is_float(roi.dtype()) || roi.shape() != Extents{2 * count}) {
     throw InputError("roi is {}, but must be {} floats", to_string(roi.type()), 2 * count);
   }
   for (int64_t i = 0; i < count; ++i) {
@@ -117,8 +133,8 @@ void apply_regions(OnnxNode& node, std::vector<Axis>& axes) {
   }
 }
 
-std::vector<Axis> read_axes(OnnxNode& node, const Shape& shape, const Method& method) {
-  Shape listed = first_axes(shape.size());
+std::vector<Axis> read_axes(OnnxNode& node, const Extents& shape, const Method& method) {
+  Extents listed = first_axes(shape.size());
   std::string policy = "stretch";
   if (node.opset() >= 18) {
     listed = node.attribute<Shape>("axes").value_or(listed);
@@ -161,8 +177,31 @@ double source_of(double x, const Axis& axis, const std::string& transformation) 
   return scale.into(x + 0.5 - output / 2) + (input - 1) / 2;
 }
 
+/// The same as nodes, for each element of an output that is open or comes from an open input.
+Value open_sources(Builder& builder, const Axis& axis, const std::string& transformation) {
+  const Value x = cast(iota(builder, axis.output, 1, 2), DType::float64);
+  const auto number = [&](const Extent& extent) { return Operand(extent).beside(x); };
+  const auto into = [&](Value point) {
+    if (axis.scale.is_open) return point * axis.input / axis.output;
+    return cast(cast(point / axis.scale.value(), DType::float32), DType::float64);
+  };
+  if (transformation == "asymmetric") return into(x);
+  if (transformation == "align_corners")
+    return x * (axis.input - 1) / max(number(axis.output - 1), 1);
+  if (transformation == "tf_half_pixel_for_nn") return into(x + 0.5);
+  if (transformation == "half_pixel_symmetric") {
+    const Value middle = number(axis.input - 1) / 2;
+    return into(x + 0.5 - number(axis.output) / 2) + middle;
+  }
+  const Value points = into(x + 0.5) - 0.5;
+  return transformation == "half_pixel" ? points : where(equal(number(axis.output), 1), 0, points);
+}
+
 /// Where in the input each element of the output lies, as [1, output].
 Value source_points(Builder& builder, const Axis& axis, const Method& method) {
+  if (!axis.region && (axis.input.is_open() || axis.output.is_open())) {
+    return open_sources(builder, axis, method.transformation);
+  }
   if (!axis.region) {
     const Tensor table({DType::float64, {1, axis.output}});
     const std::span<double> points = table.elements<double>();
@@ -173,7 +212,7 @@ Value source_points(Builder& builder, const Axis& axis, const Method& method) {
   }
   // Dividing last keeps a region that ends at 1 from overshooting the last element.
   const auto last = static_cast<double>(axis.input - 1);
-  const auto steps = static_cast<double>(axis.output > 1 ? axis.output - 1 : 2);
+  const auto steps = static_cast<double>(axis.output > 1 ? axis.output - 1 : Extent(2));
   const Value step = count_up(*axis.region, axis.output, 1, 2) + (axis.output > 1 ? 0 : 1);
   const Value start = pick(*axis.region, 0, 0);
   const Value end = pick(*axis.region, 0, 1);
@@ -197,25 +236,50 @@ bool only_repeats(const std::optional<Tensor>& indices, const Axis& axis) {
                              [&](int64_t index) { return index == position++ / copies; });
 }
 
+/// The indices that `nearest` takes along an axis.
+Value nearest_indices(Value points, const Axis& axis, const Method& method) {
+  const Value places = nearest_places(pick(points, 0, 0), axis, method.rounding);
+  return cast(clamped(places, 0, axis.input - 1), DType::int64);
+}
+
+/// With a whole scale, these methods treat all elements alike, so a short axis speaks for all.
+bool only_repeats_when_open(OnnxNode& node, const Axis& axis, const Method& method) {
+  constexpr int64_t elements = 5;
+  const std::optional<Extent> copies = exact_quotient(axis.output, axis.input);
+  if (!copies || copies->is_open() || *copies > 64 || axis.region ||
+      method.transformation == "align_corners" || method.transformation == "half_pixel_symmetric" ||
+      axis.output > 1 << 20) {
+    return false;
+  }
+  const Axis small{axis.position, elements, elements * *copies,
+                   axis.scale.is_open ? Scale{real(*copies)} : axis.scale};
+  const Value indices =
+      nearest_indices(source_points(node.builder(), small, method), small, method);
+  return only_repeats(node.shape_values().constant_of(indices), small);
+}
+
 /// Repeats each element as often along each axis as it takes to fill the shape, in one view.
-Value repeat_elements(Value x, const Shape& shape) {
-  const Shape own = x.shape();
+Value repeat_elements(Value x, const Extents& shape) {
+  const Extents own = x.shape();
   if (own == shape) return x;
-  Shape split;
+  Extents split;
   Access access;
   for (size_t axis = 0; axis < own.size(); ++axis) {
     access.push_back(Affine::variable(split.size()));
     split.push_back(own[axis]);
-    if (shape[axis] != own[axis]) split.push_back(shape[axis] / own[axis]);
+    if (!shape[axis].is(own[axis])) split.push_back(shape[axis] / own[axis]);
   }
   return reshape(view(x, split, access), shape);
 }
 
 Taps filter_taps(Value points, const Axis& axis, const Method& method) {
-  const double narrowing = method.antialiases ? std::min(axis.scale.value(), 1.0) : 1;
+  const double scale = method.antialiases && axis.scale.is_open
+                           ? real(axis.output) / real(axis.input)
+                           : axis.scale.value();
+  const double narrowing = method.antialiases ? std::min(scale, 1.0) : 1;
   const bool is_cubic = method.mode == "cubic";
   const int64_t radius = as_extent(std::ceil((is_cubic ? 2 : 1) / narrowing));
-  validate_shape({2 * radius, axis.output});
+  validate_shape(Extents{2 * radius, axis.output});
   Taps taps = taps_around(points, radius, [&](Value distance) {
     return is_cubic ? cubic_filter(distance * narrowing, method.cubic_a)
                     : linear_filter(distance * narrowing);
@@ -223,12 +287,12 @@ Taps filter_taps(Value points, const Axis& axis, const Method& method) {
   if (method.excludes_outside) {
     taps.weights = where(is_inside(taps.places, axis.input), taps.weights, 0);
   }
-  return {clamped(taps.places, 0, static_cast<double>(axis.input - 1)),
+  return {clamped(taps.places, 0, axis.input - 1),
           taps.weights / reduce(ScalarOp::add, taps.weights, {0})};
 }
 
 Value along(Value row, size_t axis, size_t rank) {
-  Shape shape(rank, 1);
+  Extents shape(rank, 1);
   shape[axis] = element_count(row.shape());
   return reshape(row, shape);
 }
@@ -245,7 +309,7 @@ Value interpolate(Value x, const Axis& axis, const Taps& taps) {
     const Value first = term(0);
     return first + term(1);
   }
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape[axis.position] = axis.output;
   const Affine tap = Affine::variable(rank);
   Contraction sum{
@@ -256,7 +320,7 @@ Value interpolate(Value x, const Axis& axis, const Taps& taps) {
 }
 
 bool is_unchanged(OnnxNode& node, const Axis& axis) {
-  if (axis.output != axis.input) return false;
+  if (!axis.output.is(axis.input)) return false;
   if (!axis.region) return axis.scale.value() == 1;
   const std::optional<Tensor> region = node.shape_values().constant_of(*axis.region);
   return region && region->at(0) == 0 && region->at(1) == 1;
@@ -264,9 +328,9 @@ bool is_unchanged(OnnxNode& node, const Axis& axis) {
 
 /// What shrinks comes first, and then inner axes, whose gathers cost the most for each element.
 Value resample(OnnxNode& node, Value x, std::vector<Axis> axes, const Method& method,
-               const Shape& shape) {
+               const Extents& shape) {
   std::ranges::sort(axes, std::greater(), [](const Axis& axis) {
-    return std::pair(axis.output < axis.input, axis.position);
+    return std::pair(surely_at_most(axis.output + 1, axis.input), axis.position);
   });
   const bool is_nearest = method.mode == "nearest";
   Value y = is_nearest ? x : as_real(x);
@@ -283,11 +347,11 @@ Value resample(OnnxNode& node, Value x, std::vector<Axis> axes, const Method& me
       y = interpolate(y, axis, filter_taps(points, axis, method));
       continue;
     }
-    const Value places = nearest_places(pick(points, 0, 0), axis, method.rounding);
-    const Value indices =
-        cast(clamped(places, 0, static_cast<double>(axis.input - 1)), DType::int64);
-    const bool can_wait = 2 * shape.size() <= max_rank &&
-                          only_repeats(node.shape_values().constant_of(indices), axis);
+    const Value indices = nearest_indices(points, axis, method);
+    const bool can_wait =
+        2 * shape.size() <= max_rank &&
+        (axis.input.is_open() ? only_repeats_when_open(node, axis, method)
+                              : only_repeats(node.shape_values().constant_of(indices), axis));
     if (!can_wait) y = take(y, axis.position, indices);
   }
   if (!is_nearest) y = saturated(is_float(x.dtype()) ? y : apply(ScalarOp::round, y), x.dtype());
@@ -298,7 +362,7 @@ Value resample(OnnxNode& node, Value x, std::vector<Axis> axes, const Method& me
 Value resize(OnnxNode& node) {
   const Value x = node.input(0);
   const Method method = read_method(node);
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   std::vector<Axis> axes = read_axes(node, shape, method);
   for (const Axis& axis : axes) shape[axis.position] = axis.output;
   validate_shape(shape);

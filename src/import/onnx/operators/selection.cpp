@@ -17,16 +17,16 @@ Value flattened(Value x) {
 /// The row-major positions of the flags that are true. What is `kept` is needed afterwards.
 Value true_positions(OnnxNode& node, Value flags, Values kept = {}) {
   if (element_count(flags.shape()) == 0) return iota(node.builder(), 0);
-  const auto [positions, count] = compact(flattened(flags));
+  const auto [positions, count] = node.shape_values().compacted(flags);
   kept.push_back(positions);
   return slice(positions, 0, 0, node.shape_values().count_of(count, kept));
 }
 
 /// A row of coordinates for each axis of the shape.
-Value coordinates_of(Value positions, const Shape& shape) {
+Value coordinates_of(Value positions, const Extents& shape) {
   Builder& builder = *positions.builder;
-  const auto column = [&](const Shape& numbers) {
-    return builder.constant(Tensor::of<int64_t>({std::ssize(numbers), 1}, numbers));
+  const auto column = [&](const Extents& numbers) {
+    return lengths(builder, numbers, {std::ssize(numbers), 1});
   };
   const Value quotients = positions / column(dense_strides(shape));
   return apply(ScalarOp::rem, quotients, column(shape));
@@ -35,8 +35,8 @@ Value coordinates_of(Value positions, const Shape& shape) {
 Values top_k(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
-  const int64_t count =
-      node.opset() < 10 ? node.required<int64_t>("k") : node.integer_of(node.input(1));
+  const Extent count =
+      node.opset() < 10 ? Extent(node.required<int64_t>("k")) : node.integer_of(node.input(1));
   if (count < 0 || count > x.shape()[axis]) {
     throw InputError("k is {}, but must be from 0 to {}", count, x.shape()[axis]);
   }
@@ -61,16 +61,18 @@ std::pair<Value, size_t> input_and_axis(OnnxNode& node) {
 
 Value compress(OnnxNode& node) {
   const Value condition = expect_dtype(node.input(1), DType::boolean);
-  const int64_t length = expect_rank(condition, 1, 1).shape()[0];
+  const Extent length = expect_rank(condition, 1, 1).shape()[0];
   const Value positions = true_positions(node, condition);
   const auto [x, axis] = input_and_axis(node);
-  const int64_t extent = x.shape()[axis];
-  return take(x, axis, length > extent ? checked_indices(positions, extent, false) : positions);
+  const Extent extent = x.shape()[axis];
+  return take(
+      x, axis,
+      !surely_at_most(length, extent) ? checked_indices(positions, extent, false) : positions);
 }
 
 /// The stable, lexicographic order of the rows of a matrix of integers.
 Value order_of_rows(Value keys) {
-  const Shape shape = keys.shape();
+  const Extents shape = keys.shape();
   if (shape[1] == 1) return argsort(flattened(keys), 0);
   const auto sort_by_column = [&](Value trip, const Values& order) {
     const Value column = take(keys, 1, static_cast<double>(shape[1] - 1) - trip);
@@ -83,7 +85,7 @@ Values unique(OnnxNode& node) {
   Builder& builder = node.builder();
   const auto [x, axis] = input_and_axis(node);
   const int64_t count = x.shape()[axis];
-  const int64_t width = count == 0 ? 1 : element_count(x.shape()) / count;
+  const int64_t width = count == 0 ? 1 : int64_t{element_count(x.shape())} / count;
   const Value keys = reshape(sort_keys(move_axis(x, axis, 0)), {count, width});
   const Value order = order_of_rows(keys);
   const Value sorted = take(keys, 0, order);
@@ -92,7 +94,7 @@ Values unique(OnnxNode& node) {
   const Value starts_group = is_new | equal(iota(builder, count), 0);
 
   const Value starts = true_positions(node, starts_group, {order, starts_group});
-  const int64_t groups = starts.shape()[0];
+  const Extent groups = starts.shape()[0];
   Value firsts = take(order, 0, starts);
   Value sizes = slice(starts, 0, 1, groups, 1, static_cast<double>(count)) - starts;
   const Value sorted_groups = prefix(ScalarOp::add, cast(starts_group, DType::int64), 0) - 1;
@@ -151,16 +153,16 @@ std::optional<Value> optional_scalar(OnnxNode& node, size_t position, DType dtyp
 /// that is left in every class, so that no matrix of all pairs is needed.
 Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
   Builder& builder = node.builder();
-  const Shape shape = scores.shape();
+  const Extents shape = scores.shape();
   const bool is_centred = node.flag("center_point_box");
   const Span across = span_of(boxes, 0, is_centred);
   const Span down = span_of(boxes, 1, is_centred);
   const Value most =
       optional_scalar(node, 2, DType::int64).value_or(full(builder, {DType::int64, {}}, 0));
   const Value limit = optional_scalar(node, 3, DType::float32).value_or(scalar(boxes, 0));
-  const int64_t room = node.shape_values().constant_of(most)
-                           ? std::clamp<int64_t>(node.integer_of(most), 0, shape[2])
-                           : shape[2];
+  const Extent room = node.shape_values().constant_of(most)
+                          ? std::clamp<Extent>(node.integer_of(most), 0, shape[2])
+                          : shape[2];
 
   constexpr double gone = std::numeric_limits<int32_t>::min();  // below every score's key
   Value keys = sort_keys(scores);
@@ -174,8 +176,7 @@ Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
     const Value left = states[1];
     const Value best = reduce(ScalarOp::max, left, {2});
     const Value is_found = less(gone, best);
-    const Value chosen = reduce(
-        ScalarOp::min, where(equal(left, best), numbers, static_cast<double>(shape[2])), {2});
+    const Value chosen = reduce(ScalarOp::min, where(equal(left, best), numbers, shape[2]), {2});
     const Value is_chosen = equal(numbers, chosen);
     const Value is_out = is_chosen | overlaps(across, down, cast(chosen, DType::int64), limit);
     const Value is_slot = equal(slice(numbers, 2, 0, room), cast(trip, DType::int32));
@@ -189,7 +190,7 @@ Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
 Value non_max_suppression(OnnxNode& node) {
   const Value boxes = expect_dtype(node.input(0), DType::float32);
   const Value scores = expect_dtype(node.input(1), DType::float32);
-  const Shape shape = expect_rank(scores, 3, 3).shape();
+  const Extents shape = expect_rank(scores, 3, 3).shape();
   expect_shape(boxes, {shape[0], shape[2], 4});
   const Value chosen = choose_boxes(node, boxes, scores);
   const Value positions = true_positions(node, less(-1, chosen), {chosen});

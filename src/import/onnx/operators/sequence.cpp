@@ -35,7 +35,7 @@ Results sequence_of(const Values& items) {
 /// Where the input at `input` points, or `last` if there is none.
 Values::iterator place_in(Values& items, OnnxNode& node, size_t input, int64_t last) {
   const std::optional<Value> given = node.optional_input(input);
-  const int64_t position = given ? node.integer_of(*given) : last;
+  const int64_t position = given ? node.integer_of(*given) : Extent(last);
   if (position < -std::ssize(items) || position > last || last < 0) {
     throw InputError("position {} is out of range for a sequence of {} tensors", position,
                      items.size());
@@ -96,7 +96,7 @@ Shape part_sizes(OnnxNode& node, const std::optional<Value>& split, int64_t exte
     }
     return sizes;
   }
-  const int64_t size = split ? node.integer_of(*split) : 1;
+  const int64_t size = split ? node.integer_of(*split) : Extent(1);
   if (size < 1) throw InputError("split is {}, but must be positive", size);
   require_short(extent / size);
   Shape sizes(extent / size, size);

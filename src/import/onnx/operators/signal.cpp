@@ -75,7 +75,7 @@ Value fourier(Value x, const Transform& transform) {
   const int64_t outer = length <= longest_direct ? 1 : middle_factor(length);
   const auto axis = Affine::variable;
   if (outer == 1) {
-    const int64_t samples = std::min(x.shape()[1], length);
+    const int64_t samples = std::min<int64_t>(x.shape()[1], length);
     const Value table = reshape(roots(x, samples, transform), {samples, parts, 2 * bins});
     const Contraction product{
         {samples, parts}, {axis(0), axis(2), axis(3)}, {axis(2), axis(3), axis(1)}};
@@ -99,7 +99,7 @@ Value fourier(Value x, const Transform& transform) {
 
 /// A real signal from the first half of its spectrum, where most bins stand for two.
 Value real_inverse(Value half, int64_t length) {
-  const int64_t bins = std::min(half.shape()[1], length / 2 + 1);
+  const int64_t bins = std::min<int64_t>(half.shape()[1], length / 2 + 1);
   const Tensor weights = new_table({bins, 2});
   for (int64_t k = 0; k < bins; ++k) {
     const bool is_own_mirror = 2 * k % length == 0;
@@ -125,7 +125,7 @@ void expect_signal(Value x, std::optional<int64_t> parts) {
 
 int64_t size_input(OnnxNode& node, size_t position, std::string_view name, int64_t otherwise = 0) {
   const std::optional<Value> given = node.optional_input(position);
-  const int64_t size = given ? node.integer_of(*given) : otherwise;
+  const int64_t size = given ? node.integer_of(*given) : Extent(otherwise);
   require_in_range(name, {size}, 1);
   return size;
 }
@@ -165,8 +165,8 @@ Value stft(OnnxNode& node) {
   const Shape shape = expect_rank(x, 3, 3).shape();
   const int64_t step = size_input(node, 1, "frame_step");
   const std::optional<Value> window = node.optional_input(2);
-  const int64_t length = size_input(node, 3, "frame_length",
-                                    window ? expect_rank(*window, 1, 1).shape()[0] : shape[1]);
+  const int64_t length = size_input(
+      node, 3, "frame_length", window ? expect_rank(*window, 1, 1).shape()[0] : Extent(shape[1]));
   if (length > shape[1]) {
     throw InputError("a frame of {} samples is longer than the signal's {}", length, shape[1]);
   }

@@ -37,7 +37,7 @@ void require_room(const format::CodeT& code, int64_t operands, const Accelerator
 
 Pipeline::Pipeline(const Context& context, const format::CodeT& code) {
   if (code.spirv.empty()) throw DeviceError("a kernel for Vulkan has no SPIR-V");
-  const auto operands = static_cast<uint32_t>(code.packings.size() + 1);
+  const auto operands = static_cast<uint32_t>(format::operand_count(code));
   require_room(code, operands, context.device().description);
   require_types(code.spirv, context.device().description.has);
 

@@ -31,8 +31,8 @@ inline Value expect_indices(Value indices) {
   return indices.dtype() == DType::int32 ? indices : expect_dtype(indices, DType::int64);
 }
 
-inline Value expect_shape(Value x, const Shape& shape) {
-  if (x.shape() != shape) {
+inline Value expect_shape(Value x, const Extents& shape) {
+  if (!agree(x.shape(), shape)) {
     throw InputError("{} has shape {}, but must have {}", label_of(x), to_string(x.shape()),
                      to_string(shape));
   }
@@ -48,7 +48,7 @@ inline Value expect_rank(Value x, size_t least, size_t most = max_rank) {
 }
 
 /// ONNX's unidirectional broadcasting.
-inline Value expect_broadcast(Value x, const Shape& shape) {
+inline Value expect_broadcast(Value x, const Extents& shape) {
   if (broadcast_shapes(x.shape(), shape) != shape) {
     throw InputError("{} has shape {}, which does not broadcast to {}", label_of(x),
                      to_string(x.shape()), to_string(shape));

@@ -16,7 +16,7 @@ inline Value count_up(Value like, int64_t count, size_t axis = 0, size_t rank = 
   return cast(iota(*like.builder, count, axis, rank), like.dtype());
 }
 
-inline Value clamped(Value x, double low, double high) {
+inline Value clamped(Value x, Operand low, Operand high) {
   return min(max(x, low), high);
 }
 
@@ -43,13 +43,13 @@ inline Value cubic_filter(Value distance, double a) {
 }
 
 /// Whether each place is from 0 to extent - 1.
-inline Value is_inside(Value places, int64_t extent) {
+inline Value is_inside(Value places, Extent extent) {
   const Value is_above = less_or_equal(0, places);
-  return is_above & less_or_equal(places, static_cast<double>(extent - 1));
+  return is_above & less_or_equal(places, extent - 1);
 }
 
 /// For a gather. A tap that is outside or has no weight gets -1, and so reads 0 and never a NaN.
-inline Value indices_of(const Taps& taps, int64_t extent) {
+inline Value indices_of(const Taps& taps, Extent extent) {
   const Value has_weight = !equal(taps.weights, 0);
   return cast(where(has_weight & is_inside(taps.places, extent), taps.places, -1), DType::int64);
 }

@@ -4,22 +4,24 @@ namespace veritune::onnx {
 namespace {
 
 Value matrix_product(Value a, Value b, bool a_transposed, bool b_transposed) {
-  const auto batch_of = [](const Shape& shape) { return Shape(shape.begin(), shape.end() - 2); };
+  const auto batch_of = [](const Extents& shape) {
+    return Extents(shape.begin(), shape.end() - 2);
+  };
   const auto extent = [](Value matrix, bool last) { return matrix.shape().end()[last ? -1 : -2]; };
-  const int64_t terms = extent(a, !a_transposed);
+  const Extent terms = extent(a, !a_transposed);
   if (terms != extent(b, b_transposed)) {
     throw InputError("cannot multiply {} of shape {} by {} of shape {}", label_of(a),
                      to_string(a.shape()), label_of(b), to_string(b.shape()));
   }
-  const Shape batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
+  const Extents batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   const Affine row = Affine::variable(batch.size());
   const Affine column = Affine::variable(batch.size() + 1);
   const Affine term = Affine::variable(batch.size() + 2);
   const auto access = [&](Value matrix, const Affine& first, const Affine& second, bool swapped) {
     Access indices;
-    const Shape own = batch_of(matrix.shape());
+    const Extents own = batch_of(matrix.shape());
     for (size_t i = 0; i < own.size(); ++i) {
-      indices.push_back(own[i] == 1 ? 0 : Affine::variable(batch.size() - own.size() + i));
+      indices.push_back(own[i].is(1) ? 0 : Affine::variable(batch.size() - own.size() + i));
     }
     indices.push_back(swapped ? second : first);
     indices.push_back(swapped ? first : second);
@@ -39,24 +41,24 @@ Value matmul(Value a, Value b, bool a_transposed, bool b_transposed) {
   const Value right = b.rank() == 1 ? reshape(b, {b.shape()[0], 1}) : b;
   const Value product =
       matrix_product(left, right, a_transposed && a.rank() > 1, b_transposed && b.rank() > 1);
-  Shape shape = product.shape();
+  Extents shape = product.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
   return reshape(product, shape);
 }
 
 Value per_channel(Value vector, Value x) {
-  if (x.rank() < 2 || vector.shape() != Shape{x.shape()[1]}) {
+  if (x.rank() < 2 || !agree(vector.shape(), {x.shape()[1]})) {
     throw InputError("{} has shape {}, but needs one value for each channel of {}",
                      label_of(vector), to_string(vector.shape()), to_string(x.shape()));
   }
-  Shape shape(x.rank(), 1);
+  Extents shape(x.rank(), 1);
   shape[1] = x.shape()[1];
   return reshape(vector, shape);
 }
 
 Shape taps_of(OnnxNode& node, Value x, Value weight) {
-  const Shape filters = weight.shape();
+  const Extents filters = weight.shape();
   if (x.rank() < 3 || weight.rank() != x.rank()) {
     throw InputError("weight has shape {}, {} has shape {}", to_string(filters), label_of(x),
                      to_string(x.shape()));
@@ -70,7 +72,7 @@ Shape taps_of(OnnxNode& node, Value x, Value weight) {
 }
 
 std::vector<WindowAxis> convolution_window(OnnxNode& node, Value x, Value weight) {
-  const Shape taps = taps_of(node, x, weight);
+  const Extents taps = taps_of(node, x, weight);
   const int64_t groups = node.integer("group", 1);
   if (groups < 1 || groups > max_elements || weight.shape()[0] % groups != 0) {
     throw InputError("{} filters cannot form {} groups", weight.shape()[0], groups);
@@ -83,11 +85,11 @@ std::vector<WindowAxis> convolution_window(OnnxNode& node, Value x, Value weight
 }
 
 Value convolve(Value x, Value weight, int64_t groups, const std::vector<WindowAxis>& window) {
-  const Shape filters = weight.shape();
-  const Shape taps = spatial_shape(weight);
+  const Extents filters = weight.shape();
+  const Extents taps = spatial_shape(weight);
 
   // The result is [n, group, filter in group, spatial...], less a channel axis of extent 1.
-  Shape channels{groups, filters[0] / groups};
+  Extents channels{groups, filters[0] / groups};
   Affine group = Affine::variable(1);
   Access filter{Affine::variable(1), Affine::variable(2)};
   if (groups == 1 || groups == filters[0]) {
@@ -95,7 +97,7 @@ Value convolve(Value x, Value weight, int64_t groups, const std::vector<WindowAx
     filter.pop_back();
     if (groups == 1) group = 0;
   }
-  Shape spatial;
+  Extents spatial;
   const size_t first_spatial = 1 + channels.size();
   const size_t first_tap = first_spatial + taps.size();
   const Affine channel = Affine::variable(first_tap + taps.size());
@@ -109,7 +111,7 @@ Value convolve(Value x, Value weight, int64_t groups, const std::vector<WindowAx
     spatial.push_back(window[i].output);
   }
 
-  const Shape batch{x.shape()[0]};
+  const Extents batch{x.shape()[0]};
   const Value grouped = reshape(weight, concatenate(channels, concatenate({filters[1]}, taps)));
   const Value sums =
       contract(product, x, grouped, concatenate(concatenate(batch, channels), spatial));

@@ -22,9 +22,9 @@ inline Value combine(ScalarOp combiner, Value x, const Axes& axes) {
   return axes.empty() ? x : reduce(combiner, x, axes);
 }
 
-inline double count_terms(Value x, const Axes& axes) {
-  double count = 1;
-  for (const size_t axis : axes) count *= static_cast<double>(x.shape()[axis]);
+inline Extent count_terms(Value x, const Axes& axes) {
+  Extent count = 1;
+  for (const size_t axis : axes) count *= x.shape()[axis];
   return count;
 }
 

@@ -7,32 +7,32 @@
 namespace veritune::onnx {
 namespace {
 
-int64_t count_positions(const WindowAxis& axis, bool ceil_mode) {
-  const int64_t room = axis.input + axis.pad_before + axis.pad_after - axis.reach();
+Extent count_positions(const WindowAxis& axis, bool ceil_mode) {
+  const Extent room = axis.input + axis.pad_before + axis.pad_after - axis.reach();
   if (!ceil_mode) return floor_div(room, axis.stride) + 1;
-  const int64_t last = ceil_div(room, axis.stride);
+  const Extent last = ceil_div(room, axis.stride);
   const bool starts_in_padding = last * axis.stride >= axis.input + axis.pad_before;
   return starts_in_padding ? last : last + 1;
 }
 
 }  // namespace
 
-void WindowAxis::share_padding(int64_t total, bool extra_goes_after) {
-  total = std::max<int64_t>(total, 0);
+void WindowAxis::share_padding(Extent total, bool extra_goes_after) {
+  total = std::max<Extent>(total, 0);
   pad_before = extra_goes_after ? total / 2 : total - total / 2;
   pad_after = total - pad_before;
 }
 
-Shape spatial_shape(Value x) {
-  const Shape shape = x.shape();
+Extents spatial_shape(Value x) {
+  const Extents shape = x.shape();
   if (shape.size() < 3) {
     throw InputError("{} of shape {} has no spatial axis", label_of(x), to_string(shape));
   }
   return {shape.begin() + 2, shape.end()};
 }
 
-Shape output_extents(const std::vector<WindowAxis>& window) {
-  Shape extents;
+Extents output_extents(const std::vector<WindowAxis>& window) {
+  Extents extents;
   for (const WindowAxis& axis : window) extents.push_back(axis.output);
   return extents;
 }
@@ -59,16 +59,16 @@ std::string padding_mode(OnnxNode& node) {
   return mode;
 }
 
-std::vector<WindowAxis> read_window_steps(OnnxNode& node, Value x, const Shape& sizes) {
+std::vector<WindowAxis> read_window_steps(OnnxNode& node, Value x, const Extents& sizes) {
   const size_t rank = sizes.size();
   if (rank == 0 || x.rank() != rank + 2) {
     throw InputError("a window of {} does not suit {} of shape {}", to_string(sizes), label_of(x),
                      to_string(x.shape()));
   }
   require_in_range("the window", sizes, 1);
-  const Shape strides = read_list(node, "strides", rank, 1);
-  const Shape dilations = read_list(node, "dilations", rank, 1);
-  const Shape pads = read_list(node, "pads", 2 * rank, 0);
+  const Extents strides = read_list(node, "strides", rank, 1);
+  const Extents dilations = read_list(node, "dilations", rank, 1);
+  const Extents pads = read_list(node, "pads", 2 * rank, 0);
   std::vector<WindowAxis> window;
   for (size_t i = 0; i < rank; ++i) {
     window.push_back(
@@ -77,7 +77,7 @@ std::vector<WindowAxis> read_window_steps(OnnxNode& node, Value x, const Shape& 
   return window;
 }
 
-std::vector<WindowAxis> read_window(OnnxNode& node, Value x, const Shape& sizes, bool ceil_mode) {
+std::vector<WindowAxis> read_window(OnnxNode& node, Value x, const Extents& sizes, bool ceil_mode) {
   std::vector<WindowAxis> window = read_window_steps(node, x, sizes);
   const std::string mode = padding_mode(node);
   for (WindowAxis& axis : window) {

@@ -1,0 +1,271 @@
+#include "loop/coverage.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <set>
+#include <unordered_map>
+
+#include "support/overloaded.h"
+
+namespace veritune::loop {
+namespace {
+
+/// A statement that steers the code, with the three outcomes that are told apart.
+struct Site {
+  Statement* statement;
+  size_t first_outcome;
+  std::vector<Site> body = {};
+  std::vector<Site> otherwise = {};
+};
+
+constexpr size_t outcomes_per_site = 3;
+constexpr size_t skipped = 0;
+constexpr size_t entered = 1;
+constexpr size_t repeated = 2;
+
+const Address* masked_address_of(const Statement& statement) {
+  const auto* load = std::get_if<Load>(&statement.kind);
+  const auto* store = std::get_if<Store>(&statement.kind);
+  const Address* at = load != nullptr ? &load->from : store != nullptr ? &store->to : nullptr;
+  return at != nullptr && at->mask ? at : nullptr;
+}
+
+/// Finds the statements whose outcome can depend on a length, and those around them.
+class Skeleton {
+ public:
+  explicit Skeleton(Function& function) : varies_(function.variable_count) {
+    varies_[task_variable] = function.task_count.is_open();
+    sites = sites_in(function.body);
+  }
+
+  std::vector<Site> sites;
+  size_t outcomes = outcomes_per_site;  ///< the first are those of the number of tasks
+
+ private:
+  bool varies(const Affine& index) const {
+    return index.is_open() ||
+           std::ranges::any_of(index.terms(), [&](const auto& it) { return varies_[it.variable]; });
+  }
+
+  bool any_varies(const std::vector<Guard>& guards) const {
+    return std::ranges::any_of(
+        guards, [&](const Guard& it) { return varies(it.index) || it.extent.is_open(); });
+  }
+
+  std::vector<Site> sites_in(Block& block) {
+    std::vector<Site> found;
+    bool has_mask = false;
+    std::set<std::vector<Guard>> guarded;
+    for (Statement& statement : block) {
+      Site site{&statement, outcomes};
+      outcomes += outcomes_per_site;
+      bool counts = false;
+      if (const auto* let = std::get_if<Let>(&statement.kind)) {
+        varies_[let->variable] = varies(let->left) || varies(let->right);
+        counts = true;
+      } else if (auto* loop = std::get_if<For>(&statement.kind)) {
+        counts = varies_[loop->variable] = varies(loop->begin) || varies(loop->end);
+        site.body = sites_in(loop->body);
+      } else if (auto* branch = std::get_if<If>(&statement.kind)) {
+        counts = any_varies(branch->guards);
+        site.body = sites_in(branch->then);
+        site.otherwise = sites_in(branch->otherwise);
+      } else if (masked_address_of(statement) != nullptr && !std::exchange(has_mask, true)) {
+        counts = true;
+      } else if (const auto* load = std::get_if<Load>(&statement.kind)) {
+        counts = any_varies(load->guards) && guarded.insert(load->guards).second;
+      }
+      if (counts || !site.body.empty() || !site.otherwise.empty()) {
+        found.push_back(std::move(site));
+      } else {
+        outcomes = site.first_outcome;
+      }
+    }
+    return found;
+  }
+
+  std::vector<bool> varies_;
+};
+
+/// That many numbers at each end of a count, and one less spread between.
+std::vector<int64_t> sample_of(int64_t count, int64_t at_each_end) {
+  std::vector<int64_t> numbers;
+  const int64_t stride = std::max<int64_t>(count / at_each_end, 1);
+  for (int64_t i = 0; i < count;) {
+    numbers.push_back(i);
+    const bool is_between = i + 1 >= at_each_end && i + 1 < count - at_each_end;
+    i = is_between ? std::min(i + stride, count - at_each_end) : i + 1;
+  }
+  return numbers;
+}
+
+/// Runs only a sample of the tasks and of each loop's trips, so its time does not grow with the
+/// lengths. All that it reaches, a launch reaches too.
+class Walk {
+ public:
+  Walk(const Function& function, const Skeleton& skeleton, const Shape& lengths, int64_t depth)
+      : reached(skeleton.outcomes),
+        lengths_(lengths),
+        depth_(depth),
+        variables_(function.variable_count) {
+    const int64_t tasks = value_of(function.task_count);
+    reached[std::clamp<int64_t>(tasks, 1, 3) - 1] = true;
+    for (const int64_t task : sample_of(tasks, depth == 1 ? 2 : 8 * depth)) {
+      variables_[task_variable] = task;
+      for (int64_t item = 0; item < function.item_count; ++item) {
+        if (function.item_count > 1) variables_[function.item] = item;
+        run(skeleton.sites);
+      }
+    }
+  }
+
+  std::vector<bool> reached;
+
+ private:
+  int64_t value_of(const Extent& extent) {
+    const auto [open, constant] = extent.form();
+    if (open == nullptr) return constant;
+    const auto [entry, is_new] = known_.try_emplace(open);
+    if (is_new) entry->second = extent.evaluate(lengths_) - constant;
+    return entry->second + constant;
+  }
+
+  int64_t value_of(const Affine& index) {
+    int64_t sum = value_of(index.constant());
+    for (const auto& term : index.terms()) {
+      sum += variables_[term.variable] * value_of(term.coefficient);
+    }
+    return sum;
+  }
+
+  /// `entered` if all hold, and else whether one is below its range or above it.
+  size_t outcome_of(const std::vector<Guard>& guards) {
+    for (const Guard& guard : guards) {
+      const int64_t index = value_of(guard.index);
+      if (index < 0 || index >= value_of(guard.extent)) return index < 0 ? skipped : repeated;
+    }
+    return entered;
+  }
+
+  void run(const std::vector<Site>& sites) {
+    for (const Site& site : sites) {
+      const auto note = [&](size_t outcome) { reached[site.first_outcome + outcome] = true; };
+      if (const auto* let = std::get_if<Let>(&site.statement->kind)) {
+        const int64_t left = value_of(let->left);
+        const int64_t right = value_of(let->right);
+        const bool is_left = (left < right) == (let->op == IndexOp::min);
+        variables_[let->variable] = let->op == IndexOp::div ? left / right : is_left ? left : right;
+        if (let->op != IndexOp::div && left != right) note(is_left ? 0 : 1);
+      } else if (const auto* loop = std::get_if<For>(&site.statement->kind)) {
+        const int64_t begin = value_of(loop->begin);
+        const int64_t trips =
+            ceil_div(value_of(loop->end) - begin, std::max<int64_t>(loop->step, 1));
+        note(trips <= 0 ? skipped : entered);
+        if (trips > 1) note(repeated);
+        if (site.body.empty()) continue;
+        for (const int64_t trip : sample_of(trips, depth_)) {
+          variables_[loop->variable] = begin + trip * loop->step;
+          run(site.body);
+        }
+      } else if (const auto* branch = std::get_if<If>(&site.statement->kind)) {
+        const size_t outcome = outcome_of(branch->guards);
+        note(outcome);
+        run(outcome == entered ? site.body : site.otherwise);
+      } else if (const Address* at = masked_address_of(*site.statement)) {
+        const int64_t lanes = value_of(*at->mask);
+        if (lanes == 1 || lanes == at->active - 1) note(lanes == 1 ? 0 : 1);
+      } else {
+        note(outcome_of(std::get<Load>(site.statement->kind).guards));
+      }
+    }
+  }
+
+  const Shape& lengths_;
+  int64_t depth_;
+  Shape variables_;
+  std::unordered_map<const Polynomial*, int64_t> known_;
+};
+
+/// Nearly every length up to the typical one and a little beyond, and then ever fewer. Each symbol
+/// goes through them in an order of its own.
+std::set<Shape> candidate_lengths(const std::vector<Symbol>& symbols) {
+  constexpr int near_count = 256;
+  constexpr int far_count = 128;
+  std::set<Shape> candidates;
+  for (int turn = 0; turn < near_count + far_count; ++turn) {
+    Shape lengths;
+    for (const auto& [number, low, high, typical] : symbols) {
+      const double share = std::fmod(turn * std::sqrt(2 + real(number) * std::numbers::pi), 1.0);
+      const double reach =
+          typical == 1 && symbols.size() > 1 ? 4 : std::max(1.5 * real(typical), 40.0);
+      const double above = turn < near_count ? reach * share * share : std::pow(8 * reach, share);
+      lengths.push_back(std::min(low + static_cast<int64_t>(above), high));
+    }
+    candidates.insert(lengths);
+  }
+  // Whatever its typical length, one axis at a time gets long enough for any block.
+  for (const Symbol& symbol : symbols) {
+    Shape lengths;
+    for (const Symbol& other : symbols) lengths.push_back(other.low);
+    for (int64_t& own = lengths[symbol.number]; own < symbol.high;) {
+      own = std::min(own + own / 4 + 1, symbol.high);
+      candidates.insert(lengths);
+    }
+  }
+  return candidates;
+}
+
+void set_traps(const std::vector<Site>& sites, const std::vector<bool>& reached) {
+  for (const Site& site : sites) {
+    const auto has = [&](size_t outcome) { return reached[site.first_outcome + outcome]; };
+    const auto keep_if = [&](bool was_run, const std::vector<Site>& inner, Block& block) {
+      if (was_run) return set_traps(inner, reached);
+      if (!block.empty()) block = {{Trap{}}};
+    };
+    if (auto* loop = std::get_if<For>(&site.statement->kind)) {
+      keep_if(has(entered), site.body, loop->body);
+    } else if (auto* branch = std::get_if<If>(&site.statement->kind)) {
+      keep_if(has(entered), site.body, branch->then);
+      keep_if(has(skipped) || has(repeated), site.otherwise, branch->otherwise);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Shape> cover(Function& function, const CheckCost& cost) {
+  struct Option {
+    Shape lengths;
+    double cost;
+    std::vector<bool> reached;
+  };
+  const Skeleton skeleton(function);
+  std::vector<Option> options;
+  for (const Shape& lengths : candidate_lengths(function.symbols)) {
+    const double own = cost(lengths);
+    if (std::isfinite(own))
+      options.push_back({lengths, own, Walk(function, skeleton, lengths, 1).reached});
+  }
+  std::vector<Shape> chosen;
+  std::vector<bool> reached(skeleton.outcomes);
+  const auto worth = [&](const Option& option) {
+    double fresh = 0;
+    for (size_t i = 0; i < reached.size(); ++i) fresh += option.reached[i] && !reached[i] ? 1 : 0;
+    // The first lengths get all the probes, so they should reach much.
+    return (chosen.empty() ? std::pow(fresh, 4) : fresh) / option.cost;
+  };
+  while (!options.empty()) {
+    const Option& best = *std::ranges::max_element(options, {}, worth);
+    if (worth(best) == 0) break;
+    chosen.push_back(best.lengths);
+    const Walk closer(function, skeleton, best.lengths, 8);
+    for (size_t i = 0; i < reached.size(); ++i) {
+      reached[i] = reached[i] || best.reached[i] || closer.reached[i];
+    }
+  }
+  set_traps(skeleton.sites, reached);
+  return chosen;
+}
+
+}  // namespace veritune::loop

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "schedule/space/space.h"
+
+namespace veritune {
+
+/// Turns the schedules of an open kernel at its typical lengths into schedules for all lengths.
+class OpenSpace {
+ public:
+  OpenSpace(const Kernel& kernel, const Machine& machine);
+
+  /// With blocks that span the open axes which it does not pay to cut.
+  Schedule opened(Schedule schedule) const;
+  /// The same at the typical lengths.
+  Schedule closed(const Schedule& schedule) const;
+  /// An accelerator's local memory cannot grow with a length.
+  bool admits(const Schedule& schedule) const;
+  /// The same tiles, in the blocks that suit short and long inputs best.
+  Schedule with_best_blocks(const Schedule& schedule) const;
+  /// The geometric mean of the cycles at several lengths.
+  double estimate(const Schedule& schedule) const;
+
+ private:
+  std::vector<Stage> stages_;
+  bool is_offloaded_;
+  Space typical_;
+  std::vector<Space> samples_;
+};
+
+}  // namespace veritune
