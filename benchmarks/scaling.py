@@ -1,15 +1,6 @@
-"""How compiling grows with a model's nodes, its steps and its shapes: scaling.py [MINILM.onnx].
+"""How compiling grows with a model's nodes and its steps. Each starts from an empty store."""
 
-Every compile starts from an empty record store. The model is `Xenova/all-MiniLM-L6-v2`, or any
-other whose inputs are all rows of tokens.
-"""
-
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +9,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-import veritune
-from engines import THREADS
 from startup import time_compile
 
 RANDOM = np.random.default_rng(0)
@@ -69,40 +58,12 @@ def report_compile(label: str, model: onnx.ModelProto) -> None:
     print(f"{label}: {seconds:.2f} s, {memory / 1e6:.0f} MB", flush=True)
 
 
-def resident_megabytes() -> str:
-    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    now, peak = (int(fields[name].split()[0]) / 1e3 for name in ("VmRSS", "VmHWM"))
-    return f"{now:.0f} MB resident, {peak:.0f} MB at the peak"
-
-
-def report_lengths(model: Path, db: Path) -> None:
-    warnings.filterwarnings("ignore", ".*met new shapes")
-    module = veritune.compile(model, threads=THREADS, db=db, strict=True)
-    # In another process, whose memory does not count here.
-    words = [f"--shape={name}=1x64" for name in module.inputs]
-    words += ["--budget=15s", f"--threads={THREADS}", f"--db={db}"]
-    subprocess.run(["veritune", "tune", str(model), *words], check=True, capture_output=True)
-    seconds = {}
-    for length in range(128, 28, -1):
-        start = time.perf_counter()
-        module.run({name: RANDOM.integers(0, 2, (1, length)) for name in module.inputs})
-        seconds[length] = time.perf_counter() - start
-        if len(seconds) in (1, 100):
-            print(f"after {len(seconds)} lengths: {resident_megabytes()}", flush=True)
-    slowest = max(seconds, key=seconds.__getitem__)
-    middle = statistics.median(seconds.values())
-    print(f"a new length: median {middle:.2f} s, at most {seconds[slowest]:.2f} s (for {slowest})")
-
-
-def main(models: list[str]) -> None:
+def main() -> None:
     for count in (500, 1500, 5000):
         report_compile(f"{count} nodes", residual_layers(count))
     for steps in (10, 1000):
         report_compile(f"LSTM of {steps} steps", lstm(steps))
-    for model in models:
-        with tempfile.TemporaryDirectory() as folder:
-            report_lengths(Path(model), Path(folder, "records.db"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -72,7 +72,7 @@ void exercise(const Graph& graph) {
     ensure(print_graph(read_back([&] { return parse_graph(text); })) == text,
            "a graph's text parses back to itself");
   }
-  if (work_of(graph) > most_work) return;
+  if (graph.is_open() || work_of(graph) > most_work) return;
   std::vector<Tensor> inputs;
   for (const Port& port : input_signature(graph)) inputs.push_back(counting(port.type));
   reference::evaluate(graph, inputs, reference::Mode::typed, [](const reference::Evaluated& it) {
@@ -255,7 +255,7 @@ std::string sample_request() {
 }
 
 std::string sample_command_line() {
-  return "bench\nnet.onnx\n--shape\nx=1x3\n--shape\nx=2,3\n--shape\ny=\n--time\n1.5m\n"
+  return "bench\nnet.onnx\n--shape\nx=1..8x3\n--shape\nx=2,3\n--shape\ny=\n--time\n1.5m\n"
          "--inputs\nx=a.png\n--resize\n256\n--mean\n0.5, 0.25";
 }
 

@@ -76,9 +76,9 @@ def compile(
         strict: Raise CheckError, instead of warning, if a kernel fails and is replaced.
         inputs: Examples to compile for now: an array or tensor, a tuple of them, or a dict by name.
             A model that does not know its shapes, such as PyTorch's, needs these or `shapes`.
-        shapes: Shapes by input name, or a list of such, to compile now. Any others that the model
-            takes are compiled when a run meets them. For a framework's model, a name or None in
-            the place of an extent leaves that dimension open.
+        shapes: Shapes by input name, or a list of such, to compile now. An extent may be a `range`,
+            which one compile covers. Any others that the model takes are compiled when a run meets
+            them. For a framework's model, a name or None leaves a dimension open, with no bounds.
         device: Another machine, as "ssh://HOST", "adb://SERIAL", "exec:COMMAND" or "pool:KEY".
             After a "#", or alone, a part of an accelerator's name; by default the best.
         reproducers: Where each miscompile gets a folder; by default beside the record store.

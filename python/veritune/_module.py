@@ -43,8 +43,8 @@ class Module:
     def run(self, inputs: Inputs, options: AnyRunOptions | None = None) -> Outputs:
         """Run the model on arrays by name, and return new arrays by name.
 
-        The arrays may have any memory layout, but need the model's dtypes. New shapes are compiled
-        on the way, unless the module was loaded from an artifact. A sequence is a list of arrays,
+        The arrays may have any memory layout, but need the model's dtypes. What the shapes need is
+        compiled on the way, unless the module is an artifact's. A sequence is a list of arrays,
         and an empty optional is None. The GIL is released meanwhile. Calls from several threads
         overlap, and a module goes on working in the child of a fork, if it runs on the CPU.
         Setting `terminate` in its `RunOptions` ends a run with CancelledError.

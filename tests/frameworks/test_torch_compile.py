@@ -180,6 +180,26 @@ def test_a_graph_may_have_no_input_or_an_unused_one(modules):
     assert len(modules) == 2
 
 
+@torch.no_grad()
+def test_dynamic_sizes_are_exported_once(modules):
+    net = Net().eval()
+    fast = compiled(lambda x: net(x).reshape(x.shape[0], -1) * x.shape[2], dynamic=True)
+    for shape in ((2, 3, 8, 9), (5, 3, 11, 6), (4, 3, 20, 31)):
+        x = torch.randn(shape)
+        assert_close(fast(x), net(x) * shape[2])
+    assert len(modules) == 1
+
+
+@torch.no_grad()
+def test_a_range_opens_a_dimension_of_a_module():
+    layer = nn.Linear(3, 2)
+    veritune.compile(layer, shapes={"input": (range(1, 9), 3)}).save("layer.vtm")
+    for rows in (1, 8):
+        x = torch.randn(rows, 3)
+        (result,) = veritune.load("layer.vtm").run({"input": x}).values()
+        assert_close(torch.from_numpy(result), layer(x))
+
+
 def test_gradients_are_left_to_pytorch(modules):
     net, x = Net().eval(), torch.randn(2, 3, 8, 8)
     (expected,) = torch.autograd.grad(net(x).sum(), net.linear.weight)

@@ -146,6 +146,7 @@ class StalledCompile : public ::testing::Test {
 
   CompileOptions stalling() {
     CompileOptions options = sandbox.options;
+    options.fixes_shapes = true;
     options.after_pass = [this](std::string_view, Graph&) {
       if (!stalls.exchange(false)) return;
       stalled.count_down();

@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from veritune import _core
-from veritune._arguments import Examples, Model, Ranges, Shapes, to_model, to_path, to_shapes, to_variants
+from veritune._arguments import (
+    Examples,
+    Model,
+    Ranges,
+    Shapes,
+    to_model,
+    to_path,
+    to_shapes,
+    to_variants,
+)
 from veritune._errors import ExportError, InputError, UnsupportedError
 from veritune._frameworks.comparison import compare
 from veritune._frameworks.examples import Variants, by_name, to_array
@@ -57,7 +66,10 @@ def _exported(model: Any, inputs: Any, shapes: Any) -> tuple[Export, Variants] |
         from veritune._frameworks.tensorflow import convert
     else:
         return None
-    variants = to_shapes(shapes)
+    variants = [
+        {name: tuple(None if isinstance(n, range) else n for n in own) for name, own in it.items()}
+        for it in to_shapes(shapes)
+    ]
     return convert(model, inputs, variants), variants
 
 
@@ -107,9 +119,13 @@ def _source(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | 
     if findings.refusals:
         add_refusals(export.proto.graph, findings.refusals)
         native = _read_export(export)
-    # Shapes with open dimensions have done their work, and leave nothing to compile yet.
-    fixed = [it for it in variants if all(isinstance(n, int) for own in it.values() for n in own)]
-    return Source(native, _bits(native, export.inputs), to_variants(fixed), findings.has_state)
+    # Names and None have done their work, and leave nothing to compile yet.
+    bounded = [
+        variant
+        for variant in to_shapes(shapes)
+        if all(isinstance(n, int | range) for shape in variant.values() for n in shape)
+    ]
+    return Source(native, _bits(native, export.inputs), to_variants(bounded), findings.has_state)
 
 
 def open_model(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:

@@ -18,7 +18,7 @@ WEIGHT = normal(256, 256)
 LAYER = model([node("MatMul", "x,w", "p"), node("Relu", "p")], {"x": ["n", 256]}, {"w": WEIGHT})
 
 
-def test_each_shape_is_compiled_on_first_use():
+def test_an_open_model_is_compiled_on_first_use():
     module = veritune.compile(LAYER)
     assert module.inputs["x"].shape == ("n", 256)
     for rows in (3, 0, 17, 3):
@@ -86,7 +86,8 @@ def test_a_new_length_borrows_the_nearest_tuned_tiles(cli):
 
 
 def test_the_cache_is_bounded_and_frequent_compiling_warns(cli):
-    module = veritune.compile(typed_model([node("Shape", "x")], {"x": (np.float32, ["n"])}))
+    source = typed_model([node("Shape", "x")], {"x": (np.float32, ["n"])})
+    module = veritune.compile(source, reproducible=True)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for size in range(70):

@@ -197,6 +197,17 @@ def test_c_draws_the_random_numbers_that_python_does(c_program):
     assert drawn[2:] == 2 * expected and len(set(drawn)) == 4
 
 
+def test_c_runs_any_shape_of_a_range(c_program):
+    text = """g (float[N, 3] x) => (float[M, 1] y) <float[3, 1] w = {1, 2, 4}> {
+        p = MatMul(x, w)
+        y = Concat <axis = 0> (p, p) }"""
+    veritune.compile(parsed(text), shapes={"x": (range(1, 41), 3)}).save("open.vtm")
+    build_against_runtime(c_program, "shapes.c")
+    *results, refusal = output_of("./a.out", "open.vtm", "1", "40", "17", "41").splitlines()
+    assert [line.split() for line in results] == [["7"] * 2 * rows for rows in (1, 40, 17)]
+    assert "1..40" in refusal
+
+
 def test_runs_in_c_overlap_and_are_cancelled(c_program):
     veritune.compile(parsed(COUNTER)).save("counter.vtm")
     build_against_runtime(c_program, "overlap.c")
