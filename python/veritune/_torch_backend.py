@@ -115,17 +115,20 @@ class _Graph:
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         with self._lock:
             function = None if self._is_eager else self._function_for(arguments)
+            is_dynamic = self._dynamic is not None
         try:
             results: Sequence[Any] = function(arguments) if function else self._graph(*arguments)
         except InputError:
-            if self._dynamic is None:
+            if not is_dynamic:
                 raise
-            self._dynamic = None  # the export holds for fewer sizes than the graph does
-            return self(*arguments)
+            # The export may hold for fewer sizes than the graph. If not, this raises again.
+            with self._lock:
+                function = self._function_for(arguments, is_fixed=True)
+            results = function(arguments) if function else self._graph(*arguments)
         return results
 
-    def _function_for(self, arguments: Sequence[Any]) -> _Function | None:
-        dynamic = self._dynamic
+    def _function_for(self, arguments: Sequence[Any], is_fixed: bool = False) -> _Function | None:
+        dynamic = None if is_fixed else self._dynamic
         open_sizes = {**dynamic.shapes, **dynamic.arguments} if dynamic else {}
         others = (open_sizes.get(i, arguments[i]) for i in self._others)
         # As text, 0.0 and -0.0 differ, and a NaN equals itself.

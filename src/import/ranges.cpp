@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <utility>
 
 #include "support/log.h"
 #include "support/text.h"
@@ -12,6 +13,7 @@ namespace veritune {
 namespace {
 
 constexpr size_t most_variants = 16;
+constexpr int most_corrections = 8;
 /// A model that halves and doubles an extent needs a variant for each remainder that it takes.
 constexpr size_t most_with_remainders = 4;
 /// A range that nobody has asked for is not followed beyond this.
@@ -102,6 +104,40 @@ std::vector<InputShapes> neighbours_of(const Sampled& sampled, const InputRanges
   return found;
 }
 
+/// The shapes with these facts, if they are in the ranges and turn no extent into 1.
+std::optional<InputShapes> with_facts(InputShapes shapes, const Shape& facts,
+                                      const InputRanges& ranges) {
+  auto fact = facts.begin();
+  for (auto& [name, shape] : shapes) {
+    for (size_t axis = 0; axis < shape.size(); ++axis, ++fact) {
+      const auto [low, high] = ranges.at(name)[axis];
+      if (*fact < low || *fact > high || (*fact == 1 && shape[axis] != 1)) return std::nullopt;
+      shape[axis] = *fact;
+    }
+  }
+  return shapes;
+}
+
+/// A guess that the model refuses is moved until it meets the model's equations, such as that one
+/// length is the sum of two others.
+std::optional<InputShapes> corrected(const Model& model, InputShapes guess, Opening opening) {
+  opening.near_misses = std::make_shared<std::vector<Shape>>();
+  for (int step = 0; step < most_corrections; ++step) {
+    try {
+      model.import(guess, {}, onnx::Naming::shared, &opening);
+      return guess;
+    } catch (const InputError&) {
+      std::optional<InputShapes> next;
+      for (const Shape& facts : std::exchange(*opening.near_misses, {})) {
+        if (!next) next = with_facts(guess, facts, opening.ranges);
+      }
+      if (!next) break;
+      guess = *next;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void require_valid(const Extent::Bounds& range) {
@@ -120,12 +156,19 @@ std::optional<InputShapes> as_shapes(const InputRanges& ranges) {
 std::vector<Sampled> import_ranges(const Model& model, const InputRanges& ranges) {
   const Opening opening{0, completed(model.inputs(), ranges)};
   std::deque<InputShapes> pending;
-  for (const int64_t size : {64, 224, 512, 16000, 0}) {
+  Shape sizes{64, 224, 512, 16000, 0};
+  for (const auto& [name, bounds] : opening.ranges) {
+    for (const auto& [low, high] : bounds) {
+      if (low != high) sizes.push_back(low);
+    }
+  }
+  for (const int64_t size : sizes) {
     pending.push_back(shapes_in(opening.ranges, [&](bool is_batch) {
       return is_batch ? std::min<int64_t>(size, 2) : size;
     }));
   }
   const InputShapes first = pending.front();
+  std::set<InputShapes> guesses(pending.begin(), pending.end());
   std::vector<Sampled> found;
   std::set<InputShapes> tried;
   const auto search = [&](size_t most, bool changes_remainders) {
@@ -138,6 +181,8 @@ std::vector<Sampled> import_ranges(const Model& model, const InputRanges& ranges
       try {
         found.push_back({shapes, model.import(shapes, {}, onnx::Naming::shared, &opening)});
       } catch (const InputError&) {
+        if (guesses.erase(shapes) == 0) continue;
+        if (const auto better = corrected(model, shapes, opening)) pending.push_back(*better);
         continue;
       }
       for (const bool across : {false, changes_remainders}) {

@@ -16,9 +16,10 @@ struct Sampled {
   Imported imported;
 };
 
-/// Imports that between them take every shape in the ranges that the model does. A dimension with
-/// no range is as open as the model declares it. Throws InputError if no shape is found that the
-/// model takes, and UnsupportedError if it would need too many.
+/// Imports for the shapes in the ranges that the model takes. They are found from a few guesses and
+/// their neighbours, so two extents that are equal there stay equal, though a 1 might broadcast. A
+/// dimension with no range is as open as the model declares it. Throws InputError if no shape is
+/// found that the model takes, and UnsupportedError if it would need too many.
 std::vector<Sampled> import_ranges(const Model& model, const InputRanges& ranges);
 
 }  // namespace veritune

@@ -173,6 +173,7 @@ std::vector<gpu::Recording> Offload::Stream::record(size_t first, size_t end) {
     }
     if (const auto own = first_parameters_.find(number); own != first_parameters_.end()) {
       batch.back().operands.push_back({parameters_.buffer.get(), own->second * sizeof(int32_t)});
+      batch.back().has_parameters = true;
     }
     if (operations < operations_per_batch && number + 1 < end) continue;
     batches.push_back(queue_->record(std::exchange(batch, {})));
@@ -197,6 +198,7 @@ void Offload::Stream::launch(size_t first, size_t end) {
 void Offload::Stream::fetch(const ByteRange& range, const HostMemory& host) {
   if (range.space == format::Space::arena || range.space == format::Space::output) {
     move(Direction::to_host, range, host);
+    stop_if_trapped();
   }
 }
 
@@ -206,10 +208,14 @@ void Offload::Stream::send(const ByteRange& range, const HostMemory& host) {
 
 void Offload::Stream::fetch_outputs(const HostMemory& host) {
   move_all(Direction::to_host, format::Space::output, host);
+  stop_if_trapped();
+  queue_->finish();
+}
+
+void Offload::Stream::stop_if_trapped() {
+  if (parameter_count_ == 0) return;
   std::vector<int32_t> parameters(parameter_count_);
-  if (!parameters.empty()) {
-    queue_->read({parameters_.buffer.get(), 0}, std::as_writable_bytes(std::span(parameters)));
-  }
+  queue_->read({parameters_.buffer.get(), 0}, std::as_writable_bytes(std::span(parameters)));
   queue_->finish();
   for (const auto& [step, first] : first_parameters_) {
     if (parameters[first] == 0) continue;

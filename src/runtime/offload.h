@@ -32,11 +32,11 @@ class Offload {
     void send_inputs(const HostMemory& host);
     /// Offloaded steps, from `first` to before `end`. They are recorded once, and then replayed.
     void launch(size_t first, size_t end);
-    /// These do nothing for memory that only the host uses.
+    /// These do nothing for memory that only the host uses. Fetching throws format::Trapped if a
+    /// kernel has.
     void fetch(const ByteRange& range, const HostMemory& host);
     void send(const ByteRange& range, const HostMemory& host);
     void wait() { queue_->finish(); }
-    /// Throws format::Trapped if a kernel has.
     void fetch_outputs(const HostMemory& host);
 
    private:
@@ -47,6 +47,7 @@ class Offload {
     };
 
     const gpu::Buffer& grown(Allocation& allocation, int64_t size);
+    void stop_if_trapped();
     void send_parameters(const format::Numbers& numbers);
     gpu::Location location_of(const ByteRange& bank, int64_t position, int64_t width) const;
     std::vector<gpu::Recording> record(size_t first, size_t end);

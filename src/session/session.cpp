@@ -83,7 +83,7 @@ void Session::adopt(const Compiled& compiled) {
 }
 
 bool Session::can_stay_open() const {
-  return !options_.reproducible && !options_.fixes_shapes && !has_given_up_opening_;
+  return !options_.reproducible && !options_.fixes_shapes;
 }
 
 Session::Entry Session::entry_of(const Imported& imported, const Progress& progress) {
@@ -122,6 +122,7 @@ Session::Entry Session::next_entry(const Model& model, const Progress& progress)
   const RunPath& path = progress.path;
   const std::span<const Tensor> supplied = path.supplied();
   if (path.is_exact()) return entry_of(model.import(path.shapes(), supplied), progress);
+  if (has_given_up_opening_) throw NeedsFixedShapes{};
   const size_t earlier_facts =
       supplied.empty() ? 0 : facts_of(path.shapes(), supplied.first(supplied.size() - 1)).size();
   const Opening opening = progress.opening ? *progress.opening : Opening{earlier_facts};

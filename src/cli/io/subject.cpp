@@ -6,8 +6,10 @@
 #include "cli/io/options.h"
 #include "cli/io/outputs.h"
 #include "cli/io/summary.h"
+#include "runtime/format/numbers.h"
 #include "support/os/files.h"
 #include "support/text.h"
+#include "tensor/seed.h"
 
 namespace veritune::cli {
 namespace {
@@ -23,7 +25,12 @@ void require_target(const Arguments& arguments, const format::ModelT& model) {
 }
 
 bool has_shapes(const format::ModelT& model, const InputShapes& shapes) {
-  if (model.domain) return true;  // its run says if they are out of range
+  if (model.domain) {
+    for (const auto& [name, type] : without_seed(format::to_signature(model.inputs))) {
+      if (!shapes.contains(name)) return true;  // a run has the others, and tests them all
+    }
+    return format::lengths_for(model, shapes).has_value();
+  }
   return std::ranges::all_of(shapes, [&](const auto& given) {
     return std::ranges::any_of(model.inputs, [&](const auto& port) {
       return port->name == given.first && port->shape == given.second;
@@ -122,7 +129,12 @@ Artifacts read_artifacts(const Arguments& arguments) {
     const auto suits = [&](const auto& it) {
       return is_variant(it) && has_shapes(it->model(), shapes);
     };
-    if (std::ranges::none_of(artifacts, suits)) require_shapes(first, shapes);
+    if (std::ranges::any_of(artifacts, suits)) continue;
+    if (const format::ModelT& model = artifacts.front()->model(); model.domain) {
+      throw InputError("the artifact was not compiled for {}, but for {}", to_string(shapes),
+                       format::describe_inputs(model));
+    }
+    require_shapes(first, shapes);
   }
   std::erase_if(artifacts, [&](const auto& artifact) {
     return is_variant(artifact) && std::ranges::none_of(wanted, [&](const InputShapes& shapes) {

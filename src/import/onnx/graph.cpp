@@ -154,7 +154,10 @@ class Scope {
 
   /// Only in the outermost scope, where no operator is under way that holds on to extents.
   void add_until_decided(const proto::NodeProto& source) {
+    import_.shape_values.begin_node(import_.builder.graph.size());
+    import_.symbols.begin_node();
     for (const uint64_t keys = import_.keys.position();; import_.keys.rewind(keys)) {
+      import_.shape_values.retry_node();
       // It may be an operator's ignorance of open extents that is at fault.
       const auto pin_an_input = [&] {
         const std::optional<Extent> open = open_extent_of(source);

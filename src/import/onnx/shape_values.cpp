@@ -1,8 +1,12 @@
 #include "import/onnx/shape_values.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <set>
 
 #include "graph/lengths.h"
+#include "graph/text/text.h"
 #include "reference/reference.h"
 #include "tensor/seed.h"
 #include "tensor/signature.h"
@@ -47,26 +51,72 @@ std::optional<Sources> shape_sources(const Graph& graph, ValueId value,
   return sources;
 }
 
+/// Equal for two values that are computed in the same way from the nodes before `first`.
+std::string digest_since(const Graph& graph, ValueId first, ValueId value) {
+  Graph slice;
+  std::map<ValueId, ValueId> copies;
+  for (std::vector pending{value}; !pending.empty();) {
+    const ValueId next = pending.back();
+    Node node = graph[next];
+    if (next < first) node = {Input{}, {}, node.type, std::to_string(next)};
+    const auto missing =
+        std::ranges::find_if(node.operands, [&](ValueId it) { return !copies.contains(it); });
+    if (missing != node.operands.end()) {
+      pending.push_back(*missing);
+      continue;
+    }
+    for (ValueId& operand : node.operands) operand = copies.at(operand);
+    copies[next] = slice.add(std::move(node));
+    pending.pop_back();
+  }
+  std::vector<std::string> sources;
+  for (const ValueId input : slice.inputs()) sources.push_back(slice[input].name);
+  return fmt::format("{} {}", digest_of(slice), fmt::join(sources, " "));
+}
+
 }  // namespace
+
+void ShapeValues::begin_node(ValueId first) {
+  first_of_node_ = first;
+  asked_.clear();
+  next_asked_ = 0;
+}
+
+void ShapeValues::answer(Value value, const std::vector<Value>& kept) {
+  const auto digest = [&](ValueId it) {
+    return digest_since(value.builder->graph, first_of_node_, it);
+  };
+  const std::string own = next_asked_ < asked_.size() ? digest(value.id) : "";
+  for (size_t position = next_asked_; position < asked_.size(); ++position) {
+    const ValueId earlier = asked_[position];
+    if (digest(earlier) != own) continue;
+    next_asked_ = position + 1;
+    known_[value.id] = known_.at(earlier);
+    if (first_facts_.contains(earlier)) first_facts_[value.id] = first_facts_.at(earlier);
+    return;
+  }
+  if (supplied_.empty()) {
+    std::vector<ValueId> live;
+    for (const Value other : kept) {
+      if (other.builder == value.builder) live.push_back(other.id);
+    }
+    throw NeedsValue(value.id, live);
+  }
+  const Tensor& given = std::exchange(supplied_, supplied_.subspan(1)).front();
+  ensure(given.type() == value.type(), "a supplied value has the needed type");
+  known_[value.id] = given;
+  asked_.push_back(value.id);
+  next_asked_ = asked_.size();
+  if (holds_facts(given.type())) first_facts_[value.id] = symbols_.facts().size();
+  for (const int64_t fact : facts_of({}, {&given, 1})) {
+    symbols_.add({fact, {1, longest_by_default}});
+  }
+}
 
 OpenTensor ShapeValues::ask(Value value, const std::vector<Value>& kept) {
   if (value.builder->is_body()) throw VariesInLoop();
   const TensorType type = value.type();
-  if (!known_.contains(value.id)) {
-    if (supplied_.empty()) {
-      std::vector<ValueId> live;
-      for (const Value other : kept) {
-        if (other.builder == value.builder) live.push_back(other.id);
-      }
-      throw NeedsValue(value.id, live);
-    }
-    const Tensor& given = std::exchange(supplied_, supplied_.subspan(1)).front();
-    ensure(given.type() == type, "a supplied value has the needed type");
-    known_[value.id] = given;
-    if (holds_facts(type)) first_facts_[value.id] = symbols_.facts().size();
-    for (const int64_t fact : facts_of({}, {&given, 1}))
-      symbols_.add({fact, {1, longest_by_default}});
-  }
+  if (!known_.contains(value.id)) answer(value, kept);
   if (!first_facts_.contains(value.id)) return {known_[value.id]};
   const auto first = symbols_.facts().begin() + static_cast<ptrdiff_t>(first_facts_[value.id]);
   return OpenTensor::of(type, Extents(first, first + element_count(type.shape)));

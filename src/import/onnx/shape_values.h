@@ -34,6 +34,11 @@ class ShapeValues {
   ShapeValues(std::span<const Tensor> supplied, Symbols& symbols)
       : supplied_(supplied), symbols_(symbols) {}
 
+  /// The nodes from `first` on are those of the model's next node.
+  void begin_node(ValueId first);
+  /// That node is imported once more. What it asks for again gets the answer that it has had.
+  void retry_node() { next_asked_ = 0; }
+
   /// A value that decides a shape. Arithmetic on a few small inputs is folded once those are known.
   /// What is `kept` is not computed a second time, if a run has to be asked.
   OpenTensor open_value_of(Value value, const std::vector<Value>& kept = {});
@@ -52,6 +57,7 @@ class ShapeValues {
 
  private:
   OpenTensor ask(Value value, const std::vector<Value>& kept = {});
+  void answer(Value value, const std::vector<Value>& kept);
   OpenTensor value_of_input(Value input);
 
   std::span<const Tensor> supplied_;  ///< those not used yet
@@ -60,6 +66,9 @@ class ShapeValues {
   std::map<ValueId, Tensor> known_;
   std::map<ValueId, size_t> first_facts_;  ///< of the known values that are open
   std::map<ValueId, Compacted> compacted_;
+  ValueId first_of_node_ = 0;
+  std::vector<ValueId> asked_;  ///< by the model's node at hand, in order
+  size_t next_asked_ = 0;
 };
 
 }  // namespace veritune::onnx

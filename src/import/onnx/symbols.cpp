@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
@@ -111,6 +112,26 @@ Shape Symbols::lengths() const {
   return lengths;
 }
 
+void Symbols::begin_node() {
+  if (opening_.near_misses) opening_.near_misses->clear();
+}
+
+void Symbols::note_near_misses(const Extent& zero) {
+  for (const Symbol& symbol : symbols_in(zero)) {
+    Shape moved = lengths();
+    const int64_t actual = moved[symbol.number];
+    const std::optional<Extent> solution = solved_for(zero, symbol);
+    const int64_t start = solution ? std::llround(solution->estimate(moved)) : actual;
+    for (int64_t turn = 0; turn < 2 * longest_period; ++turn) {
+      moved[symbol.number] = start + (turn % 2 == 0 ? turn / 2 : -turn / 2 - 1);
+      if (moved[symbol.number] < 1 || zero.estimate(moved) != 0) continue;
+      Shape& facts = opening_.near_misses->emplace_back();
+      for (const Extent& fact : facts_) facts.push_back(std::llround(fact.estimate(moved)));
+      break;
+    }
+  }
+}
+
 /// Ranges around the run's lengths, in which the condition is nowhere negative. The shortest grows
 /// first, so that a limit on a product is shared evenly.
 Substitution Symbols::narrowed(const Extent& condition) const {
@@ -154,13 +175,19 @@ Substitution Symbols::unified(Extent zero) const {
   }
   const std::set<Symbol> symbols = symbols_in(zero);
   const Shape actual = lengths();
+  std::vector<std::pair<Symbol, Extent>> solutions;
   for (const Symbol& symbol : symbols | std::views::reverse) {
-    const std::optional<Extent> solution = solved_for(zero, symbol);
-    if (!solution) continue;
-    // What has been decided so far relies on the symbol's range.
-    if (!surely_at_most(symbol.low, *solution)) return narrowed(*solution - symbol.low);
-    if (!surely_at_most(*solution, symbol.high)) return narrowed(symbol.high - *solution);
-    return {{symbol.number, *solution}};
+    if (const auto solution = solved_for(zero, symbol)) solutions.emplace_back(symbol, *solution);
+  }
+  if (!solutions.empty()) {
+    // What has been decided so far relies on the symbol's range. A sum stays in it more easily
+    // than a difference.
+    const auto stays_above = [](const auto& it) { return surely_at_most(it.first.low, it.second); };
+    const auto found = std::ranges::find_if(solutions, stays_above);
+    const auto& [symbol, solution] = found != solutions.end() ? *found : solutions.front();
+    if (found == solutions.end()) return narrowed(solution - symbol.low);
+    if (!surely_at_most(solution, symbol.high)) return narrowed(symbol.high - solution);
+    return {{symbol.number, solution}};
   }
   for (const auto& [number, low, high, typical] : symbols | std::views::reverse) {
     const int64_t period = period_of(zero, {number, low, high, typical});
@@ -185,6 +212,9 @@ Substitution Symbols::refine(const Undecided& question) {
       Substitution pinned;
       for (const Symbol& it : symbols_in(subject)) pinned[it.number] = actual[it.number];
       return pinned;
+    }
+    if (opening_.near_misses && question.question == Undecided::Question::is_zero && value != 0) {
+      note_near_misses(subject);
     }
     if (value < 0) return narrowed(-subject - 1);
     if (question.question == Undecided::Question::is_negative) return narrowed(subject);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Opening {
   size_t fixed_facts = 0;  ///< that many come first that stay numbers
   InputRanges ranges = {};
   std::vector<Substitution> decisions = {};
+  /// If given, it gets the facts that would have met each equation that the last node found unmet.
+  std::shared_ptr<std::vector<Shape>> near_misses = {};
 };
 
 /// Without a range of its own, an extent is open up to this.
@@ -48,6 +51,8 @@ class Symbols {
   };
   void add(const Fact& fact);
 
+  void begin_node();
+
   /// After this the question may be answered, or else takes fewer steps. The caller applies it to
   /// its own extents.
   Substitution refine(const Undecided& question);
@@ -61,6 +66,7 @@ class Symbols {
  private:
   Substitution decided(const std::function<Substitution()>& decide);
   Shape lengths() const;
+  void note_near_misses(const Extent& zero);
   Substitution narrowed(const Extent& condition) const;
   Substitution unified(Extent zero) const;
 

@@ -105,6 +105,9 @@ std::vector<veritune_port> describe_ports(const Signature& ports) {
 Signature with_open_extents(const std::vector<std::shared_ptr<format::PortT>>& ports) {
   Signature signature = format::to_signature(ports);
   for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i]->extents.size() > ports[i]->shape.size()) {
+      throw InputError("the artifact is damaged: {} has more extents than axes", ports[i]->name);
+    }
     std::ranges::transform(ports[i]->extents, signature[i].type.shape.begin(),
                            [](int64_t number) { return std::max<int64_t>(number, -1); });
   }

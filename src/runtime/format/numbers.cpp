@@ -17,7 +17,7 @@ InputShapes stored_shapes(const ModelT& model) {
   return shapes;
 }
 
-/// A fact's values, which rise with each of the lengths.
+/// A fact's values, which rise with each of the lengths. Equal facts get a name.
 std::string describe_fact(const DomainT& domain, size_t fact) {
   Shape lows(domain.facts.size());
   Shape highs = lows;
@@ -30,7 +30,16 @@ std::string describe_fact(const DomainT& domain, size_t fact) {
   const int64_t low = Numbers(domain.formulas, lows)(domain.facts.at(fact));
   const int64_t high = Numbers(domain.formulas, highs)(domain.facts.at(fact));
   if (low == high) return std::to_string(low);
-  return fmt::format("{}..{}{}", low, high, step == 1 ? "" : fmt::format(" in steps of {}", step));
+  const int64_t formula = domain.facts[fact];
+  const auto first = std::ranges::find(domain.facts, formula) - domain.facts.begin();
+  if (std::cmp_less(first, fact)) return fmt::format("n{}", first);
+  const bool is_free = std::ranges::any_of(domain.unknowns, [&](const Unknown& unknown) {
+    return domain.facts.at(unknown.fact()) == formula;
+  });
+  return fmt::format(
+      "{}{}..{}{}{}",
+      std::ranges::count(domain.facts, formula) > 1 ? fmt::format("n{} = ", fact) : "", low, high,
+      step == 1 ? "" : fmt::format(" in steps of {}", step), is_free ? "" : " as the others imply");
 }
 
 }  // namespace

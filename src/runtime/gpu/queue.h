@@ -26,6 +26,7 @@ struct Dispatch {
   int64_t tasks;
   int64_t items;
   std::vector<Location> operands;  ///< the arguments, then the result
+  bool has_parameters = false;     ///< those of open code, as one more operand
 };
 
 /// Queues some dispatches, each after the one before. Their queue and their buffers outlive it.

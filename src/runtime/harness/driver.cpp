@@ -39,7 +39,8 @@ Launcher Driver::load(const format::CodeT& code, const Shape& lengths) {
         for (const Mirrored* argument : launch.arguments) operands.push_back(argument->location());
         operands.push_back(launch.result.location(launch.shift));
         if (parameters) operands.push_back({parameters.get(), 0});
-        const gpu::Recording dispatch = queue_->record({{program, tasks, code.items, operands}});
+        const gpu::Recording dispatch =
+            queue_->record({{program, tasks, code.items, operands, parameters != nullptr}});
         const Stopwatch stopwatch;
         dispatch();
         const double profiled = queue_->finish();

@@ -9,7 +9,7 @@ import pytest
 
 import veritune
 from backends import BACKENDS, on
-from models import assert_same, ints, model, node, normal, run_onnxruntime, typed_model
+from models import assert_same, ints, model, node, normal, parsed, run_onnxruntime, typed_model
 
 LAYER = model(
     [node("MatMul", "x,w", "p"), node("Softmax", "p", axis=1)],
@@ -106,4 +106,74 @@ def test_the_node_that_fixes_an_extent_is_named():
         warnings.simplefilter("always")
         for size in (5, 6, 7):
             assert_right(module, source, size)
-    assert ["TopK 'best' takes no open extent" in str(it.message) for it in caught] == [True]
+    assert ['TopK "best" takes no open extent' in str(it.message) for it in caught] == [True]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = Greater(x, zero) q = Cast <to = 7> (p) k = ReduceSum(q) y, i = TopK(x, k)",
+        "m = ReduceMax(x) k = Cast <to = 7> (m) r = Range(two, k, two) y = Cast <to = 1> (r)",
+        "u = Unique <sorted = 0> (x) y = Concat <axis = 0> (u, x)",
+        """n = If (yes) <then_branch = a () => (int64[1, A] r) {
+            places = NonZero(x) r = Slice(places, first, third, one) },
+            else_branch = b () => (int64[1, B] s) { s = NonZero(x) }>
+            z = Cast <to = 1> (n) y = Squeeze(z, first)""",
+    ],
+)
+def test_a_node_that_is_imported_again_keeps_the_values_that_it_has_asked_for(body):
+    constants = """float zero = {0}, int64 two = {2}, bool yes = {1},
+        int64[1] first = {0}, int64[1] one = {1}, int64[1] third = {3}"""
+    source = parsed(f"g (float[N] x) => (float[M] y) <{constants}> {{ {body} }}")
+    module = veritune.compile(source)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for x in ([3, 1, 3, -2, 5, 0, 1], [9, 0, 0, 4], [7, 1, 2, 2, 5, 6, 1]):
+            feeds = {"x": np.float32(x)}
+            assert_same(module.run(feeds), run_onnxruntime(source, feeds))
+
+
+@pytest.mark.parametrize(
+    ("body", "ranges", "taken"),
+    [
+        (
+            "c = Concat <axis = 0> (x, z) y = Add(c, w)",
+            (range(1, 9), range(1, 9), range(1, 99)),
+            (3, 5, 8),
+        ),
+        (
+            "s = Add(x, z) y = Concat <axis = 0> (s, w)",
+            (range(1, 21), range(10, 41), 2),
+            (15, 15, 2),
+        ),
+        ("r = Reshape(x, threes) y = Reshape(r, flat)", (range(1, 101), 1, 1), (33, 1, 1)),
+    ],
+)
+def test_ranges_cover_extents_that_depend_on_each_other(body, ranges, taken):
+    constants = "int64[2] threes = {-1, 3}, int64[1] flat = {-1}"
+    head = "g (float[A] x, float[B] z, float[C] w) => (float[D] y)"
+    source = parsed(f"{head} <{constants}> {{ {body} }}")
+    shapes = {name: (own,) for name, own in zip("xzw", ranges, strict=True)}
+    veritune.compile(source, shapes=shapes).save("a.vtm")
+    feeds = {name: normal(size) for name, size in zip("xzw", taken, strict=True)}
+    assert_same(veritune.load("a.vtm").run(feeds), run_onnxruntime(source, feeds))
+
+
+def test_a_refusal_says_which_extents_are_equal(cli):
+    onnx.save(model([node("Add", "x,z")], {"x": ["n"], "z": ["n"]}), "add.onnx")
+    cli("compile", "add.onnx", "--shape", "x=2..9", "-o", "a.vtm")
+    error = cli("check", "a.vtm", "--shape", "x=3", "--shape", "z=5", status=2).stderr
+    assert '"x" [n0 = 2..9] and "z" [n0]' in error
+
+
+@pytest.mark.parametrize(
+    ("mode", "transformation"), [("nearest", "tf_half_pixel_for_nn"), ("linear", "half_pixel")]
+)
+def test_a_resize_leaves_an_open_axis_alone_when_it_has_the_wanted_length(mode, transformation):
+    method = {"coordinate_transformation_mode": transformation, "nearest_mode": "round_prefer_ceil"}
+    resize = node("Resize", "x,none,none,sizes", mode=mode, **method)
+    weights = {"none": np.float32([]), "sizes": ints(1, 6)}
+    module = veritune.compile(model([resize], {"x": [1, "n"]}, weights, opset=11))
+    module.run({"x": normal(1, 9)})
+    x = np.float32([[1, 2, np.inf, 4, 5, 6]])
+    np.testing.assert_array_equal(module.run({"x": x})["y"], x)

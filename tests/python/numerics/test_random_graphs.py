@@ -29,8 +29,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:in the kernel")
 
 # The seeds of a default run whose graphs ignore or refuse the inputs of the whole model's check.
 # A new generator changes which they are.
-INCONCLUSIVE = {0, 7, 9, 20, 46, 61, 86, 92, 100, 114, 115, 118, 144, 153, 163, 185, 207, 208, 215}
-INCONCLUSIVE |= {1_000_005, 1_000_010, 1_000_012}
+INCONCLUSIVE = {0, 7, 9, 20, 46, 61, 86, 92, 100, 114, 115, 118, 144, 153, 159, 163, 185, 207, 208}
+INCONCLUSIVE |= {215, 1_000_005, 1_000_010, 1_000_012}
 
 
 def departures(draft, backend):

@@ -319,8 +319,11 @@ Value interpolate(Value x, const Axis& axis, const Taps& taps) {
                   weights, shape);
 }
 
-bool is_unchanged(OnnxNode& node, const Axis& axis) {
-  if (!axis.output.is(axis.input)) return false;
+bool is_unchanged(OnnxNode& node, const Axis& axis, const Method& method) {
+  // Other methods would shift an axis that keeps its length, or spread an infinity along it.
+  const bool would_copy =
+      method.mode == "nearest" && method.transformation != "tf_half_pixel_for_nn";
+  if (would_copy ? !axis.output.is(axis.input) : axis.output != axis.input) return false;
   if (!axis.region) return axis.scale.value() == 1;
   const std::optional<Tensor> region = node.shape_values().constant_of(*axis.region);
   return region && region->at(0) == 0 && region->at(1) == 1;
@@ -370,7 +373,7 @@ Value resize(OnnxNode& node) {
   if (element_count(x.shape()) == 0) {
     throw InputError("{} is empty, and cannot be resized to {}", label_of(x), to_string(shape));
   }
-  std::erase_if(axes, [&](const Axis& axis) { return is_unchanged(node, axis); });
+  std::erase_if(axes, [&](const Axis& axis) { return is_unchanged(node, axis, method); });
   return axes.empty() ? x : resample(node, x, axes, method, shape);
 }
 

@@ -164,9 +164,10 @@ class Stream final : public gpu::Queue {
   void launch(const gpu::Dispatch& dispatch) const {
     std::vector<Pointer> pointers;
     for (const gpu::Location& operand : dispatch.operands) pointers.push_back(pointer_to(operand));
+    const size_t arguments = pointers.size() - (dispatch.has_parameters ? 2 : 1);
     std::vector<void*> parameters;
     for (Pointer& pointer : pointers) {
-      ensure(pointer % 16 == 0 || &pointer == &pointers.back(),
+      ensure(pointer % 16 == 0 || parameters.size() >= arguments,
              "an argument is aligned for vectors");
       parameters.push_back(&pointer);
     }
