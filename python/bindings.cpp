@@ -220,8 +220,9 @@ nb::tuple tune_model(const Model& model, const std::vector<Variant>& variants,
   if (!tuned.compiled) throw InternalError("tuning stopped by itself");
   const Compiled& compiled = *tuned.compiled;
   const auto session = Work().run([&] {
-    if (sample || !compiled.artifact->model().lengths.empty())
+    if (sample || !compiled.artifact->model().lengths.empty()) {
       return open_session(model, variants, options);
+    }
     auto own = std::make_shared<Session>(model, options);
     own->adopt(compiled);
     for (const Variant& variant : variants) prepare(*own, variant);

@@ -39,7 +39,7 @@ Model = PathLike | bytes | ModelProto | FrameworkModel | _core.Model
 # Arrays or a framework's tensors: a dict by name, a tuple in order, or a lone one.
 Examples = Any
 Extent = int | range | str | None
-Shape = tuple[Extent, ...]
+Shape = tuple[int | str | None, ...]
 Shapes = Mapping[str, Sequence[Extent]]
 Ranges = dict[str, list[tuple[int, int]]]
 
@@ -107,7 +107,7 @@ def to_options(
     )
 
 
-def to_shapes(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, Shape]]:
+def to_shapes(shapes: Shapes | Sequence[Shapes] | None) -> list[dict[str, tuple[Extent, ...]]]:
     """A dict for each variant. An open dimension is a range, its name, or None."""
 
     def to_extent(name: str, extent: Extent) -> Extent:

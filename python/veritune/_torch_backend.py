@@ -129,7 +129,7 @@ class _Graph:
 
     def _function_for(self, arguments: Sequence[Any], is_fixed: bool = False) -> _Function | None:
         dynamic = None if is_fixed else self._dynamic
-        open_sizes = {**dynamic.shapes, **dynamic.arguments} if dynamic else {}
+        open_sizes: dict[int, Any] = {**dynamic.shapes, **dynamic.arguments} if dynamic else {}
         others = (open_sizes.get(i, arguments[i]) for i in self._others)
         # As text, 0.0 and -0.0 differ, and a NaN equals itself.
         sizes = tuple(it.shape if torch.is_tensor(it) else repr(it) for it in others)

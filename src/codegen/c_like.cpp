@@ -33,8 +33,9 @@ class Printer {
       line(fmt::format("const int {} = {};", Extent(symbol), parameter(symbol.number + 1)));
     }
     // Tasks may be launched in rows, of which the last is filled up.
-    if (function_.task_count.is_open())
+    if (function_.task_count.is_open()) {
       line(fmt::format("if (task >= {}) return;", function_.task_count));
+    }
     if (function_.item_count > 1) define(function_.item, dialect_.item);
     for (const loop::Statement& statement : function_.body) std::visit(*this, statement.kind);
     return text_ + "}\n";
@@ -218,8 +219,9 @@ class Printer {
   /// Empty if the lane always does.
   std::string may_touch(const Address& at, const std::vector<Guard>& guards, int lane) const {
     std::string text = all_hold(guards, lane);
-    if (at.mask && lane > 0)
+    if (at.mask && lane > 0) {
       text += fmt::format("{}{} < {}", text.empty() ? "" : " && ", lane, index(*at.mask));
+    }
     if (const std::optional<loop::Indirection>& by = at.indirection) {
       text += (text.empty() ? "" : " && ") +
               is_within({DType::uint64}, expressions_.lane(by->positions, lane), by->extent);

@@ -244,8 +244,9 @@ std::vector<Shape> cover(Function& function, const CheckCost& cost) {
   std::vector<Option> options;
   for (const Shape& lengths : candidate_lengths(function.symbols)) {
     const double own = cost(lengths);
-    if (std::isfinite(own))
+    if (std::isfinite(own)) {
       options.push_back({lengths, own, Walk(function, skeleton, lengths, 1).reached});
+    }
   }
   std::vector<Shape> chosen;
   std::vector<bool> reached(skeleton.outcomes);

@@ -27,8 +27,9 @@ Extents extract_parameters(Function& function) {
   const Overloaded rename{[&](Extent& extent) { extent = renamed(extent); },
                           [&](Affine& index) { index = index.map(renamed); }};
   const auto in_guards = [&](std::vector<Guard>& guards) {
-    for (auto& [index, extent, lane_stride] : guards)
+    for (auto& [index, extent, lane_stride] : guards) {
       rename(index), rename(extent), rename(lane_stride);
+    }
   };
   const auto in_address = [&](Address& at) {
     rename(at.index), rename(at.lane_stride);

@@ -153,8 +153,9 @@ class Module::Run {
     copy(loop.before);
     for (int64_t trip = 0;; ++trip) {
       write(at(*loop.counter, sizeof trip), &trip);
-      if (trip == numbers_(loop.trips) || (loop.condition && read<uint8_t>(*loop.condition) == 0))
+      if (trip == numbers_(loop.trips) || (loop.condition && read<uint8_t>(*loop.condition) == 0)) {
         break;
+      }
       stop_if_cancelled();
       steps(body, body + loop.length);
       copy(loop.after_trip, trip);

@@ -279,8 +279,9 @@ Session::Outputs Session::run(const NamedTensors& inputs, std::vector<Timing>* t
     if (!model_ || progress.path.is_exact()) throw;
   }
   Progress again{{shapes_of(given), true}, given};
-  if (auto seed = progress.known.extract(std::string(seed_input)))
+  if (auto seed = progress.known.extract(std::string(seed_input))) {
     again.known.insert(std::move(seed));
+  }
   // If the inputs are at fault, this says so.
   Outputs outputs = run_along(again, timings);
   if (!reason.empty() && !has_given_up_opening_.exchange(true)) {

@@ -105,8 +105,9 @@ std::vector<Shape> many_lengths(const Kernel& kernel, int64_t count) {
   for (const Symbol& moving : symbols) {
     for (int64_t step = 0; step < count; ++step) {
       Shape& lengths = all.emplace_back();
-      for (const Symbol& it : symbols)
+      for (const Symbol& it : symbols) {
         lengths.push_back(it.low + (it == moving ? step : step * 5 % 13));
+      }
     }
   }
   return all;

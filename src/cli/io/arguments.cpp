@@ -276,8 +276,9 @@ std::vector<InputShapes> parse_shapes(const std::vector<std::string>& texts) {
   std::vector<InputShapes> variants;
   for (const InputRanges& ranges : parse_ranges(texts)) {
     const std::optional<InputShapes> shapes = as_shapes(ranges);
-    if (!shapes)
+    if (!shapes) {
       throw InputError("only compile, tune and check take a model with a range of shapes");
+    }
     variants.push_back(*shapes);
   }
   return variants;

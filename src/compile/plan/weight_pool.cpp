@@ -40,8 +40,9 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   has_consumed_ = consumes_ && size >= least_consumed;
   // One tensor may be packed in two ways.
   std::map<const std::byte*, std::atomic<int>> readers;
-  for (const auto& [weight, start] : missing)
+  for (const auto& [weight, start] : missing) {
     ++readers[constants.at(weight->digest).bytes().data()];
+  }
   parallel_for(missing.size(), [&](size_t i) {
     const auto& [weight, start] = missing[i];
     const Tensor& source = constants.at(weight->digest);

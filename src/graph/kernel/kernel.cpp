@@ -83,8 +83,9 @@ std::set<Symbol> symbols_of(const Kernel& kernel) {
 
 Kernel specialized(const Kernel& kernel, std::span<const int64_t> lengths) {
   Kernel result{specialized(kernel.graph, lengths), kernel.weights, {}, kernel.is_reproducible};
-  for (const Extent& extent : kernel.enclosing)
+  for (const Extent& extent : kernel.enclosing) {
     result.enclosing.push_back(extent.evaluate(lengths));
+  }
   return result;
 }
 

@@ -153,8 +153,9 @@ bool reduce_open_elements(const Graph& graph, const Node& node, const OpenTensor
   std::optional<Fraction> total = fraction_at(operand, 0);
   for (int64_t i = 1; total && i < operand.numbers.size(); ++i) {
     const std::optional<Fraction> term = fraction_at(operand, i);
-    if (!term || !is_exact_in(DType::int32, *term) || !is_exact_in(DType::int32, *total))
+    if (!term || !is_exact_in(DType::int32, *term) || !is_exact_in(DType::int32, *total)) {
       return false;
+    }
     total = applied(node.as<Reduce>()->combiner, {*total, *term}, node.type.dtype);
   }
   if (!total || !is_exact_in(node.type.dtype, *total)) return false;

@@ -138,8 +138,9 @@ Substitution Symbols::narrowed(const Extent& condition) const {
   const std::set<Symbol> symbols = symbols_in(condition);
   const Shape actual = lengths();
   std::map<size_t, Symbol> box;
-  for (const Symbol& it : symbols)
+  for (const Symbol& it : symbols) {
     box[it.number] = {it.number, actual[it.number], actual[it.number]};
+  }
   const auto substitution = [&] {
     Substitution all;
     for (const auto& [number, symbol] : box) all[number] = Extent(symbol);

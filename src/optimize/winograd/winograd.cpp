@@ -68,8 +68,9 @@ std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) 
   }
   const bool has_other_terms =
       !element_count(reduced_extents(node)).is(found.taps[0] * found.taps[1] * input[3]);
-  if (has_other_terms || axes[3].is_open() || uses(right, 0) || uses(right, 1) || uses(right, 2))
+  if (has_other_terms || axes[3].is_open() || uses(right, 0) || uses(right, 1) || uses(right, 2)) {
     return std::nullopt;
+  }
   found.weights = substitute(right, renamed);
   found.weight_shape = {found.taps[0], found.taps[1], input[3], axes[3]};
   return found;

@@ -46,8 +46,9 @@ Launcher Driver::load(const format::CodeT& code, const Shape& lengths) {
         const double profiled = queue_->finish();
         const double seconds = believed_seconds(profiled, stopwatch.seconds(), round_trip_);
         std::array<int32_t, 1> has_trapped{};
-        if (parameters)
+        if (parameters) {
           queue_->read(operands.back(), std::as_writable_bytes(std::span(has_trapped)));
+        }
         if (has_trapped[0] != 0) throw format::Trapped();
         return seconds;
       };

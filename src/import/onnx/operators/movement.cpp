@@ -142,8 +142,9 @@ int64_t padded_from(int64_t position, int64_t extent, std::string_view mode) {
 /// The same as nodes, for a padding that is shorter than the axis.
 Value padded_from(Value positions, Extent extent, std::string_view mode) {
   if (mode == "edge") return min(max(positions, 0), extent - 1);
-  if (mode == "wrap")
+  if (mode == "wrap") {
     return apply(ScalarOp::rem, positions + extent, scalar(positions, 0) + extent);
+  }
   return extent - 1 - abs(abs(positions) - (extent - 1));
 }
 

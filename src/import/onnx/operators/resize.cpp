@@ -186,8 +186,9 @@ Value open_sources(Builder& builder, const Axis& axis, const std::string& transf
     return cast(cast(point / axis.scale.value(), DType::float32), DType::float64);
   };
   if (transformation == "asymmetric") return into(x);
-  if (transformation == "align_corners")
+  if (transformation == "align_corners") {
     return x * (axis.input - 1) / max(number(axis.output - 1), 1);
+  }
   if (transformation == "tf_half_pixel_for_nn") return into(x + 0.5);
   if (transformation == "half_pixel_symmetric") {
     const Value middle = number(axis.input - 1) / 2;
