@@ -35,6 +35,12 @@ def _is_weight(node: Any, example: Any) -> bool:
     return isinstance(example, torch.nn.Parameter) or "_dynamo_static_input_type" in marks
 
 
+def _is_wrapped_number(node: Any) -> bool:
+    """With `dynamic=True`, Dynamo passes a float as a tensor, which the graph then unwraps."""
+    is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
+    return is_wrapped and all(user.target == "item" for user in node.users)
+
+
 def _to_tensor(array: Any) -> Any:
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
@@ -104,15 +110,20 @@ class _Graph:
         self._options = dict(options)
         self._is_frozen = self._options.pop("frozen", False)
         nodes = graph.graph.find_nodes(op="placeholder")
-        kinds = list(map(_is_weight, nodes, examples))
+        self._numbers = {i for i, node in enumerate(nodes) if _is_wrapped_number(node)}
+        kinds = [
+            i not in self._numbers and _is_weight(it, examples[i]) for i, it in enumerate(nodes)
+        ]
         self._weights = [i for i, is_weight in enumerate(kinds) if is_weight]
         self._others = [i for i, is_weight in enumerate(kinds) if not is_weight]
         self._instances: dict[tuple[int, ...], _Instance] = {}
-        self._dynamic = DynamicSizes.of(graph, self._others)
+        self._dynamic = DynamicSizes.of(graph, [i for i in self._others if i not in self._numbers])
         self._is_eager = False
         self._lock = threading.Lock()
 
-    def __call__(self, *arguments: Any) -> Sequence[Any]:
+    def __call__(self, *given: Any) -> Sequence[Any]:
+        # NumPy's scalars have `item` too, and an export takes them for constants.
+        arguments = [it.numpy()[()] if i in self._numbers else it for i, it in enumerate(given)]
         with self._lock:
             function = None if self._is_eager else self._function_for(arguments)
             is_dynamic = self._dynamic is not None
