@@ -2,7 +2,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 30
-FUZZ_TARGETS ?= address arguments artifact image labels npy npz onnx pb pool request runner schedule text
+FUZZ_TARGETS ?= address arguments artifact extents image labels npy npz onnx pb pool request runner schedule text
 TRIPLE ?= aarch64-linux-gnu
 VERITUNE_AGENTS ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/veritune
 # The tests emulate the architecture that this machine has not.

@@ -5,7 +5,6 @@ import io
 import subprocess
 import warnings
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -58,19 +57,6 @@ def texts(folder: Path) -> Seeds:
         yield "text", subprocess.run(command, capture_output=True, check=False).stdout
 
 
-def open_texts() -> Seeds:
-    lines = [
-        "veritune graph 1",
-        "length n0 from 1 to 512 typically 96",
-        '%x: float32[2*n0, 3] = input name "x"',
-        "%y: float32[((2*n0 + 1)/3)] = reduce add %x[3*i0 + r0 - n0, 1] over [n0]",
-        "%n: int64[2] = lengths [n0*n0, 7]",
-        'output "y" = %y',
-        'output "n" = %n',
-    ]
-    yield "text", "\n".join(lines).encode()
-
-
 def arrays() -> Seeds:
     numbers = np.arange(6).reshape(2, 3)
     for code in ("?", "u1", "<i2", "<u4", "<i8", "<f2", "<f4", "<f8"):
@@ -108,7 +94,7 @@ def main() -> None:
     warnings.simplefilter("ignore")  # ONNX's cases overflow on purpose
     stored = sorted((Path(__file__).parents[1] / "tests/data").glob("*.vtm"))
     write(corpus, (("artifact", path.read_bytes()) for path in stored))
-    for seeds in (arrays(), images(), models(), chain(open_texts(), texts(corpus / "onnx"))):
+    for seeds in (arrays(), images(), models(), texts(corpus / "onnx")):
         write(corpus, seeds)
 
 

@@ -224,6 +224,17 @@ std::string sample_text() {
   return print_graph(Model::parse(sample_model()).graph_for(InputShapes()));
 }
 
+std::string sample_open_text() {
+  return R"(veritune graph 1
+length n0 from 1 to 512 typically 96
+%x: float32[2*n0, 3] = input name "x"
+%y: float32[((2*n0 + 1)/3)] = reduce add %x[3*i0 + r0, 1] over [n0]
+%n: int64[2] = lengths [n0*n0 - 1, 7]
+output "y" = %y
+output "n" = %n
+)";
+}
+
 std::string sample_pb() {
   onnx::proto::TensorProto tensor;
   tensor.set_name("x");
@@ -279,6 +290,7 @@ constexpr auto all = std::to_array<Target>({
     {"address", parse_device, sample_device},
     {"arguments", parse_command_line, sample_command_line},
     {"artifact", parse_artifact, sample_artifact},
+    {"extents", parse_text, sample_open_text},
     {"image", parse_image, sample_image},
     {"labels", parse_labels, sample_labels},
     {"npy", parse_npy, sample_npy},

@@ -286,6 +286,11 @@ void bind_session(nb::module_& core) {
   nb::class_<Session>(core, "Session")
       .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
       .def("seed", &Session::seed)
+      .def("prepare_for",
+           [](Session& session, const Arrays& arrays) {
+             const NamedTensors inputs = borrow(arrays);
+             Work().run([&] { return session.prepare_for(inputs), true; });
+           })
       .def("save", [](const Session& session,
                       const Path& path) { Work().run([&] { return session.save(path), true; }); })
       .def_prop_ro("inputs", asked([](const Session& it) { return it.inputs(); }))

@@ -15,9 +15,10 @@ from veritune._arguments import (
     to_count,
     to_options,
     to_path,
+    to_shapes,
 )
 from veritune._errors import InputError
-from veritune._frameworks import open_model, open_with_inputs
+from veritune._frameworks import Source, open_model, open_with_inputs
 from veritune._module import Module
 from veritune._ports import Outputs, from_bits, to_ports
 from veritune._progress import Progress, TuneProgress, Watcher, latencies, rejections
@@ -45,6 +46,17 @@ class TuneResult(TuneProgress):
             *(("Reproducer", str(folder)) for folder in self.reproducers),
         ]
         return _notebook.table("Tuning", rows) + (self._page and _notebook.frame(self._page))
+
+
+def _prepared(
+    native: _core.Session, source: Source, shapes: Shapes | Sequence[Shapes] | None
+) -> Module:
+    """Example inputs fix the shapes, unless `shapes` opens some. Their values may decide others."""
+    if source.inputs is not None:
+        extents = (n for variant in to_shapes(shapes) for own in variant.values() for n in own)
+        is_fixed = all(isinstance(extent, int) for extent in extents)
+        (native.prepare_for if is_fixed else native.run)(source.inputs)
+    return Module(native)
 
 
 def compile(
@@ -92,10 +104,7 @@ def compile(
         target, threads, db, strict, device, reproducers, winograd, reproducible, triple, cpu
     )
     source = open_model(model, inputs, shapes)
-    native = _core.compile(source.model, source.variants, options)
-    if source.inputs is not None:
-        native.run(source.inputs)  # shapes may depend on their values
-    return Module(native)
+    return _prepared(_core.compile(source.model, source.variants, options), source, shapes)
 
 
 def reference(model: Model, inputs: Examples, *, wide: bool = False, seed: int = 0) -> Outputs:
@@ -179,4 +188,5 @@ def tune(
         watcher.close(fields)
     if page_path is not None:
         _core.write_page(page_path, page)
-    return TuneResult(**fields, module=Module(native), reproducers=folders, _page=page)
+    module = _prepared(native, source, shapes)
+    return TuneResult(**fields, module=module, reproducers=folders, _page=page)

@@ -173,7 +173,7 @@ class Walk {
         note(outcome);
         run(outcome == entered ? site.body : site.otherwise);
       } else if (const Address* at = masked_address_of(*site.statement)) {
-        const int64_t lanes = value_of(*at->mask);
+        const int64_t lanes = value_of(at->mask.value_or(0));
         if (lanes == 1 || lanes == at->active - 1) note(lanes == 1 ? 0 : 1);
       } else {
         note(outcome_of(std::get<Load>(site.statement->kind).guards));

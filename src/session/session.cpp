@@ -250,6 +250,12 @@ bool Session::prepare_ranges(const InputRanges& ranges) {
   return is_whole;
 }
 
+void Session::prepare_for(const NamedTensors& inputs) {
+  const NamedTensors given = admitted(interface_.inputs, inputs);
+  Progress progress{{shapes_of(given), true}, given};
+  run_along(progress, nullptr);
+}
+
 void Session::count_run(const Progress& progress) {
   recent_compiles_ = recent_compiles_ << 1 | static_cast<uint32_t>(progress.has_compiled);
   if (has_warned_) return;

@@ -52,6 +52,9 @@ class Session {
   /// The same for every shape in the ranges, as `import_ranges` takes them.
   bool prepare_ranges(const InputRanges& ranges);
 
+  /// Compiles every part for the very shapes of these inputs, by running them.
+  void prepare_for(const NamedTensors& inputs);
+
   /// The tensors are taken as `admitted` takes them.
   Outputs run(const NamedTensors& inputs, std::vector<Timing>* timings = nullptr);
 

@@ -58,8 +58,9 @@ std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) 
     if (rest == 0 && !is_channel && input[1 + side].is(axes[1 + side])) continue;
     const size_t axis = rest.terms().size() == 1 ? rest.terms()[0].variable : 0;
     if (axis < 4 || rest.is_open() || axes[axis].is_open() || rest.coefficient(axis) != 1 ||
-        renamed[axis] != 0)
+        renamed[axis] != 0) {
       return std::nullopt;
+    }
     renamed[axis] = Affine::variable(side);
     if (is_channel && (rest.constant() != 0 || !axes[axis].is(input[3]))) return std::nullopt;
     if (is_channel) continue;

@@ -96,6 +96,7 @@ std::vector<veritune_port> describe_ports(const Signature& ports) {
   std::vector<veritune_port> described;
   for (const auto& [name, type] : ports) {
     const bool is_open = std::ranges::count(type.shape, -1) > 0;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
     described.push_back({name.c_str(), name_of(type.dtype).data(), type.shape.size(),
                          type.shape.data(), is_open ? 0 : static_cast<size_t>(type.byte_count())});
   }
