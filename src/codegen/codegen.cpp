@@ -1,9 +1,15 @@
 #include "codegen/codegen.h"
 
 #include <dlfcn.h>
+#include <link.h>
+
+#include <bit>
+#include <filesystem>
+#include <span>
 
 #include "codegen/back_end.h"
 #include "codegen/source.h"
+#include "support/os/pages.h"
 #include "support/os/process.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -63,6 +69,20 @@ Isa isa_of_cpu(Isa baseline, const std::string& cpu) {
                                            : "x86-64-v3, znver3 or icelake-server");
   }
   return *isa;
+}
+
+void page_out_back_end() {
+  const auto page_out = [](dl_phdr_info* library, size_t /*size*/, void* /*data*/) {
+    const std::string file = std::filesystem::path(library->dlpi_name).filename();
+    if (!file.starts_with("libLLVM") && file != "libveritune-llvm.so") return 0;
+    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      // A segment that cannot be written still equals its file.
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+      discard({std::bit_cast<std::byte*>(library->dlpi_addr + segment.p_vaddr), segment.p_filesz});
+    }
+    return 0;
+  };
+  dl_iterate_phdr(page_out, nullptr);
 }
 
 }  // namespace veritune::codegen

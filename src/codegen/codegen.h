@@ -22,4 +22,7 @@ std::string print_assembly(const loop::Function& function, Isa isa,
 /// the architecture of `baseline`. Throws InputError if there is no such processor.
 Isa isa_of_cpu(Isa baseline, const std::string& cpu);
 
+/// Gives back the 50 MB of LLVM's code that have been paged in. Its next use maps them again.
+void page_out_back_end();
+
 }  // namespace veritune::codegen

@@ -1,5 +1,6 @@
 #include "compile/pipeline.h"
 
+#include "codegen/codegen.h"
 #include "compile/plan/assemble.h"
 #include "compile/select.h"
 #include "optimize/passes/passes.h"
@@ -45,7 +46,9 @@ std::shared_ptr<const Artifact> run_pipeline(
   Selection selection = select_kernels(context, regions);
   const Graph spliced = splice_rewrites(graph, selection.calls);
   std::shared_ptr<format::AnswerT> expected = answer();
-  trim_heap();  // before the weights are packed
+  // Packing the weights is the peak of a compile's memory.
+  trim_heap();
+  codegen::page_out_back_end();
   return assemble(spliced, example_lengths(model), selection, context.device(), std::move(expected),
                   context.weights());
 }
