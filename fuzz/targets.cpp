@@ -188,7 +188,7 @@ void parse_command_line(std::string_view content) {
   for (const std::string& word : words) pointers.push_back(word.c_str());
   const auto arguments = cli::parse_arguments(static_cast<int>(pointers.size()), pointers.data());
   if (!arguments) return;
-  ensure(!cli::parse_shapes(arguments->shapes).empty(), "there is a variant");
+  ensure(!cli::parse_ranges(arguments->shapes).empty(), "there is a variant");
   ensure(cli::parse_seconds(arguments->duration) >= 0, "a time is not negative");
   ensure(!cli::parse_numbers("--mean", arguments->mean).empty(), "a list has numbers");
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <set>
 #include <unordered_map>
@@ -11,7 +12,7 @@
 namespace veritune::loop {
 namespace {
 
-/// A statement that steers the code, with the three outcomes that are told apart.
+/// A statement that steers the code, with the outcomes that are told apart.
 struct Site {
   Statement* statement;
   size_t first_outcome;
@@ -19,10 +20,16 @@ struct Site {
   std::vector<Site> otherwise = {};
 };
 
-constexpr size_t outcomes_per_site = 3;
+constexpr size_t outcomes_per_site = 7;
 constexpr size_t skipped = 0;
 constexpr size_t entered = 1;
 constexpr size_t repeated = 2;
+/// A bound is met so closely that one less, or one more, would change what the code does.
+constexpr size_t at_lower_edge = 3;
+constexpr size_t at_upper_edge = 4;
+/// A store is at an end of the result, where a stray element is not covered up by a neighbour's.
+constexpr size_t writes_first = 5;
+constexpr size_t writes_last = 6;
 
 const Address* masked_address_of(const Statement& statement) {
   const auto* load = std::get_if<Load>(&statement.kind);
@@ -34,7 +41,8 @@ const Address* masked_address_of(const Statement& statement) {
 /// Finds the statements whose outcome can depend on a length, and those around them.
 class Skeleton {
  public:
-  explicit Skeleton(Function& function) : varies_(function.variable_count) {
+  explicit Skeleton(Function& function)
+      : result_(function.result()), varies_(function.variable_count) {
     varies_[task_variable] = function.task_count.is_open();
     sites = sites_in(function.body);
   }
@@ -71,6 +79,9 @@ class Skeleton {
         counts = any_varies(branch->guards);
         site.body = sites_in(branch->then);
         site.otherwise = sites_in(branch->otherwise);
+      } else if (const auto* store = std::get_if<Store>(&statement.kind);
+                 store != nullptr && store->to.buffer == result_) {
+        counts = true;
       } else if (masked_address_of(statement) != nullptr && !std::exchange(has_mask, true)) {
         counts = true;
       } else if (const auto* load = std::get_if<Load>(&statement.kind)) {
@@ -85,6 +96,7 @@ class Skeleton {
     return found;
   }
 
+  Buffer result_;
   std::vector<bool> varies_;
 };
 
@@ -106,6 +118,7 @@ class Walk {
  public:
   Walk(const Function& function, const Skeleton& skeleton, const Shape& lengths, int64_t depth)
       : reached(skeleton.outcomes),
+        result_(function.result()),
         lengths_(lengths),
         depth_(depth),
         variables_(function.variable_count) {
@@ -118,6 +131,8 @@ class Walk {
         run(skeleton.sites);
       }
     }
+    for (const auto& [place, outcome] : {first_, last_})
+      reached[outcome] = reached[outcome] || outcome > 0;
   }
 
   std::vector<bool> reached;
@@ -148,6 +163,14 @@ class Walk {
     return entered;
   }
 
+  void note_ends(const Site& site, const Address& to) {
+    if (to.buffer != result_) return;
+    const int64_t place = value_of(to.index);
+    const bool is_full = to.mask && value_of(*to.mask) >= to.active;
+    first_ = std::min(first_, {place, site.first_outcome + writes_first});
+    last_ = std::max(last_, {place, site.first_outcome + (is_full ? repeated : writes_last)});
+  }
+
   void run(const std::vector<Site>& sites) {
     for (const Site& site : sites) {
       const auto note = [&](size_t outcome) { reached[site.first_outcome + outcome] = true; };
@@ -157,10 +180,17 @@ class Walk {
         const bool is_left = (left < right) == (let->op == IndexOp::min);
         variables_[let->variable] = let->op == IndexOp::div ? left / right : is_left ? left : right;
         if (let->op != IndexOp::div && left != right) note(is_left ? 0 : 1);
+        const bool divides = let->op == IndexOp::div;
+        if (divides ? left % right == 0 : left == right - 1) note(at_lower_edge);
+        if (divides ? (left + 1) % right == 0 : left == right + 1) note(at_upper_edge);
+        if (left == right) note(repeated);
       } else if (const auto* loop = std::get_if<For>(&site.statement->kind)) {
         const int64_t begin = value_of(loop->begin);
-        const int64_t trips =
-            ceil_div(value_of(loop->end) - begin, std::max<int64_t>(loop->step, 1));
+        const int64_t span = value_of(loop->end) - begin;
+        const int64_t step = std::max<int64_t>(loop->step, 1);
+        const int64_t trips = ceil_div(span, step);
+        if (span > 0 && (span - 1) % step == 0) note(at_lower_edge);
+        if (span >= 0 && span % step == 0) note(at_upper_edge);
         note(trips <= 0 ? skipped : entered);
         if (trips > 1) note(repeated);
         if (site.body.empty()) continue;
@@ -171,16 +201,25 @@ class Walk {
       } else if (const auto* branch = std::get_if<If>(&site.statement->kind)) {
         const size_t outcome = outcome_of(branch->guards);
         note(outcome);
+        for (const Guard& guard : branch->guards) {
+          const int64_t room = value_of(guard.extent) - value_of(guard.index);
+          if (room == 1 || room == 0) note(room == 1 ? at_lower_edge : at_upper_edge);
+        }
         run(outcome == entered ? site.body : site.otherwise);
       } else if (const Address* at = masked_address_of(*site.statement)) {
         const int64_t lanes = value_of(at->mask.value_or(0));
         if (lanes == 1 || lanes == at->active - 1) note(lanes == 1 ? 0 : 1);
-      } else {
-        note(outcome_of(std::get<Load>(site.statement->kind).guards));
+      } else if (const auto* load = std::get_if<Load>(&site.statement->kind)) {
+        note(outcome_of(load->guards));
       }
+      if (const auto* store = std::get_if<Store>(&site.statement->kind)) note_ends(site, store->to);
     }
   }
 
+  Buffer result_;
+  /// The result's elements at both ends, each with the outcome of the store that writes it.
+  std::pair<int64_t, size_t> first_{std::numeric_limits<int64_t>::max(), 0};
+  std::pair<int64_t, size_t> last_{-1, 0};
   const Shape& lengths_;
   int64_t depth_;
   Shape variables_;

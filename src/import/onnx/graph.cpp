@@ -370,7 +370,7 @@ std::map<std::string, Extents> open_shapes(Import& import, const InputShapes& sh
       extents.push_back(symbols.facts().back());
     }
     // An empty tensor is never open.
-    for (size_t axis = 0; element_count(shape) == 0 && axis < shape.size(); ++axis) {
+    for (size_t axis = 0; std::ranges::count(shape, 0) > 0 && axis < shape.size(); ++axis) {
       if (!extents[axis].is_open()) continue;
       const Substitution pinned = symbols.refine({Undecided::Question::value, extents[axis]});
       for (auto& [other, own] : opened) {
