@@ -61,6 +61,11 @@ class Skeleton {
         guards, [&](const Guard& it) { return varies(it.index) || it.extent.is_open(); });
   }
 
+  bool writes_result(const Statement& statement) const {
+    const auto* store = std::get_if<Store>(&statement.kind);
+    return store != nullptr && store->to.buffer == result_;
+  }
+
   std::vector<Site> sites_in(Block& block) {
     std::vector<Site> found;
     bool has_mask = false;
@@ -79,10 +84,8 @@ class Skeleton {
         counts = any_varies(branch->guards);
         site.body = sites_in(branch->then);
         site.otherwise = sites_in(branch->otherwise);
-      } else if (const auto* store = std::get_if<Store>(&statement.kind);
-                 store != nullptr && store->to.buffer == result_) {
-        counts = true;
-      } else if (masked_address_of(statement) != nullptr && !std::exchange(has_mask, true)) {
+      } else if (writes_result(statement) ||
+                 (masked_address_of(statement) != nullptr && !std::exchange(has_mask, true))) {
         counts = true;
       } else if (const auto* load = std::get_if<Load>(&statement.kind)) {
         counts = any_varies(load->guards) && guarded.insert(load->guards).second;
@@ -131,8 +134,9 @@ class Walk {
         run(skeleton.sites);
       }
     }
-    for (const auto& [place, outcome] : {first_, last_})
-      reached[outcome] = reached[outcome] || outcome > 0;
+    for (const auto& [place, outcome] : {first_, last_}) {
+      if (outcome > 0) reached[outcome] = true;
+    }
   }
 
   std::vector<bool> reached;
