@@ -30,7 +30,7 @@ if(VERITUNE_DEVICE_ONLY AND CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 install(TARGETS veritune-agent RUNTIME DESTINATION bin COMPONENT programs)
 
-add_library(veritune-runtime SHARED runtime/c/veritune.cpp)
+add_library(veritune-runtime SHARED runtime/c/handles.cpp runtime/c/state.cpp runtime/c/veritune.cpp)
 target_link_libraries(veritune-runtime PRIVATE veritune_runtime)
 target_link_options(veritune-runtime PRIVATE ${only_what_is_used} ${for_large_pages})
 target_include_directories(veritune-runtime INTERFACE $<INSTALL_INTERFACE:include>

@@ -25,6 +25,7 @@
 #include "report/html.h"
 #include "report/tuning_page.h"
 #include "session/session.h"
+#include "state.h"
 #include "support/os/files.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -290,7 +291,8 @@ void bind_options(nb::module_& core) {
                                       .reproducers = reproducers};
           },
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(),
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def_rw("consumes_weights", &CompileOptions::consumes_weights);
 }
 
 void bind_session(nb::module_& core) {
@@ -378,6 +380,7 @@ void bind(nb::module_& core) {
   python::bind_diagnosis(core);
   python::bind_gpu_array(core);
   python::bind_model_editor(core);
+  python::bind_state(core);
 }
 
 }  // namespace veritune

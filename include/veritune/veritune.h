@@ -9,6 +9,8 @@
 //             result in the records, and Session::adopt takes it at once.
 //   Run       Session::run(NamedTensors), Tensor. Runs from several threads overlap.
 //             Session::seed(number) makes their random numbers repeatable.
+//   State     State(session, StateOptions), whose runs pass outputs on to each other: State::run,
+//             State::length, State::truncate, State::reset, State::tensors and State::save
 //   Cancel    Within a CancellationScope(&flag), a call throws Cancelled once the flag is set.
 //   Arrays    decode_npz(as_text(read_file(path).bytes())), write_npz(path, tensors)
 //   Save      Session::save(path)
@@ -21,6 +23,7 @@
 #include "import/import.h"
 #include "report/diagnosis.h"
 #include "session/session.h"
+#include "session/state.h"
 #include "support/cancellation.h"
 #include "support/error.h"
 #include "support/log.h"

@@ -3,6 +3,7 @@
 from veritune import testing
 from veritune._compile import TuneResult, compile, load, reference, tune
 from veritune._core import version as __version__
+from veritune._decoding.decoder import Decoder
 from veritune._devices import Device, devices
 from veritune._diagnose import Diagnosis, Judgement, Reading, Reduction, diagnose, reduce
 from veritune._errors import (
@@ -19,10 +20,12 @@ from veritune._module import Module
 from veritune._ports import GpuArray, TensorType
 from veritune._progress import TuneProgress
 from veritune._run_options import RunOptions
+from veritune._state import State
 
 __all__ = [
     "CancelledError",
     "CheckError",
+    "Decoder",
     "Device",
     "DeviceError",
     "Diagnosis",
@@ -38,6 +41,7 @@ __all__ = [
     "Reading",
     "Reduction",
     "RunOptions",
+    "State",
     "TensorType",
     "TuneProgress",
     "TuneResult",

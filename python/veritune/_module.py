@@ -1,6 +1,9 @@
+from collections.abc import Iterable, Mapping
+
 from veritune import _core
-from veritune._arguments import PathLike, to_count, to_path
+from veritune._arguments import PathLike, to_count, to_path, to_text
 from veritune._codings import Strings
+from veritune._errors import InputError
 from veritune._ports import (
     Inputs,
     Outputs,
@@ -12,6 +15,7 @@ from veritune._ports import (
     types_of,
 )
 from veritune._run_options import AnyRunOptions, run_with
+from veritune._state import State
 
 
 class Module:
@@ -91,6 +95,23 @@ class Module:
         run, placed = self._native.run, by_place(inputs, self._inputs)
         outputs = run(*placed) if options is None else run_with(options, run, *placed)
         return from_bits(outputs, self._outputs, strings_among(inputs, self._inputs))
+
+    def state(
+        self, carried: Mapping[str, str] | None = None, *, last: str | Iterable[str] = ()
+    ) -> State:
+        """Start a series of runs that pass tensors on, such as a decoder's cache.
+
+        Args:
+            carried: Each output to carry, and the input that it feeds. By default they pair by
+                their usual names, such as "present.0.key" and "past_key_values.0.key".
+            last: Outputs of [..., position, feature] of which only the last position is wanted,
+                such as "logits". The others are then not computed.
+        """
+        if not isinstance(carried, Mapping | None):
+            raise InputError(f"carried must map outputs to inputs, not {carried!r:.60}")
+        pairs = {to_text(output): to_text(name) for output, name in (carried or {}).items()}
+        names = {to_text(name) for name in ([last] if isinstance(last, str) else last)}
+        return State(_core.State.of(self._native, pairs, names), self._inputs, self._outputs)
 
     def seed(self, seed: int) -> None:
         """Make the model's random numbers repeatable.

@@ -21,10 +21,12 @@ Report failure(Exit status, const std::string& message) {
 /// `stream` is where the report goes.
 Report execute(int count, const char* const* words, int& stream) {
   const std::map<std::string, Report (*)(const Arguments&)> commands{
-      {"tune", tune_command},           {"compile", compile_command}, {"run", run_command},
-      {"bench", bench_command},         {"check", check_command},     {"inspect", inspect_command},
-      {"diagnose", diagnose_command},   {"reduce", reduce_command},   {"devices", devices_command},
-      {"operators", operators_command}, {"agent", agent_command}};
+      {"tune", tune_command},         {"compile", compile_command},
+      {"run", run_command},           {"bench", bench_command},
+      {"check", check_command},       {"inspect", inspect_command},
+      {"diagnose", diagnose_command}, {"reduce", reduce_command},
+      {"devices", devices_command},   {"operators", operators_command},
+      {"agent", agent_command},       {"generate", generate_command}};
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
     if (!arguments) return {nullptr};

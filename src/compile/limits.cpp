@@ -63,7 +63,7 @@ bool has_large_results(const Graph* graph) {
 
 void require_within_limits(const Graph& model, CompileContext& context) {
   if (model.is_open()) {
-    if (context.options().reproducible) {
+    if (context.options().reproducible && !context.options().has_state) {
       throw UnsupportedError("reproducible code needs fixed shapes");
     }
     return require_within_limits(specialized(model, example_lengths(model)), context);

@@ -27,6 +27,8 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   run("widen_scatters", widen_scatters);
 
   if (rewrites != Rewrites::none) {
+    if (options.has_state) run("merge_equal_nodes", merge_equal_nodes);
+    if (options.has_state) run("read_caches", read_caches);
     // Before simplifying moves epilogues into the flattened shapes.
     run("undo_flattening", undo_flattening);
     // Simplifying first brings a grouped convolution's BatchNorm up against it.
@@ -44,6 +46,10 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
   }
   // Last, because simplifying would remove the copies again.
   run("insert_copies", insert_copies);
+  if (options.has_state && options.target == "cpu") {
+    graph = extend_in_place(graph);
+    if (options.after_pass) options.after_pass("extend_in_place", graph);
+  }
   return graph;
 }
 

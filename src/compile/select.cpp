@@ -139,7 +139,7 @@ std::optional<CheckedKernel> first_passing(CompileContext& context, const Kernel
     if (std::ranges::count(tried, schedule) > 0 || !space.admits(schedule)) continue;
     tried.push_back(schedule);
     if (kernel.is_open()) {
-      const OpenSpace open(kernel, context.machine());
+      const OpenSpace open(kernel, context.machine(), context.options().has_state);
       schedule =
           attempt <= champions.size() ? open.with_best_blocks(schedule) : open.opened(schedule);
       if (!open.admits(schedule)) continue;

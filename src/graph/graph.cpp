@@ -142,11 +142,29 @@ bool has_byte_factors(const Graph& graph, const Node& node) {
          graph[node.operands[0]].type.dtype == DType::uint8;
 }
 
+bool has_nibble_factor(const Graph& graph, const Node& node) {
+  return node.is<Contraction>() && node.type.dtype == DType::int32 &&
+         graph[node.operands[1]].type.dtype == DType::uint8;
+}
+
+bool is_byte_product(const Graph& graph, const Node& node) {
+  return has_byte_factors(graph, node) || has_nibble_factor(graph, node);
+}
+
 bool multiplies_bytes(const Graph& graph) {
   return std::ranges::any_of(graphs_in(graph), [](const Graph* part) {
     return std::ranges::any_of(part->nodes(),
-                               [&](const Node& node) { return has_byte_factors(*part, node); });
+                               [&](const Node& node) { return is_byte_product(*part, node); });
   });
+}
+
+std::optional<ValueId> extended_input(const Graph& graph, ValueId value) {
+  const Node& node = graph[value];
+  if (!node.is<Concat>()) return std::nullopt;
+  const auto outer = std::span(node.shape()).first(node.as<Concat>()->axis);
+  const ValueId first = storage_of(graph, node.operands[0]);
+  const bool has_gaps = !std::ranges::all_of(outer, [](const Extent& it) { return it.is(1); });
+  return graph[first].is<Input>() && !has_gaps ? std::optional(first) : std::nullopt;
 }
 
 std::vector<ValueId> output_values(const Graph& graph) {

@@ -83,6 +83,9 @@ struct Reduce {
 /// A sum of products of two operands: convolutions and matrix products. They may be narrower than
 /// the result, and are then widened: for float32, the second or both may be float16, or bfloat16;
 /// for int32, they may be uint8 and int8.
+///
+/// For int32 they may also be int8 and uint8, whose bytes then hold two unsigned *nibbles* each.
+/// The first reduced axis has extent 2, and picks the low one or the high one.
 struct Contraction {
   Extents extents;
   Access left;
@@ -239,8 +242,15 @@ std::vector<bool> needed_for(const Graph& graph, const std::vector<ValueId>& wan
 
 /// Whether the node is a Contraction of uint8 by int8.
 bool has_byte_factors(const Graph& graph, const Node& node);
-/// Whether it or a body in it has one.
+/// Whether it is one of int8 by nibbles.
+bool has_nibble_factor(const Graph& graph, const Node& node);
+/// Whether it is either.
+bool is_byte_product(const Graph& graph, const Node& node);
+/// Whether it or a body in it has such a product.
 bool multiplies_bytes(const Graph& graph);
+
+/// Of a Concat whose elements start with all those of an input, in their order: that input.
+std::optional<ValueId> extended_input(const Graph& graph, ValueId value);
 
 /// The products of bytes that one instruction adds to a sum.
 inline constexpr int64_t dot_terms = 4;

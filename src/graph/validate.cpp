@@ -84,10 +84,18 @@ class Rules {
     const bool widens = own == DType::int32 ? dtype(0) == DType::uint8 && dtype(1) == DType::int8
                                             : own == DType::float32 && is_narrow(dtype(1)) &&
                                                   (dtype(0) == dtype(1) || dtype(0) == own);
-    if (!widens) require_operands(2);
+    const bool has_nibbles = dtype(0) == DType::int8 && has_nibble_factor(graph_, node_);
+    if (!widens && !has_nibbles) require_operands(2);
     require_domain(ScalarOp::mul, node_.type.dtype);
     require_access(contraction.left, 0);
     require_access(contraction.right, 1);
+    if (!has_nibbles) return;
+    const Extents axes = concatenate(node_.shape(), contraction.extents);
+    require(!contraction.extents.empty() && contraction.extents[0].is(2) &&
+                !uses(contraction.right, node_.shape().size()),
+            "the first reduced axis picks one of a byte's two nibbles");
+    require(stays_inside(contraction.left, operand(0), ranges_of(axes)),
+            "what nibbles multiply has no padding");
   }
 
   void operator()(const Gather& gather) const {
@@ -255,13 +263,26 @@ class Rules {
   const Node& node_;
 };
 
+/// No open extent may be 0, but for that of an input, and of what only moves that input.
+Extents without_empty_caches(const Graph& graph, const Node& node) {
+  const bool moves = (node.is<View>() || node.is<Reshape>()) && !node.operands.empty();
+  Extents shape = node.shape();
+  for (Extent& extent : shape) {
+    if (!extent.is_open() || !(moves || node.is<Input>()) || extent.bounds().low != 0) continue;
+    if (!moves || std::ranges::count(graph[node.operands[0]].shape(), extent.form(), &Extent::form) > 0) {
+      extent += 1;
+    }
+  }
+  return shape;
+}
+
 }  // namespace
 
 void validate(const Graph& graph, const Node& node) {
-  validate_shape(node.shape());
   for (const ValueId operand : node.operands) {
     if (operand >= graph.size()) throw InputError("%{} is used before it is defined", operand);
   }
+  validate_shape(without_empty_caches(graph, node));
   std::visit(Rules(graph, node), node.operation);
 }
 

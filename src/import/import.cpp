@@ -3,6 +3,7 @@
 #include "graph/text/text.h"
 #include "import/onnx/document.h"
 #include "import/onnx/graph.h"
+#include "import/onnx/inputs.h"
 #include "reference/reference.h"
 #include "support/os/files.h"
 #include "support/text.h"
@@ -66,6 +67,23 @@ Model Model::with_outputs(const std::vector<std::string>& names) const {
   return part;
 }
 
+Model Model::with_ports(Declarations inputs, Declarations outputs) const {
+  if (!document_ && std::ranges::any_of(outputs, &Declaration::keeps_last)) {
+    throw UnsupportedError("a model in the text form gives its outputs whole");
+  }
+  Model other = *this;
+  other.inputs_ = std::move(inputs);
+  other.outputs_ = std::move(outputs);
+  return other;
+}
+
+Model Model::read_again() const {
+  if (!path_) throw InternalError("a model with no file has given up its weights");
+  const Model again = read(*path_);
+  require_current_files();
+  return again.with_ports(inputs_, outputs_);
+}
+
 Metadata Model::metadata() const {
   if (!document_) return {};
   const auto& file = document_->model();
@@ -104,8 +122,16 @@ Imported Model::import(const InputShapes& shapes, std::span<const Tensor> suppli
     throw UnsupportedError("a run's shapes depend on over {} of its values", max_needed_values);
   }
   const ConstantLimit limit;
-  return text_form_ ? Imported{*text_form_}
-                    : onnx::import_graph(*document_, outputs_, all, supplied, naming, opening);
+  if (text_form_) return {*text_form_};
+  Imported imported =
+      onnx::import_graph(*document_, inputs_, outputs_, all, supplied, naming, opening);
+  if (opening == nullptr || !opening->allows_empty ||
+      (!imported.needed_value && onnx::only_extends_empty_tensors(imported.graph))) {
+    return imported;
+  }
+  Opening stricter = *opening;
+  stricter.allows_empty = false;
+  return import(shapes, supplied, naming, &stricter);
 }
 
 Graph Model::graph_for(const InputShapes& shapes) const {

@@ -46,6 +46,12 @@ class Model {
   /// The same model with only these outputs, and without the nodes that none of them needs.
   Model with_outputs(const std::vector<std::string>& names) const;
 
+  /// The same model with other declarations for the same ports, which say how those travel.
+  Model with_ports(Declarations inputs, Declarations outputs) const;
+
+  /// The same, with weights that come anew from its files. Throws InputError if those have changed.
+  Model read_again() const;
+
   /// `supplied` are the values that the imports before it needed, in order. An optional input is an
   /// input of the graph only if it has a shape here. With an `opening`, extents stay open where
   /// they can.

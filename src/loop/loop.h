@@ -102,6 +102,9 @@ enum class Op : uint8_t {
   /// Adds to each int32 lane of c four products: of a's 4 uint8 lanes, and that lane's 4 of b's
   /// int8 lanes. It has at least 4 lanes, and only a processor has it.
   dot,
+  /// The same for up to 8 pairs of operands before c, of which each a is int8, and each b is uint8
+  /// and below 16. All of their products add up to less than 2^16.
+  nibble_dot,
   select,
   neg,  ///< this and the next three take floats
   abs,

@@ -66,8 +66,9 @@ class Scope {
   }
 
   void operator()(const Compute& compute) {
+    if (compute.op == Op::nibble_dot) return check_dot(compute, DType::int8, DType::uint8);
     ensure(compute.operands.size() == arity_of(compute.op), "an operation has all its operands");
-    if (compute.op == Op::dot) return check_dot(compute);
+    if (compute.op == Op::dot) return check_dot(compute, DType::uint8, DType::int8);
     const int factor = compute.op == Op::low_half || compute.op == Op::high_half ? 2 : 1;
     const DType from = use(compute.operands.back()).dtype;
     const RegisterType to = function_.registers.at(compute.to);
@@ -81,12 +82,18 @@ class Scope {
     assign(compute.to);
   }
 
-  void check_dot(const Compute& dot) {
-    const RegisterType sums = use(dot.operands[2]);
-    ensure(sums.dtype == DType::int32 && sums.lanes >= 4 && assign(dot.to) == sums &&
-               use(dot.operands[0]) == RegisterType{DType::uint8, 4} &&
-               use(dot.operands[1]) == RegisterType{DType::int8, 4 * sums.lanes},
-           "a dot product takes four bytes of each factor for a sum");
+  void check_dot(const Compute& dot, DType left, DType right) {
+    const size_t pairs = dot.operands.size() / 2;
+    ensure(pairs >= 1 && pairs <= 8 && dot.operands.size() % 2 == 1,
+           "a dot product takes pairs of factors, and a sum");
+    const RegisterType sums = use(dot.operands.back());
+    ensure(sums.dtype == DType::int32 && sums.lanes >= 4 && assign(dot.to) == sums,
+           "a dot product adds to a vector of int32");
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      ensure(use(dot.operands[2 * pair]) == RegisterType{left, 4} &&
+                 use(dot.operands[2 * pair + 1]) == RegisterType{right, 4 * sums.lanes},
+             "a dot product takes four bytes of each factor for a sum");
+    }
   }
 
   void operator()(const Load& load) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "loop/elementwise.h"
+#include "lower/dots.h"
 #include "lower/running_sums.h"
 #include "lower/tile.h"
 #include "support/arithmetic.h"
@@ -26,13 +27,6 @@ constexpr int64_t most_streamed = 64;
 int64_t line_of(DType dtype) {
   return 4 * cache_line / static_cast<int64_t>(size_of(dtype));
 }
-
-struct Term {
-  Register accumulator;
-  std::vector<Fetch> factors;
-  size_t step;
-  size_t vector;
-};
 
 bool keeps_steps_in_order(const std::vector<Term>& terms) {
   std::map<Register, size_t> last_steps;
@@ -182,8 +176,8 @@ class Reduction {
       });
     }
     add_own(rest, end - rest);
-    // The last block of all may stay in the accumulators.
-    if (totals_ && has_blocks && level > 0) totals_->end_block();
+    // The last block of all may stay in the accumulators, unless zeros after it must change no bit.
+    if (totals_ && has_blocks && (level > 0 || stage_.partials > 0)) totals_->end_block();
     bind(axis, 0, {0, end - 1});
   }
 
@@ -239,9 +233,11 @@ class Reduction {
       }
     }
     order_for_few_registers(terms);
-    Loader load(emitter_);
-    for (const Term& term : terms) {
-      nest_.terms_per_step > 1 ? add_dot(load, term) : add_term(load, term);
+    if (nest_.terms_per_step > 1 || stage_.has_nibbles) {
+      add_dots(context_, terms);
+    } else {
+      Loader load(emitter_);
+      for (const Term& term : terms) add_term(load, term);
     }
     const int64_t count = std::ssize(steps) * nest_.terms_per_step;
     if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], count);
@@ -259,18 +255,6 @@ class Reduction {
     operands.push_back(term.accumulator);
     emitter_.update(term.accumulator, term.factors.size() == 2 ? loop::Op::fma : combine_,
                     operands);
-  }
-
-  /// Each fetch is that of its step's first term, and the others follow it in memory.
-  void add_dot(Loader& load, const Term& term) {
-    const auto bytes = [&](size_t side, int lanes) {
-      Fetch fetch = term.factors[side];
-      fetch.address.lane_stride = 1;
-      fetch.address.active = lanes * static_cast<int>(dot_terms);
-      return load(fetch, fetch.address.active, {stage_.terms[side].dtype});
-    };
-    emitter_.update(term.accumulator, loop::Op::dot,
-                    {bytes(0, 1), bytes(1, nest_.schedule.lanes), term.accumulator});
   }
 
   std::optional<std::vector<Fetch>> factors_of(const Fragment& fragment) const {

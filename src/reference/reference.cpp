@@ -185,6 +185,24 @@ Tensor evaluate_elementwise(const Node& node, std::span<const Tensor> operands, 
       mode, (is_held_wide ? cast(operands[0], DType::float32) : operands[0]).reinterpreted(dtype));
 }
 
+/// As a product of plain numbers, of which the low nibbles come before all the high ones.
+Tensor multiply_nibbles(const Node& node, const Tensor& left, const Tensor& bytes) {
+  const Tensor nibbles({DType::float32, concatenate(Shape{2}, bytes.shape())});
+  const std::span<const uint8_t> pairs = bytes.elements<const uint8_t>();
+  const std::span<float> numbers = nibbles.elements<float>();
+  std::ranges::transform(pairs, numbers.begin(),
+                         [](int pair) { return static_cast<float>(pair & 15); });
+  std::ranges::transform(pairs, numbers.begin() + bytes.size(),
+                         [](int pair) { return static_cast<float>(pair >> 4); });
+  Contraction product = *node.as<Contraction>();
+  product.right.insert(product.right.begin(), Affine::variable(node.shape().size()));
+  if (element_count(product.extents) > (1 << 24) / (128 * 15)) {
+    return contract(product, cast(left, DType::int32), cast(nibbles, DType::int32), node.shape());
+  }
+  return cast(contract(product, cast(left, DType::float32), nibbles, node.shape(), Sums::exact),
+              DType::int32);
+}
+
 bool rounds_each_step(Mode mode) {
   return mode == Mode::blocked || mode == Mode::drifting;
 }
@@ -206,6 +224,10 @@ Tensor held_in(Mode mode, const Tensor& tensor) {
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, Mode mode) {
   stop_if_cancelled();
+  if (node.is<Contraction>() && node.type.dtype == DType::int32 &&
+      operands[1].dtype() == DType::uint8) {
+    return multiply_nibbles(node, operands[0], operands[1]);
+  }
   if (node.is<Contraction>() && size_of(operands[0].dtype()) < size_of(node.type.dtype)) {
     const auto widened = [&](const Tensor& it) { return held_in(mode, cast(it, node.type.dtype)); };
     return evaluate_node(node, std::array{widened(operands[0]), widened(operands[1])}, mode);

@@ -55,6 +55,7 @@ class Module::Run {
     watcher_ = watcher;
     stop_if_cancelled();
     if (times_ != nullptr) times_->assign(steps_.size(), {});
+    copy_extended_inputs();
     if (stream_) stream_->prepare(numbers_);
     if (stream_) stream_->bind(on_gpu());
     if (stream_) stream_->send_inputs(host());
@@ -64,6 +65,18 @@ class Module::Run {
   }
 
  private:
+  void copy_extended_inputs() const {
+    for (size_t port = 0; port < outputs_.size(); ++port) {
+      const int32_t input = module_.model().outputs[port]->extends;
+      if (input < 0) continue;
+      const std::span<const std::byte> start = inputs_[input].bytes();
+      const std::span<std::byte> whole = outputs_[port].bytes();
+      ensure(start.size() <= whole.size(),
+             "an output is no smaller than the input that it extends");
+      if (start.data() != whole.data()) std::ranges::copy(start, whole.begin());
+    }
+  }
+
   std::map<PortKey, void*> on_gpu() const {
     std::map<PortKey, void*> addresses;
     for (const auto& [space, tensors] :
@@ -175,7 +188,7 @@ class Module::Run {
     if (!native) return stream_->launch(number, number + 1);
     // The result is fetched too, since a slice of a Concat has other kernels' results in its gaps.
     fetched_operands(number);
-    const auto& [operands, lengths, tasks] = sizes_.launches[number];
+    const auto& [operands, lengths, tasks, scratch] = sizes_.launches[number];
     memory_->buffers.push_back(const_cast<int64_t*>(lengths.data()));
     native->run_tasks(pool_, memory_->buffers.data(), memory_->scratch, tasks);
     if (stream_) stream_->send(operands.back(), host());
@@ -208,6 +221,10 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
       inputs_(format::to_signature(model().inputs)),
       outputs_(format::to_signature(model().outputs)) {
   format::require_support(model(), host_platform());
+  for (const auto& port : model().outputs) {
+    if (port->extends >= std::ssize(inputs_))
+      throw InputError("the artifact names an unknown input");
+  }
   for (const auto& kernel : model().kernels) {
     std::optional<LoadedKernel>& loaded = kernels_.emplace_back();
     if (format::is_offloaded(*kernel->code)) continue;
@@ -239,19 +256,29 @@ format::Numbers Module::numbers_for(const Shape& lengths) const {
 ObjectPool<Module::Sizes>::Lease Module::sizes_for(const Shape& lengths) const {
   ObjectPool<Sizes>::Lease kept = sizes_.take([] { return std::make_unique<Sizes>(); });
   if (kept->lengths == lengths) return kept;
-  Sizes sizes{lengths, numbers_for(lengths)};
+  // A decoder has new lengths in every run, but most of its launches stay as they were.
+  Sizes& sizes = *kept;
+  const bool is_first = !std::exchange(sizes.lengths, std::nullopt);
+  sizes.numbers = numbers_for(lengths);
   sizes.inputs = format::to_signature(model().inputs, sizes.numbers);
   sizes.outputs = format::to_signature(model().outputs, sizes.numbers);
-  for (const auto& step : model().steps) {
-    Sizes::Launch& launch = sizes.launches.emplace_back();
-    if (delegate_ || !format::is_launch(*step)) continue;
-    launch = {operands_of(model(), *step, sizes.numbers), sizes.numbers(step->lengths)};
-    if (const std::optional<LoadedKernel>& native = kernels_.at(step->kernel)) {
-      launch.tasks = native->task_count(launch.lengths);
-      sizes.scratch = std::max(sizes.scratch, native->scratch_size(launch.lengths));
+  sizes.launches.resize(model().steps.size());
+  sizes.scratch = 0;
+  for (size_t number = 0; !delegate_ && number < sizes.launches.size(); ++number) {
+    const format::StepT& step = *model().steps[number];
+    if (!format::is_launch(step)) continue;
+    Sizes::Launch& launch = sizes.launches[number];
+    list_operands(model(), step, sizes.numbers, launch.operands);
+    const auto value_of = [&](int64_t stored) { return sizes.numbers(stored); };
+    if (is_first || !std::ranges::equal(step.lengths, launch.lengths, {}, value_of)) {
+      launch.lengths = sizes.numbers(step.lengths);
+      const std::optional<LoadedKernel>& native = kernels_.at(step.kernel);
+      launch.tasks = native ? native->task_count(launch.lengths) : 0;
+      launch.scratch = native ? native->scratch_size(launch.lengths) : 0;
     }
+    sizes.scratch = std::max(sizes.scratch, launch.scratch);
   }
-  *kept = std::move(sizes);
+  sizes.lengths = lengths;
   return kept;
 }
 
@@ -270,7 +297,8 @@ void Module::run_into(std::span<const Tensor> inputs, std::span<const Tensor> ou
 }
 
 std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
-                                         std::vector<StepTime>* times, const Shape& lengths) const {
+                                         std::vector<StepTime>* times, const Shape& lengths,
+                                         const Placer& place) const {
   const ObjectPool<Sizes>::Lease sizes = sizes_for(lengths);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     ensure(inputs[i].type() == sizes->inputs[i].type, "a model gets its types");
@@ -281,7 +309,10 @@ std::vector<Tensor> Module::run_in_order(std::span<const Tensor> inputs,
   if (delegate_) return delegate_(inputs, times, lengths);
   std::vector<Tensor> results;
   results.reserve(outputs_.size());
-  for (const Port& port : sizes->outputs) results.emplace_back(port.type);
+  for (const Port& port : sizes->outputs) {
+    const int32_t input = model().outputs[results.size()]->extends;
+    results.push_back(place && input >= 0 ? place(port, inputs[input]) : Tensor(port.type));
+  }
   Run(*this, inputs, results, times, *sizes).all();
   return results;
 }

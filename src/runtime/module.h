@@ -61,10 +61,12 @@ class Module {
   NamedTensors run(const NamedTensors& inputs, std::vector<StepTime>* times = nullptr) const;
 
   /// The same with tensors in the order of the signatures, whose types they have. If any is on a
-  /// GPU, so are the outputs.
+  /// GPU, so are the outputs. An output that starts with an input lies where `place` says, which
+  /// spares a copy if that is where the input lies.
+  using Placer = std::function<Tensor(const Port& output, const Tensor& input)>;
   std::vector<Tensor> run_in_order(std::span<const Tensor> inputs,
                                    std::vector<StepTime>* times = nullptr,
-                                   const Shape& lengths = {}) const;
+                                   const Shape& lengths = {}, const Placer& place = nullptr) const;
 
   /// One run for each list of inputs. A run that is refused has no outputs.
   struct Runs {
@@ -91,6 +93,7 @@ class Module {
       std::vector<ByteRange> operands;
       Shape lengths;
       int64_t tasks = 0;
+      int64_t scratch = 0;
     };
     std::optional<Shape> lengths;
     format::Numbers numbers{{}, {}};

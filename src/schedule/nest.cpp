@@ -226,6 +226,11 @@ void settle_dots(const Stage& stage, Nest& nest) {
     return;
   }
   nest.terms_per_step = dot_terms;
+  if (stage.has_nibbles) {
+    nest.schedule.unroll = nibble_steps;
+    nest.schedule.vectors_outer = true;
+    nest.schedule.stream = false;
+  }
   nest.schedule.unroll = static_cast<int>(
       std::min<int64_t>(nest.schedule.unroll, stage.axes[stage.reduced.back()] / dot_terms));
 }
@@ -424,7 +429,12 @@ Packing packing_of(const Stage& stage, const Nest& nest, const Read& read) {
     append(axis, ceil_div(stage.axes[axis], step), step);
     packing.axes.push_back(axis);
   };
-  for (size_t axis = 0; axis < stage.rank; ++axis) append_if_used(axis);
+  // All the blocks of a panel of nibbles are read before the next panel.
+  const bool panels_lead = stage.has_nibbles && in_panels;
+  if (panels_lead) append_if_used(nest.vector_axis);
+  for (size_t axis = 0; axis < stage.rank; ++axis) {
+    if (!panels_lead || axis != nest.vector_axis) append_if_used(axis);
+  }
   for (const size_t axis : stage.reduced) append_if_used(axis);
   if (in_panels) append(nest.vector_axis, panel, 1);
   if (nest.terms_per_step > 1) append(stage.reduced.back(), nest.terms_per_step, 1);

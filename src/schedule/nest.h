@@ -41,6 +41,9 @@ struct Nest {
   }
 };
 
+/// The steps of a product of nibbles whose sums fit in 16 bits, and so are added together.
+inline constexpr int nibble_steps = 4;
+
 /// A matrix unit serves a grid of so many tiles, whose items are a subgroup.
 inline constexpr int64_t matrix_rows = 8;
 inline constexpr int64_t matrix_columns = 4;

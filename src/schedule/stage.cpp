@@ -25,7 +25,7 @@ Read read_of(const Graph& graph, const Node& node, size_t operand, const Extents
 /// Window axes go outside, where one test of a border covers a whole inner loop.
 std::vector<size_t> order_reduced_axes(const Stage& stage) {
   std::vector<size_t> order;
-  for (size_t axis = stage.rank; axis < stage.axes.size(); ++axis) {
+  for (size_t axis = stage.rank + (stage.has_nibbles ? 1 : 0); axis < stage.axes.size(); ++axis) {
     if (!stage.axes[axis].is(1)) order.push_back(axis);
   }
   std::ranges::stable_partition(order, [&](size_t axis) {
@@ -36,13 +36,17 @@ std::vector<size_t> order_reduced_axes(const Stage& stage) {
   return order.empty() ? std::vector{stage.spare_axis()} : order;
 }
 
-/// A long row is worth vectors, and the widest of any target is a whole number of the others'.
-int fixed_partials(const Stage& stage) {
+/// A long row is worth vectors, and the widest of any target is a whole number of the others'. So
+/// are two rows of a product, unless one is a weight, which packing can turn.
+int fixed_partials(const Kernel& kernel, const Stage& stage) {
   constexpr int widest = 16;
   const size_t axis = stage.reduced.back();
-  const Read& read = stage.terms[0];
-  if (stage.terms.size() > 1 || read.constant || stage.axes[axis] < widest) return 1;
-  return flatten(read.access, dense_strides(read.shape)).coefficient(axis) == 1 ? widest : 1;
+  const auto is_row = [&](const Read& read) {
+    return !read.constant && (stage.terms.size() == 1 || !kernel.is_weight(read.value)) &&
+           flatten(read.access, dense_strides(read.shape)).coefficient(axis).is(1);
+  };
+  const bool is_long = stage.axes[axis].is_open() || stage.axes[axis] >= widest;
+  return is_long && std::ranges::all_of(stage.terms, is_row) ? widest : 1;
 }
 
 bool suits_dots(const Stage& stage) {
@@ -85,11 +89,12 @@ void add_reduction(const Kernel& kernel, ValueId value, Stage& stage) {
     read.packable = kernel.is_weight(read.value) && users[read.value].size() == 1 && !read.padded &&
                     !reached.is_open() && reached <= element_count(read.shape);
   }
+  stage.has_bytes = is_byte_product(graph, node);
+  stage.has_nibbles = has_nibble_factor(graph, node);
   stage.reduced = order_reduced_axes(stage);
-  stage.has_bytes = has_byte_factors(graph, node);
   stage.suits_dots = stage.has_bytes && suits_dots(stage);
   if (node.sums() && is_float(node.type.dtype)) stage.block_length = block_length(node);
-  if (kernel.is_reproducible) stage.partials = fixed_partials(stage);
+  if (kernel.is_reproducible) stage.partials = fixed_partials(kernel, stage);
 }
 
 void add_epilogue(const Graph& graph, const std::vector<ValueId>& stage_of, ValueId value,

@@ -57,6 +57,8 @@ struct Stage {
   std::vector<size_t> uncut;
 
   bool has_bytes = false;  ///< as the factors of a product
+  /// The second one's hold two terms each. No loop runs along the axis that picks between them.
+  bool has_nibbles = false;
   /// Whether the first one's terms also lie side by side, in whole groups of `dot_terms`.
   bool suits_dots = false;
 

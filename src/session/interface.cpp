@@ -82,6 +82,7 @@ std::shared_ptr<const Artifact> labelled(const Artifact& artifact, const Interfa
   model.needed_value = needed_value;
   model.declared_inputs = recorded(interface.inputs);
   model.declared_outputs = recorded(interface.outputs);
+  model.carries = interface.carries;
   return std::make_shared<const Artifact>(model, artifact.weights());
 }
 
@@ -94,7 +95,8 @@ Interface interface_of(const Artifacts& artifacts) {
     if (model.needed_value.empty()) add_signatures(model.outputs, outputs);
   }
   const format::ModelT& first = artifacts.at(0)->model();
-  return {restored(first.declared_inputs, inputs), restored(first.declared_outputs, outputs)};
+  return {restored(first.declared_inputs, inputs), restored(first.declared_outputs, outputs),
+          first.carries};
 }
 
 }  // namespace veritune

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/onnx/declaration.h"
+#include "runtime/carried_tensors.h"
 #include "runtime/format/artifact.h"
 
 namespace veritune {
@@ -9,6 +10,7 @@ namespace veritune {
 struct Interface {
   Declarations inputs;
   Declarations outputs;
+  Carries carries = {};
 };
 
 /// With what ports cannot say: which of them form a sequence, and which may be left out. A part of

@@ -6,6 +6,7 @@
 #include "compile/plan/assemble.h"
 #include "compile/plan/formulas.h"
 #include "runtime/gpu/cuda/queue.h"
+#include "session/carries.h"
 #include "session/load.h"
 #include "session/parts.h"
 #include "session/plan_cache.h"
@@ -50,13 +51,13 @@ bool has_open_shape(const Declaration& input) {
 }
 
 Session::Outputs run_part(const Module& module, const NamedTensors& known, const Shape& lengths,
-                          std::vector<StepTime>* times) {
+                          std::vector<StepTime>* times, const Module::Placer& place) {
   std::vector<Tensor> given;
   for (const auto& [name, type] : module.inputs()) given.push_back(known.at(name));
   const ForkLockScope may_fork(false);  // it may never end
   Session::Outputs outputs;
   outputs.reserve(module.outputs().size());
-  for (Tensor& result : module.run_in_order(given, times, lengths)) {
+  for (Tensor& result : module.run_in_order(given, times, lengths, place)) {
     outputs.emplace_back(module.outputs()[outputs.size()].name, std::move(result));
   }
   return outputs;
@@ -66,7 +67,7 @@ Session::Outputs run_part(const Module& module, const NamedTensors& known, const
 
 Session::Session(CompileOptions options)
     : options_(with_absolute_paths(std::move(options))),
-      executor_(std::make_unique<Executor>(options_)),
+      executor_(std::make_shared<Executor>(options_)),
       weights_(std::make_shared<WeightPool>(options_.consumes_weights)) {}
 
 Session::Session(Model model, CompileOptions options) : Session(std::move(options)) {
@@ -83,6 +84,33 @@ Session::Session(const Artifacts& artifacts, CompileOptions options) : Session(s
   }
 }
 
+Session::Session(const Session& plain, Interface interface)
+    : options_(plain.options_),
+      interface_(std::move(interface)),
+      executor_(plain.executor_),
+      weights_(plain.weights_),
+      seeds_(plain.seeds_) {
+  options_.has_state = true;
+  if (plain.model_) {
+    model_ = plain.model_->with_ports(interface_.inputs, interface_.outputs);
+    return;
+  }
+  const std::scoped_lock lock(plain.mutex_);
+  entries_ = plain.entries_;
+}
+
+std::shared_ptr<Session> Session::carrying(const std::map<std::string, std::string>& pairs,
+                                           const std::set<std::string>& last) {
+  Lock lock(mutex_);
+  if (const auto found = carriers_.find({pairs, last}); found != carriers_.end())
+    return found->second;
+  lock.unlock();
+  const std::shared_ptr<Session> made(
+      new Session(*this, with_carries(interface_, model_ ? &*model_ : nullptr, pairs, last)));
+  lock.lock();
+  return carriers_.try_emplace({pairs, last}, made).first->second;
+}
+
 void Session::adopt(const Compiled& compiled) {
   Compiled own = compiled;
   own.artifact = labelled(*compiled.artifact, interface_);
@@ -92,7 +120,7 @@ void Session::adopt(const Compiled& compiled) {
 }
 
 bool Session::can_stay_open() const {
-  return !options_.reproducible && !options_.fixes_shapes;
+  return (options_.has_state || !options_.reproducible) && !options_.fixes_shapes;
 }
 
 Session::Entry Session::entry_of(const Imported& imported, const Progress& progress) {
@@ -134,7 +162,10 @@ Session::Entry Session::next_entry(const Model& model, const Progress& progress)
   if (has_given_up_opening_) throw NeedsFixedShapes{};
   const size_t earlier_facts =
       supplied.empty() ? 0 : facts_of(path.shapes(), supplied.first(supplied.size() - 1)).size();
-  const Opening opening = progress.opening ? *progress.opening : Opening{earlier_facts};
+  const bool allows_empty = options_.has_state && options_.target == "cpu" && supplied.empty();
+  const Opening opening = progress.opening
+                              ? *progress.opening
+                              : Opening{.fixed_facts = earlier_facts, .allows_empty = allows_empty};
   bool is_open = true;
   try {
     const Imported imported = model.import(path.shapes(), supplied, onnx::Naming::shared, &opening);
@@ -152,6 +183,19 @@ Session::Entry Session::next_entry(const Model& model, const Progress& progress)
     if (is_final || !is_open) throw;
     throw NeedsFixedShapes{error.what()};
   }
+}
+
+Session::Entry Session::next_entry(const Progress& progress) {
+  if (!model_) throw InternalError("an artifact compiles nothing");
+  try {
+    weights_->require_sources();
+    return next_entry(model_read_again_ ? *model_read_again_ : *model_, progress);
+  } catch (const WeightsConsumed&) {
+    if (!options_.has_state) throw;
+  }
+  const Model& again = model_read_again_.emplace(model_->read_again());
+  weights_ = weights_->renewed();
+  return next_entry(again, progress);
 }
 
 Session::Entry& Session::entry_for(Progress& progress, Lock& lock) {
@@ -172,7 +216,7 @@ Session::Entry& Session::entry_for(Progress& progress, Lock& lock) {
     wait_for_compile(lock);
   }
   progress.has_compiled = true;
-  Entry& entry = compile_entry([&] { return next_entry(*model_, progress); }, lock);
+  Entry& entry = compile_entry([&] { return next_entry(progress); }, lock);
   ensure(serves(entry), "a part serves the run that it was compiled for");
   const auto is_alike = [&](const Entry& other) {
     return other.pinned_by == entry.pinned_by &&
@@ -282,9 +326,18 @@ void Session::count_run(const Progress& progress) {
 }
 
 Session::Outputs Session::run(NamedTensors inputs, std::vector<Timing>* timings) {
+  if (!interface_.carries.empty()) {
+    throw InputError("the artifact was saved from a state, and runs only in one");
+  }
+  return run_placed(std::move(inputs), timings, nullptr);
+}
+
+Session::Outputs Session::run_placed(NamedTensors inputs, std::vector<Timing>* timings,
+                                     const Module::Placer& place) {
   stop_if_cancelled();
   const NamedTensors given = admitted(interface_.inputs, std::move(inputs));
   Progress progress{{shapes_of(given), model_ && !can_stay_open()}, given};
+  progress.place = place;
   std::string reason;
   try {
     return run_along(progress, timings);
@@ -294,6 +347,7 @@ Session::Outputs Session::run(NamedTensors inputs, std::vector<Timing>* timings)
     if (!model_ || progress.path.is_exact()) throw;
   }
   Progress again{{shapes_of(given), true}, given};
+  again.place = place;
   if (auto seed = progress.known.extract(std::string(seed_input))) {
     again.known.insert(std::move(seed));
   }
@@ -321,11 +375,12 @@ Session::Outputs Session::run_along(Progress& progress, std::vector<Timing>* tim
     const std::string seed(seed_input);
     if (std::ranges::count(module->inputs(), seed, &Port::name) > 0 &&
         !progress.known.contains(seed)) {
-      progress.known.emplace(seed, seeds_.next());
+      progress.known.emplace(seed, seeds_->next());
     }
     Outputs outputs =
         run_part(*module, progress.known, progress.lengths,
-                 timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr);
+                 timings != nullptr ? &timings->emplace_back(Timing{module}).steps : nullptr,
+                 progress.place);
     const std::string& needed_value = module->model().needed_value;
     if (needed_value.empty()) {
       lock.lock();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "compile/compile.h"
 #include "compile/plan/weight_pool.h"
@@ -59,7 +60,7 @@ class Session {
   Outputs run(NamedTensors inputs, std::vector<Timing>* timings = nullptr);
 
   /// Makes the random numbers of the runs from now on repeatable.
-  void seed(uint64_t seed) { seeds_.restart(seed); }
+  void seed(uint64_t seed) { seeds_->restart(seed); }
 
   /// As the model declares them, or if exactly one variant was prepared, as that has them.
   Declarations inputs() const;
@@ -78,6 +79,8 @@ class Session {
   void save(const std::filesystem::path& path) const;
 
  private:
+  friend class State;
+
   struct Entry {
     Compiled compiled;
     std::shared_ptr<const Module> module;
@@ -95,10 +98,17 @@ class Session {
     Shape lengths = {};                           ///< for the part at hand
     bool has_compiled = false;
     std::string pinned_by = {};  ///< the node that made it compile another variant
+    Module::Placer place = nullptr;
   };
   using Lock = std::unique_lock<std::mutex>;
 
   explicit Session(CompileOptions options);
+  /// One that runs the same model in a State. It shares the threads and the weights.
+  Session(const Session& plain, Interface interface);
+  std::shared_ptr<Session> carrying(const std::map<std::string, std::string>& pairs,
+                                    const std::set<std::string>& last);
+  Outputs run_placed(NamedTensors inputs, std::vector<Timing>* timings,
+                     const Module::Placer& place);
   bool can_stay_open() const;
   Outputs run_along(Progress& progress, std::vector<Timing>* timings);
   /// These four let go of the lock for whatever takes long.
@@ -107,6 +117,7 @@ class Session {
   Entry& compile_entry(const std::function<Entry()>& compile, Lock& lock);
   void forget_least_recent(uint64_t run, Lock& lock);
   [[noreturn]] void refuse(const Progress& progress) const;
+  Entry next_entry(const Progress& progress);
   Entry next_entry(const Model& model, const Progress& progress);
   Entry entry_of(const Imported& imported, const Progress& progress);
   void count_run(const Progress& progress);
@@ -115,14 +126,18 @@ class Session {
   CompileOptions options_;
   std::optional<Model> model_;
   Interface interface_;
-  std::unique_ptr<Executor> executor_;
+  std::shared_ptr<Executor> executor_;
   std::shared_ptr<WeightPool> weights_;
-  Seeds seeds_;
+  std::optional<Model> model_read_again_;  ///< once `model_` has given up its weights
+  std::shared_ptr<Seeds> seeds_ = std::make_shared<Seeds>();
   std::atomic<bool> has_given_up_opening_ = false;
   mutable std::mutex mutex_;  ///< for all that follows
   bool is_compiling_ = false;
   std::condition_variable compile_ended_;
   std::list<Entry> entries_;
+  std::map<std::pair<std::map<std::string, std::string>, std::set<std::string>>,
+           std::shared_ptr<Session>>
+      carriers_;
   uint64_t runs_ = 0;
   uint32_t recent_compiles_ = 0;  ///< a bit for each of the last runs
   bool has_warned_ = false;

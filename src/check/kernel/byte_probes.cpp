@@ -30,6 +30,13 @@ Factors factors_for(ProbeStyle style) {
   return {{.high = 255, .density = 0.99F}, {.low = -128, .high = 127, .density = 0.99F}, 147 * 74};
 }
 
+/// Here it is the first factor that has both signs.
+Factors nibble_factors_for(ProbeStyle style) {
+  const Factors bytes = factors_for(style == extreme ? extreme : swinging);
+  if (style == dense) return {{.low = -1}, {.high = 255}, 9};
+  return {bytes.right, bytes.left, bytes.typical_term / 17};
+}
+
 /// What the constants in the code multiply a value by, before anything rounds them.
 double gain_in_code(const Graph& graph, ValueId first) {
   std::vector<double> gains(graph.size());
@@ -71,9 +78,10 @@ std::vector<ProbePlan> plan_byte_probes() {
 }
 
 std::map<ValueId, probe::Recipe> byte_recipes(const Graph& graph, const ProbePlan& plan) {
-  const auto is_product = [&](const Node& node) { return has_byte_factors(graph, node); };
+  const auto is_product = [&](const Node& node) { return is_byte_product(graph, node); };
   const auto product = std::ranges::find_if(graph.nodes(), is_product);
-  const Factors factors = factors_for(plan.style);
+  const Factors factors =
+      has_nibble_factor(graph, *product) ? nibble_factors_for(plan.style) : factors_for(plan.style);
   const double sum =
       factors.typical_term * std::sqrt(real(element_count(reduced_extents(*product))));
   const bool rounds = std::ranges::any_of(

@@ -8,6 +8,7 @@ namespace veritune::cli {
 Report tune_command(const Arguments& arguments);
 Report compile_command(const Arguments& arguments);
 Report run_command(const Arguments& arguments);
+Report generate_command(const Arguments& arguments);
 Report bench_command(const Arguments& arguments);
 Report check_command(const Arguments& arguments);
 Report diagnose_command(const Arguments& arguments);

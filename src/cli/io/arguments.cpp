@@ -129,6 +129,29 @@ void add_diagnosing(CLI::App& app, Arguments& to, const std::string& model) {
       ->required();
 }
 
+void add_generate(CLI::App& app, Arguments& to) {
+  CLI::App* command =
+      add_plain_command(app, to, "generate", "Let a language model answer a prompt");
+  command->add_option("FOLDER", to.file, "With an ONNX decoder and its tokenizer")->required();
+  command->add_option("PROMPT", to.prompt, "A user's message")->required();
+  command->add_option("--system", to.system, "The system message")->type_name("TEXT");
+  command->add_flag("--raw", to.raw, "Continue the prompt, with no chat template");
+  command->add_option("--max-tokens", to.max_tokens, "The most to generate (default: 256)")
+      ->type_name("N");
+  command
+      ->add_option("--temperature", to.temperature,
+                   "Sample at this one (default: 0, the likeliest token)")
+      ->type_name("T");
+  command->add_option("--top-k", to.top_k, "Sample among the N likeliest tokens")->type_name("N");
+  command->add_option("--top-p", to.top_p, "And among those that make up this share")
+      ->type_name("P");
+  command->add_option("--seed", to.seed, "Make sampling repeatable")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
+  command->add_option("--threads", to.threads, "Threads (default: one per processor)")
+      ->type_name("N");
+}
+
 void add_commands(CLI::App& app, Arguments& to) {
   const std::string model = "An ONNX file, or a graph's text form";
   const std::string either = "An ONNX file, a graph's text form, or a .vtm artifact";
@@ -168,6 +191,8 @@ void add_commands(CLI::App& app, Arguments& to) {
       ->type_name("N");
   run->add_option("--labels", to.labels, "The names of the classes, one a line")->type_name("FILE");
   run->add_option("-o,--output", to.output, "Write the outputs, by name")->type_name("OUT.npz");
+
+  add_generate(app, to);
 
   CLI::App* bench = add("bench", "Measure latency, with a table per kernel", either);
   add_inputs(bench, to, "The inputs, instead of generated ones");

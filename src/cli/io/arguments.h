@@ -51,6 +51,13 @@ struct Arguments {
   std::string runner_limit;
   std::optional<int64_t> calls;
   std::string report;
+  std::string prompt;
+  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> top_k;
+  std::string temperature;
+  std::string top_p;
+  std::string system;
+  bool raw = false;
 };
 
 /// Nothing if the command line asked for help or the version, which has then been printed.

@@ -10,4 +10,8 @@ namespace veritune::codegen {
 llvm::Value* dot(llvm::IRBuilder<>& builder, const Platform& platform, llvm::Value* left,
                  llvm::Value* right, llvm::Value* sums);
 
+/// The same for loop::Op::nibble_dot.
+llvm::Value* nibble_dot(llvm::IRBuilder<>& builder, const Platform& platform,
+                        const std::vector<llvm::Value*>& operands);
+
 }  // namespace veritune::codegen

@@ -104,6 +104,9 @@ class Translator {
     std::vector<Value*> operands;
     operands.reserve(compute.operands.size());
     for (const loop::Register operand : compute.operands) operands.push_back(read(operand));
+    if (compute.op == loop::Op::nibble_dot) {
+      return write(compute.to, nibble_dot(builder_, platform_, operands));
+    }
     if (compute.op == loop::Op::dot) {
       return write(compute.to, dot(builder_, platform_, operands[0], operands[1], operands[2]));
     }

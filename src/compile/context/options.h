@@ -44,6 +44,8 @@ struct CompileOptions {
 
   /// A session compiles each shape that it meets by itself.
   bool fixes_shapes = false;
+  /// The model runs step by step, in a State. Its shapes then stay open even if `reproducible`.
+  bool has_state = false;
   /// Nothing reads the model once a session has compiled it, as `WeightPool` describes.
   bool consumes_weights = false;
   /// A kernel with no record takes the tuned schedule of the nearest one that differs in extents

@@ -189,7 +189,7 @@ class Assembler {
     step.slots.push_back(slot_of(frame, call.result));
     if (!machine_.accelerator || !call.kernel.is_open()) return;
     for (const auto& packing : checked.code->packings) {
-      const int64_t packed = format::to_packing(*packing).size() * packing->width;
+      const int64_t packed = format::packed_size(*packing);
       const Node& argument = frame.graph[call.arguments[step.sizes.size()]];
       step.sizes.push_back(packed > 0 ? packed : number_(argument.type.byte_count()));
     }
@@ -305,6 +305,12 @@ std::shared_ptr<const Artifact> assemble(const Graph& graph, const Shape& length
   format::ModelT model = empty_model(graph, lengths, machine);
   model.answer = std::move(answer);
   model.fallbacks = selection.fallbacks;
+  for (size_t port = 0; port < model.outputs.size(); ++port) {
+    if (const auto input = extended_input(graph, storage_of(graph, graph.outputs()[port].value))) {
+      model.outputs[port]->extends =
+          static_cast<int32_t>(std::ranges::find(graph.inputs(), *input) - graph.inputs().begin());
+    }
+  }
   const auto ports = [](size_t count, format::Space space) {
     std::vector<Slot> slots;
     for (uint32_t port = 0; port < count; ++port) slots.emplace_back(0, port, space);

@@ -198,7 +198,9 @@ void validate_memory_plan(const Graph& graph, const std::vector<Call>& calls,
   std::map<ValueId, Written> intact;
   const auto require_whole = [&](ValueId value) -> const Written& {
     const auto found = intact.find(part_of(value).owner);
-    ensure(found != intact.end() && found->second.count == found->second.bytes.size(),
+    const std::optional<ValueId> start = extended_input(graph, part_of(value).owner);
+    const Extent given = start ? graph[*start].type.byte_count() : Extent(0);
+    ensure(found != intact.end() && found->second.count + given == found->second.bytes.size(),
            "a tensor is whole when it is read");
     return found->second;
   };

@@ -7,6 +7,30 @@
 #include "support/os/parallel.h"
 
 namespace veritune {
+namespace {
+
+/// Notes each packed block whose constant is also there as it is, as a tied embedding's is.
+Blocks with_sources(Blocks blocks, const WeightList& weights, const Constants& constants) {
+  std::map<std::string, int64_t> plain;
+  for (const auto& weight : weights) {
+    if (format::to_packing(*weight->packing) ==
+        probe::Packing::none(constants.at(weight->digest).size())) {
+      plain[weight->digest] = weight->offset;
+    }
+  }
+  for (const auto& weight : weights) {
+    const auto found = plain.find(weight->digest);
+    if (found == plain.end() || found->second == weight->offset) continue;
+    const auto how = std::make_shared<format::DerivationT>();
+    how->source = found->second;
+    how->source_size = blocks.at(found->second).size;
+    how->packing = weight->packing;
+    blocks.at(weight->offset).derivation = how;
+  }
+  return blocks;
+}
+
+}  // namespace
 
 std::string digest_of(const Tensor& constant) {
   return Digest().add(name_of(constant.dtype())).add(constant.bytes()).hex();
@@ -16,7 +40,15 @@ void WeightPool::require_sources() const {
   if (has_consumed_) throw WeightsConsumed();
 }
 
+std::shared_ptr<WeightPool> WeightPool::renewed() const {
+  const std::scoped_lock lock(mutex_);
+  auto pool = std::make_shared<WeightPool>();
+  pool->entries_ = entries_;
+  return pool;
+}
+
 Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& constants) {
+  const std::scoped_lock lock(mutex_);
   require_sources();
   std::erase_if(entries_, [](const auto& entry) { return entry.second.data.expired(); });
   const auto key_of = [](const format::WeightT& weight) {
@@ -33,7 +65,7 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
     missing.emplace_back(weight, size);
     size += round_up(block.size, 64);
   }
-  if (missing.empty()) return blocks;
+  if (missing.empty()) return with_sources(blocks, weights, constants);
 
   const auto memory = std::make_shared<const Pages>(size);
   constexpr int64_t least_consumed = int64_t{256} << 20;
@@ -55,10 +87,11 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   for (const auto& [weight, start] : missing) {
     entries_[key_of(*weight)] = {blocks.at(weight->offset).data, weight};
   }
-  return blocks;
+  return with_sources(blocks, weights, constants);
 }
 
 WeightList WeightPool::list_of(const Blocks& blocks) const {
+  const std::scoped_lock lock(mutex_);
   std::map<const std::byte*, const format::WeightT*> sources;
   for (const auto& [key, entry] : entries_) sources[entry.data.lock().get()] = entry.weight.get();
   WeightList list;

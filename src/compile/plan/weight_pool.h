@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -19,7 +21,7 @@ std::string digest_of(const Tensor& constant);
 struct WeightsConsumed : std::exception {};
 
 /// Packs weights, each once for as long as any artifact holds it, so that the variants of a model
-/// share them. One thread uses it at a time.
+/// share them.
 class WeightPool {
  public:
   /// With `consumes`, each of a large model's weights gives up its memory once it is packed, so the
@@ -28,6 +30,9 @@ class WeightPool {
 
   /// Throws WeightsConsumed if that has happened.
   void require_sources() const;
+
+  /// A pool for the model once it has been read again, which starts with this one's blocks.
+  std::shared_ptr<WeightPool> renewed() const;
 
   Blocks blocks_for(const WeightList& weights, const Constants& constants);
 
@@ -41,9 +46,10 @@ class WeightPool {
     std::shared_ptr<format::WeightT> weight;
   };
 
+  mutable std::mutex mutex_;
   std::map<Key, Entry> entries_;
   bool consumes_;
-  bool has_consumed_ = false;
+  std::atomic<bool> has_consumed_ = false;
 };
 
 }  // namespace veritune

@@ -196,7 +196,9 @@ std::string describe(const Kernel& kernel) {
   bool computes = false;
   for (const Node& node : kernel.graph.nodes()) {
     if (node.reduces()) {
-      const std::string part = (has_byte_factors(kernel.graph, node) ? "int8 " : "") +
+      const std::string part = (has_byte_factors(kernel.graph, node)    ? "int8 "
+                                : has_nibble_factor(kernel.graph, node) ? "int4 "
+                                                                        : "") +
                                describe_reduction(kernel.graph, node);
       // A transform has a stage for each axis.
       const bool repeats = !parts.empty() && parts.back() == part;
@@ -224,7 +226,7 @@ std::string describe(const Kernel& kernel) {
 double operation_count(const Kernel& kernel) {
   double total = 0;
   for (const Node& node : kernel.graph.nodes()) {
-    if (!node.reduces() || !(is_float(node.type.dtype) || has_byte_factors(kernel.graph, node))) {
+    if (!node.reduces() || !(is_float(node.type.dtype) || is_byte_product(kernel.graph, node))) {
       continue;
     }
     const Shape axes = concatenate(node.shape(), reduced_extents(node));

@@ -28,6 +28,11 @@ struct Declaration {
   const onnx::Coding* coding = nullptr;
   /// The model's table of strings, or the keys of maps.
   std::shared_ptr<const std::vector<std::string>> labels = nullptr;
+  /// Of a tensor that a state carries: the model's axis along which it grows. The tensor travels
+  /// with that axis first, as `dimensions` have it.
+  std::optional<size_t> grown_axis = {};
+  /// Of an output: only the last position of its last axis but one is wanted.
+  bool keeps_last = false;
 
   bool admits(const Shape& shape) const;
   /// Nothing if a dimension or the rank is open.

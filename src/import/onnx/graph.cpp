@@ -4,8 +4,11 @@
 #include <array>
 #include <set>
 
+#include "graph/indexing.h"
+#include "graph/last_row.h"
 #include "graph/lengths.h"
 #include "import/onnx/document.h"
+#include "import/onnx/inputs.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/types/narrow.h"
 #include "support/on_exit.h"
@@ -35,6 +38,7 @@ struct Import {
   std::map<const proto::TensorProto*, Value> initializers = {};
   std::string pinned_by = {};
   std::set<const proto::NodeProto*> unneeded = {};
+  std::set<std::string> grown = {};
 
   void substitute(const Substitution& substitution) {
     builder.graph =
@@ -281,6 +285,8 @@ class Scope {
   NodeDescription describe(const proto::NodeProto& source, const std::string& origin) {
     NodeDescription node{call_.opset, {}, {}, {}};
     for (const std::string& name : source.input()) {
+      if (call_.function == nullptr && import_.grown.contains(name))
+        node.grown.insert(node.inputs.size());
       node.inputs.push_back(name.empty() ? Object() : find(name));
     }
     for (const std::string& name : source.output()) node.outputs.push_back(!name.empty());
@@ -363,49 +369,10 @@ class Scope {
   std::map<std::string, const proto::TensorProto*> initializers_;
 };
 
-/// Makes a fact of each extent, in the order of `facts_of`.
-std::map<std::string, Extents> open_shapes(Import& import, const InputShapes& shapes) {
-  Symbols& symbols = import.symbols;
-  std::map<std::string, Extents> opened;
-  std::map<std::string, size_t> named;
-  for (const auto& [name, shape] : shapes) {
-    const Declaration& input = owner_of(import.document.inputs(), name, shape);
-    const auto given = symbols.opening().ranges.find(name);
-    const std::map<std::string, size_t> earlier = named;
-    Extents& extents = opened[name];
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const Dimension declared =
-          input.dimensions && !input.is_sequence ? (*input.dimensions)[axis] : Dimension();
-      Symbols::Fact fact{
-          shape[axis],
-          {1, longest_by_default},
-          axis == 0 && shape.size() > 1 ? Symbols::Role::batch : Symbols::Role::extent,
-          opened.size()};
-      if (given != symbols.opening().ranges.end()) fact.range = given->second.at(axis);
-      if (declared.extent) fact.range = {shape[axis], shape[axis]};
-      // Converters write "?" for a dimension that has no name.
-      if (declared.name != "?" && !declared.name.empty()) {
-        if (earlier.contains(declared.name)) fact.twin = earlier.at(declared.name);
-        named.emplace(declared.name, symbols.facts().size());
-      }
-      symbols.add(fact);
-      extents.push_back(symbols.facts().back());
-    }
-    // An empty tensor is never open.
-    for (size_t axis = 0; std::ranges::count(shape, 0) > 0 && axis < shape.size(); ++axis) {
-      if (!extents[axis].is_open()) continue;
-      const Substitution pinned = symbols.refine({Undecided::Question::value, extents[axis]});
-      for (auto& [other, own] : opened) {
-        for (Extent& extent : own) extent = substituted(extent, pinned);
-      }
-    }
-  }
-  return opened;
-}
-
-void define_inputs(Import& import, const InputShapes& sample, Scope& scope) {
-  const std::map<std::string, Extents> shapes = open_shapes(import, sample);
-  for (const Declaration& input : import.document.inputs()) {
+void define_inputs(Import& import, const Declarations& inputs, const InputShapes& sample,
+                   Scope& scope) {
+  const std::map<std::string, Extents> shapes = open_shapes(import.symbols, inputs, sample);
+  for (const Declaration& input : inputs) {
     const auto add = [&](const std::string& name) {
       if (!input.dtype) throw InputError("input {} has no element type", quote(name));
       return import.builder.input(name, {*input.dtype, shapes.at(name)});
@@ -418,7 +385,8 @@ void define_inputs(Import& import, const InputShapes& sample, Scope& scope) {
       scope.define(input.name, sequence);
     } else if (shapes.contains(input.name)) {
       // The carrier has values that the type has not.
-      const Value given = add(input.name);
+      const Value given = move_axis(add(input.name), 0, input.grown_axis.value_or(0));
+      if (input.grown_axis) import.grown.insert(input.name);
       const bool is_narrow = input.coding != nullptr && input.coding->is_number();
       import.builder.origin = "input " + quote(input.name);
       scope.define(input.name,
@@ -427,6 +395,16 @@ void define_inputs(Import& import, const InputShapes& sample, Scope& scope) {
       scope.define(input.name, Object());
     }
   }
+}
+
+Value as_it_travels(Value output, const Declaration& declared) {
+  if (output.rank() <= declared.grown_axis.value_or(1) &&
+      (declared.grown_axis || declared.keeps_last)) {
+    throw InputError("output {} has shape {}, with no axis of positions", quote(declared.name),
+                     to_string(output.shape()));
+  }
+  if (declared.grown_axis) return move_axis(output, *declared.grown_axis, 0);
+  return declared.keeps_last ? last_along(output, output.rank() - 2) : output;
 }
 
 /// A model whose shapes vary often declares the outputs of one example, and an edited one those
@@ -459,19 +437,21 @@ void add_output(Import& import, const Declaration& declared, const Object& objec
                          to_string(value.type()));
     };
     if (dtype != value.dtype()) throw InputError("{}", mismatch());
-    if (has_one_form && !declared.is_sequence && !declared.admits(value.shape())) {
+    if (has_one_form && !declared.is_sequence && !declared.keeps_last &&
+        !declared.admits(value.shape())) {
       import.document.warn_once(mismatch());
     }
     import.builder.graph.add_output(
-        declared.is_sequence ? declared.item_name(position++) : declared.name, value.id);
+        declared.is_sequence ? declared.item_name(position++) : declared.name,
+        as_it_travels(value, declared).id);
   }
 }
 
 }  // namespace
 
-Imported import_graph(const Document& document, const Declarations& wanted,
-                      const InputShapes& shapes, std::span<const Tensor> supplied, Naming naming,
-                      const Opening* opening) {
+Imported import_graph(const Document& document, const Declarations& inputs,
+                      const Declarations& wanted, const InputShapes& shapes,
+                      std::span<const Tensor> supplied, Naming naming, const Opening* opening) {
   Symbols symbols(opening);
   Import import{document, symbols, ShapeValues(supplied, symbols), naming};
   const auto finished = [&](std::optional<ValueId> needed_value, std::vector<ValueId> live) {
@@ -488,7 +468,7 @@ Imported import_graph(const Document& document, const Declarations& wanted,
   };
   const Call outermost{document.opset()};
   Scope scope(import, outermost);
-  define_inputs(import, shapes, scope);
+  define_inputs(import, inputs, shapes, scope);
   try {
     std::vector<std::string> names;
     for (const Declaration& declared : wanted) names.push_back(declared.name);
@@ -500,6 +480,9 @@ Imported import_graph(const Document& document, const Declarations& wanted,
     const bool has_one_form = supplied.empty() && std::ranges::all_of(document.inputs(), is_fixed);
     for (size_t i = 0; i < wanted.size(); ++i) {
       add_output(import, wanted[i], outputs[i], has_one_form);
+    }
+    while (const auto difference = loose_length(import.builder.graph, symbols, wanted)) {
+      import.substitute(symbols.refine({Undecided::Question::is_zero, *difference}));
     }
     return finished(std::nullopt, {});
   } catch (const NeedsValue& needed_value) {

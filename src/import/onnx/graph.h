@@ -30,9 +30,9 @@ enum class Naming : uint8_t { shared, distinct };
 /// Walks the document's nodes, and inlines its functions. Every required input has a shape.
 /// With an `opening`, those shapes and the supplied values are only a sample. If not all outputs
 /// are `wanted`, only the nodes that those need are imported.
-Imported import_graph(const Document& document, const Declarations& wanted,
-                      const InputShapes& shapes, std::span<const Tensor> supplied, Naming naming,
-                      const Opening* opening);
+Imported import_graph(const Document& document, const Declarations& inputs,
+                      const Declarations& wanted, const InputShapes& shapes,
+                      std::span<const Tensor> supplied, Naming naming, const Opening* opening);
 
 }  // namespace onnx
 }  // namespace veritune

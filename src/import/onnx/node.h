@@ -57,6 +57,7 @@ struct NodeDescription {
   std::vector<Object> inputs;
   Attributes attributes;
   std::vector<bool> outputs = {true};  ///< whether each has a name
+  std::set<size_t> grown = {};         ///< the inputs that a state carries, and that grow
 };
 
 /// One ONNX node, as an operator's importer sees it. It notes which inputs and attributes were
@@ -77,6 +78,7 @@ class OnnxNode {
   int64_t opset() const { return description_.opset; }
   size_t input_count() const { return description_.inputs.size(); }
   size_t output_count() const { return description_.outputs.size(); }
+  bool is_grown(size_t position) const { return description_.grown.contains(position); }
   bool wants_output(size_t position) const;
 
   Value input(size_t position);

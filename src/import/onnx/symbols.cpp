@@ -93,10 +93,10 @@ void Symbols::add(const Fact& fact) {
   if (!is_open_ || number < opening_.fixed_facts) return facts_.push_back(fact.value);
   const auto first_guess = [&]() -> Extent {
     const auto [low, high] = fact.range;
-    // No open extent is 0.
-    if (fact.value < 1 || fact.value > high) return fact.value;
+    const int64_t least = fact.role == Role::grown && opening_.allows_empty ? 0 : 1;
+    if (fact.value < least || fact.value > high) return fact.value;
     if (fact.twin && given_[*fact.twin].value == fact.value) return facts_[*fact.twin];
-    return Extent(Symbol{number, std::max<int64_t>(low, 1), high});
+    return Extent(Symbol{number, std::max(low, least), high});
   };
   facts_.push_back(decided([&] { return Substitution{{number, first_guess()}}; }).at(number));
 }
@@ -249,6 +249,9 @@ Substitution Symbols::typical_lengths(const Graph& graph) const {
     if (fact.role == Role::batch) {
       // Most batches are one, but items too small to fill a tile come in numbers.
       symbol.typical = symbols.size() > 1 ? 1 : std::min(std::llround(32768 / per_item), 64LL);
+    } else if (std::ranges::count(given_, Role::grown, &Fact::role) > 0 && sides < 2) {
+      // A cache is longer than what one run adds to it.
+      symbol.typical = fact.role == Role::grown ? 384 : 48;
     } else if (sides > 1) {
       symbol.typical =
           std::max(length_for(symbol, extents, 12),

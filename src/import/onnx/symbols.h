@@ -27,6 +27,9 @@ struct Opening {
   std::vector<Substitution> decisions = {};
   /// If given, it gets the facts that would have met each equation that the last node found unmet.
   std::shared_ptr<std::vector<Shape>> near_misses = {};
+  /// Whether a tensor that grows may be empty at some of its lengths, so that the first run needs
+  /// no variant of its own.
+  bool allows_empty = false;
 };
 
 /// Without a range of its own, an extent is open up to this.
@@ -41,7 +44,7 @@ class Symbols {
   /// Without an opening, all facts stay numbers.
   explicit Symbols(const Opening* opening);
 
-  enum class Role : uint8_t { batch, extent, value };
+  enum class Role : uint8_t { batch, extent, grown, value };
   struct Fact {
     int64_t value;
     Extent::Bounds range;
@@ -62,10 +65,11 @@ class Symbols {
 
   const Extents& facts() const { return facts_; }
   const Opening& opening() const { return opening_; }
+  /// Those of the sample.
+  Shape lengths() const;
 
  private:
   Substitution decided(const std::function<Substitution()>& decide);
-  Shape lengths() const;
   void note_near_misses(const Extent& zero);
   Substitution narrowed(const Extent& condition) const;
   Substitution unified(Extent zero) const;

@@ -64,7 +64,7 @@ class Fuser {
           return {{{*convolution, last}}};
         }
         return {};
-      default: return {};
+      default: return blocks(last);
     }
   }
 
@@ -187,6 +187,15 @@ class Fuser {
     }
     return {
         {{*expand, *depthwise, project}}, {{*expand}, pair}, {{*expand, *depthwise}, {project}}};
+  }
+
+  /// The products of blocks of nibbles, and the sum over those blocks.
+  std::vector<Partition> blocks(ValueId sum) const {
+    if (map_.reduction(sum) == nullptr) return {};
+    const std::optional<ValueId> blocks = feeder({sum}, Pattern::other);
+    const Node* product = blocks ? map_.reduction(*blocks) : nullptr;
+    if (!blocks || product == nullptr || !has_nibble_factor(graph_, *product)) return {};
+    return {{{*blocks, sum}}};
   }
 
   /// Two products with a Softmax between them, and the transposition of the keys.

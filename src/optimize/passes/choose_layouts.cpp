@@ -85,6 +85,15 @@ bool keeps_axes(const Access& access, size_t rank) {
   return access.size() == rank;
 }
 
+/// Whether it is an input of open length with more appended, of which a run adds too little to pay
+/// for a copy of all.
+bool is_cache(Value value) {
+  const Graph& graph = value.builder->graph;
+  const ValueId storage = storage_of(graph, value.id);
+  return extended_input(graph, storage) &&
+         graph[storage].shape()[graph[storage].as<Concat>()->axis].is_open();
+}
+
 class Layouts {
  public:
   explicit Layouts(const Graph& graph) : graph_(graph), rewriter_(graph) {
@@ -206,7 +215,8 @@ class Layouts {
     std::vector<Value> operands = rewriter_.operands(old);
     std::vector<Order> stored;
     for (const ValueId operand : node.operands) stored.push_back(orders_[operand]);
-    if (const std::optional<Order> better = order_for_vectors(node, order)) {
+    if (const auto better =
+            is_cache(operands.back()) ? std::nullopt : order_for_vectors(node, order)) {
       operands[1] = stored_as(node.operands[1], stored[1] = *better);
     }
     if (const std::optional<Order> better = order_for_dots(node)) {
@@ -247,7 +257,7 @@ class Layouts {
   /// One instruction takes several bytes of the first factor, which must lie side by side.
   std::optional<Order> order_for_dots(const Node& node) const {
     const Extents terms = reduced_extents(node);
-    if (!has_byte_factors(graph_, node) || terms.empty() || terms.back().is(1)) return std::nullopt;
+    if (!is_byte_product(graph_, node) || terms.empty() || terms.back().is(1)) return std::nullopt;
     const Access& access = node.as<Contraction>()->left;
     Order order = orders_[node.operands[0]];
     std::ranges::stable_partition(order, [&](size_t dimension) {

@@ -47,4 +47,25 @@ Graph insert_copies(const Graph& graph) {
   return rewriter.run(separate_parts, separate_output);
 }
 
+Graph extend_in_place(const Graph& graph) {
+  std::set<ValueId> outputs;
+  for (const Output& output : graph.outputs()) outputs.insert(storage_of(graph, output.value));
+  std::set<ValueId> claimed;
+  Rewriter rewriter(graph);
+  return rewriter.run([&](ValueId old) {
+    const Node& node = graph[old];
+    if (!node.is<Concat>() || !outputs.contains(old)) return rewriter.copy(old);
+    Values parts = rewriter.operands(old);
+    const Node first = parts[0].node();
+    if (!first.is<View>() || parts[0].operand(0).shape() != first.shape() ||
+        first.as<View>()->access != identity_access(first.shape().size())) {
+      return rewriter.copy(old);
+    }
+    parts[0] = parts[0].operand(0);
+    const Value direct = concat(parts, node.as<Concat>()->axis);
+    const std::optional<ValueId> input = extended_input(rewriter.builder().graph, direct.id);
+    return input && claimed.insert(*input).second ? direct : rewriter.copy(old);
+  });
+}
+
 }  // namespace veritune

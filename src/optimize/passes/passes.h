@@ -23,6 +23,14 @@ Graph multiply_codes(const Graph& graph);
 /// pools and copies work on bytes.
 Graph requantize(const Graph& graph);
 
+/// Computes once what several nodes compute alike, as each layer of a decoder does its mask.
+Graph merge_equal_nodes(const Graph& graph);
+
+/// Lets a product read a cache, which is an input with more appended, where it lies. Heads that
+/// share a part of it become rows, and a scale on it moves to the other factor, which changes
+/// rounding.
+Graph read_caches(const Graph& graph);
+
 /// Keeps apart the axes that a model merges only to split them again.
 Graph undo_flattening(const Graph& graph);
 
@@ -61,5 +69,9 @@ Graph widen_scatters(const Graph& graph);
 /// Inserts the copies that give every output and every operand of a Concat a kernel of its own,
 /// which can then write it straight into place.
 Graph insert_copies(const Graph& graph);
+
+/// Takes back the copy of an input that an output starts with. The runtime makes that copy instead,
+/// unless the two lie at one address. It is not for a loop's body.
+Graph extend_in_place(const Graph& graph);
 
 }  // namespace veritune

@@ -37,7 +37,7 @@ class Simplifier {
       if (node.applies(ScalarOp::cast)) return cast(operands[0], node.type.dtype);
       if (node.is<Concat>()) return flatten_concat(node);
       // Bytes are padded to fill an instruction.
-      if (node.is<Contraction>() && !has_byte_factors(graph_, node)) {
+      if (node.is<Contraction>() && !is_byte_product(graph_, node)) {
         return absorb_padding(node, operands);
       }
       if (node.is<Elementwise>()) {

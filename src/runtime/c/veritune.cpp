@@ -2,65 +2,18 @@
 
 #include <algorithm>
 
+#include "runtime/c/handles.h"
+#include "runtime/carried_tensors.h"
 #include "runtime/drivers.h"
 #include "runtime/format/relocation.h"
 #include "runtime/self_test/self_test.h"
-#include "support/cancellation.h"
-#include "support/default_floats.h"
 #include "support/log.h"
 #include "support/os/this_process.h"
 #include "support/text.h"
 #include "support/version.h"
-#include "tensor/seed.h"
 
-struct veritune_model {
-  /// What a model shares with its handles for other shapes.
-  struct Loaded {
-    std::vector<std::shared_ptr<veritune::Module>> variants;
-    std::vector<std::string> warnings;
-    veritune::Seeds seeds;
-  };
-
-  std::shared_ptr<Loaded> loaded;
-  const veritune::Module* module;
-  std::optional<veritune::Shape> lengths;  ///< nothing while its shapes are open
-  veritune::Signature input_types = {};
-  veritune::Signature output_types = {};
-  std::vector<veritune_port> inputs = {};
-  std::vector<veritune_port> outputs = {};
-};
-
-struct veritune_token {
-  std::atomic<bool> is_cancelled = false;
-};
-
-namespace veritune {
+namespace veritune::c {
 namespace {
-
-thread_local std::string last_error;
-
-template <class Work>
-veritune_status guarded(Work work) noexcept {
-  const auto fail = [](veritune_status status, const char* why) {
-    last_error = why;
-    return status;
-  };
-  try {
-    const DefaultFloats floats;
-    work();
-    return VERITUNE_OK;
-  } catch (const InputError& error) {
-    return fail(VERITUNE_BAD_INPUT, error.what());
-  } catch (const UnsupportedError& error) {
-    return fail(VERITUNE_BAD_INPUT, error.what());
-  } catch (const CheckError& error) {
-    return fail(VERITUNE_WRONG_RESULT, error.what());
-  } catch (const Cancelled&) {
-    return fail(VERITUNE_CANCELLED, "the run was cancelled");
-  } catch (const std::exception& error) {
-    return fail(VERITUNE_FAILURE, message_of(error));
-  }
-}
 
 veritune_options completed(const veritune_options* given) {
   veritune_options options{.size = sizeof options};
@@ -71,7 +24,8 @@ veritune_options completed(const veritune_options* given) {
   return *given;
 }
 
-/// An open one comes with the other open ones, which take the rest of their ranges.
+/// An open one comes with the other open ones, which take the rest of their ranges. A state may
+/// need any.
 Artifacts pick_variants(const Artifacts& artifacts, size_t variant) {
   if (std::ranges::any_of(artifacts,
                           [](const auto& it) { return !it->model().needed_value.empty(); })) {
@@ -82,6 +36,7 @@ Artifacts pick_variants(const Artifacts& artifacts, size_t variant) {
   if (variant >= artifacts.size()) {
     throw InputError("there is no variant {}: the artifact has {}", variant, artifacts.size());
   }
+  if (!artifacts[variant]->model().carries.empty()) return artifacts;
   Artifacts picked{artifacts[variant]};
   for (const auto& other : artifacts) {
     if (other != picked[0] && other->model().domain && picked[0]->model().domain) {
@@ -89,18 +44,6 @@ Artifacts pick_variants(const Artifacts& artifacts, size_t variant) {
     }
   }
   return picked;
-}
-
-/// Their text and their shapes stay where they are.
-std::vector<veritune_port> describe_ports(const Signature& ports) {
-  std::vector<veritune_port> described;
-  for (const auto& [name, type] : ports) {
-    const bool is_open = std::ranges::count(type.shape, -1) > 0;
-    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
-    described.push_back({name.c_str(), name_of(type.dtype).data(), type.shape.size(),
-                         type.shape.data(), is_open ? 0 : static_cast<size_t>(type.byte_count())});
-  }
-  return described;
 }
 
 Signature with_open_extents(const std::vector<std::shared_ptr<format::PortT>>& ports) {
@@ -123,6 +66,11 @@ std::unique_ptr<veritune_model> handle_of(const std::shared_ptr<veritune_model::
       without_seed(lengths ? module.inputs(*lengths) : with_open_extents(module.model().inputs));
   model->output_types =
       lengths ? module.outputs(*lengths) : with_open_extents(module.model().outputs);
+  const Carries& carries = module.model().carries;
+  std::erase_if(model->input_types,
+                [&](const Port& it) { return is_carried(carries, it.name, true); });
+  std::erase_if(model->output_types,
+                [&](const Port& it) { return is_carried(carries, it.name, false); });
   model->inputs = describe_ports(model->input_types);
   model->outputs = describe_ports(model->output_types);
   return model;
@@ -157,44 +105,23 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
   for (const auto& artifact : artifacts) {
     loaded->variants.push_back(open_variant(artifact, options, workspace));
   }
-  const Module& first = *loaded->variants.front();
+  // The ports of a state are those of its most open variant, which comes last.
+  const bool has_state = !artifacts[0]->model().carries.empty();
+  const Module& first = *(has_state ? loaded->variants.back() : loaded->variants.front());
   return handle_of(loaded, first, first.model().domain ? std::nullopt : std::optional(Shape()));
+}
+
+void require_no_state(const veritune_model& model) {
+  if (!model.module->model().carries.empty()) {
+    throw InputError("the artifact was saved from a state, and runs only in one");
+  }
 }
 
 std::unique_ptr<veritune_model> with_shapes(const veritune_model& model,
                                             const int64_t* const* given) {
-  InputShapes shapes;
-  for (size_t i = 0; i < model.inputs.size(); ++i) {
-    const veritune_port& port = model.inputs[i];
-    const int64_t* shape = given != nullptr ? given[i] : nullptr;
-    if (shape == nullptr && port.rank > 0) throw InputError("{} has no shape", quote(port.name));
-    shapes[port.name].assign(shape, shape + port.rank);
-  }
-  const auto& variants = model.loaded->variants;
-  for (const auto& module : variants) {
-    if (!module->model().domain) require_shapes(module->inputs(), shapes);
-    const std::optional<Shape> lengths =
-        module->model().domain ? format::lengths_for(module->model(), shapes) : Shape();
-    if (lengths) return handle_of(model.loaded, *module, lengths);
-  }
-  throw InputError(
-      "the artifact was not compiled for {}, but for {}", to_string(shapes),
-      join(variants, "; ", [](const auto& it) { return format::describe_inputs(it->model()); }));
-}
-
-std::vector<Tensor> borrow_buffers(const Signature& ports, const void* const* buffers) {
-  std::vector<Tensor> tensors;
-  for (const auto& [name, type] : ports) {
-    const void* buffer = buffers != nullptr ? buffers[tensors.size()] : nullptr;
-    if (buffer == nullptr && type.byte_count() > 0) {
-      throw InputError("{} has no buffer", quote(name));
-    }
-    if (reinterpret_cast<uintptr_t>(buffer) % size_of(type.dtype) != 0) {
-      throw InputError("the buffer of {} is not aligned to its elements", quote(name));
-    }
-    tensors.push_back(Tensor::borrow(type, buffer));
-  }
-  return tensors;
+  require_no_state(model);
+  const auto [module, lengths] = variant_for(model, shapes_from(model, given));
+  return handle_of(model.loaded, *module, lengths);
 }
 
 bool overlap(const Tensor& first, const Tensor& second) {
@@ -205,6 +132,7 @@ bool overlap(const Tensor& first, const Tensor& second) {
 }
 
 void run(const veritune_model& model, const void* const* given, void* const* wanted) {
+  require_no_state(model);
   if (!model.lengths) {
     throw InputError("the model's shapes are open; veritune_with_shapes gives it those of a run");
   }
@@ -230,27 +158,27 @@ void run(const veritune_model& model, const void* const* given, void* const* wan
 }
 
 }  // namespace
-}  // namespace veritune
+}  // namespace veritune::c
 
 veritune_status veritune_load(const char* path, const veritune_options* options,
                               veritune_model** model) {
-  return veritune::guarded([&] {
+  return veritune::c::guarded([&] {
     if (model != nullptr) *model = nullptr;
     if (path == nullptr || model == nullptr) {
       throw veritune::InputError("the path or the place for the model is NULL");
     }
-    *model = veritune::load(path, veritune::completed(options)).release();
+    *model = veritune::c::load(path, veritune::c::completed(options)).release();
   });
 }
 
 veritune_status veritune_with_shapes(const veritune_model* model, const int64_t* const* shapes,
                                      veritune_model** shaped) {
-  return veritune::guarded([&] {
+  return veritune::c::guarded([&] {
     if (shaped != nullptr) *shaped = nullptr;
     if (model == nullptr || shaped == nullptr) {
       throw veritune::InputError("the model or the place for the new one is NULL");
     }
-    *shaped = veritune::with_shapes(*model, shapes).release();
+    *shaped = veritune::c::with_shapes(*model, shapes).release();
   });
 }
 
@@ -278,10 +206,10 @@ veritune_status veritune_run(veritune_model* model, const void* const* inputs,
 
 veritune_status veritune_run_cancellable(veritune_model* model, const void* const* inputs,
                                          void* const* outputs, const veritune_token* token) {
-  return veritune::guarded([&] {
+  return veritune::c::guarded([&] {
     if (model == nullptr) throw veritune::InputError("the model is NULL");
     const veritune::CancellationScope scope(token != nullptr ? &token->is_cancelled : nullptr);
-    veritune::run(*model, inputs, outputs);
+    veritune::c::run(*model, inputs, outputs);
   });
 }
 
@@ -302,7 +230,7 @@ void veritune_token_free(veritune_token* token) {
 }
 
 const char* veritune_last_error() {
-  return veritune::last_error.c_str();
+  return veritune::c::last_error.c_str();
 }
 
 const char* veritune_version() {

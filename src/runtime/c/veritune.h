@@ -45,6 +45,7 @@ typedef struct {
 
 typedef struct veritune_model veritune_model;
 typedef struct veritune_token veritune_token;
+typedef struct veritune_state veritune_state;
 
 /* Loads an artifact, which first tests itself if it is new to this device. `options` may be NULL.
  * An artifact holds native code: load only what you would trust as a library. */
@@ -89,6 +90,30 @@ VERITUNE_API veritune_token* veritune_token_new(void);
 VERITUNE_API void veritune_token_cancel(veritune_token* token);
 /* Once no run is using it. It takes NULL too. */
 VERITUNE_API void veritune_token_free(veritune_token* token);
+
+/* A state of a model that was saved from one. It carries tensors, such as a decoder's cache, from
+ * each run to the next, and the model's ports leave those out. A model's states share its weights,
+ * and may run at once. They and the model are freed in any order. */
+VERITUNE_API veritune_status veritune_state_new(const veritune_model* model,
+                                                veritune_state** state);
+/* It takes NULL too. */
+VERITUNE_API void veritune_state_free(veritune_state* state);
+
+/* Takes a buffer and a shape for each of the model's inputs. `shapes` may be NULL if none is open,
+ * and so may `token`. One thread uses a state at a time. An error leaves it as it was. */
+VERITUNE_API veritune_status veritune_state_run(veritune_state* state, const void* const* inputs,
+                                                const int64_t* const* shapes,
+                                                const veritune_token* token);
+/* An output of the last run that succeeded, and in `data` its elements. Both live until the next
+ * such run. It gives NULL beyond the last output, and before the first run. */
+VERITUNE_API const veritune_port* veritune_state_output(const veritune_state* state, size_t index,
+                                                        const void** data);
+/* The number of positions in its cache. */
+VERITUNE_API int64_t veritune_state_length(const veritune_state* state);
+/* Forgets all positions from `length` on. */
+VERITUNE_API veritune_status veritune_state_truncate(veritune_state* state, int64_t length);
+/* Forgets everything. It takes NULL too. */
+VERITUNE_API void veritune_state_reset(veritune_state* state);
 
 /* Why this thread's last call failed. It lives until the next one fails. */
 VERITUNE_API const char* veritune_last_error(void);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "probe/data.h"
 #include "runtime/format/migration.h"
 #include "runtime/format/operands.h"
 #include "support/arithmetic.h"
@@ -57,6 +58,32 @@ Header read_header(std::string_view start, uint64_t size) {
   return header;
 }
 
+bool pays_to_derive(double size, const format::DerivationT& how) {
+  const auto is_forward = [](int64_t stride) { return stride >= 0; };
+  return size >= 65536 && size <= 2 * real(how.source_size) && how.packing->offset >= 0 &&
+         std::ranges::all_of(how.packing->strides, is_forward);
+}
+
+Block derived(const std::shared_ptr<format::DerivationT>& how, const Block& stored) {
+  const format::PackingT& packing = *how->packing;
+  const auto is_modest = [](int64_t number) { return number >= 0 && number <= max_elements; };
+  double size = real(packing.width);
+  for (const int64_t extent : packing.extents) size *= real(extent);
+  if (how->source < 0 || how->source_size < 0 || how->source_size > stored.size - how->source ||
+      how->offset < stored.size || (how->source | how->offset) % 64 != 0 ||
+      !std::has_single_bit<uint64_t>(packing.width) || packing.width > 8 ||
+      packing.extents.size() != packing.strides.size() || !is_modest(packing.offset) ||
+      !std::ranges::all_of(packing.extents, is_modest) ||
+      !std::ranges::all_of(packing.strides, is_modest) || !pays_to_derive(size, *how)) {
+    throw InputError("its metadata is damaged");
+  }
+  const auto memory = std::make_shared<const Pages>(static_cast<size_t>(size));
+  probe::pack(integer_dtype(packing.width, false),
+              {stored.data.get() + how->source, static_cast<size_t>(how->source_size)},
+              format::to_packing(packing), memory->bytes());
+  return {{memory, memory->data()}, static_cast<int64_t>(size), how};
+}
+
 /// `front` is all that comes before the weights.
 Artifacts decode_file(const Header& header, std::span<const std::byte> front, const Block& block) {
   const std::array<std::span<const std::byte>, 3> pieces{
@@ -68,7 +95,10 @@ Artifacts decode_file(const Header& header, std::span<const std::byte> front, co
   const auto first =
       format::decode<format::ModelT>(front.subspan(sizeof header, header.metadata_size));
   if (!first) throw InputError("its metadata is damaged");
-  const Blocks weights{{0, block}};
+  Blocks weights{{0, block}};
+  for (const auto& how : std::exchange(first->derivations, {})) {
+    weights[how->offset] = derived(how, block);
+  }
   std::vector models = std::exchange(first->others, {});
   models.insert(models.begin(), first);
   Artifacts artifacts;
@@ -88,31 +118,51 @@ Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
   return found;
 }
 
-/// Where each distinct block goes in a file.
+/// Where each distinct block goes in a file. Those that it derives come after its end.
 struct Layout {
   explicit Layout(const Artifacts& artifacts) {
-    for (const auto& artifact : artifacts) {
-      for (const auto& [offset, block] : artifact->weights()) {
-        if (!offsets.emplace(block.data.get(), size).second) continue;
-        blocks[size] = block;
-        size += round_up(block.size, 64);
+    for (const bool derives : {false, true}) {
+      stored_size = size;
+      for (const auto& artifact : artifacts) {
+        for (const auto& [offset, block] : artifact->weights()) {
+          const bool is_derived =
+              block.derivation && pays_to_derive(real(block.size), *block.derivation);
+          if (is_derived == derives) add(*artifact, block, is_derived);
+        }
       }
     }
+  }
+
+  void add(const Artifact& artifact, const Block& block, bool is_derived) {
+    if (!offsets.emplace(block.data.get(), size).second) return;
+    if (is_derived) {
+      const format::DerivationT& how = *block.derivation;
+      derivations.push_back(std::make_shared<format::DerivationT>(how));
+      derivations.back()->offset = size;
+      derivations.back()->source = moved(artifact, how.source);
+    } else {
+      blocks[size] = block;
+    }
+    size += round_up(block.size, 64);
+  }
+
+  int64_t moved(const Artifact& artifact, int64_t offset) const {
+    const auto& [start, block] = *block_at(artifact.weights(), offset);
+    return offsets.at(block.data.get()) + offset - start;
   }
 
   format::ModelT relocated(const Artifact& artifact) const {
     format::ModelT model = artifact.model();
     for (auto& step : model.steps) {
-      step = with_weights_moved(*step, [&](int64_t offset) {
-        const auto& [start, block] = *block_at(artifact.weights(), offset);
-        return offsets.at(block.data.get()) + offset - start;
-      });
+      step = with_weights_moved(*step, [&](int64_t offset) { return moved(artifact, offset); });
     }
     return model;
   }
 
   std::map<const std::byte*, int64_t> offsets;
   Blocks blocks;
+  std::vector<std::shared_ptr<format::DerivationT>> derivations;
+  int64_t stored_size = 0;
   int64_t size = 0;
 };
 
@@ -124,8 +174,10 @@ struct Encoding {
     for (size_t i = 1; i < artifacts.size(); ++i) {
       first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
     }
+    first.derivations = layout.derivations;
     metadata = format::encode(first);
-    header = {{}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.size};
+    header = {
+        {}, Artifact::format_version, 0, static_cast<int64_t>(metadata.size()), layout.stored_size};
     std::ranges::copy(Artifact::magic, header.magic.begin());
     const auto own = std::as_bytes(std::span(&header, 1));
     pieces = {own.first(first_summed), own.subspan(first_summed), format::bytes_of(metadata)};

@@ -16,6 +16,8 @@ namespace veritune {
 struct Block {
   std::shared_ptr<const std::byte> data;
   int64_t size = 0;
+  /// If it can be made from other weights of its artifact, how.
+  std::shared_ptr<const format::DerivationT> derivation = nullptr;
 };
 
 /// By their offsets in bytes, which are multiples of 64.

@@ -72,6 +72,13 @@ inline probe::Packing to_packing(const PackingT& packing) {
   return {packing.extents, packing.strides, packing.offset};
 }
 
+/// In bytes. It is 0 for an argument of open size.
+inline int64_t packed_size(const PackingT& packing) {
+  int64_t size = packing.width;
+  for (const int64_t extent : packing.extents) size *= extent;
+  return size;
+}
+
 inline bool is_launch(const StepT& step) {
   return !step.loop && !step.requirement && !step.writes_lengths;
 }

@@ -2,21 +2,26 @@
 
 namespace veritune {
 
-std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch,
-                                   const format::Numbers& numbers) {
+void list_operands(const format::ModelT& model, const format::StepT& launch,
+                   const format::Numbers& numbers, std::vector<ByteRange>& operands) {
   const format::KernelT& kernel = *model.kernels.at(launch.kernel);
   const auto& packings = kernel.code->packings;
-  std::vector<ByteRange> operands;
+  operands.clear();
   for (const format::Slot& slot : launch.slots) {
     const format::PackingT* packing =
         operands.size() < packings.size() ? packings[operands.size()].get() : nullptr;
     const int64_t width = packing != nullptr ? packing->width : kernel.code->width;
-    const int64_t size = packing != nullptr ? format::to_packing(*packing).size() : kernel.span;
+    const int64_t size = packing != nullptr ? format::packed_size(*packing) : kernel.span * width;
     const int64_t begin = numbers(slot.offset());
-    const int64_t bytes =
-        launch.sizes.empty() ? size * width : numbers(launch.sizes.at(operands.size()));
+    const int64_t bytes = launch.sizes.empty() ? size : numbers(launch.sizes.at(operands.size()));
     operands.push_back({slot.space(), slot.port(), begin, begin + bytes, width});
   }
+}
+
+std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch,
+                                   const format::Numbers& numbers) {
+  std::vector<ByteRange> operands;
+  list_operands(model, launch, numbers, operands);
   return operands;
 }
 

@@ -28,6 +28,10 @@ struct ByteRange {
 std::vector<ByteRange> operands_of(const format::ModelT& model, const format::StepT& launch,
                                    const format::Numbers& numbers);
 
+/// The same, in place of what the list held.
+void list_operands(const format::ModelT& model, const format::StepT& launch,
+                   const format::Numbers& numbers, std::vector<ByteRange>& operands);
+
 /// A copy of the step in which each slot of the weights has the offset that `moved` gives.
 std::shared_ptr<format::StepT> with_weights_moved(format::StepT step,
                                                   const std::function<int64_t(int64_t)>& moved);

@@ -76,10 +76,19 @@ double scatter_factor(int64_t run, int64_t row) {
   return run < row ? 1 + 48 / real(run) : 1;
 }
 
-/// Whether a product of bytes has no instruction that does all of it.
-bool prepares_bytes(const Nest& nest, const Machine& machine) {
+/// The instructions of one step of a product of bytes.
+struct DotCost {
+  double per_sum = 1;
+  double per_row = 0;
+  double per_vector = 0;
+};
+
+DotCost dot_cost(const Stage& stage, const Nest& nest, const Machine& machine) {
   const DotInstruction* instruction = dot_of(machine.platform());
-  return nest.terms_per_step > 1 && (instruction == nullptr || instruction->is_signed);
+  if (nest.terms_per_step == 1) return {stage.has_nibbles ? 2.0 : 1.0};
+  if (stage.has_nibbles) return {instruction != nullptr ? 2 : 4.5, 0, 3};
+  if (instruction == nullptr) return {4, 2, 3};
+  return instruction->is_signed ? DotCost{2, 1, 2} : DotCost();
 }
 
 /// The cycles that one stage adds to one task.
@@ -205,11 +214,9 @@ class StageCost {
     for (size_t term = 0; term < stage_.terms.size(); ++term) {
       loads += loads_of(stage_.terms[term], nest_.packed[term], rows, vectors);
     }
-    double operations = rows * vectors * (stage_.combiner == ScalarOp::add ? 1 : 2);
-    if (prepares_bytes(nest_, machine_)) {
-      operations = dot_of(machine_.platform()) == nullptr ? 4 * operations + 2 * rows + 3 * vectors
-                                                          : 2 * operations + rows + 2 * vectors;
-    }
+    const DotCost dot = dot_cost(stage_, nest_, machine_);
+    double operations = rows * vectors * (stage_.combiner == ScalarOp::add ? dot.per_sum : 2) +
+                        rows * dot.per_row + vectors * dot.per_vector;
     if (stage_.has_bytes && nest_.terms_per_step == 1) operations += loads;
     if (is_narrow(stage_.terms.back().dtype)) operations += vectors;
     const double instructions = operations + loads + 4.0 / schedule_.unroll;
@@ -311,7 +318,11 @@ int64_t registers_needed(const Stage& stage, const Nest& nest, const Machine& ma
   if (stage.terms.size() < 2) return accumulators + 2;
   if (stage.table) return accumulators + 4;
   if (slide_per_row(stage, nest, stage.terms[0]) > 0) return accumulators + schedule.unroll + 1;
-  if (prepares_bytes(nest, machine)) {
+  if (stage.has_nibbles && nest.terms_per_step > 1) return accumulators + 2 * nibble_steps + 4;
+  if (stage.partials > 1) {
+    return (accumulators + 2) * ceil_div(stage.partials, traits_of(machine.isa).lanes);
+  }
+  if (dot_cost(stage, nest, machine).per_row > 0) {
     // These sums move between registers, and the longer the loop, the more LLVM needs to spare.
     const int64_t spare = 2 + (schedule.unroll - 1) * accumulators / 4;
     return accumulators + 3 * int64_t{std::min(schedule.rows, schedule.vectors)} + spare;

@@ -41,7 +41,7 @@ Schedule for_other_stages(Schedule schedule, const std::vector<Stage>& from,
 
 }  // namespace
 
-OpenSpace::OpenSpace(const Kernel& kernel, const Machine& machine)
+OpenSpace::OpenSpace(const Kernel& kernel, const Machine& machine, bool takes_steps)
     : stages_(stages_of(kernel)),
       is_offloaded_(machine.accelerator.has_value()),
       typical_(at_typical_lengths(kernel), machine) {
@@ -54,6 +54,10 @@ OpenSpace::OpenSpace(const Kernel& kernel, const Machine& machine)
       return symbol.typical > 1 || varying == 0 ? std::llround(real(symbol.typical) * factor) : 1;
     };
     samples_.emplace_back(specialized(kernel, lengths_of(symbols, scaled)), machine);
+    if (!takes_steps) continue;
+    // Only what has been carried over can be empty, and that stays long.
+    const auto one_row = [&](const Symbol& it) { return it.low == 0 ? scaled(it) : it.low; };
+    samples_.emplace_back(specialized(kernel, lengths_of(symbols, one_row)), machine);
   }
 }
 

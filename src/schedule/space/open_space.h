@@ -7,7 +7,8 @@ namespace veritune {
 /// Turns the schedules of an open kernel at its typical lengths into schedules for all lengths.
 class OpenSpace {
  public:
-  OpenSpace(const Kernel& kernel, const Machine& machine);
+  /// With `takes_steps`, half of all runs are expected to bring a single row.
+  OpenSpace(const Kernel& kernel, const Machine& machine, bool takes_steps = false);
 
   /// With blocks that span the open axes which it does not pay to cut.
   Schedule opened(Schedule schedule) const;

@@ -17,7 +17,9 @@ Value concat_along(OnnxNode& node) {
   // An accumulator often starts out as [0, 0], whatever it will hold.
   const Value first = inputs.front();
   std::erase_if(inputs, [&](Value part) {
-    return part.rank() == first.rank() && part.shape()[axis] == 0 && part.dtype() == first.dtype();
+    const bool is_cache = node.is_grown(0) && part.id == first.id && first.shape()[axis].is_open();
+    return !is_cache && part.rank() == first.rank() && part.shape()[axis] == 0 &&
+           part.dtype() == first.dtype();
   });
   for (const Value part : inputs) {
     Extents expected = inputs.front().shape();

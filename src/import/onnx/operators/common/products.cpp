@@ -3,6 +3,15 @@
 namespace veritune::onnx {
 namespace {
 
+/// Packing turns a weight anyway, and one that is also a table of embeddings then stays one tensor.
+bool is_transposed_weight(Value matrix) {
+  const auto* view = matrix.node().as<View>();
+  if (view == nullptr || matrix.rank() != 2 || !matrix.operand(0).node().is<Constant>())
+    return false;
+  return view->access == Access{Affine::variable(1), Affine::variable(0)} &&
+         matrix.operand(0).shape() == Extents{matrix.shape()[1], matrix.shape()[0]};
+}
+
 Value matrix_product(Value a, Value b, bool a_transposed, bool b_transposed) {
   const auto batch_of = [](const Extents& shape) {
     return Extents(shape.begin(), shape.end() - 2);
@@ -37,6 +46,7 @@ Value matrix_product(Value a, Value b, bool a_transposed, bool b_transposed) {
 
 Value matmul(Value a, Value b, bool a_transposed, bool b_transposed) {
   if (a.rank() == 0 || b.rank() == 0) throw InputError("an operand is a scalar");
+  if (is_transposed_weight(b)) return matmul(a, b.operand(0), a_transposed, !b_transposed);
   const Value left = a.rank() == 1 ? reshape(a, {1, a.shape()[0]}) : a;
   const Value right = b.rank() == 1 ? reshape(b, {b.shape()[0], 1}) : b;
   const Value product =

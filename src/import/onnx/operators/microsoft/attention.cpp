@@ -211,6 +211,25 @@ Value cached(const std::optional<Value>& past, Value fresh, Value earlier, Exten
   return where(less(slot, earlier), slice(expect_rank(*past, 4, 4), 2, 0, length), later);
 }
 
+/// Where each sample's fresh tokens go, as int32 that broadcasts to [batch, 1, 1, 1]. A prompt is
+/// padded at its end, and a later piece follows each sample's own past.
+Value first_fresh_slot(Value last, Extent room, Extent tokens, Extent total, bool appends) {
+  if (appends ? total != room + tokens : total < tokens || total > room + tokens) {
+    throw InputError("total_sequence_length is {}, with {} tokens and a past of {}", total, tokens,
+                     room);
+  }
+  const Value earlier = appends           ? Operand(room).beside(last)
+                        : total == tokens ? scalar(last, 0)
+                                          : last + 1 - tokens;
+  require_all(less(-1, earlier) & less(-1, last) & less(last, total), last,
+              "seqlens_k is {}, which does not fit total_sequence_length");
+  if (appends) {
+    require_all(equal(earlier, 0) | equal(last + 1, total), last,
+                "seqlens_k is {}, but in a state every sample's past has to fill the cache");
+  }
+  return earlier;
+}
+
 Results group_query_attention(OnnxNode& node) {
   for (size_t position = 11; position < node.input_count(); ++position) {
     node.refuse_input(position, std::to_string(position));
@@ -229,15 +248,9 @@ Results group_query_attention(OnnxNode& node) {
                                 .shape());
   if (past || node.optional_input(4)) expect_shape(node.input(4), node.input(3).shape());
   const Extent total = node.integer_of(node.input(6));
-  if (total < tokens || total > room + tokens) {
-    throw InputError("total_sequence_length is {}, with {} tokens and a past of {}", total, tokens,
-                     room);
-  }
-  // A prompt is padded at its end, and a later piece follows each sample's own past.
+  const bool appends = node.is_grown(3) && node.is_grown(4) && !room.is(0);
   const Value last = reshape(expect_dtype(node.input(5), DType::int32), {batch, 1, 1, 1});
-  const Value earlier = total == tokens ? scalar(last, 0) : last + 1 - tokens;
-  require_all(less(-1, earlier) & less(-1, last) & less(last, total), last,
-              "seqlens_k is {}, which does not fit total_sequence_length");
+  const Value earlier = first_fresh_slot(last, room, tokens, total, appends);
   const Value own = positions_along(last, tokens, 2) + earlier;
   const bool is_interleaved = node.flag("rotary_interleaved");
   const std::optional<Value> ids = node.optional_input(9);
@@ -253,10 +266,16 @@ Results group_query_attention(OnnxNode& node) {
     heads.query = rotated(node, heads.query, 7, positions, is_interleaved);
     heads.key = rotated(node, heads.key, 7, positions, is_interleaved);
   }
-  const Extent length = room > total ? room : total;
-  const Value keys = cached(past, heads.key, earlier, length);
-  const Value values = cached(node.optional_input(4), heads.value, earlier, length);
-
+  const auto with_past = [&](size_t position, Value fresh) {
+    if (appends) {
+      const Extents shape{batch, fresh.shape()[1], room, fresh.shape()[3]};
+      return concat({expect_shape(node.input(position), shape), fresh}, 2);
+    }
+    return cached(room.is(0) ? std::nullopt : node.optional_input(position), fresh, earlier,
+                  room > total ? room : total);
+  };
+  const Value keys = with_past(3, heads.key);
+  const Value values = with_past(4, heads.value);
   const Value key = positions_along(last, total, 3);
   Value is_hidden = less(min(own, last), key);
   const int64_t window = node.integer("local_window_size", -1);
@@ -280,9 +299,8 @@ OperatorTable attention_operators() {
       {"com.microsoft.Attention", {in_float32(projecting_attention), packed}},
       {"com.microsoft.GroupQueryAttention",
        {in_float32(group_query_attention),
-        "Each run copies the cache. Head sinks, a smooth softmax, a quantised or sliding cache, "
-        "and "
-        "norms of queries and keys are refused."}},
+        "Outside a state, each run copies the cache. Head sinks, a smooth softmax, a quantised or "
+        "sliding cache, and norms of queries and keys are refused."}},
       {"com.microsoft.MultiHeadAttention",
        {in_float32(multi_head_attention),
         "Packed inputs, a shared buffer and the output `qk` are refused."}},

@@ -45,16 +45,19 @@ Value unpacked(Value bytes, const Blocks& blocks, Extent count) {
   return cast(slice(codes, last, 0, count), DType::float32);
 }
 
+/// One for each block of `lines`.
+Value unpacked_zeros(Value bytes, const Blocks& blocks, const Extents& lines) {
+  const Extents packed = with_last(lines, {ceil_div(lines.back(), blocks.per_byte())});
+  return unpacked(expect_shape(bytes, packed), blocks, lines.back());
+}
+
 /// Lines of `length` weights along the last axis.
 Value dequantized_lines(Value bytes, Value scales, std::optional<Value> zeros, const Blocks& blocks,
                         int64_t length) {
   const int64_t count = ceil_div(length, blocks.size);
   const Extents lines = with_last(bytes.shape(), {count});
   expect_shape(scales, lines);
-  if (zeros && zeros->dtype() == DType::uint8) {
-    zeros = unpacked(expect_shape(*zeros, with_last(lines, {ceil_div(count, blocks.per_byte())})),
-                     blocks, count);
-  }
+  if (zeros && zeros->dtype() == DType::uint8) zeros = unpacked_zeros(*zeros, blocks, lines);
   const size_t last = lines.size() - 1;
   const Value codes =
       reshape(unpacked(bytes, blocks, count * blocks.size), concatenate(lines, {blocks.size}));
@@ -64,12 +67,65 @@ Value dequantized_lines(Value bytes, Value scales, std::optional<Value> zeros, c
   return slice(reshape(weights, with_last(lines, {count * blocks.size})), last, 0, length);
 }
 
+/// Each block of a row as int8, in steps of a 127th of its largest magnitude.
+struct NarrowRows {
+  Value codes;  ///< [..., block, term]
+  Value steps;  ///< [..., block, 1]
+};
+
+NarrowRows narrowed_rows(Value x, int64_t count, int64_t size) {
+  const size_t last = x.rank() - 1;
+  const Value lines = reshape(slice(x, last, 0, count * size), with_last(x.shape(), {count, size}));
+  const Value largest = reduce(ScalarOp::max, abs(lines), {last + 1});
+  const Value steps = max(largest / 127, std::numeric_limits<float>::min());
+  return {cast(apply(ScalarOp::round, lines / steps), DType::int8), steps};
+}
+
+/// Multiplies each block in integers, and adds up the blocks in float32. The weights' `scales` and
+/// `zeros` are [column, block].
+Value narrowed_product(Value x, Value bytes, Value scales, const std::optional<Value>& zeros,
+                       const Blocks& blocks) {
+  const Extent columns = scales.shape()[0];
+  const Extent count = scales.shape()[1];
+  const auto [codes, steps] = narrowed_rows(x, count, blocks.size);
+  const size_t rank = x.rank();
+  const Affine block = Affine::variable(rank - 1);
+  const Affine column = Affine::variable(rank);
+  const Affine nibble = Affine::variable(rank + 1);
+  const Affine byte = Affine::variable(rank + 2);
+  Access pairs = identity_access(rank);
+  pairs.insert(pairs.end(), {byte, nibble});
+  const Value dots = x.builder->add(Contraction{{2, blocks.size / 2}, pairs, {column, block, byte}},
+                                    {reshape(codes, with_last(codes.shape(), {blocks.size / 2, 2})),
+                                     reshape(bytes, {columns, count, blocks.size / 2})},
+                                    {DType::int32, with_last(codes.shape(), {columns})});
+  const Value sums = reduce(ScalarOp::add, cast(codes, DType::int32), {rank});
+  const Value offsets = zeros ? sums * transpose(cast(*zeros, DType::int32), {1, 0}) : sums * 8;
+  const Value terms = cast(dots - offsets, DType::float32) * steps;
+  Access each_block = identity_access(rank + 1);
+  std::swap(each_block[rank - 1], each_block[rank]);
+  return contract({{count}, each_block, {Affine::variable(rank - 1), Affine::variable(rank)}},
+                  terms, widened(expect_floats(scales)), with_last(x.shape(), {columns}));
+}
+
+/// Whether the model permits 8-bit activations, and there is a kernel for them.
+bool narrows_rows(OnnxNode& node, const Blocks& blocks, int64_t terms, int64_t columns) {
+  // The reference holds the products of all blocks at once.
+  constexpr double most_products = 0x1p28;
+  const Value x = node.input(0);
+  const std::optional<Value> zeros = node.optional_input(3);
+  return node.integer("accuracy_level", 0) == 4 && blocks.bits == 4 && blocks.size % 8 == 0 &&
+         x.dtype() == DType::float32 && x.rank() > 0 && x.rank() + 2 <= max_rank &&
+         x.shape().back() == terms && (!zeros || zeros->dtype() == DType::uint8) &&
+         real(element_count(x.shape()).typical()) / real(blocks.size) * real(columns) <=
+             most_products;
+}
+
 Value mat_mul_n_bits(OnnxNode& node) {
   const auto terms = node.required<int64_t>("K");
   const auto columns = node.required<int64_t>("N");
   require_in_range("K and N", {terms, columns}, 1);
   const Blocks blocks = blocks_of(node, 0);
-  node.ignore("accuracy_level");
   if (node.integer("weight_prepacked", 0) != 0) {
     throw UnsupportedError("its weights are packed for a particular device");
   }
@@ -81,8 +137,16 @@ Value mat_mul_n_bits(OnnxNode& node) {
                                    {columns, round_up(terms, blocks.size) / blocks.per_byte()});
   std::optional<Value> zeros = node.optional_input(3);
   if (zeros) zeros = by_column(*zeros);
-  const Value weights = dequantized_lines(bytes, by_column(node.input(2)), zeros, blocks, terms);
-  const Value y = matmul(node.input(0), transpose(weights, {1, 0}));
+  const Value scales = by_column(node.input(2));
+  const int64_t count = ceil_div(terms, blocks.size);
+  const Value y =
+      narrows_rows(node, blocks, terms, columns)
+          ? narrowed_product(
+                node.input(0), bytes, expect_shape(scales, {columns, count}),
+                zeros ? std::optional(unpacked_zeros(*zeros, blocks, scales.shape())) : zeros,
+                blocks)
+          : matmul(node.input(0),
+                   transpose(dequantized_lines(bytes, scales, zeros, blocks, terms), {1, 0}));
   const std::optional<Value> bias = node.optional_input(5);
   return bias ? y + expect_shape(*bias, {columns}) : y;
 }
@@ -157,8 +221,9 @@ OperatorTable block_operators() {
         "last."}},
       {"com.microsoft.MatMulNBits",
        {in_float32(mat_mul_n_bits),
-        "The weights are widened to float32 when the model is compiled, and the product is in "
-        "float32 at any `accuracy_level`. `g_idx` and prepacked weights are refused."}},
+        "With 4 bits and an `accuracy_level` of 4, the weights stay packed and the activations are "
+        "[rounded to 8 bits](semantics.md#blocks-of-4-bits). Other weights are widened to float32 "
+        "when the model is compiled. `g_idx` and prepacked weights are refused."}},
   };
 }
 
