@@ -196,9 +196,13 @@ class Reduction {
     const bool descends = level + 1 < stage_.reduced.size() ||
                           !(is_in_lanes(level) || unrolls || chunk_size(level) > 1);
     const bool is_one_chunk = !descends && unrolls && !is_in_lanes(level);
-    loop_and_peel(
-        emitter_, origin, range, is_one_chunk ? range.size : chunk_size(level), descends && unrolls,
-        [&](const Affine& at, const TileClass& chunk) { add_chunk(level, at, chunk, descends); });
+    // A row of one head is too short to pay for a loop.
+    const bool is_short =
+        is_in_lanes(level) && stage_.terms.size() == 2 && stage_.partials > 1 && range.size <= 128;
+    loop_and_peel(emitter_, origin, range, is_one_chunk ? range.size : chunk_size(level),
+                  (descends && unrolls) || is_short, [&](const Affine& at, const TileClass& chunk) {
+                    add_chunk(level, at, chunk, descends);
+                  });
   }
 
   void add_chunk(size_t level, const Affine& at, const TileClass& chunk, bool descends) {
@@ -240,6 +244,7 @@ class Reduction {
       for (const Term& term : terms) add_term(load, term);
     }
     const int64_t count = std::ssize(steps) * nest_.terms_per_step;
+    prefetch_cache(terms);
     if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], count);
     if (nest_.schedule.stream) prefetch_streams(steps[0][0], count);
   }
@@ -346,6 +351,27 @@ class Reduction {
       for (int64_t offset = 0; offset < share * steps;
            offset += line_of(context_.kernel.graph[stream.value].type.dtype)) {
         emitter_.prefetch(context_.storage.at(stream.value).buffer, next + offset);
+      }
+    }
+  }
+
+  /// A cache has its positions outermost, so one head's lie too far apart for the processor to
+  /// foresee them.
+  void prefetch_cache(const std::vector<Term>& terms) {
+    constexpr int64_t positions_ahead = 16;
+    if (stage_.terms.size() != 2 || nest_.is_shared() || stage_.has_bytes) return;
+    const Read& read = stage_.terms[1];
+    if (read.shape.size() < 3 || !read.shape[0].is_open() || read.access[0].terms().size() != 1)
+      return;
+    const size_t axis = read.access[0].terms()[0].variable;
+    if (axis < stage_.rank && uses(stage_.terms[0].access, axis)) return;
+    const Extent ahead = context_.storage.at(read.value).strides[0] * positions_ahead;
+    std::set<Affine> fetched;
+    for (const Term& term : terms) {
+      const loop::Address& at = term.factors[1].address;
+      const bool starts_line = term.vector * nest_.schedule.lanes % line_of(read.dtype) == 0;
+      if (starts_line && at.lane_stride.is(1) && fetched.insert(at.index).second) {
+        emitter_.prefetch(at.buffer, at.index + ahead);
       }
     }
   }

@@ -74,7 +74,10 @@ CarriedTensors::Contents CarriedTensors::contents_for(NamedTensors& inputs) cons
     }
   }
   for (const auto& carry : carries_) {
-    if (!contents.contains(carry->output)) contents[carry->output] = {zeros_for(*carry, inputs)};
+    if (contents.contains(carry->output)) continue;
+    const auto earlier = forgotten_.find(carry->output);
+    contents[carry->output] = {zeros_for(*carry, inputs),
+                               earlier != forgotten_.end() ? earlier->second.room : nullptr};
   }
   for (const auto& carry : carries_) inputs[carry->input] = contents[carry->output].tensor;
   return contents;
@@ -116,6 +119,7 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
     held.tensor = std::move(tensor);
   }
   contents_ = std::move(contents);
+  forgotten_.clear();
   return others;
 }
 
@@ -162,7 +166,7 @@ void CarriedTensors::truncate(int64_t length) {
 
 void CarriedTensors::reset() {
   const std::scoped_lock lock(mutex_);
-  contents_.clear();
+  if (!contents_.empty()) forgotten_ = std::exchange(contents_, {});
 }
 
 NamedTensors CarriedTensors::tensors() const {

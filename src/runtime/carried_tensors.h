@@ -52,6 +52,7 @@ class CarriedTensors {
   Carries carries_;
   mutable std::mutex mutex_;
   Contents contents_;
+  Contents forgotten_;  ///< for their rooms, whose pages take long to get again
 };
 
 }  // namespace veritune

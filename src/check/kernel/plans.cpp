@@ -232,7 +232,14 @@ Covering covering_of(const Graph& graph) {
 }
 
 std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
-  if (multiplies_bytes(graph)) return plan_byte_probes();
+  if (multiplies_bytes(graph)) {
+    std::vector<ProbePlan> plans = plan_byte_probes();
+    // Whether a sum of wild floats overflows depends on its order.
+    if (std::ranges::any_of(graph.nodes(), accumulates)) {
+      std::erase_if(plans, [](const ProbePlan& plan) { return plan.style == wild; });
+    }
+    return plans;
+  }
   if (const auto attention = as_attention(graph); attention && attention->has_maximum) {
     std::vector<ProbePlan> plans = plan_for_attention(*attention, effort);
     add_drifting(graph, plans);

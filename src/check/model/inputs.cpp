@@ -12,6 +12,21 @@ bool gives_integers_meaning(const Graph& model) {
   });
 }
 
+/// Token ids vary over a part of any vocabulary, and every other integer is 1, as a full mask is.
+Ranges ranges_of_tokens(const Graph& model) {
+  std::vector<bool> is_index(model.size());
+  for (ValueId value = model.size(); value-- > 0;) {
+    const Node& node = model[value];
+    if (node.is<Gather>() && model.is_constant(node.operands[0])) is_index[node.operands[1]] = true;
+    if (!is_index[value] || node.reduces() || node.is<Gather>()) continue;
+    for (const ValueId operand : node.operands) is_index[operand] = true;
+  }
+  Ranges ranges;
+  for (const ValueId input : model.inputs())
+    ranges.emplace_back(is_index[input] ? 0 : 1, is_index[input] ? 31 : 1);
+  return ranges;
+}
+
 }  // namespace
 
 std::vector<Ranges> ranges_to_try(const Graph& model) {
@@ -26,7 +41,8 @@ std::vector<Ranges> ranges_to_try(const Graph& model) {
                                                  : format::Range(-100, 100));
   }
   if (!has_integers) return {first};
-  std::vector<Ranges> all{first, Ranges(first.size(), {1, 1}), Ranges(first.size(), {0, 0})};
+  std::vector<Ranges> all{first, ranges_of_tokens(model), Ranges(first.size(), {1, 1}),
+                          Ranges(first.size(), {0, 0})};
   // A lone integer may count trips, and it takes two to carry a state.
   Ranges counts = first;
   bool has_count = false;

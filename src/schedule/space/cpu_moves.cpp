@@ -95,7 +95,12 @@ std::vector<Schedule> block_moves(const MoveContext& context, const Schedule& sc
   const Shape& shape = context.kernel.shape();
   Schedule whole = schedule;
   whole.block = shape;
-  const Nest nest = resolve(context.stages, whole).nests.back();
+  Nest nest = resolve(context.stages, whole).nests.back();
+  // A product of rows has no vectors in its result, but its columns are worth cutting all the same.
+  if (const Stage& last = context.stages.back();
+      last.terms.size() == 2 && last.partials > 1 && !nest.outer_axes.empty()) {
+    nest.vector_axis = nest.outer_axes.back();
+  }
   const bool has_columns = nest.vector_axis < shape.size();
   std::set<Shape> blocks{shape};
   for (size_t axis = 0; axis < shape.size(); ++axis) {

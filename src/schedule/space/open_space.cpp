@@ -44,6 +44,7 @@ Schedule for_other_stages(Schedule schedule, const std::vector<Stage>& from,
 OpenSpace::OpenSpace(const Kernel& kernel, const Machine& machine, bool takes_steps)
     : stages_(stages_of(kernel)),
       is_offloaded_(machine.accelerator.has_value()),
+      takes_steps_(takes_steps),
       typical_(at_typical_lengths(kernel), machine) {
   const std::set<Symbol> symbols = symbols_of(kernel);
   const auto varying =
@@ -56,7 +57,7 @@ OpenSpace::OpenSpace(const Kernel& kernel, const Machine& machine, bool takes_st
     samples_.emplace_back(specialized(kernel, lengths_of(symbols, scaled)), machine);
     if (!takes_steps) continue;
     // Only what has been carried over can be empty, and that stays long.
-    const auto one_row = [&](const Symbol& it) { return it.low == 0 ? scaled(it) : it.low; };
+    const auto one_row = [&](const Symbol& it) { return it.low == 0 ? 4 * scaled(it) : it.low; };
     samples_.emplace_back(specialized(kernel, lengths_of(symbols, one_row)), machine);
   }
 }
@@ -100,9 +101,18 @@ double OpenSpace::estimate(const Schedule& schedule) const {
 
 Schedule OpenSpace::with_best_blocks(const Schedule& schedule) const {
   if (is_offloaded_) return opened(schedule);  // its blocks are a few tiles at any length
-  std::set<Schedule> candidates{opened(schedule)};
-  for (const Schedule& other : typical_.block_moves(schedule)) candidates.insert(opened(other));
-  return std::ranges::min(candidates, {}, [&](const Schedule& it) { return estimate(it); });
+  const auto cheapest = [&](const Schedule& start, const std::vector<Schedule>& moves) {
+    std::set<Schedule> candidates{start};
+    for (const Schedule& other : moves) candidates.insert(opened(other));
+    return std::ranges::min(candidates, {}, [&](const Schedule& it) { return estimate(it); });
+  };
+  Schedule best = cheapest(opened(schedule), typical_.block_moves(schedule));
+  if (!takes_steps_ || stages_.back().terms.size() < 2) return best;
+  // A tile that suits many rows may not suit the few of a step.
+  for (size_t group = 1; group <= 2 * stages_.size(); ++group) {
+    best = cheapest(best, typical_.moves(closed(best))[group]);
+  }
+  return cheapest(best, typical_.block_moves(closed(best)));
 }
 
 }  // namespace veritune

@@ -16,7 +16,8 @@ class OpenSpace {
   Schedule closed(const Schedule& schedule) const;
   /// An accelerator's local memory cannot grow with a length.
   bool admits(const Schedule& schedule) const;
-  /// The same tiles, in the blocks that suit short and long inputs best.
+  /// The same tiles, in the blocks that suit short and long inputs best. For steps, the tiles
+  /// may change too.
   Schedule with_best_blocks(const Schedule& schedule) const;
   /// The geometric mean of the cycles at several lengths.
   double estimate(const Schedule& schedule) const;
@@ -24,6 +25,7 @@ class OpenSpace {
  private:
   std::vector<Stage> stages_;
   bool is_offloaded_;
+  bool takes_steps_;
   Space typical_;
   std::vector<Space> samples_;
 };
