@@ -67,6 +67,7 @@ void bind_state(nb::module_& core) {
       .def(
           "tensors",
           [](const State& state) { return arrays_of(Work().run([&] { return state.tensors(); })); })
+      .def("first_tensors", [](const State& state) { return arrays_of(state.first_tensors()); })
       .def("save",
            [](const State& state, const std::filesystem::path& path) {
              Work().run([&] { return state.save(path), true; });

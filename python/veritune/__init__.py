@@ -4,6 +4,7 @@ from veritune import testing
 from veritune._compile import TuneResult, compile, load, reference, tune
 from veritune._core import version as __version__
 from veritune._decoding.decoder import Decoder
+from veritune._decoding.divergence import Divergence
 from veritune._devices import Device, devices
 from veritune._diagnose import Diagnosis, Judgement, Reading, Reduction, diagnose, reduce
 from veritune._errors import (
@@ -29,6 +30,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Diagnosis",
+    "Divergence",
     "Error",
     "ExportError",
     "GpuArray",

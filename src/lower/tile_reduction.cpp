@@ -245,7 +245,11 @@ class Reduction {
     }
     const int64_t count = std::ssize(steps) * nest_.terms_per_step;
     prefetch_cache(terms);
-    if (nest_.schedule.prefetch) prefetch_next_panel(steps[0][0], count);
+    if (nest_.schedule.prefetch && stage_.has_nibbles) {
+      prefetch_next_blocks(terms[0].factors[1].address, count);
+    } else if (nest_.schedule.prefetch) {
+      prefetch_next_panel(steps[0][0], count);
+    }
     if (nest_.schedule.stream) prefetch_streams(steps[0][0], count);
   }
 
@@ -373,6 +377,14 @@ class Reduction {
       if (starts_line && at.lane_stride.is(1) && fetched.insert(at.index).second) {
         emitter_.prefetch(at.buffer, at.index + ahead);
       }
+    }
+  }
+
+  /// Blocks of nibbles are read in the order in which they lie, and a step passes over each once.
+  void prefetch_next_blocks(const loop::Address& first, int64_t steps) {
+    constexpr int64_t bytes_ahead = 4096;
+    for (int64_t offset = 0; offset < nest_.width() * steps; offset += line_of(DType::uint8)) {
+      emitter_.prefetch(first.buffer, first.index + bytes_ahead + offset);
     }
   }
 

@@ -180,4 +180,12 @@ NamedTensors CarriedTensors::tensors() const {
   return all;
 }
 
+NamedTensors CarriedTensors::first_tensors() const {
+  NamedTensors all;
+  for (const auto& carry : carries_) {
+    all[carry->input] = with_axis_moved(zeros_for(*carry, {}), 0, std::max(carry->axis, 0));
+  }
+  return all;
+}
+
 }  // namespace veritune

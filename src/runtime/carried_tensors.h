@@ -37,6 +37,8 @@ class CarriedTensors {
   void reset();
   /// Copies, as the model takes them.
   NamedTensors tensors() const;
+  /// The same for what a first run gets, with a batch of one.
+  NamedTensors first_tensors() const;
 
  private:
   struct Held {

@@ -32,6 +32,7 @@ class State {
   void truncate(int64_t length) { tensors_.truncate(length); }
   void reset() { tensors_.reset(); }
   NamedTensors tensors() const { return tensors_.tensors(); }
+  NamedTensors first_tensors() const { return tensors_.first_tensors(); }
   const Carries& carries() const { return session_->interface_.carries; }
 
   /// What has been compiled for such states, but none of its tensors.

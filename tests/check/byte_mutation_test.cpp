@@ -53,10 +53,7 @@ Mutation rounding_ties_up() {
       });
 }
 
-void expect_all_rejected(const QuantizedConvolution& layer, const Mutation& mutation) {
-  const Kernel kernel = product_of(layer);
-  const Schedule schedule{{1, 5, 11, layer.filters},
-                          {{.lanes = 8, .vectors = 2, .rows = 4, .unroll = 2}}};
+void expect_all_rejected(const Kernel& kernel, const Schedule& schedule, const Mutation& mutation) {
   Sandbox sandbox;
   CompileContext healthy(sandbox.options);
   ASSERT_TRUE(healthy.check(kernel, healthy.build(kernel, schedule)).passed());
@@ -74,11 +71,28 @@ void expect_all_rejected(const QuantizedConvolution& layer, const Mutation& muta
   }
 }
 
+void expect_all_rejected(const QuantizedConvolution& layer, const Mutation& mutation) {
+  expect_all_rejected(
+      product_of(layer),
+      {{1, 5, 11, layer.filters}, {{.lanes = 8, .vectors = 2, .rows = 4, .unroll = 2}}}, mutation);
+}
+
+/// One step takes its low nibbles for its high ones.
+Mutation confusing_nibbles() {
+  return replacing(
+      "confused nibbles",
+      [](const Compute& step, const loop::Function&) { return step.op == Op::nibble_dot; },
+      [](loop::Emitter& emitter, Compute step) {
+        step.operands[3] = step.operands[1];
+        emitter.update(step.to, step.op, step.operands);
+      });
+}
+
 Mutation dropping() {
   return replacing(
       "dropped term",
       [](const Compute& step, const loop::Function&) {
-        return step.op == Op::dot || step.op == Op::fma;
+        return step.op == Op::dot || step.op == Op::nibble_dot || step.op == Op::fma;
       },
       [](loop::Emitter&, const Compute&) {});
 }
@@ -97,6 +111,13 @@ TEST(ByteMutants, ThatSaturateOneInstructionAreRejected) {
 TEST(ByteMutants, ThatDropOneInstructionAreRejected) {
   for (const auto& layer : {with_relu, long_sums, with_residual, {.channels = 19, .groups = 19}}) {
     expect_all_rejected(layer, dropping());
+  }
+}
+
+TEST(ByteMutants, ThatDropOrConfuseNibblesAreRejected) {
+  const StageSchedule tile{.lanes = 8, .rows = 4};
+  for (const Mutation& mutation : {dropping(), confusing_nibbles()}) {
+    expect_all_rejected(product_of_nibbles(48, 32, 19), {{8, 16}, {tile, tile}}, mutation);
   }
 }
 

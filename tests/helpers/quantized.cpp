@@ -39,4 +39,17 @@ Kernel product_of(const QuantizedConvolution& layer) {
   return last_kernel(net.finish({transpose(y, {0, 2, 3, 1})}));
 }
 
+Kernel product_of_nibbles(int64_t blocks, int64_t block_size, int64_t columns) {
+  Net net;
+  const Value bytes = net.builder.constant(
+      random_codes(net.random, DType::uint8, {columns, blocks, block_size / 2}));
+  return last_kernel(net.finish(
+      {net.op("com.microsoft.MatMulNBits",
+              {net.input({11, blocks * block_size}), bytes, net.weight({columns, blocks})},
+              {{"K", blocks * block_size},
+               {"N", columns},
+               {"block_size", block_size},
+               {"accuracy_level", int64_t{4}}})}));
+}
+
 }  // namespace veritune::testing

@@ -20,4 +20,7 @@ struct QuantizedConvolution {
 /// The product's kernel, on 9x11 pixels.
 Kernel product_of(const QuantizedConvolution& layer);
 
+/// MatMulNBits with 8-bit activations on 11 rows: the products of its blocks, and their sum.
+Kernel product_of_nibbles(int64_t blocks, int64_t block_size, int64_t columns);
+
 }  // namespace veritune::testing

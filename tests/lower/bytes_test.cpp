@@ -71,5 +71,38 @@ TEST(ProductsOfBytes, HaveTheReferencesBitsOnEveryPathUnderAnySchedule) {
   EXPECT_GT(with_dots, scaled(10));
 }
 
+TEST(ProductsOfNibbles, HaveTheReferencesBitsOnEveryPathUnderAnySchedule) {
+  Random random(0);
+  int with_dots = 0;
+  for (int turn = 0; turn < scaled(24); ++turn) {
+    const Kernel kernel =
+        product_of_nibbles(between(random, 2, 4), one_of<int64_t>(random, {8, 16, 32, 40, 64}),
+                           between(random, 2, 70));
+    const auto small = [&](int most) { return static_cast<int>(between(random, 1, most)); };
+    const StageSchedule tile{.lanes = one_of<int>(random, {1, 4, 8, 16, 16}),
+                             .vectors = small(2),
+                             .rows = small(5),
+                             .along_terms = small(8) == 1,
+                             .vectors_outer = small(2) == 1,
+                             .prefetch = small(2) == 1};
+    const Schedule schedule{{small(11), one_of<int64_t>(random, {7, 32, 96, 96})},
+                            {tile, tile},
+                            small(10) == 1 ? 8 : 1};
+    with_dots += resolve(stages_of(kernel), schedule).nests[0].terms_per_step > 1 ? 1 : 0;
+    std::vector<Tensor> arguments = arguments_for(random, kernel);
+    for (Tensor& argument : arguments) {
+      if (argument.dtype() == DType::float32) argument = Tensor::filled(argument.type(), 0.5);
+    }
+    const Tensor expected = reference::evaluate(kernel.graph, arguments, reference::Mode::typed)[0];
+    for (const Machine& machine : paths_here()) {
+      const Code code = generate(kernel, lower(kernel, schedule), machine);
+      ASSERT_TRUE(std::ranges::equal(launch(kernel, *code, arguments).bytes(), expected.bytes()))
+          << describe(kernel) << " under " << to_string(schedule) << " on "
+          << isa_name(machine.platform());
+    }
+  }
+  EXPECT_GT(with_dots, scaled(6));
+}
+
 }  // namespace
 }  // namespace veritune::testing

@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 
 from veritune import _core
 from veritune._arguments import PathLike, to_count, to_model, to_options, to_path
+from veritune._decoding.divergence import Divergence, Feed, Subject, follow
 from veritune._decoding.folder import Folder
 from veritune._decoding.sampling import Sampler
 from veritune._decoding.steps import Steps
 from veritune._errors import InputError, UnsupportedError
 from veritune._module import Module
+from veritune._ports import arrays_from
 
 if TYPE_CHECKING:
     from veritune._decoding.text import Text
 
-# A longer piece would be no faster, and attention's scores take room for each of its tokens.
-_LONGEST_PIECE = 256
+# No piece sees the keys of a later one, so attention skips most of what a causal mask hides.
+_LONGEST_PIECE = 96
 
 
 class Decoder:
@@ -141,6 +143,30 @@ class Decoder:
         ids = self._checked(text.encode(prompt, raw), 0)
         made = self._continuation(ids, to_count("max_tokens", max_tokens), sample)
         return text.decode(takewhile(lambda token: token not in ends, made), ids)
+
+    def diagnose(
+        self,
+        prompt: str | Sequence[Mapping[str, Any]] | Sequence[int],
+        other: str | Feed = "onnxruntime",
+        max_tokens: int = 64,
+    ) -> Divergence:
+        """Decode greedily beside another runtime, and judge the first token that differs.
+
+        Args:
+            prompt: As for `generate`, or its tokens. It replaces those in the cache.
+            other: "onnxruntime", or a function that works as `feed` does, from an empty cache.
+            max_tokens: How many tokens to follow.
+        """
+        if other != "onnxruntime" and not callable(other):
+            raise InputError(f"other must be 'onnxruntime' or a function, not {other!r:.60}")
+        given: Any = prompt
+        is_text = isinstance(given, str) or any(isinstance(it, Mapping) for it in given)
+        ids = self._checked(self.encode(given) if is_text else given, 0)
+        empty = arrays_from(self._state._native.first_tensors())
+        subject = Subject(self._folder.model, self._steps, self._state.carried, empty)
+        self.reset()
+        theirs = other if callable(other) else subject.in_onnxruntime()
+        return follow(subject, self.feed, theirs, ids, to_count("max_tokens", max_tokens))
 
     def save(self, path: PathLike) -> None:
         """Write the model as a .vtm artifact that runs in a state, also from C."""

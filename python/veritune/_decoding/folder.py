@@ -45,7 +45,7 @@ class Folder:
         self._config = _settings(self.path / "config.json")
         self._generation = _settings(self.path / "generation_config.json")
         self.tokenizer_config = _settings(self.path / "tokenizer_config.json")
-        self.model = given if given.is_file() else self._find_model()
+        self.model = given.absolute() if given.is_file() else self._find_model()
 
     def _find_model(self) -> Path:
         named = _section(self._genai, "decoder").get("filename")

@@ -11,6 +11,7 @@
 #include "check/model/limited_runs.h"
 #include "check/model/noise.h"
 #include "check/model/poles.h"
+#include "check/model/slices.h"
 #include "reference/elementwise.h"
 #include "support/os/parallel.h"
 #include "support/statistics.h"
@@ -181,7 +182,8 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model, const Run&
   return answer;
 }
 
-std::shared_ptr<format::AnswerT> reference_answer(const Graph& model) {
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& whole) {
+  const Graph model = with_sliced_weights(whole);
   auto answer = std::make_shared<format::AnswerT>();
   for (const Ranges& ranges : ranges_to_try(model)) {
     try {

@@ -15,7 +15,7 @@ std::shared_ptr<format::AnswerT> reference_answer(const Graph& model,
                                                   const std::vector<Tensor>& inputs);
 
 /// The same for the first generated inputs that the model takes, or else a refusal.
-std::shared_ptr<format::AnswerT> reference_answer(const Graph& model);
+std::shared_ptr<format::AnswerT> reference_answer(const Graph& whole);
 
 /// The L2 norm of the elements that are finite and judged, in an output of that type.
 double norm_of(const format::ExpectedT& expected, const TensorType& type);

@@ -9,14 +9,23 @@
 namespace veritune {
 namespace {
 
+bool is_plain(const format::WeightT& weight, const Constants& constants) {
+  return format::to_packing(*weight.packing) ==
+         probe::Packing::none(constants.at(weight.digest).size());
+}
+
+/// Whether a large constant can serve as it lies, as a table of embeddings does.
+bool needs_no_copy(const format::WeightT& weight, const Constants& constants) {
+  const std::span<std::byte> bytes = constants.at(weight.digest).bytes();
+  return bytes.size() >= size_t{1} << 20 && reinterpret_cast<uintptr_t>(bytes.data()) % 64 == 0 &&
+         is_plain(weight, constants);
+}
+
 /// Notes each packed block whose constant is also there as it is, as a tied embedding's is.
 Blocks with_sources(Blocks blocks, const WeightList& weights, const Constants& constants) {
   std::map<std::string, int64_t> plain;
   for (const auto& weight : weights) {
-    if (format::to_packing(*weight->packing) ==
-        probe::Packing::none(constants.at(weight->digest).size())) {
-      plain[weight->digest] = weight->offset;
-    }
+    if (is_plain(*weight, constants)) plain[weight->digest] = weight->offset;
   }
   for (const auto& weight : weights) {
     const auto found = plain.find(weight->digest);
@@ -56,25 +65,29 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   };
   Blocks blocks;
   std::vector<std::pair<std::shared_ptr<format::WeightT>, int64_t>> missing;
+  std::map<const std::byte*, std::atomic<int>> readers;
   int64_t size = 0;
   for (const auto& weight : weights) {
     const Key key = key_of(*weight);
     Block& block = blocks[weight->offset] = {entries_[key].data.lock(),
                                              key.second.size() * weight->packing->width};
+    const Tensor& source = constants.at(weight->digest);
+    if (!block.data && consumes_ && needs_no_copy(*weight, constants)) {
+      block.data = {std::make_shared<const Tensor>(source), source.bytes().data()};
+      entries_[key] = {block.data, weight};
+    }
     if (block.data) continue;
+    ++readers[source.bytes().data()];  // one tensor may be packed in two ways
     missing.emplace_back(weight, size);
     size += round_up(block.size, 64);
   }
   if (missing.empty()) return with_sources(blocks, weights, constants);
 
   const auto memory = std::make_shared<const Pages>(size);
-  constexpr int64_t least_consumed = int64_t{256} << 20;
+  constexpr int64_t least_consumed = int64_t{64} << 20;
   has_consumed_ = consumes_ && size >= least_consumed;
-  // One tensor may be packed in two ways.
-  std::map<const std::byte*, std::atomic<int>> readers;
-  for (const auto& [weight, start] : missing) {
-    ++readers[constants.at(weight->digest).bytes().data()];
-  }
+  // A tensor that is a block itself is never given up.
+  for (const auto& [key, entry] : entries_) ++readers[entry.data.lock().get()];
   parallel_for(missing.size(), [&](size_t i) {
     const auto& [weight, start] = missing[i];
     const Tensor& source = constants.at(weight->digest);

@@ -93,7 +93,8 @@ bool Space::is_within_limits(const Tiling& tiling) const {
   for (size_t position = 0; position < stages_.size(); ++position) {
     const Stage& stage = stages_[position];
     const Nest& nest = tiling.nests[position];
-    if (nest.schedule.lanes > most_lanes || (nest.schedule.matrix && !device.has_matrix_units)) {
+    if (nest.schedule.lanes > most_lanes || nest.terms_per_step > 1 ||
+        (nest.schedule.matrix && !device.has_matrix_units)) {
       return false;
     }
     for (size_t term = 0; term < stage.terms.size(); ++term) {

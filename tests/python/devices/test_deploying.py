@@ -12,6 +12,7 @@ import pytest
 
 import veritune
 from backends import CUDA, LAVAPIPE, POCL, only
+from decoders import write_folder
 from elsewhere import (
     AGENTS,
     EMULATOR,
@@ -233,6 +234,25 @@ def test_c_runs_any_shape_of_a_range(c_program):
     *results, refusal = output_of("./a.out", "open.vtm", "1", "40", "17", "41").splitlines()
     assert [line.split() for line in results] == [["7"] * 2 * rows for rows in (1, 40, 17)]
     assert "1..40" in refusal
+
+
+def test_states_in_c(c_program):
+    text = """g (float[1, N] x, float[1, past] past_x) => (float[1, 1] y, float[1, M] present_x) {
+        present_x = Concat <axis = 1> (past_x, x)
+        y = ReduceSum(present_x) }"""
+    state = veritune.compile(parsed(text)).state()
+    state.run({"x": normal(1, 2)})
+    state.save("sum.vtm")
+    build_against_runtime(c_program, "state.c")
+    output_of("./a.out", "sum.vtm")
+
+    decoder = veritune.Decoder(write_folder("plain", "plain"))
+    decoder.save("decoder.vtm")
+    tokens = [3, 4, 5]
+    for _ in range(6):
+        tokens.append(decoder.feed(tokens[len(decoder.tokens) :]).argmax())
+    said = output_of(Path(c_program).with_name("decode"), "decoder.vtm", "6", "3", "4", "5")
+    assert list(map(int, said.split())) == tokens[3:]
 
 
 def test_runs_in_c_overlap_and_are_cancelled(c_program):

@@ -273,6 +273,40 @@ def test_eight_bit_blocks_are_multiplied_in_float32():
     assert_same(veritune.compile(model).run(feeds), {"y": x @ columns.T})
 
 
+@pytest.mark.parametrize(
+    ("target", "terms", "size", "has_zeros"),
+    [
+        ("cpu", 96, 32, False),
+        ("cpu", 40, 16, True),
+        ("cpu", 256, 128, True),
+        ("opencl", 64, 32, True),
+    ],
+)
+def test_four_bit_blocks_narrow_their_activations_where_the_model_permits(
+    target, terms, size, has_zeros, drivers
+):
+    draw, columns, count = Draw(0), 21, -(-terms // size)
+    x = draw.normal(2, 5, terms)
+    x[0, 0] = 0
+    codes, scales = draw.codes(np.uint8, columns, count, size // 2), draw.scale(columns, count)
+    zeros = draw.codes(np.uint8, columns, (count + 1) // 2)
+
+    def nibbles(packed):
+        return np.stack([packed & 15, packed >> 4], -1).reshape(*packed.shape[:-1], -1).astype(int)
+
+    centres = nibbles(zeros)[:, :count, None] if has_zeros else 8
+    weights = (nibbles(codes) - centres) * scales[..., None].astype(np.float64)
+    blocks = np.pad(x, [(0, 0), (0, 0), (0, count * size - terms)]).reshape(2, 5, count, size)
+    steps = np.maximum(abs(blocks).max(-1, keepdims=True) / np.float32(127), np.float32(1e-37))
+    for level, rows in ((4, np.round(blocks / steps) * steps), (0, blocks)):
+        attributes = {"K": terms, "N": columns, "block_size": size, "accuracy_level": level}
+        operands = [x, codes, scales, zeros] if has_zeros else [x, codes, scales]
+        model, feeds = contrib("MatMulNBits", operands, attributes)
+        expected = np.einsum("abkj,nkj->abn", rows, weights)
+        actual = veritune.compile(model, target, strict=True).run(feeds)["y"]
+        assert np.linalg.norm(actual - expected) < 1e-6 * np.linalg.norm(expected)
+
+
 def test_attention_takes_any_length_with_one_compile():
     draw = Draw(0)
     operands = [draw.normal(2, 5, 6), draw.normal(6, 24), draw.normal(24), draw.below(2, 2, 5)]
