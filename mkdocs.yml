@@ -55,6 +55,7 @@ nav:
   - How-to:
       - usage.md
       - inputs.md
+      - decoding.md
       - frameworks.md
       - onnxruntime.md
       - tvm.md

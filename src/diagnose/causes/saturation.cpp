@@ -43,9 +43,11 @@ enum class Pairing : uint8_t { padded, dense };
 std::vector<int64_t> terms_of(const Lines& columns, Pairing pairing) {
   const std::span<int8_t> weights = columns.bytes.elements<int8_t>();
   const int64_t count = columns.bytes.size() / columns.count;
+  const int64_t channels = columns.bytes.shape().back();
   std::vector<int64_t> terms;
   for (int64_t term = 0; term < count; ++term) {
-    bool counts = pairing == Pairing::padded;
+    // Only the last few channels can be padding. Other terms of zeros have been pruned.
+    bool counts = pairing == Pairing::padded || term % channels <= channels - dot_terms;
     for (int64_t at = term; !counts && at < std::ssize(weights); at += count) {
       counts = weights[at] != 0;
     }

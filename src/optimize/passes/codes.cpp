@@ -60,11 +60,7 @@ std::optional<Codes> viewed(Codes codes, const Extents& shape, const Access& acc
       if (numbers.shape()[dimension].is(1)) own[dimension] = 0;
     }
     if (!stays_inside(own, numbers.shape(), ranges_of(shape))) return std::nullopt;
-    Extents used = shape;
-    for (size_t axis = 0; axis < used.size(); ++axis) {
-      if (!uses(own, axis)) used[axis] = 1;
-    }
-    numbers = viewed(numbers, used, {own});
+    numbers = viewed(numbers, shape_used_by(own, shape), {own});
   }
   codes.bytes = viewed(codes.bytes, shape, {access, zero.value_or(0)});
   return codes;
@@ -74,7 +70,7 @@ std::optional<Codes> viewed(Codes codes, const Extents& shape, const Access& acc
 bool is_modest(Value scale) {
   const auto* constant = scale.node().as<Constant>();
   return constant != nullptr && std::ranges::all_of(constant->value.elements<float>(), [](float x) {
-           return x == 0 || (x >= 0x1p-60F && x <= 0x1p40F);
+           return x == 0 || (x >= least_scale && x <= most_scale);
          });
 }
 

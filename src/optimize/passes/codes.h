@@ -22,6 +22,10 @@ std::optional<Codes> codes_of(Value value, int moves = 4);
 /// axis but its weights'. A scale of that shape lies in memory, where a probe can choose it.
 std::optional<Extents> channels_of(Value sums);
 
+/// Between these, no scale lets a product of codes overflow or underflow.
+inline constexpr double least_scale = 0x1p-60;
+inline constexpr double most_scale = 0x1p40;
+
 /// Whether any node makes int32 of bytes, as each quantised model does.
 bool widens_bytes(const Graph& graph);
 

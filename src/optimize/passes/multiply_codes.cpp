@@ -7,6 +7,7 @@
 #include "graph/indexing.h"
 #include "optimize/passes/codes.h"
 #include "optimize/passes/passes.h"
+#include "optimize/passes/reshaping.h"
 #include "optimize/passes/rewrite.h"
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
@@ -55,9 +56,7 @@ bool can_multiply(const Factor& factor, const Node& product) {
 
 /// The sums of its own terms, which broadcast over the product.
 Value sums_of(const Factor& factor, const Contraction& product, Extents shape) {
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!uses(factor.access, axis)) shape[axis] = 1;
-  }
+  shape = shape_used_by(factor.access, shape);
   const Value bytes = factor.codes.bytes;
   const Reduce sum{ScalarOp::add, product.extents, factor.access};
   const auto* constant = bytes.node().as<Constant>();

@@ -155,8 +155,8 @@ Value requantized(const Quantization& how) {
   const Value steps = how.steps;
   const std::optional<double> zero = scalar_of(how.zero.node());
   if (steps.node().applies(ScalarOp::div) && steps.dtype() == DType::float32 &&
-      steps.operand(1).rank() == 0 && lies_within(steps.operand(1), 0x1p-60, 0x1p40) && zero &&
-      Scalar::of(how.dtype, *zero).as<double>() == *zero) {
+      steps.operand(1).rank() == 0 && lies_within(steps.operand(1), least_scale, most_scale) &&
+      zero && Scalar::of(how.dtype, *zero).as<double>() == *zero) {
     const std::optional<Value> codes =
         picked_codes(steps.operand(0), {steps.operand(1), how.zero, how.dtype}, reach);
     if (codes) return *codes;

@@ -57,6 +57,13 @@ std::optional<Access> before_reshape(const Access& access, const Extents& from, 
   return stays_inside(indices, from, ranges) ? std::optional(indices) : std::nullopt;
 }
 
+Extents shape_used_by(const Access& access, Extents shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!uses(access, axis)) shape[axis] = 1;
+  }
+  return shape;
+}
+
 std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& inner,
                                             const Extents& outer) {
   if (operand.empty()) return operand;

@@ -21,6 +21,9 @@ std::vector<AxisGroup> reshape_groups(const Extents& from, const Extents& to);
 std::optional<Access> before_reshape(const Access& access, const Extents& from, const Extents& to,
                                      std::span<const Interval> ranges);
 
+/// With an extent of 1 for each axis along which the access does not move.
+Extents shape_used_by(const Access& access, Extents shape);
+
 /// The shape that broadcasts to `inner` as `operand` does to `outer`, a reshape of `inner`.
 std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& inner,
                                             const Extents& outer);
