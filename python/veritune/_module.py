@@ -104,7 +104,7 @@ class Module:
         Args:
             carried: Each output to carry, and the input that it feeds. By default they pair by
                 their usual names, such as "present.0.key" and "past_key_values.0.key".
-            last: Outputs of [..., position, feature] of which only the last position is wanted,
+            last: Outputs of [batch, position, feature] of which only the last position is wanted,
                 such as "logits". The others are then not computed.
         """
         if not isinstance(carried, Mapping | None):

@@ -123,15 +123,19 @@ Imported Model::import(const InputShapes& shapes, std::span<const Tensor> suppli
   }
   const ConstantLimit limit;
   if (text_form_) return {*text_form_};
-  Imported imported =
-      onnx::import_graph(*document_, inputs_, outputs_, all, supplied, naming, opening);
-  if (opening == nullptr || !opening->allows_empty ||
-      (!imported.needed_value && onnx::only_extends_empty_tensors(imported.graph))) {
-    return imported;
-  }
+  const auto under = [&](const Opening* own) {
+    return onnx::import_graph(*document_, inputs_, outputs_, all, supplied, naming, own);
+  };
+  if (opening == nullptr || !opening->allows_empty) return under(opening);
   Opening stricter = *opening;
   stricter.allows_empty = false;
-  return import(shapes, supplied, naming, &stricter);
+  try {
+    Imported imported = under(opening);
+    const bool serves = !imported.needed_value && onnx::only_extends_empty_tensors(imported.graph);
+    return serves ? imported : under(&stricter);
+  } catch (const Undecided&) {
+    return under(&stricter);  // the cache has had to be empty, and its other extents are open
+  }
 }
 
 Graph Model::graph_for(const InputShapes& shapes) const {

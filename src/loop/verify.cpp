@@ -56,7 +56,8 @@ class Scope {
     use(let.left);
     use(let.right);
     ensure(let.op != IndexOp::div ||
-               (let.right.terms().empty() && surely_at_most(1, let.right.constant())),
+               (let.right.terms().empty() &&
+                (surely_at_most(1, let.right.constant()) || divides_tasks(let.right.constant()))),
            "a divisor is a positive extent");
     define(let.variable);
   }
@@ -80,6 +81,12 @@ class Scope {
     }
     ensure(is_typed(compute.op, from, to.dtype), "an operation is defined on its dtypes");
     assign(compute.to);
+  }
+
+  /// Such an extent is not 0 in any launch that has a task.
+  bool divides_tasks(const Extent& extent) const {
+    return extent.is_open() && surely_at_most(0, extent) &&
+           exact_quotient(function_.task_count, extent);
   }
 
   void check_dot(const Compute& dot, DType left, DType right) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "probe/data.h"
 #include "support/text.h"
@@ -46,10 +47,20 @@ Tensor zeros_for(const format::CarryT& carry, const NamedTensors& inputs) {
   const auto batched =
       std::ranges::find_if(inputs, [](const auto& it) { return it.second.shape().size() > 1; });
   Shape shape = carry.start;
-  std::ranges::replace(shape, extent_of_batch,
-                       batched != inputs.end() ? batched->second.shape()[0] : 1);
+  for (int64_t& extent : shape) {
+    if (extent >= 0) continue;
+    const int64_t axis = batch_along(0) - extent;
+    const bool is_given = batched != inputs.end() && axis < std::ssize(batched->second.shape());
+    extent = is_given ? batched->second.shape()[axis] : 1;
+  }
   validate_shape(shape);
   return Tensor::filled({*dtype, shape}, 0);
+}
+
+/// Merged exports give a batch of none for the keys of cross-attention, which stay as they are.
+bool is_placeholder(const Tensor& output, const Tensor& held) {
+  const Shape& shape = output.shape();
+  return held.size() > 0 && shape.size() > 2 && shape[0] > 0 && shape[1] == 0;
 }
 
 bool starts_with(const Tensor& whole, const Tensor& start) {
@@ -105,6 +116,11 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
       room = std::make_shared<Pages>(std::max(2 * size, least_room));
     return Tensor::borrow(output.type, room->data(), room);
   };
+  const auto grows = [&](const std::string& name) {
+    return std::ranges::any_of(carries_,
+                               [&](const auto& it) { return it->output == name && it->axis > 0; });
+  };
+  std::set<std::string> grown;
   Outputs others;
   for (auto& [name, tensor] : step(std::move(inputs), place)) {
     const auto found = contents.find(name);
@@ -113,10 +129,19 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
       continue;
     }
     Held& held = found->second;
-    held.has_grown = tensor.size() > held.tensor.size();
+    if (grows(name) && is_placeholder(tensor, held.tensor)) continue;
+    if (tensor.size() > held.tensor.size()) {
+      grown.insert(name);
+      // Only a model that extends its input is sure to. Else the next run tells.
+      held.may_have_lost =
+          held.tensor.size() == 0 && !(held.room && held.room->data() == tensor.address());
+    }
     held.was_rewritten = held.was_rewritten || !starts_with(tensor, held.tensor);
     if (held.room && held.room->data() != tensor.address()) held.room.reset();
     held.tensor = std::move(tensor);
+  }
+  for (auto& [name, held] : contents) {
+    if (!grown.empty()) held.has_grown = grown.contains(name);
   }
   contents_ = std::move(contents);
   forgotten_.clear();
@@ -127,7 +152,9 @@ int64_t CarriedTensors::length() const {
   const std::scoped_lock lock(mutex_);
   for (const auto& carry : carries_) {
     const auto found = contents_.find(carry->output);
-    if (carry->axis >= 0 && found != contents_.end()) return found->second.tensor.shape().at(0);
+    if (carry->axis >= 0 && found != contents_.end() && found->second.has_grown) {
+      return found->second.tensor.shape().at(0);
+    }
   }
   return 0;
 }
@@ -140,10 +167,9 @@ void CarriedTensors::truncate(int64_t length) {
     const auto found = contents_.find(carry->output);
     if (found == contents_.end()) continue;
     Held& held = found->second;
-    if (held.was_rewritten || (held.has_grown && carry->axis < 0)) {
-      throw InputError(
-          "{} does not just grow along a known axis, so its past is lost; reset the state",
-          quote(carry->input));
+    if (held.was_rewritten || (held.has_grown && (carry->axis < 0 || held.may_have_lost))) {
+      throw InputError("{} is not known to just grow, so its past is lost; reset the state",
+                       quote(carry->input));
     }
     if (held.has_grown) grown.push_back(&held);
   }

@@ -10,9 +10,12 @@ namespace veritune {
 
 using Carries = std::vector<std::shared_ptr<format::CarryT>>;
 
-/// These stand for extents in a Carry's `start`.
-inline constexpr int64_t extent_of_batch = -1;
-inline constexpr int64_t unknown_extent = -2;
+/// These stand for extents in a Carry's `start`. The batch lies along an axis of the first other
+/// input, by name, that has several.
+inline constexpr int64_t unknown_extent = -1;
+constexpr int64_t batch_along(int64_t axis) {
+  return -2 - axis;
+}
 
 /// Whether a port of that name is one end of a carry.
 bool is_carried(const Carries& carries, const std::string& name, bool is_input);
@@ -44,8 +47,9 @@ class CarriedTensors {
   struct Held {
     Tensor tensor;
     std::shared_ptr<const Pages> room = nullptr;  ///< that it lies at the start of, if any
-    bool has_grown = false;                       ///< in the last run
+    bool has_grown = false;                       ///< in the last run in which any did
     bool was_rewritten = false;                   ///< in any
+    bool may_have_lost = false;  ///< it has grown from nothing, and maybe not by all that was new
   };
   using Contents = std::map<std::string, Held>;  ///< by the output that each came from
 

@@ -70,14 +70,33 @@ std::optional<size_t> growing_axis(const std::string& name, const std::vector<Di
   return is_cache ? std::optional(input.size() - 2) : std::nullopt;
 }
 
-Shape start_of(const std::vector<Dimension>& dimensions, std::optional<size_t> grown) {
+/// A name says which of the `lead`'s axes is the batch. Without any, it is the first of both.
+Shape start_of(const std::vector<Dimension>& dimensions, std::optional<size_t> grown,
+               const std::vector<Dimension>& lead) {
   Shape start;
   for (const Dimension& dimension : dimensions) {
-    const bool has_batch = std::ranges::count(start, extent_of_batch) > 0;
-    const int64_t open = start.size() == grown ? 0 : has_batch ? unknown_extent : extent_of_batch;
-    start.push_back(dimension.extent.value_or(open));
+    const auto twin = std::ranges::find(lead, dimension.name, &Dimension::name);
+    const bool is_first = std::ranges::none_of(start, [](int64_t it) { return it < 0; });
+    int64_t open = unknown_extent;
+    if (!dimension.name.empty() && twin != lead.end()) open = batch_along(twin - lead.begin());
+    if (dimension.name.empty() && is_first && start.size() < 2 &&
+        (lead.empty() || lead[0].name.empty()))
+      open = batch_along(0);
+    start.push_back(dimension.extent.value_or(start.size() == grown ? 0 : open));
   }
   return start;
+}
+
+/// Those of the first input, by name, that has several axes and is not carried.
+std::vector<Dimension> leading_dimensions(const Declarations& inputs,
+                                          const std::map<std::string, std::string>& pairs) {
+  std::map<std::string, std::vector<Dimension>> candidates;
+  for (const Declaration& input : inputs) {
+    if (input.dimensions && input.dimensions->size() > 1 && !input.is_optional)
+      candidates[input.name] = *input.dimensions;
+  }
+  for (const auto& [output, input] : pairs) candidates.erase(input);
+  return candidates.empty() ? std::vector<Dimension>() : candidates.begin()->second;
 }
 
 template <class Sequence>
@@ -100,8 +119,8 @@ void find_unknown_extents(const Model& model, const Carries& carries) {
   }
   for (const auto& carry : carries) {
     Shape& shape = shapes[carry->input] = carry->start;
-    std::ranges::replace(shape, extent_of_batch, 1);
     std::ranges::replace(shape, unknown_extent, 0);
+    std::ranges::replace_if(shape, [](int64_t it) { return it < 0; }, 1);
   }
   Signature outputs;
   try {
@@ -114,12 +133,13 @@ void find_unknown_extents(const Model& model, const Carries& carries) {
     if (found == outputs.end() || found->type.shape.size() != carry->start.size()) continue;
     for (size_t axis = 0; axis < carry->start.size(); ++axis) {
       const int64_t extent = found->type.shape[axis];
-      if (carry->start[axis] == unknown_extent && extent > 0) carry->start[axis] = extent;
+      if (carry->start[axis] == unknown_extent && extent > 1) carry->start[axis] = extent;
     }
   }
 }
 
-std::shared_ptr<format::CarryT> carry_between(const Declaration& output, const Declaration& input) {
+std::shared_ptr<format::CarryT> carry_between(const Declaration& output, const Declaration& input,
+                                              const std::vector<Dimension>& lead) {
   if (output.dtype && input.dtype && output.dtype != input.dtype) {
     throw InputError("output {} is {}, but input {} is {}", quote(output.name),
                      name_of(*output.dtype), quote(input.name), name_of(*input.dtype));
@@ -129,7 +149,7 @@ std::shared_ptr<format::CarryT> carry_between(const Declaration& output, const D
                                             Shape{unknown_extent});
   if (!input.dimensions) return carry;
   const std::optional<size_t> axis = growing_axis(input.name, *input.dimensions, output);
-  carry->start = start_of(*input.dimensions, axis);
+  carry->start = start_of(*input.dimensions, axis, lead);
   carry->axis = axis ? static_cast<int32_t>(*axis) : -1;
   return carry;
 }
@@ -144,11 +164,12 @@ Interface with_carries(Interface plain, const Model* model,
   }
   if (!plain.carries.empty()) return plain;
   if (pairs.empty()) pairs = usual_pairs(plain);
+  const std::vector<Dimension> lead = leading_dimensions(plain.inputs, pairs);
   for (const auto& [output, input] : pairs) {
     if (is_carried(plain.carries, input, true))
       throw InputError("two outputs feed {}", quote(input));
     plain.carries.push_back(carry_between(port_named(plain.outputs, output, "output"),
-                                          port_named(plain.inputs, input, "input")));
+                                          port_named(plain.inputs, input, "input"), lead));
   }
   for (const std::string& name : last) {
     if (pairs.contains(name))

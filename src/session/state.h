@@ -8,7 +8,7 @@ namespace veritune {
 struct StateOptions {
   /// Each carried output, and the input that it feeds. If empty, they pair by their usual names.
   std::map<std::string, std::string> carried = {};
-  /// Outputs of [..., position, feature] of which only the last position is computed.
+  /// Outputs of [batch, position, feature] of which only the last position is computed.
   std::set<std::string> last = {};
 };
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -57,10 +58,11 @@ class Decoder:
         module = Module(_core.compile(to_model(self._folder.model), [], options))
         if "logits" not in module.outputs:
             raise UnsupportedError(f"{str(self._folder.model)!r} has no output named 'logits'")
-        self._state = module.state(last="logits")
+        shape = module.outputs["logits"].shape
+        self._state = module.state(last=() if shape and len(shape) == 2 else "logits")
         carried = set(self._state.carried.values())
         self._steps = Steps({n: it for n, it in module.inputs.items() if n not in carried})
-        size = (module.outputs["logits"].shape or (None,))[-1]
+        size = shape[-1] if shape else None
         self._vocabulary = size if isinstance(size, int) else None
         self._limit = self._folder.context_length
         self._tokens: list[int] = []
@@ -90,7 +92,7 @@ class Decoder:
                 self._rewind(before)
             raise
         logits: NDArray[Any] = outputs["logits"]
-        return logits.reshape(-1)
+        return logits.reshape(-1, logits.shape[-1])[-1]
 
     def truncate(self, length: int) -> None:
         """Keep only that many of its tokens."""
@@ -197,14 +199,15 @@ class Decoder:
 
     def _rewind(self, length: int) -> None:
         kept = self._tokens[:length]
-        try:
-            self._state.truncate(length)
-            self._tokens = kept
-        except InputError:
-            # A recurrent model, or one whose window has moved on, can only start again.
-            self.reset()
-            if kept:
-                self.feed(kept)
+        if self._state.length >= len(self._tokens):
+            with suppress(InputError):
+                self._state.truncate(length)
+                self._tokens = kept
+                return
+        # A recurrent model, or one whose window has moved on, can only start again.
+        self.reset()
+        if kept:
+            self.feed(kept)
 
     def _continuation(self, ids: list[int], count: int, sample: Sampler) -> Iterator[int]:
         context = list(ids)

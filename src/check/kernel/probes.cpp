@@ -313,7 +313,8 @@ std::function<double(const Shape& lengths)> probing_cost(const Kernel& kernel) {
     }
   }
   counts[element_count(kernel.enclosing).form()] += 1;
-  return [counts](const Shape& lengths) {
+  return [counts, results = element_count(kernel.shape())](const Shape& lengths) {
+    if (results.estimate(lengths) == 0) return std::numeric_limits<double>::infinity();
     constexpr double of_a_launch = 2e4;
     constexpr double most = 1e9;
     double cost = of_a_launch;

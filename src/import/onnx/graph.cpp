@@ -398,8 +398,8 @@ void define_inputs(Import& import, const Declarations& inputs, const InputShapes
 }
 
 Value as_it_travels(Value output, const Declaration& declared) {
-  if (output.rank() <= declared.grown_axis.value_or(1) &&
-      (declared.grown_axis || declared.keeps_last)) {
+  if ((declared.grown_axis && output.rank() <= *declared.grown_axis) ||
+      (declared.keeps_last && output.rank() < 3)) {
     throw InputError("output {} has shape {}, with no axis of positions", quote(declared.name),
                      to_string(output.shape()));
   }

@@ -46,7 +46,7 @@ std::map<std::string, Extents> open_shapes(Symbols& symbols, const Declarations&
       extents.push_back(symbols.facts().back());
     }
     // An empty tensor is open only if it grows.
-    const bool is_empty = !input.grown_axis && std::ranges::count(shape, 0) > 0;
+    const bool is_empty = std::ranges::any_of(extents, [](const Extent& it) { return it.is(0); });
     for (size_t axis = 0; is_empty && axis < shape.size(); ++axis) {
       if (!extents[axis].is_open()) continue;
       const Substitution pinned = symbols.refine({Undecided::Question::value, extents[axis]});

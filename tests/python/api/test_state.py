@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import veritune
-from decoders import VOCABULARY, by_onnxruntime, step_inputs, write_folder
-from models import parsed
+from decoders import VOCABULARY, by_onnxruntime, decoder, step_inputs, whole_inputs, write_folder
+from models import parsed, run_onnxruntime
 
 COUNTER = """g (float[N, 2] x, float[N, 2] state) => (float[N, 2] y, float[N, 2] new_state) {
     new_state = Add(state, x)
@@ -127,11 +127,45 @@ def test_a_recurrent_tensor_is_carried_but_cannot_be_rewound(target, drivers):
 def test_a_window_that_has_moved_cannot_be_rewound():
     state = veritune.compile(parsed(WINDOW)).state()
     x = np.arange(6, dtype=np.float32)[None]
-    state.run({"x": x[:, :3]})
+    state.run({"x": x[:, :1]})
+    state.run({"x": x[:, 1:3]})
+    state.run({"x": x[:, :0]})
     state.truncate(2)
     np.testing.assert_array_equal(state.run({"x": x[:, 2:5]})["y"], -x[:, 1:5])
     with pytest.raises(veritune.InputError, match="its past is lost"):
         state.truncate(3)
+    state.reset()
+    state.run({"x": x})
+    with pytest.raises(veritune.InputError, match="its past is lost"):
+        state.truncate(3)
+
+
+def test_the_batch_is_found_by_its_name():
+    text = "g (float[T, B, 2] x, float[1, B, 2] h) => (float[T, B, 2] y, float[1, B, 2] hn) {"
+    state = veritune.compile(parsed(text + "y = Add(x, h) hn = Neg(h) }")).state()
+    assert state.run({"x": np.ones((5, 1, 2), np.float32)})["y"].shape == (5, 1, 2)
+
+
+def test_a_fixed_batch_keeps_the_lengths_open():
+    model = decoder("fused")
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_value = 1
+    ids = tokens(1, 9)
+    expected = run_onnxruntime(model, whole_inputs("fused", ids))["logits"]
+    assert_near(logits(veritune.compile(model).state(), "fused", ids, [3, 4]), expected)
+
+
+def test_keys_of_cross_attention_stay_while_the_cache_grows():
+    text = """g (float[B, 1, N, 2] x, float[B, 1, K, 2] past_cross, float[B, 1, P, 2] past_self)
+        => (float[1, 1, 1, 1] y, float[0, 1, 1, 2] present_cross, float[B, 1, M, 2] present_self) {
+        present_cross = Constant <value = float[0, 1, 1, 2] {}> ()
+        present_self = Concat <axis = 2> (past_self, x)
+        y = ReduceSum(past_cross) }"""
+    state, x = veritune.compile(parsed(text)).state(), np.ones((1, 1, 2, 2), np.float32)
+    state.run({"x": x, "past_cross": np.ones((1, 1, 7, 2), np.float32)})
+    assert [(state.run({"x": x})["y"].item(), state.length) for _ in range(2)] == [(14, 4), (14, 6)]
+    state.truncate(1)
+    assert (state.run({"x": x})["y"].item(), state.length) == (14, 3)
 
 
 def test_a_cache_on_an_accelerator(drivers):
@@ -158,6 +192,8 @@ def test_bad_pairs_are_named():
     ]:
         with pytest.raises(veritune.InputError, match=message):
             module.state(**arguments)
+    with pytest.raises(veritune.InputError, match="no axis of positions"):
+        module.state(last="y").run({"x": np.ones((3, 2), np.float32)})
     with pytest.raises(veritune.InputError, match="say which input"):
         veritune.compile(parsed("g (float[2] x) => (float[2] y) { y = Neg(x) }")).state()
 
