@@ -60,16 +60,21 @@ std::map<std::string, Extents> open_shapes(Symbols& symbols, const Declarations&
 
 std::optional<Extent> loose_length(const Graph& graph, const Symbols& symbols,
                                    const Declarations& outputs) {
-  const auto grown =
-      std::ranges::find_if(outputs, [](const auto& it) { return it.grown_axis.has_value(); });
-  if (grown == outputs.end()) return std::nullopt;
-  const auto output = std::ranges::find(graph.outputs(), grown->name, &Output::name);
-  const Extent total = graph[output->value].shape().at(0);
+  const auto is_cache = [](const Declaration& it) {
+    return it.grown_axis || it.name.starts_with("present");
+  };
+  const auto cache = std::ranges::find_if(outputs, is_cache);
+  if (cache == outputs.end()) return std::nullopt;
+  const auto output = std::ranges::find(graph.outputs(), cache->name, &Output::name);
+  if (output == graph.outputs().end() || graph[output->value].shape().size() < 2)
+    return std::nullopt;
+  const Extents& whole = graph[output->value].shape();
+  const Extent total = cache->grown_axis ? whole.front() : whole.end()[-2];
   std::set<Symbol> tied;
   total.add_symbols_to(tied);
   for (const ValueId input : graph.inputs()) {
     const Extents& shape = graph[input].shape();
-    if (shape.size() < 2 || !total.is_open()) continue;
+    if (shape.size() != 2 || !total.is_open()) continue;
     std::set<Symbol> own;
     shape.back().add_symbols_to(own);
     const Extent difference = shape.back() - total;

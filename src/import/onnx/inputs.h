@@ -11,7 +11,7 @@ namespace veritune::onnx {
 std::map<std::string, Extents> open_shapes(Symbols& symbols, const Declarations& inputs,
                                            const InputShapes& shapes);
 
-/// A length of an input that nothing has tied to that of a grown output, although the sample has
+/// A length of an input that nothing has tied to that of a cache, although the sample has
 /// them equal: their difference. A mask is such an input, if the model only indexes it.
 std::optional<Extent> loose_length(const Graph& graph, const Symbols& symbols,
                                    const Declarations& outputs);

@@ -73,6 +73,19 @@ def test_any_cut_batch_and_thread_count_gives_the_same_bits(tmp_path_factory, fo
     np.testing.assert_array_equal(logits(last, form, ids, [300]), whole[:, [299, 599]])
 
 
+@pytest.mark.parametrize("form", ["plain", "fused"])
+def test_steps_without_a_state_are_checked_and_share_their_code(form):
+    model, ids = decoder(form), tokens(1, 24)
+    module, inputs = veritune.compile(model), whole_inputs(form, ids[:, :3])
+    for past in range(3, 24):
+        present = {
+            n.replace("present", "past_key_values"): it for n, it in module.run(inputs).items()
+        }
+        del present["logits"]
+        inputs = step_inputs(form, ids[:, past : past + 1], past) | present
+    assert_near(module.run(inputs)["logits"], run_onnxruntime(model, inputs)["logits"])
+
+
 def test_a_window_gives_the_same_bits_for_any_cut(tmp_path_factory):
     form, folder, module = compiled(tmp_path_factory, "fused", window=40)
     ids, state = tokens(1, 900), module.state()

@@ -214,7 +214,8 @@ Value cached(const std::optional<Value>& past, Value fresh, Value earlier, Exten
 /// Where each sample's fresh tokens go, as int32 that broadcasts to [batch, 1, 1, 1]. A prompt is
 /// padded at its end, and a later piece follows each sample's own past.
 Value first_fresh_slot(Value last, Extent room, Extent tokens, Extent total, bool appends) {
-  if (appends ? total != room + tokens : total < tokens || total > room + tokens) {
+  // The equation comes first, since it holds for all lengths where the inequalities hold for few.
+  if (total != room + tokens && (appends || total < tokens || total > room + tokens)) {
     throw InputError("total_sequence_length is {}, with {} tokens and a past of {}", total, tokens,
                      room);
   }
