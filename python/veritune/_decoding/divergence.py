@@ -90,7 +90,8 @@ def follow(subject: Subject, ours: Feed, other: Feed, prompt: list[int], count: 
             diagnosis = subject.judged(context, logits)
             faults = ("wrong", "reduced-precision")
             at_fault = [label for label, it in diagnosis.items() if it.verdict in faults]
-            verdict = "fault" if at_fault else "near-tie" if diagnosis else "inconclusive"
+            are_right = all(it.verdict in ("correct", "unstable") for it in diagnosis.values())
+            verdict = "fault" if at_fault else "near-tie" if are_right else "inconclusive"
             return Divergence(verdict, context[len(prompt) :], tokens, at_fault, diagnosis)
         fresh = [tokens["veritune"]]
         context += fresh
