@@ -40,8 +40,9 @@ nb::list profile(State& state, const Arrays& arrays) {
 
 nb::dict carried_by(const State& state) {
   nb::dict pairs;
-  for (const auto& carry : state.carries())
+  for (const auto& carry : state.carries()) {
     pairs[to_python(carry->output)] = to_python(carry->input);
+  }
   return pairs;
 }
 

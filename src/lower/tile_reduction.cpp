@@ -365,8 +365,9 @@ class Reduction {
     constexpr int64_t positions_ahead = 16;
     if (stage_.terms.size() != 2 || nest_.is_shared() || stage_.has_bytes) return;
     const Read& read = stage_.terms[1];
-    if (read.shape.size() < 3 || !read.shape[0].is_open() || read.access[0].terms().size() != 1)
+    if (read.shape.size() < 3 || !read.shape[0].is_open() || read.access[0].terms().size() != 1) {
       return;
+    }
     const size_t axis = read.access[0].terms()[0].variable;
     if (axis < stage_.rank && uses(stage_.terms[0].access, axis)) return;
     const Extent ahead = context_.storage.at(read.value).strides[0] * positions_ahead;

@@ -112,8 +112,9 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
     constexpr size_t least_room = size_t{1} << 20;
     std::shared_ptr<const Pages>& room = found->second.room;
     const auto size = static_cast<size_t>(output.type.byte_count());
-    if (!room || room->size() < size)
+    if (!room || room->size() < size) {
       room = std::make_shared<Pages>(std::max(2 * size, least_room));
+    }
     return Tensor::borrow(output.type, room->data(), room);
   };
   const auto grows = [&](const std::string& name) {

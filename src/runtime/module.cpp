@@ -222,8 +222,9 @@ Module::Module(std::shared_ptr<const Artifact> artifact, std::shared_ptr<Workspa
       outputs_(format::to_signature(model().outputs)) {
   format::require_support(model(), host_platform());
   for (const auto& port : model().outputs) {
-    if (port->extends >= std::ssize(inputs_))
+    if (port->extends >= std::ssize(inputs_)) {
       throw InputError("the artifact names an unknown input");
+    }
   }
   for (const auto& kernel : model().kernels) {
     std::optional<LoadedKernel>& loaded = kernels_.emplace_back();

@@ -34,8 +34,9 @@ std::map<std::string, std::string> usual_pairs(const Interface& interface) {
   std::map<std::string, std::string> pairs;
   for (const Declaration& output : interface.outputs) {
     for (const std::string& name : usual_inputs(output.name)) {
-      if (std::ranges::count(interface.inputs, name, &Declaration::name) > 0)
+      if (std::ranges::count(interface.inputs, name, &Declaration::name) > 0) {
         pairs.emplace(output.name, name);
+      }
     }
   }
   if (pairs.empty()) {
@@ -80,8 +81,9 @@ Shape start_of(const std::vector<Dimension>& dimensions, std::optional<size_t> g
     int64_t open = unknown_extent;
     if (!dimension.name.empty() && twin != lead.end()) open = batch_along(twin - lead.begin());
     if (dimension.name.empty() && is_first && start.size() < 2 &&
-        (lead.empty() || lead[0].name.empty()))
+        (lead.empty() || lead[0].name.empty())) {
       open = batch_along(0);
+    }
     start.push_back(dimension.extent.value_or(start.size() == grown ? 0 : open));
   }
   return start;
@@ -92,8 +94,9 @@ std::vector<Dimension> leading_dimensions(const Declarations& inputs,
                                           const std::map<std::string, std::string>& pairs) {
   std::map<std::string, std::vector<Dimension>> candidates;
   for (const Declaration& input : inputs) {
-    if (input.dimensions && input.dimensions->size() > 1 && !input.is_optional)
+    if (input.dimensions && input.dimensions->size() > 1 && !input.is_optional) {
       candidates[input.name] = *input.dimensions;
+    }
   }
   for (const auto& [output, input] : pairs) candidates.erase(input);
   return candidates.empty() ? std::vector<Dimension>() : candidates.begin()->second;
@@ -114,8 +117,9 @@ void find_unknown_extents(const Model& model, const Carries& carries) {
   InputShapes shapes;
   for (const Declaration& input : model.inputs()) {
     if (input.is_optional || !input.dimensions) continue;
-    for (const Dimension& it : *input.dimensions)
+    for (const Dimension& it : *input.dimensions) {
       shapes[input.name].push_back(it.extent.value_or(1));
+    }
   }
   for (const auto& carry : carries) {
     Shape& shape = shapes[carry->input] = carry->start;
@@ -166,14 +170,16 @@ Interface with_carries(Interface plain, const Model* model,
   if (pairs.empty()) pairs = usual_pairs(plain);
   const std::vector<Dimension> lead = leading_dimensions(plain.inputs, pairs);
   for (const auto& [output, input] : pairs) {
-    if (is_carried(plain.carries, input, true))
+    if (is_carried(plain.carries, input, true)) {
       throw InputError("two outputs feed {}", quote(input));
+    }
     plain.carries.push_back(carry_between(port_named(plain.outputs, output, "output"),
                                           port_named(plain.inputs, input, "input"), lead));
   }
   for (const std::string& name : last) {
-    if (pairs.contains(name))
+    if (pairs.contains(name)) {
       throw InputError("{} is carried, and so is needed whole", quote(name));
+    }
     port_named(plain.outputs, name, "output").keeps_last = true;
   }
   if (model != nullptr) find_unknown_extents(*model, plain.carries);

@@ -102,8 +102,9 @@ Session::Session(const Session& plain, Interface interface)
 std::shared_ptr<Session> Session::carrying(const std::map<std::string, std::string>& pairs,
                                            const std::set<std::string>& last) {
   Lock lock(mutex_);
-  if (const auto found = carriers_.find({pairs, last}); found != carriers_.end())
+  if (const auto found = carriers_.find({pairs, last}); found != carriers_.end()) {
     return found->second;
+  }
   lock.unlock();
   const std::shared_ptr<Session> made(
       new Session(*this, with_carries(interface_, model_ ? &*model_ : nullptr, pairs, last)));

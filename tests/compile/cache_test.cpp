@@ -63,8 +63,9 @@ TEST_F(Cache, GrowsWhereItLiesAndNoKernelCopiesIt) {
           addresses.insert(results[0].address());
           return CarriedTensors::Outputs{{"present", results[0]}, {"scores", results[1]}};
         });
-    for (int64_t key = 0; key < past + 3; ++key)
+    for (int64_t key = 0; key < past + 3; ++key) {
       ASSERT_EQ(outputs[0].second.at(key), -8 * (key - key % 3));
+    }
   }
   EXPECT_EQ(addresses.size(), 1);
 }

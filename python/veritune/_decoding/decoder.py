@@ -91,8 +91,8 @@ class Decoder:
             if len(self._tokens) > before or self._state.length > before:
                 self._rewind(before)
             raise
-        logits: NDArray[Any] = outputs["logits"]
-        return logits.reshape(-1, logits.shape[-1])[-1]
+        logits: NDArray[Any] = outputs["logits"].reshape(-1, outputs["logits"].shape[-1])[-1]
+        return logits
 
     def truncate(self, length: int) -> None:
         """Keep only that many of its tokens."""

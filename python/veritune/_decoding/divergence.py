@@ -60,7 +60,7 @@ class Subject:
             logits, *present = session.run(["logits", *self.carried], inputs)
             past.update(zip(self.carried.values(), present, strict=True))
             length += len(ids)
-            return np.asarray(logits)[0, -1]
+            return np.asarray(logits[0, -1])
 
         return feed
 

@@ -1,5 +1,4 @@
 import math
-from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +13,15 @@ class Sampler:
     def __init__(
         self, temperature: float, top_k: int | None, top_p: float, seed: int | None
     ) -> None:
-        if not isinstance(temperature, Real) or not 0 <= temperature < math.inf:
+        if not isinstance(temperature, int | float | np.number) or not 0 <= temperature < math.inf:
             raise InputError(f"temperature must be 0 or more, not {temperature!r:.60}")
-        if not isinstance(top_p, Real) or not 0 < top_p <= 1:
+        if not isinstance(top_p, int | float | np.number) or not 0 < top_p <= 1:
             raise InputError(f"top_p must be above 0 and at most 1, not {top_p!r:.60}")
         if top_k is not None and to_count("top_k", top_k) < 1:
             raise InputError("top_k must be at least 1")
-        self._temperature = temperature
+        self._temperature = float(temperature)
         self._top_k = top_k
-        self._top_p = top_p
+        self._top_p = float(top_p)
         self._random = np.random.default_rng(None if seed is None else to_count("seed", seed))
 
     def __call__(self, logits: NDArray[np.floating]) -> int:

@@ -22,8 +22,9 @@ Ranges ranges_of_tokens(const Graph& model) {
     for (const ValueId operand : node.operands) is_index[operand] = true;
   }
   Ranges ranges;
-  for (const ValueId input : model.inputs())
+  for (const ValueId input : model.inputs()) {
     ranges.emplace_back(is_index[input] ? 0 : 1, is_index[input] ? 31 : 1);
+  }
   return ranges;
 }
 

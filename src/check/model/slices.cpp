@@ -12,8 +12,9 @@ constexpr int64_t largest_slice = int64_t{1} << 21;
 /// The dimension of a product's large weight that alone follows the last axis of its result.
 std::optional<size_t> columns_of(const Graph& model, const Node& node) {
   const auto* product = node.as<Contraction>();
-  if (product == nullptr || node.shape().empty() || !model.is_constant(node.operands[1]))
+  if (product == nullptr || node.shape().empty() || !model.is_constant(node.operands[1])) {
     return std::nullopt;
+  }
   const size_t last = node.shape().size() - 1;
   const Extents& weight = model[node.operands[1]].shape();
   const auto found = std::ranges::find(product->right, Affine::variable(last));
@@ -53,8 +54,9 @@ Graph with_sliced_weights(const Graph& model) {
     renumbered.push_back(dimension ? in_slices(builder, node, *dimension).id
                                    : builder.graph.add(node));
   }
-  for (const auto& [name, value] : model.outputs())
+  for (const auto& [name, value] : model.outputs()) {
     builder.graph.add_output(name, renumbered[value]);
+  }
   return std::move(builder.graph);
 }
 

@@ -285,8 +285,9 @@ class Scope {
   NodeDescription describe(const proto::NodeProto& source, const std::string& origin) {
     NodeDescription node{call_.opset, {}, {}, {}};
     for (const std::string& name : source.input()) {
-      if (call_.function == nullptr && import_.grown.contains(name))
+      if (call_.function == nullptr && import_.grown.contains(name)) {
         node.grown.insert(node.inputs.size());
+      }
       node.inputs.push_back(name.empty() ? Object() : find(name));
     }
     for (const std::string& name : source.output()) node.outputs.push_back(!name.empty());

@@ -66,8 +66,9 @@ std::optional<Extent> loose_length(const Graph& graph, const Symbols& symbols,
   const auto cache = std::ranges::find_if(outputs, is_cache);
   if (cache == outputs.end()) return std::nullopt;
   const auto output = std::ranges::find(graph.outputs(), cache->name, &Output::name);
-  if (output == graph.outputs().end() || graph[output->value].shape().size() < 2)
+  if (output == graph.outputs().end() || graph[output->value].shape().size() < 2) {
     return std::nullopt;
+  }
   const Extents& whole = graph[output->value].shape();
   const Extent total = cache->grown_axis ? whole.front() : whole.end()[-2];
   std::set<Symbol> tied;

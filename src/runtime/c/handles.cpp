@@ -33,8 +33,9 @@ std::pair<const Module*, Shape> variant_for(const veritune_model& model,
   const auto& variants = model.loaded->variants;
   for (const auto& module : variants) {
     if (module->model().domain) {
-      if (const auto lengths = format::lengths_for(module->model(), shapes))
+      if (const auto lengths = format::lengths_for(module->model(), shapes)) {
         return {module.get(), *lengths};
+      }
       continue;
     }
     if (variants.size() == 1) require_shapes(module->inputs(), shapes);

@@ -6,8 +6,9 @@ namespace {
 /// Packing turns a weight anyway, and one that is also a table of embeddings then stays one tensor.
 bool is_transposed_weight(Value matrix) {
   const auto* view = matrix.node().as<View>();
-  if (view == nullptr || matrix.rank() != 2 || !matrix.operand(0).node().is<Constant>())
+  if (view == nullptr || matrix.rank() != 2 || !matrix.operand(0).node().is<Constant>()) {
     return false;
+  }
   return view->access == Access{Affine::variable(1), Affine::variable(0)} &&
          matrix.operand(0).shape() == Extents{matrix.shape()[1], matrix.shape()[0]};
 }
