@@ -21,23 +21,6 @@ nb::dict run(State& state, const Arrays& arrays, const std::atomic<bool>* termin
   return arrays_of(Work(terminate).run([&] { return state.run(inputs); }));
 }
 
-/// The seconds of each kernel in one run, with its description and its schedule.
-nb::list profile(State& state, const Arrays& arrays) {
-  const NamedTensors inputs = borrow(arrays);
-  std::vector<Session::Timing> timings;
-  Work().run([&] { return state.run(inputs, &timings); });
-  nb::list rows;
-  for (const auto& [module, steps] : timings) {
-    const auto& kernels = module->model().kernels;
-    const std::vector<StepTime> totals = kernel_totals(module->model(), {steps});
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      rows.append(nb::make_tuple(kernels[i]->description, kernels[i]->schedule, totals[i].launches,
-                                 totals[i].seconds));
-    }
-  }
-  return rows;
-}
-
 nb::dict carried_by(const State& state) {
   nb::dict pairs;
   for (const auto& carry : state.carries()) {
@@ -59,7 +42,6 @@ void bind_state(nb::module_& core) {
                     });
                   })
       .def("run", run, nb::arg(), nb::arg("terminate").none() = nb::none())
-      .def("profile", profile)
       .def("truncate",
            [](State& state, int64_t length) {
              Work().run([&] { return state.truncate(length), true; });

@@ -22,9 +22,9 @@ class State {
 
   /// Takes and gives the tensors that are not carried. One that is carried starts as zeros, or
   /// empty, unless it is among the inputs. A run that throws changes nothing.
-  Session::Outputs run(NamedTensors inputs, std::vector<Session::Timing>* timings = nullptr) {
+  Session::Outputs run(NamedTensors inputs) {
     return tensors_.run(std::move(inputs), [&](NamedTensors all, const Module::Placer& place) {
-      return session_->run_placed(std::move(all), timings, place);
+      return session_->run_placed(std::move(all), nullptr, place);
     });
   }
 
@@ -35,8 +35,7 @@ class State {
   NamedTensors first_tensors() const { return tensors_.first_tensors(); }
   const Carries& carries() const { return session_->interface_.carries; }
 
-  /// What has been compiled for such states, but none of its tensors.
-  std::vector<Compiled> compiled() const { return session_->compiled(); }
+  /// Writes what has been compiled for such states, but none of its tensors.
   void save(const std::filesystem::path& path) const { session_->save(path); }
 
  private:
