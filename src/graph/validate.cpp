@@ -269,7 +269,8 @@ Extents without_empty_caches(const Graph& graph, const Node& node) {
   Extents shape = node.shape();
   for (Extent& extent : shape) {
     if (!extent.is_open() || !(moves || node.is<Input>()) || extent.bounds().low != 0) continue;
-    if (!moves || std::ranges::count(graph[node.operands[0]].shape(), extent.form(), &Extent::form) > 0) {
+    if (!moves ||
+        std::ranges::count(graph[node.operands[0]].shape(), extent.form(), &Extent::form) > 0) {
       extent += 1;
     }
   }

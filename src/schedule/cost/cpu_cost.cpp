@@ -318,8 +318,9 @@ int64_t registers_needed(const Stage& stage, const Nest& nest, const Machine& ma
   if (stage.terms.size() < 2) return accumulators + 2;
   if (stage.table) return accumulators + 4;
   if (slide_per_row(stage, nest, stage.terms[0]) > 0) return accumulators + schedule.unroll + 1;
-  if (stage.has_nibbles && nest.terms_per_step > 1)
+  if (stage.has_nibbles && nest.terms_per_step > 1) {
     return accumulators + int64_t{2} * nibble_steps + 4;
+  }
   if (stage.partials > 1) {
     return (accumulators + 2) * ceil_div(stage.partials, traits_of(machine.isa).lanes);
   }
