@@ -34,6 +34,17 @@ std::vector<Tensor> arguments_for(Random& random, const Kernel& kernel) {
   return arguments;
 }
 
+void assert_reference_bits(const Kernel& kernel, const Schedule& schedule,
+                           const std::vector<Tensor>& arguments) {
+  const Tensor expected = reference::evaluate(kernel.graph, arguments, reference::Mode::typed)[0];
+  for (const Machine& machine : paths_here()) {
+    const Code code = generate(kernel, lower(kernel, schedule), machine);
+    ASSERT_TRUE(std::ranges::equal(launch(kernel, *code, arguments).bytes(), expected.bytes()))
+        << describe(kernel) << " under " << to_string(schedule) << " on "
+        << isa_name(machine.platform());
+  }
+}
+
 TEST(ProductsOfBytes, HaveTheReferencesBitsOnEveryPathUnderAnySchedule) {
   Random random(0);
   int with_dots = 0;
@@ -60,13 +71,7 @@ TEST(ProductsOfBytes, HaveTheReferencesBitsOnEveryPathUnderAnySchedule) {
                             small(10) == 1 ? 8 : 1};
     with_dots += resolve(stages_of(kernel), schedule).nests[0].terms_per_step > 1 ? 1 : 0;
     const std::vector<Tensor> arguments = arguments_for(random, kernel);
-    const Tensor expected = reference::evaluate(kernel.graph, arguments, reference::Mode::typed)[0];
-    for (const Machine& machine : paths_here()) {
-      const Code code = generate(kernel, lower(kernel, schedule), machine);
-      ASSERT_TRUE(std::ranges::equal(launch(kernel, *code, arguments).bytes(), expected.bytes()))
-          << describe(kernel) << " under " << to_string(schedule) << " on "
-          << isa_name(machine.platform());
-    }
+    ASSERT_NO_FATAL_FAILURE(assert_reference_bits(kernel, schedule, arguments));
   }
   EXPECT_GT(with_dots, scaled(10));
 }
@@ -93,13 +98,7 @@ TEST(ProductsOfNibbles, HaveTheReferencesBitsOnEveryPathUnderAnySchedule) {
     for (Tensor& argument : arguments) {
       if (argument.dtype() == DType::float32) argument = Tensor::filled(argument.type(), 0.5);
     }
-    const Tensor expected = reference::evaluate(kernel.graph, arguments, reference::Mode::typed)[0];
-    for (const Machine& machine : paths_here()) {
-      const Code code = generate(kernel, lower(kernel, schedule), machine);
-      ASSERT_TRUE(std::ranges::equal(launch(kernel, *code, arguments).bytes(), expected.bytes()))
-          << describe(kernel) << " under " << to_string(schedule) << " on "
-          << isa_name(machine.platform());
-    }
+    ASSERT_NO_FATAL_FAILURE(assert_reference_bits(kernel, schedule, arguments));
   }
   EXPECT_GT(with_dots, scaled(6));
 }
