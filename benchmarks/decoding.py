@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,66 +22,79 @@ from engines import THREADS
 from speed import apart
 
 PROMPT, CONTEXT, STEPS = 256, 2048, 48
-Feed = Callable[[list[int]], object]
-Engine = tuple[Feed, Callable[[], object]]  # and what empties its cache
+
+
+class Engine(Protocol):
+    def feed(self, tokens: list[int]) -> object: ...
+    def reset(self) -> None: ...
 
 
 def open_veritune(folder: Path) -> Engine:
-    decoder = veritune.Decoder(folder, threads=THREADS, strict=True)
-    return decoder.feed, decoder.reset
+    return veritune.Decoder(folder, threads=THREADS, strict=True)
 
 
-def open_genai(folder: Path) -> Engine:
-    import onnxruntime_genai as genai
+class GenAI:
+    """With the benchmark's threads, and with no more room for its cache than the run needs."""
 
-    config = genai.Config(str(folder))
-    threads = {"session_options": {"intra_op_num_threads": THREADS}}
-    config.overlay(json.dumps({"model": {"decoder": threads}}))
-    model = genai.Model(config)
-    settings = genai.GeneratorParams(model)
-    settings.set_search_options(max_length=CONTEXT + STEPS + 1)
-    generator = genai.Generator(model, settings)
-    return lambda ids: (generator.append_tokens(ids), generator.get_logits(), model), (
-        lambda: generator.rewind_to(0)
-    )
+    def __init__(self, folder: Path) -> None:
+        import onnxruntime_genai as genai
+
+        changes = {
+            "model": {"decoder": {"session_options": {"intra_op_num_threads": THREADS}}},
+            "search": {"max_length": CONTEXT + STEPS + 1},
+        }
+        config = genai.Config(str(folder))
+        config.overlay(json.dumps(changes))
+        self._model = genai.Model(config)
+        self._generator = genai.Generator(self._model, genai.GeneratorParams(self._model))
+
+    def feed(self, tokens: list[int]) -> object:
+        self._generator.append_tokens(tokens)
+        return self._generator.get_logits()
+
+    def reset(self) -> None:
+        self._generator.rewind_to(0)
 
 
-def open_onnxruntime(folder: Path) -> Engine:
-    import onnxruntime
+class OnnxRuntime:
+    """With the cache passed from each run's outputs to the next one's inputs."""
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-    caches = [port for port in session.get_inputs() if port.name.startswith("past")]
-    presents = [port.name.replace("past_key_values", "present") for port in caches]
-    past: dict[str, Any] = {}
+    def __init__(self, folder: Path) -> None:
+        import onnxruntime
 
-    def reset() -> None:
-        past.update({it.name: np.zeros((1, it.shape[1], 0, it.shape[3]), "f") for it in caches})
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = THREADS
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+        self._past: dict[str, Any] = {}
 
-    def feed(ids: list[int]) -> None:
-        positions = np.arange(past[caches[0].name].shape[2] + len(ids))[None]
-        fresh = {"input_ids": [ids], "position_ids": positions[:, -len(ids) :]}
-        inputs = past | fresh | {"attention_mask": np.ones_like(positions)}
-        past.update(zip(list(past), session.run([*presents, "logits"], inputs), strict=False))
+    def feed(self, tokens: list[int]) -> object:
+        positions = np.arange(next(iter(self._past.values())).shape[2] + len(tokens))[None]
+        inputs = {"input_ids": [tokens], "position_ids": positions[:, -len(tokens) :]}
+        inputs |= self._past | {"attention_mask": np.ones_like(positions)}
+        presents = [name.replace("past_key_values", "present") for name in self._past]
+        logits, *cache = self._session.run(["logits", *presents], inputs)
+        self._past = dict(zip(self._past, cache, strict=True))
+        return logits
 
-    return feed, reset
+    def reset(self) -> None:
+        caches = (port for port in self._session.get_inputs() if port.name.startswith("past"))
+        self._past = {it.name: np.zeros((1, it.shape[1], 0, it.shape[3]), "f") for it in caches}
 
 
 def rates(opener: Callable[[Path], Engine], folder: Path) -> list[float]:
     """Of a prompt, of steps after it, and of steps after a long context. Then the peak in bytes."""
-    feed, reset = opener(folder)
+    engine = opener(folder)
     random = np.random.default_rng(0)
 
     def rate(calls: int, length: int) -> float:
         pieces = random.integers(100, 1000, (calls, length)).tolist()
         start = time.perf_counter()
         for piece in pieces:
-            feed(piece)
+            engine.feed(piece)
         return calls * length / (time.perf_counter() - start)
 
     for _ in range(2):
-        reset()
+        engine.reset()
         early = [rate(1, PROMPT), rate(STEPS, 1)]
     rate(8, (CONTEXT - PROMPT - STEPS) // 8)
     return [*early, rate(STEPS, 1), 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]
@@ -89,7 +102,7 @@ def rates(opener: Callable[[Path], Engine], folder: Path) -> list[float]:
 
 def first_token(folder: Path) -> float:
     start = time.perf_counter()
-    open_veritune(folder)[0](list(range(100, 116)))
+    open_veritune(folder).feed(list(range(100, 116)))
     return time.perf_counter() - start
 
 
@@ -106,7 +119,7 @@ def bandwidth() -> float:
 
 
 def report(folder: Path, rounds: int) -> None:
-    peer = open_genai if (folder / "genai_config.json").exists() else open_onnxruntime
+    peer = GenAI if (folder / "genai_config.json").exists() else OnnxRuntime
     cold, warm = apart(first_token, folder), apart(first_token, folder)
     turns = [[apart(rates, it, folder) for it in (open_veritune, peer)] for _ in range(rounds)]
     (*ours, peak), (*theirs, _) = np.max(turns, axis=0)

@@ -1,6 +1,5 @@
 #include "graph/last_row.h"
 
-#include <algorithm>
 #include <map>
 
 #include "graph/indexing.h"
@@ -46,15 +45,14 @@ class LastRow {
   /// The one dimension of an operand that goes in step with the axis.
   static std::optional<size_t> follower(Value x, size_t position, size_t axis) {
     const Extents from = x.operand(position).shape();
-    const Access access =
-        x.node().is<Reshape>() ? Access() : access_of(x.builder->graph, x.node(), position);
-    if (std::ranges::count_if(access, [&](const Affine& it) { return it.uses(axis); }) > 1) {
-      return std::nullopt;
-    }
+    const bool reshapes = x.node().is<Reshape>();
+    const std::optional<size_t> indexed =
+        reshapes ? std::nullopt
+                 : dimension_following(access_of(x.builder->graph, x.node(), position), axis);
     for (size_t dimension = 0; dimension < from.size(); ++dimension) {
-      const bool follows = access.empty()
+      const bool follows = reshapes
                                ? dense_strides(from)[dimension].is(dense_strides(x.shape())[axis])
-                               : access[dimension] == Affine::variable(axis);
+                               : indexed == dimension;
       if (follows && from[dimension].is(x.shape()[axis])) return dimension;
     }
     return std::nullopt;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "probe/data.h"
+#include "support/sequences.h"
 #include "support/text.h"
 
 namespace veritune {
@@ -14,9 +15,7 @@ Tensor with_axis_moved(const Tensor& tensor, size_t from, size_t to) {
   if (from == to) return Tensor::from_bytes(tensor.type(), tensor.bytes());
   probe::Packing packing{tensor.shape(), dense_strides(tensor.shape())};
   for (Shape* numbers : {&packing.extents, &packing.strides}) {
-    const int64_t moved = (*numbers)[from];
-    numbers->erase(numbers->begin() + static_cast<ptrdiff_t>(from));
-    numbers->insert(numbers->begin() + static_cast<ptrdiff_t>(to), moved);
+    move_element(*numbers, from, to);
   }
   Tensor result({tensor.dtype(), packing.extents});
   probe::pack(tensor.dtype(), tensor.bytes(), packing, result.bytes());
@@ -27,9 +26,7 @@ Tensor with_axis_moved(const Tensor& tensor, size_t from, size_t to) {
 Tensor as_held(const format::CarryT& carry, const Tensor& given) {
   if (carry.axis < 0) return Tensor::from_bytes(given.type(), given.bytes());
   Shape shape = given.shape();
-  if (shape.size() == carry.start.size()) {
-    std::rotate(shape.begin(), shape.begin() + carry.axis, shape.begin() + carry.axis + 1);
-  }
+  move_element(shape, carry.axis, 0);
   const auto fits = [](int64_t own, int64_t wanted) { return wanted <= 0 || own == wanted; };
   if (!std::ranges::equal(shape, carry.start, fits)) {
     throw InputError("input {} has shape {}, which the model does not take", quote(carry.input),
@@ -69,11 +66,35 @@ bool starts_with(const Tensor& whole, const Tensor& start) {
           std::memcmp(whole.address(), start.address(), start.bytes().size()) == 0);
 }
 
+/// Pages that nothing has written take no memory.
+std::shared_ptr<const Pages> room_for(size_t size) {
+  constexpr size_t least_room = size_t{1} << 20;
+  return std::make_shared<Pages>(std::max(4 * size, least_room));
+}
+
 }  // namespace
 
 bool is_carried(const Carries& carries, const std::string& name, bool is_input) {
   return std::ranges::any_of(
       carries, [&](const auto& it) { return (is_input ? it->input : it->output) == name; });
+}
+
+void require_no_state(const Carries& carries) {
+  if (!carries.empty())
+    throw InputError("the artifact was saved from a state, and runs only in one");
+}
+
+/// A run holds what it started from until it ends, so one that moved all tensors would need twice
+/// their memory. Here they move one by one, well before they have to.
+void CarriedTensors::make_room() {
+  for (auto& [name, held] : contents_) {
+    const std::span<std::byte> bytes = held.tensor.bytes();
+    if (!held.room || 2 * bytes.size() <= held.room->size()) continue;
+    const std::shared_ptr<const Pages> room = room_for(bytes.size());
+    std::ranges::copy(bytes, room->data());
+    held.tensor = Tensor::borrow(held.tensor.type(), room->data(), room);
+    held.room = room;
+  }
 }
 
 CarriedTensors::Contents CarriedTensors::contents_for(NamedTensors& inputs) const {
@@ -102,19 +123,16 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
     }
   }
   const std::scoped_lock lock(mutex_);
+  make_room();
   Contents contents = contents_for(inputs);
   const auto place = [&](const Port& output, const Tensor& input) {
     const auto found = contents.find(output.name);
     if (found == contents.end() || found->second.tensor.address() != input.address()) {
       return Tensor(output.type);
     }
-    // Pages that nothing has written take no memory.
-    constexpr size_t least_room = size_t{1} << 20;
     std::shared_ptr<const Pages>& room = found->second.room;
     const auto size = static_cast<size_t>(output.type.byte_count());
-    if (!room || room->size() < size) {
-      room = std::make_shared<Pages>(std::max(2 * size, least_room));
-    }
+    if (!room || room->size() < size) room = room_for(size);
     return Tensor::borrow(output.type, room->data(), room);
   };
   const auto grows = [&](const std::string& name) {
@@ -130,7 +148,7 @@ CarriedTensors::Outputs CarriedTensors::run(NamedTensors inputs, const Step& ste
       continue;
     }
     Held& held = found->second;
-    if (grows(name) && is_placeholder(tensor, held.tensor)) continue;
+    if (is_placeholder(tensor, held.tensor) && grows(name)) continue;
     if (tensor.size() > held.tensor.size()) {
       grown.insert(name);
       // Only a model that extends its input is sure to. Else the next run tells.

@@ -20,6 +20,9 @@ constexpr int64_t batch_along(int64_t axis) {
 /// Whether a port of that name is one end of a carry.
 bool is_carried(const Carries& carries, const std::string& name, bool is_input);
 
+/// Throws InputError if there are any.
+void require_no_state(const Carries& carries);
+
 /// What a model's runs pass on to each other. A tensor that grows is held with that axis first and
 /// with room after its end, so that a run writes only what is new. Calls take turns.
 class CarriedTensors {
@@ -53,6 +56,7 @@ class CarriedTensors {
   };
   using Contents = std::map<std::string, Held>;  ///< by the output that each came from
 
+  void make_room();
   Contents contents_for(NamedTensors& inputs) const;
 
   Carries carries_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "support/sequences.h"
 #include "support/text.h"
 
 namespace veritune {
@@ -102,12 +103,6 @@ std::vector<Dimension> leading_dimensions(const Declarations& inputs,
   return candidates.empty() ? std::vector<Dimension>() : candidates.begin()->second;
 }
 
-template <class Sequence>
-void move_to_front(Sequence& sequence, size_t axis) {
-  const auto moved = sequence.begin() + static_cast<ptrdiff_t>(axis);
-  if (axis < sequence.size()) std::rotate(sequence.begin(), moved, moved + 1);
-}
-
 /// Some exports leave the size of a head open. What they make of an empty past tells it.
 void find_unknown_extents(const Model& model, const Carries& carries) {
   const auto has_unknowns = [](const auto& it) {
@@ -186,11 +181,11 @@ Interface with_carries(Interface plain, const Model* model,
   for (const auto& carry : plain.carries) {
     if (model == nullptr) carry->axis = -1;
     if (carry->axis < 0) continue;
-    move_to_front(carry->start, carry->axis);
+    move_element(carry->start, carry->axis, 0);
     for (Declaration* port : {&port_named(plain.outputs, carry->output, "output"),
                               &port_named(plain.inputs, carry->input, "input")}) {
       port->grown_axis = carry->axis;
-      if (port->dimensions) move_to_front(*port->dimensions, carry->axis);
+      if (port->dimensions) move_element(*port->dimensions, carry->axis, 0);
     }
   }
   return plain;

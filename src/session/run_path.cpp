@@ -1,10 +1,7 @@
 #include "session/run_path.h"
 
-#include <algorithm>
-
 #include "runtime/format/numbers.h"
 #include "support/hash.h"
-#include "tensor/seed.h"
 
 namespace veritune {
 namespace {
@@ -14,17 +11,6 @@ std::string exact_path(const InputShapes& shapes, const std::vector<Tensor>& sup
   for (const auto& [name, shape] : shapes) digest.add(name).add(std::as_bytes(std::span(shape)));
   for (const Tensor& value : supplied) digest.add(value.bytes());
   return digest.hex();
-}
-
-bool takes_exactly(const format::ModelT& model, const InputShapes& shapes) {
-  size_t count = 0;
-  for (const auto& port : model.inputs) {
-    if (port->name == seed_input) continue;
-    const auto given = shapes.find(port->name);
-    if (given == shapes.end() || given->second != port->shape) return false;
-    ++count;
-  }
-  return count == shapes.size();
 }
 
 }  // namespace
@@ -42,12 +28,8 @@ std::optional<Shape> RunPath::lengths_for(const format::ModelT& part) const {
       (is_open && is_exact_)) {
     return std::nullopt;
   }
-  if (!is_open) {
-    return !supplied_.empty() || takes_exactly(part, shapes_) ? std::optional(Shape())
-                                                              : std::nullopt;
-  }
-  return supplied_.empty() ? format::lengths_for(part, shapes_)
-                           : format::lengths_for(*part.domain, facts_of(shapes_, supplied_));
+  if (supplied_.empty()) return format::lengths_for(part, shapes_);
+  return is_open ? format::lengths_for(*part.domain, facts_of(shapes_, supplied_)) : Shape();
 }
 
 void RunPath::pass(const format::ModelT& part, const Tensor& value) {

@@ -327,9 +327,7 @@ void Session::count_run(const Progress& progress) {
 }
 
 Session::Outputs Session::run(NamedTensors inputs, std::vector<Timing>* timings) {
-  if (!interface_.carries.empty()) {
-    throw InputError("the artifact was saved from a state, and runs only in one");
-  }
+  require_no_state(interface_.carries);
   return run_placed(std::move(inputs), timings, nullptr);
 }
 

@@ -120,6 +120,13 @@ bool uses(const Access& access, size_t variable) {
   return std::ranges::any_of(access, [&](const Affine& index) { return index.uses(variable); });
 }
 
+std::optional<size_t> dimension_following(const Access& access, size_t variable) {
+  const auto found = std::ranges::find(access, Affine::variable(variable));
+  const auto moves = [&](const Affine& index) { return index.uses(variable); };
+  if (found == access.end() || std::ranges::count_if(access, moves) > 1) return std::nullopt;
+  return found - access.begin();
+}
+
 bool stays_inside(const Access& access, const Extents& shape, std::span<const Interval> ranges) {
   for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
     if (!access[dimension].bounds(ranges).within(shape[dimension])) return false;

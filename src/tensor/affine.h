@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -100,6 +101,8 @@ Access identity_access(size_t rank);
 
 Access substitute(const Access& access, std::span<const Affine> replacements);
 bool uses(const Access& access, size_t variable);
+/// The dimension whose index is that variable, if no other uses it.
+std::optional<size_t> dimension_following(const Access& access, size_t variable);
 
 /// Whether every index stays inside `shape` while the variables stay in their ranges.
 bool stays_inside(const Access& access, const Extents& shape, std::span<const Interval> ranges);

@@ -56,9 +56,10 @@ class Decoder:
         )
         options.consumes_weights = True
         module = Module(_core.compile(to_model(self._folder.model), [], options))
-        if "logits" not in module.outputs:
+        logits = module.outputs.get("logits")
+        if logits is None:
             raise UnsupportedError(f"{str(self._folder.model)!r} has no output named 'logits'")
-        shape = module.outputs["logits"].shape
+        shape = logits.shape
         self._state = module.state(last=() if shape and len(shape) == 2 else "logits")
         carried = set(self._state.carried.values())
         self._steps = Steps({n: it for n, it in module.inputs.items() if n not in carried})

@@ -17,13 +17,8 @@ std::optional<size_t> columns_of(const Graph& model, const Node& node) {
   }
   const size_t last = node.shape().size() - 1;
   const Extents& weight = model[node.operands[1]].shape();
-  const auto found = std::ranges::find(product->right, Affine::variable(last));
-  const auto moves = [&](const Affine& index) { return index.uses(last); };
-  if (element_count(weight) <= 2 * largest_slice || uses(product->left, last) ||
-      found == product->right.end() || std::ranges::count_if(product->right, moves) > 1) {
-    return std::nullopt;
-  }
-  return found - product->right.begin();
+  if (element_count(weight) <= 2 * largest_slice || uses(product->left, last)) return std::nullopt;
+  return dimension_following(product->right, last);
 }
 
 Value in_slices(Builder& builder, const Node& node, size_t dimension) {

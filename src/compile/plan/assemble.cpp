@@ -170,7 +170,7 @@ class Assembler {
       weight.offset = weight_bytes_;
       weight.digest = digest;
       weight.packing = packing;
-      weight_bytes_ += round_up(layout.size() * packing->width, 64);
+      weight_bytes_ += round_up(format::packed_size(*packing), 64);
     }
     return {entry->second, 0, format::Space::weights};
   }

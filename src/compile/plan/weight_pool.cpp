@@ -69,8 +69,8 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   int64_t size = 0;
   for (const auto& weight : weights) {
     const Key key = key_of(*weight);
-    Block& block = blocks[weight->offset] = {entries_[key].data.lock(),
-                                             key.second.size() * weight->packing->width};
+    Block& block =
+        blocks[weight->offset] = {entries_[key].data.lock(), format::packed_size(*weight->packing)};
     const Tensor& source = constants.at(weight->digest);
     if (!block.data && consumes_ && needs_no_copy(*weight, constants)) {
       block.data = {std::make_shared<const Tensor>(source), source.bytes().data()};

@@ -178,14 +178,12 @@ class Multiplier {
     if (terms.empty() || terms.back().is_open() || terms.back().is(1)) return;
     const int64_t count = round_up(int64_t{terms.back()}, dot_terms);
     const size_t axis = rank + terms.size() - 1;
-    const auto dimension_of = [&](const Factor& factor) -> size_t {
-      return std::ranges::find(factor.access, Affine::variable(axis)) - factor.access.begin();
+    const auto dimension_of = [&](const Factor& factor) {
+      return dimension_following(factor.access, axis).value_or(factor.access.size());
     };
     const auto can_grow = [&](const Factor& factor) {
       const size_t dimension = dimension_of(factor);
-      return std::ranges::count_if(factor.access,
-                                   [&](const Affine& it) { return it.uses(axis); }) == 1 &&
-             dimension < factor.access.size() &&
+      return dimension < factor.access.size() &&
              factor.codes.bytes.shape()[dimension].is(terms.back());
     };
     if (terms.back().is(count) || !can_grow(left) || !can_grow(right)) return;

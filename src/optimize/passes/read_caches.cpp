@@ -54,13 +54,8 @@ std::optional<Access> along(const Graph& graph, const Trail& trail, Access acces
                             const Extents& axes) {
   const std::vector<Interval> ranges = ranges_of(axes);
   for (const ValueId move : trail.moves) {
-    const Node& node = graph[move];
-    const Extents& before = graph[node.operands[0]].shape();
-    if (!stays_inside(access, node.shape(), ranges)) return std::nullopt;
-    const std::optional<Access> earlier =
-        node.is<View>() ? substitute(node.as<View>()->access, access)
-                        : before_reshape(access, before, node.shape(), ranges);
-    if (!earlier || !stays_inside(*earlier, before, ranges)) return std::nullopt;
+    const std::optional<Access> earlier = before_move(graph, graph[move], access, ranges);
+    if (!earlier) return std::nullopt;
     access = *earlier;
   }
   return access;
@@ -106,9 +101,7 @@ class CacheReader {
     const size_t head = shape.size() - 3;
     const std::optional<Extent> groups = exact_quotient(shape[head], trail.group);
     for (const size_t axis : {head, head + 1}) {
-      const auto moves = [&](const Affine& index) { return index.uses(axis); };
-      if (product.left[axis] != Affine::variable(axis) || !rows[axis].is(shape[axis]) ||
-          std::ranges::count_if(product.left, moves) != 1) {
+      if (dimension_following(product.left, axis) != axis || !rows[axis].is(shape[axis])) {
         return std::nullopt;
       }
     }

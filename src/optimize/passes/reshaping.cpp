@@ -57,6 +57,16 @@ std::optional<Access> before_reshape(const Access& access, const Extents& from, 
   return stays_inside(indices, from, ranges) ? std::optional(indices) : std::nullopt;
 }
 
+std::optional<Access> before_move(const Graph& graph, const Node& move, const Access& access,
+                                  std::span<const Interval> ranges) {
+  const Extents& from = graph[move.operands[0]].shape();
+  if (move.is<Reshape>()) return before_reshape(access, from, move.shape(), ranges);
+  const Access earlier = substitute(move.as<View>()->access, access);
+  const bool is_inside =
+      stays_inside(access, move.shape(), ranges) && stays_inside(earlier, from, ranges);
+  return is_inside ? std::optional(earlier) : std::nullopt;
+}
+
 Extents shape_used_by(const Access& access, Extents shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (!uses(access, axis)) shape[axis] = 1;

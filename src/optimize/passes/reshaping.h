@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "tensor/affine.h"
+#include "graph/graph.h"
 
 namespace veritune {
 
@@ -20,6 +20,10 @@ std::vector<AxisGroup> reshape_groups(const Extents& from, const Extents& to);
 /// in their ranges. Nothing if that would take a division.
 std::optional<Access> before_reshape(const Access& access, const Extents& from, const Extents& to,
                                      std::span<const Interval> ranges);
+
+/// The same for a View or a Reshape. Also nothing if it would read a View's fill.
+std::optional<Access> before_move(const Graph& graph, const Node& move, const Access& access,
+                                  std::span<const Interval> ranges);
 
 /// With an extent of 1 for each axis along which the access does not move.
 Extents shape_used_by(const Access& access, Extents shape);

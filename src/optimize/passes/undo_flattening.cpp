@@ -46,10 +46,8 @@ class Unflattener {
       if (!node.is<Reshape>() && !node.is<View>()) break;
       const Extents& before = graph_[node.operands[0]].shape();
       if (element_count(before).is(0)) break;
-      const std::optional<Access> earlier =
-          node.is<View>() ? substitute(node.as<View>()->access, access)
-                          : before_reshape(access, before, node.shape(), ranges);
-      if (!earlier || !stays_inside(*earlier, before, ranges)) break;
+      const std::optional<Access> earlier = before_move(graph_, node, access, ranges);
+      if (!earlier) break;
       has_unmerged = has_unmerged || (node.is<Reshape>() && merges_axes(before, node.shape()));
       access = *earlier;
       source = node.operands[0];

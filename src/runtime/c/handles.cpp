@@ -32,17 +32,12 @@ std::pair<const Module*, Shape> variant_for(const veritune_model& model,
                                             const InputShapes& shapes) {
   const auto& variants = model.loaded->variants;
   for (const auto& module : variants) {
-    if (module->model().domain) {
-      if (const auto lengths = format::lengths_for(module->model(), shapes)) {
-        return {module.get(), *lengths};
-      }
-      continue;
+    if (const auto lengths = format::lengths_for(module->model(), shapes)) {
+      return {module.get(), *lengths};
     }
-    if (variants.size() == 1) require_shapes(module->inputs(), shapes);
-    const auto is_given = [&](const Port& port) {
-      return shapes.contains(port.name) && shapes.at(port.name) == port.type.shape;
-    };
-    if (std::ranges::all_of(without_seed(module->inputs()), is_given)) return {module.get(), {}};
+  }
+  if (variants.size() == 1 && !variants[0]->model().domain) {
+    require_shapes(variants[0]->inputs(), shapes);
   }
   throw InputError(
       "the artifact was not compiled for {}, but for {}", to_string(shapes),
@@ -62,6 +57,13 @@ std::vector<Tensor> borrow_buffers(const Signature& ports, const void* const* bu
     tensors.push_back(Tensor::borrow(type, buffer));
   }
   return tensors;
+}
+
+std::vector<Tensor> with_plain_bools(std::vector<Tensor> inputs) {
+  for (Tensor& input : inputs) {
+    if (input.dtype() == DType::boolean) input = Tensor::from_bytes(input.type(), input.bytes());
+  }
+  return inputs;
 }
 
 }  // namespace veritune::c

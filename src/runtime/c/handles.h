@@ -67,4 +67,7 @@ std::pair<const Module*, Shape> variant_for(const veritune_model& model, const I
 
 std::vector<Tensor> borrow_buffers(const Signature& ports, const void* const* buffers);
 
+/// Kernels take only 1 for true, so bools are copied.
+std::vector<Tensor> with_plain_bools(std::vector<Tensor> inputs);
+
 }  // namespace veritune::c

@@ -27,11 +27,8 @@ NamedTensors borrow_inputs(const veritune_model& model, const void* const* buffe
     for (Port& port : ports) validate_shape(port.type.shape = shapes.at(port.name));
   }
   NamedTensors inputs;
-  for (const Tensor& input : borrow_buffers(ports, buffers)) {
-    // Kernels take only 1 for true.
-    const bool has_bools = input.dtype() == DType::boolean;
-    inputs.emplace(ports[inputs.size()].name,
-                   has_bools ? Tensor::from_bytes(input.type(), input.bytes()) : input);
+  for (const Tensor& input : with_plain_bools(borrow_buffers(ports, buffers))) {
+    inputs.emplace(ports[inputs.size()].name, input);
   }
   return inputs;
 }

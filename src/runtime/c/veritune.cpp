@@ -111,15 +111,9 @@ std::unique_ptr<veritune_model> load(const char* path, const veritune_options& o
   return handle_of(loaded, first, first.model().domain ? std::nullopt : std::optional(Shape()));
 }
 
-void require_no_state(const veritune_model& model) {
-  if (!model.module->model().carries.empty()) {
-    throw InputError("the artifact was saved from a state, and runs only in one");
-  }
-}
-
 std::unique_ptr<veritune_model> with_shapes(const veritune_model& model,
                                             const int64_t* const* given) {
-  require_no_state(model);
+  require_no_state(model.module->model().carries);
   const auto [module, lengths] = variant_for(model, shapes_from(model, given));
   return handle_of(model.loaded, *module, lengths);
 }
@@ -132,7 +126,7 @@ bool overlap(const Tensor& first, const Tensor& second) {
 }
 
 void run(const veritune_model& model, const void* const* given, void* const* wanted) {
-  require_no_state(model);
+  require_no_state(model.module->model().carries);
   if (!model.lengths) {
     throw InputError("the model's shapes are open; veritune_with_shapes gives it those of a run");
   }
@@ -146,10 +140,7 @@ void run(const veritune_model& model, const void* const* given, void* const* wan
       throw InputError("the buffer of {} overlaps another", quote(module.outputs()[i].name));
     }
   }
-  for (Tensor& input : inputs) {
-    // Kernels take only 1 for true.
-    if (input.dtype() == DType::boolean) input = Tensor::from_bytes(input.type(), input.bytes());
-  }
+  inputs = with_plain_bools(std::move(inputs));
   if (inputs.size() < module.inputs().size()) {
     const auto seed = std::ranges::find(module.inputs(), seed_input, &Port::name);
     inputs.insert(inputs.begin() + (seed - module.inputs().begin()), model.loaded->seeds.next());

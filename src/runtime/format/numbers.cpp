@@ -114,15 +114,18 @@ std::optional<Shape> lengths_for(const DomainT& domain, std::span<const int64_t>
 }
 
 std::optional<Shape> lengths_for(const ModelT& model, const InputShapes& shapes) {
-  if (!model.domain) return std::nullopt;
   size_t count = 0;
   for (const auto& port : model.inputs) {
     if (port->name == seed_input) continue;
     const auto given = shapes.find(port->name);
-    if (given == shapes.end() || given->second.size() != port->shape.size()) return std::nullopt;
+    if (given == shapes.end() || given->second.size() != port->shape.size() ||
+        (!model.domain && given->second != port->shape)) {
+      return std::nullopt;
+    }
     ++count;
   }
-  return count == shapes.size() ? lengths_for(*model.domain, facts_of(shapes)) : std::nullopt;
+  if (count != shapes.size()) return std::nullopt;
+  return model.domain ? lengths_for(*model.domain, facts_of(shapes)) : Shape();
 }
 
 std::string describe_inputs(const ModelT& model) {

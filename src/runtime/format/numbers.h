@@ -36,7 +36,8 @@ Signature to_signature(const std::vector<std::shared_ptr<PortT>>& ports, const N
 /// Nothing if the facts are outside the domain.
 std::optional<Shape> lengths_for(const DomainT& domain, std::span<const int64_t> facts);
 
-/// The same for a model's first part, whose inputs have to have these names and ranks.
+/// The same for a model's first part, whose inputs have to have these names and ranks. One that is
+/// not open has no lengths, and takes only its own shapes.
 std::optional<Shape> lengths_for(const ModelT& model, const InputShapes& shapes);
 
 /// Such as `"ids" [1..32, 1..512]`.

@@ -11,6 +11,7 @@ import pytest
 import veritune
 from decoders import VOCABULARY, by_onnxruntime, decoder, step_inputs, whole_inputs, write_folder
 from models import parsed, run_onnxruntime
+from veritune._arguments import to_model, to_options
 
 COUNTER = """g (float[N, 2] x, float[N, 2] state) => (float[N, 2] y, float[N, 2] new_state) {
     new_state = Add(state, x)
@@ -179,6 +180,56 @@ def test_keys_of_cross_attention_stay_while_the_cache_grows():
     assert [(state.run({"x": x})["y"].item(), state.length) for _ in range(2)] == [(14, 4), (14, 6)]
     state.truncate(1)
     assert (state.run({"x": x})["y"].item(), state.length) == (14, 3)
+
+
+def test_caches_that_outgrow_their_room_keep_their_contents_and_are_never_held_twice():
+    count, rows = 8, np.random.default_rng(0).random((1, 64, 2**12), np.float32)
+    ports = [
+        ", ".join(f"float[1, {axis}, 4096] {name}_{n}" for n in range(count))
+        for axis, name in (("past", "past"), ("total", "present"))
+    ]
+    body = " ".join(f"present_{n} = Concat <axis = 1> (past_{n}, x)" for n in range(count))
+    text = f"g (float[1, N, 4096] x, {ports[0]}) => (float[1, N, 4096] y, {ports[1]})"
+    state = veritune.compile(parsed(f"{text} {{ y = Neg(x) {body} }}")).state()
+    state.run({"x": rows})
+
+    def peak():
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")
+    start = peak()
+    for step in range(1, 34):
+        state.run({"x": rows + step})
+        assert peak() - start < 1.2 * count * (step + 4) * rows.nbytes
+    expected = np.concatenate([rows + step for step in range(34)], axis=1)
+    for tensor in state.tensors().values():
+        np.testing.assert_array_equal(tensor, expected)
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_weights_that_were_given_up_are_read_again_for_another_variant(changes):
+    text = """g (float[N, 4096] x, float[1] sum) => (float[M, 4200] y, float[1] new_sum)
+        <int64[1] one = {1}> {
+        new_sum = Neg(sum)
+        product = MatMul(x, w)
+        size = Shape <end = 1> (x)
+        is_one = Equal(size, one)
+        y = If(is_one) <then_branch = a () => (float[M, 4200] r) { r = Neg(product) },
+                        else_branch = b () => (float[M, 4200] s) { s = Abs(product) }> }"""
+    model, random = parsed(text), np.random.default_rng(0)
+    w, x = (random.standard_normal((4096, n), np.float32) for n in (4200, 3))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    onnx.save(model, "large.onnx")
+    options = to_options("cpu", 2, None, True, None, None)
+    options.consumes_weights = True
+    state = veritune.Module(veritune._core.compile(to_model("large.onnx"), [], options)).state()
+    assert_near(state.run({"x": x.T})["y"], abs(x.T @ w))
+    if changes:
+        onnx.save(parsed(COUNTER), "large.onnx")
+        with pytest.raises(veritune.InputError, match="changed"):
+            state.run({"x": x.T[:1]})
+    else:
+        assert_near(state.run({"x": x.T[:1]})["y"], -x.T[:1] @ w)
 
 
 def test_a_cache_on_an_accelerator(drivers):
