@@ -63,6 +63,7 @@ nav:
       - devices.md
       - deploying.md
       - diagnose.md
+      - kernels.md
   - Reference:
       - cli.md
       - python-api.md

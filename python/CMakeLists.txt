@@ -2,7 +2,7 @@ find_python_package(nanobind_folder nanobind)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder}/cmake)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp diagnosis.cpp gpu_array.cpp model_editor.cpp plain_arrays.cpp
-                    state.cpp)
+                    probing.cpp state.cpp)
 target_link_libraries(_core PRIVATE veritune_report)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -37,6 +37,11 @@ inline NamedTensors borrow(const Arrays& arrays) {
   return tensors;
 }
 
+inline NamedTensors copies_of(NamedTensors tensors) {
+  for (auto& [name, tensor] : tensors) tensor = Tensor::from_bytes(tensor.type(), tensor.bytes());
+  return tensors;
+}
+
 /// An array of unsigned integers, which shares the tensor's elements.
 inline nanobind::object bits_of(const Tensor& tensor) {
   const nanobind::capsule owner(new Tensor(tensor),

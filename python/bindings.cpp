@@ -20,6 +20,7 @@
 #include "import/import.h"
 #include "model_editor.h"
 #include "plain_arrays.h"
+#include "probing.h"
 #include "records/store.h"
 #include "reference/reference.h"
 #include "report/html.h"
@@ -378,6 +379,7 @@ void bind(nb::module_& core) {
     Work().run([&] { return write_output(path, report::page_file, as_bytes(page)), true; });
   });
   python::bind_diagnosis(core);
+  python::bind_probing(core);
   python::bind_gpu_array(core);
   python::bind_model_editor(core);
   python::bind_state(core);

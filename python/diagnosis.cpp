@@ -25,11 +25,6 @@ std::string dumped(const nlohmann::ordered_json& json) {
   return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }
 
-NamedTensors copies_of(NamedTensors tensors) {
-  for (auto& [name, tensor] : tensors) tensor = Tensor::from_bytes(tensor.type(), tensor.bytes());
-  return tensors;
-}
-
 /// The function gives arrays, or else whether it timed out and what went wrong.
 diagnose::Outcome call_runner(Work& work, nb::handle function, const Model& model,
                               const NamedTensors& inputs) {
@@ -114,10 +109,28 @@ std::string reduce_model(const Model& model, const Arrays& arrays, const nb::obj
   });
 }
 
+/// The outputs, or else what went wrong.
+nb::object run_model(const Model& model, const Arrays& arrays, const nb::str& name,
+                     const Running& running) {
+  Work work;
+  const diagnose::Runner runner = runner_from(name, running, work);
+  const NamedTensors inputs = borrow(arrays);
+  const diagnose::Outcome outcome = work.run([&] { return runner(model, inputs); });
+  if (const auto* result = std::get_if<NamedTensors>(&outcome)) return arrays_of(*result);
+  const auto& failure = std::get<diagnose::Failure>(outcome);
+  return nb::make_tuple(name_of(failure.verdict), to_python(failure.detail),
+                        to_python(failure.last_words));
+}
+
 }  // namespace
+
+std::string json_text_of(const diagnose::Judgement& judgement) {
+  return dumped(report::json_of(judgement));
+}
 
 void bind_diagnosis(nb::module_& core) {
   core.def("diagnose", diagnose_results);
+  core.def("run_by", run_model);
   core.def("reduce", reduce_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
            nb::arg().none());
 }

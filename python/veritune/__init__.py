@@ -17,6 +17,8 @@ from veritune._errors import (
     UnsupportedError,
 )
 from veritune._inference_session import InferenceSession, ModelMetadata, NodeArg
+from veritune._judging.judge import judge
+from veritune._judging.judgement import KernelJudgement
 from veritune._module import Module
 from veritune._ports import GpuArray, TensorType
 from veritune._progress import TuneProgress
@@ -37,6 +39,7 @@ __all__ = [
     "InferenceSession",
     "InputError",
     "Judgement",
+    "KernelJudgement",
     "ModelMetadata",
     "Module",
     "NodeArg",
@@ -52,6 +55,7 @@ __all__ = [
     "compile",
     "devices",
     "diagnose",
+    "judge",
     "load",
     "reduce",
     "reference",

@@ -57,7 +57,7 @@ class Judgement:
     layers: list[Reading]
 
 
-def _to_judgement(fields: dict[str, Any]) -> Judgement:
+def to_judgement(fields: dict[str, Any]) -> Judgement:
     for kind in ("outputs", "layers"):
         # JSON has no infinity.
         errors = [{"error": inf} if each["error"] is None else {} for each in fields[kind]]
@@ -147,7 +147,7 @@ def diagnose(
         results: By a label of your choice, each of these:
             a dict of the outputs, and of any intermediate tensors, by their ONNX names;
             a list of the outputs, or the lone one; the path of an .npz or .npy file;
-            a target's name, "onnxruntime" or "openvino";
+            a target's name, "onnxruntime", "openvino" or "tvm";
             a command with {model}, {inputs} and {outputs};
             a function of `(model_path, inputs)`, or of `inputs` alone, that returns a result.
             Whatever takes the model is also run on parts of it, to locate a fault.
@@ -177,7 +177,7 @@ def diagnose(
         else:
             sources[to_text(label)] = result_bits(result, names, outputs)
     fields, text, page = _core.diagnose(source, given, sources, running, name_of(model))
-    judgements = {label: _to_judgement(it) for label, it in json.loads(fields)["results"].items()}
+    judgements = {label: to_judgement(it) for label, it in json.loads(fields)["results"].items()}
     return Diagnosis(judgements, text, page)
 
 
@@ -215,4 +215,4 @@ def reduce(
         )
     )
     del fields["original"]
-    return Reduction(folder=path, finding=_to_judgement(fields.pop("finding")), **fields)
+    return Reduction(folder=path, finding=to_judgement(fields.pop("finding")), **fields)

@@ -26,7 +26,8 @@ Report execute(int count, const char* const* words, int& stream) {
       {"check", check_command},       {"inspect", inspect_command},
       {"diagnose", diagnose_command}, {"reduce", reduce_command},
       {"devices", devices_command},   {"operators", operators_command},
-      {"agent", agent_command},       {"generate", generate_command}};
+      {"agent", agent_command},       {"generate", generate_command},
+      {"judge", judge_command}};
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
     if (!arguments) return {nullptr};

@@ -18,6 +18,9 @@ struct Hazard {
   std::vector<std::string> outputs = {};  ///< that it reaches
   std::string tensor = {};                ///< the first of the model's own that it touches
   uint64_t mark = 0;                      ///< a bit, which hazards 64 apart share
+
+  /// Whether plain machine code would end the process there.
+  bool traps() const { return what.find("is divided by") != std::string::npos; }
 };
 
 std::string to_string(const Hazard& hazard);

@@ -35,6 +35,7 @@ class Source(NamedTuple):
     inputs: Bits | None
     variants: list[Ranges]
     has_state: bool = False  # then `model` is right for a first run only
+    export: Export | None = None
 
 
 def _is_instance(model: object, package: str, *classes: str) -> bool:
@@ -116,11 +117,12 @@ def coded_inputs(model: _core.Model, inputs: Any) -> dict[str, Any]:
     return {name: value for name, value in named.items() if name in coded}
 
 
-def _source(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
+def read_source(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
+    """Read or export a model, and put `inputs` under its names."""
     exported = _exported(model, inputs, shapes)
     if exported is None:
         native = _read_files(model)
-        return Source(native, _bits(native, inputs), to_variants(shapes))
+        return Source(native, _bits(native, inputs), [])
     export, variants = exported
     native = _read_export(export)
     findings = compare(export, native, variants)
@@ -133,23 +135,25 @@ def _source(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | 
         for variant in to_shapes(shapes)
         if all(isinstance(n, int | range) for shape in variant.values() for n in shape)
     ]
-    return Source(native, _bits(native, export.inputs), to_variants(bounded), findings.has_state)
+    return Source(
+        native, _bits(native, export.inputs), to_variants(bounded), findings.has_state, export
+    )
 
 
 def open_model(model: Model, inputs: Examples, shapes: Shapes | Sequence[Shapes] | None) -> Source:
-    """Read or export a model that is to run many times, and put `inputs` under its names."""
-    source = _source(model, inputs, shapes)
+    """As `read_source`, for a model that is to run many times."""
+    source = read_source(model, inputs, shapes)
     if source.has_state:
         raise UnsupportedError(
             "the model's outputs depend on its earlier runs, and a compiled model keeps no state: "
             "make the state an input and an output"
         )
-    return source
+    return source if source.export else source._replace(variants=to_variants(shapes))
 
 
 def open_with_inputs(model: Model, inputs: Examples) -> tuple[_core.Model, Bits]:
     """As `open_model`, for the functions that evaluate a model once, on these inputs."""
     if inputs is None:
         raise InputError("the inputs must be a dict of arrays, not None")
-    source = _source(model, inputs, None)
+    source = read_source(model, inputs, None)
     return source.model, source.inputs or {}

@@ -13,6 +13,7 @@ Report bench_command(const Arguments& arguments);
 Report check_command(const Arguments& arguments);
 Report diagnose_command(const Arguments& arguments);
 Report reduce_command(const Arguments& arguments);
+Report judge_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
 Report agent_command(const Arguments& arguments);
 Report devices_command(const Arguments& arguments);

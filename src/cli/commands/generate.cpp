@@ -1,12 +1,6 @@
 // Tokenizers and chat templates are Python's libraries, so the package does this command's work.
-#include <unistd.h>
-
-#include <array>
-
 #include "cli/commands/commands.h"
-#include "cli/io/options.h"
-#include "support/os/files.h"
-#include "support/text.h"
+#include "cli/io/python.h"
 
 namespace veritune::cli {
 
@@ -14,7 +8,6 @@ Report generate_command(const Arguments& arguments) {
   Json request{{"folder", arguments.file},
                {"prompt", arguments.prompt},
                {"raw", arguments.raw},
-               {"json", arguments.json},
                {"threads", arguments.threads}};
   if (!arguments.system.empty()) request["system"] = arguments.system;
   if (arguments.max_tokens) request["max_tokens"] = *arguments.max_tokens;
@@ -29,13 +22,7 @@ Report generate_command(const Arguments& arguments) {
   add_number("temperature", "--temperature", arguments.temperature);
   add_number("top_p", "--top-p", arguments.top_p);
 
-  const std::string python = compile_options(arguments).python;
-  const std::string text = request.dump(-1, ' ', true, Json::error_handler_t::replace);
-  const std::array<const char*, 5> words{python.c_str(), "-m", "veritune._generate", text.c_str(),
-                                         nullptr};
-  execvp(words[0], const_cast<char* const*>(words.data()));
-  throw DeviceError("cannot start {}, which has to have Veritune's package: {}", quote(python),
-                    last_system_error());
+  hand_to_python(arguments, request);
 }
 
 }  // namespace veritune::cli

@@ -102,7 +102,7 @@ CLI::Option* add_runner(CLI::App* command, Arguments& to) {
   add_inputs(command, to, "The inputs");
   CLI::Option* runner = command->add_option(
       "--runner", to.runners,
-      "a target, onnxruntime, openvino, or 'PROGRAM {model} {inputs} {outputs}'");
+      "a target, onnxruntime, openvino, tvm, or 'PROGRAM {model} {inputs} {outputs}'");
   command
       ->add_option("--runner-limit", to.runner_limit,
                    "After which a runner counts as hanging (default: 5m)")
@@ -127,6 +127,30 @@ void add_diagnosing(CLI::App& app, Arguments& to, const std::string& model) {
   reduce->add_option("-o,--output", to.output, "For the small model and its report")
       ->type_name("FOLDER")
       ->required();
+}
+
+void add_judge(CLI::App& app, Arguments& to) {
+  CLI::App* command = add_command(app, to, "judge", "Say whether a kernel computes a model",
+                                  "The reference: an ONNX file, or a graph's text form");
+  command->add_option("KERNEL", to.kernel, "'PROGRAM {inputs} {outputs}', or a runner's name")
+      ->required();
+  command->add_option("--inputs", to.inputs, "Examples, by name")
+      ->type_name("FILE.npz")
+      ->expected(1);
+  command
+      ->add_option("--domain", to.domains,
+                   "The values that the kernel takes; repeat it for several")
+      ->type_name("NAME=0..1, NAME=example, NAME=finite or finite")
+      ->allow_extra_args(false);
+  command->add_option("--seed", to.seed, "Draw other probes")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N");
+  command
+      ->add_option("--runner-limit", to.runner_limit,
+                   "After which a run counts as hanging (default: 5m)")
+      ->type_name("TIME");
+  command->add_option("--script", to.script, "Write a script that reproduces a failure")
+      ->type_name("FILE.py");
 }
 
 void add_generate(CLI::App& app, Arguments& to) {
@@ -202,6 +226,7 @@ void add_commands(CLI::App& app, Arguments& to) {
              "Judge the whole model on these inputs");
 
   add_diagnosing(app, to, model);
+  add_judge(app, to);
 
   CLI::App* inspect =
       add_command(app, to, "inspect", "Describe a model, an artifact or a record store",

@@ -51,6 +51,9 @@ struct Arguments {
   std::string runner_limit;
   std::optional<int64_t> calls;
   std::string report;
+  std::string kernel;
+  std::vector<std::string> domains;
+  std::string script;
   std::string prompt;
   std::optional<int64_t> max_tokens;
   std::optional<int64_t> top_k;

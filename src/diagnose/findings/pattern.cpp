@@ -17,10 +17,8 @@ constexpr double leftover = 0.02;
 
 /// Each element's error, in allowances.
 std::vector<double> excesses_of(const Tolerance& tolerance, std::vector<double> errors) {
-  const Tensor values = reference::cast(tolerance.right(), DType::float64);
-  std::ranges::transform(
-      errors, values.elements<double>(), errors.begin(),
-      [&](double error, double x) { return std::abs(error) / tolerance.limit_for(x); });
+  std::ranges::transform(errors, tolerance.limits(), errors.begin(),
+                         [](double error, double limit) { return std::abs(error) / limit; });
   return errors;
 }
 

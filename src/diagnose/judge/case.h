@@ -20,6 +20,7 @@ class Case {
   /// judged on the result's own operands, and what the model does not have is passed over.
   Judgement judge(const NamedTensors& result, Inputs inputs = Inputs::in_doubt);
 
+  Oracle& oracle() { return oracle_; }
   const Graph& graph() const { return oracle_.model(); }
   const Run& inputs() const { return oracle_.inputs(); }
   bool has_tensor(const std::string& name) const { return places_.contains(name); }

@@ -126,10 +126,11 @@ class Judge {
     take(by_inputs_held());
     if (!departures_.empty()) take(by_undefined_behavior(oracle_, departures_));
     for (const auto& [output, actual] : departures_) departing_[output] = actual;
-    if (!departures_.empty()) take(by_saturation(oracle_, departures_));
+    const bool seeks_causes = standpoint_ != Standpoint::probe;
+    if (seeks_causes && !departures_.empty()) take(by_saturation(oracle_, departures_));
     if (!departures_.empty()) take(by_near_ties(oracle_, departures_));
     try_other_inputs();
-    if (!departures_.empty()) take(by_precision(oracle_, departures_));
+    if (seeks_causes && !departures_.empty()) take(by_precision(oracle_, departures_));
   }
 
   void accuse() {

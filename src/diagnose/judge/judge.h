@@ -10,6 +10,7 @@ namespace veritune::diagnose {
 enum class Standpoint : uint8_t {
   inputs,          ///< the model's, which the runtime was meant to get
   trusted_inputs,  ///< the same, and it did get them
+  probe,           ///< the same, and only a near-tie or an undefined result excuses it
   own_operands,    ///< those and the result's own intermediate tensors
 };
 

@@ -4,6 +4,7 @@
 
 #include "check/model/noise.h"
 #include "diagnose/oracle/disturbances.h"
+#include "diagnose/oracle/narrow_bounds.h"
 #include "support/os/parallel.h"
 
 namespace veritune::diagnose {
@@ -34,6 +35,13 @@ Oracle::Oracle(Graph model, Run inputs)
   for (std::optional<Tolerance>& tolerance : tolerances) {
     if (tolerance) tolerances_.push_back(std::move(*tolerance));
   }
+}
+
+void Oracle::derive_bounds() {
+  Run right;
+  for (const Tolerance& tolerance : tolerances_) right.push_back(tolerance.right());
+  std::vector<std::vector<double>> bounds = narrow_bounds(widened_, inputs_, right);
+  for (size_t i = 0; i < bounds.size(); ++i) tolerances_[i].limit_to(std::move(bounds[i]));
 }
 
 std::optional<Run> Oracle::attempt(const Graph& graph, const Run& inputs, Mode mode,

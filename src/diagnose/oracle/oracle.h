@@ -23,6 +23,9 @@ class Oracle {
   /// Throws InputError if the model refuses the inputs.
   Oracle(Graph model, Run inputs);
 
+  /// Tightens the tolerances of a model in 16 bits to what a run that computes in float32 keeps.
+  void derive_bounds();
+
   const Graph& model() const { return model_; }
   const Run& inputs() const { return inputs_; }
   const Widened& widened() const { return widened_; }

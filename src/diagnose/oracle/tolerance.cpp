@@ -198,8 +198,27 @@ double Tolerance::scale() const {
   return 1;
 }
 
+bool Tolerance::is_open(int64_t position) const {
+  return (unjudged_ > 0 && is_unjudged_[position]) ||
+         (alternative_ && error_between(alternative_->at(position), right_.at(position)) != 0);
+}
+
 double Tolerance::limit_for(double right) const {
   return limits_.empty() ? 0.25 : limits_[binade_of(right)];
+}
+
+std::vector<double> Tolerance::limits() const {
+  const Tensor values = as_float64(right_);
+  std::vector<double> limits(values.size());
+  std::ranges::transform(values.elements<double>(), limits.begin(),
+                         [&](double x) { return limit_for(x); });
+  size_t next = 0;
+  for (const double limit : row_limits_) {
+    const size_t end = next + limits.size() / row_limits_.size();
+    for (; next < end; ++next) limits[next] = std::min(limits[next], limit);
+  }
+  for (size_t i = 0; i < bounds_.size(); ++i) limits[i] = std::min(limits[i], bounds_[i]);
+  return limits;
 }
 
 std::vector<double> Tolerance::errors(const Tensor& actual) const {
@@ -214,14 +233,11 @@ std::vector<double> Tolerance::errors(const Tensor& actual) const {
 }
 
 Distance Tolerance::distance(const std::vector<double>& errors) const {
-  const Tensor values = as_float64(right_);
-  const std::span<double> right = values.elements<double>();
+  const std::vector<double> own = limits();
   const double length = std::ranges::count(errors, endless) > 0 ? endless : norm_of(errors);
   double severity = noise_ > 0 ? length / (allowed_noises_ * noise_) : 0;
   for (size_t i = 0; i < errors.size(); ++i) {
-    const double limit =
-        row_limits_.empty() ? endless : row_limits_[i / (errors.size() / row_limits_.size())];
-    severity = std::max(severity, std::abs(errors[i]) / std::min(limit_for(right[i]), limit));
+    severity = std::max(severity, std::abs(errors[i]) / own[i]);
   }
   return {length / scale(), severity};
 }

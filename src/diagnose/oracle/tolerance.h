@@ -44,8 +44,14 @@ class Tolerance {
   /// The L2 norm that relative distances are divided by.
   double scale() const;
   int64_t unjudged() const { return unjudged_; }
+  /// Whether an element is not judged, or has a second right value.
+  bool is_open(int64_t position) const;
   /// How far an element of that size may be off.
   double limit_for(double right) const;
+  /// How far each element may be off.
+  std::vector<double> limits() const;
+  /// Allows no element more than its bound, whatever the noise.
+  void limit_to(std::vector<double> bounds) { bounds_ = std::move(bounds); }
 
   /// Signed, for each element of a tensor of the right shape and any dtype. A NaN or an infinity
   /// on one side only gives an infinity.
@@ -70,6 +76,7 @@ class Tolerance {
   int64_t unjudged_ = 0;
   std::vector<double> limits_;      ///< by the exponent of the right value
   std::vector<double> row_limits_;  ///< on those, unless rows are short
+  std::vector<double> bounds_;      ///< on each element, if any were derived
 };
 
 /// The largest magnitude, which may be infinite.

@@ -125,15 +125,18 @@ Runner runner_for(const std::string& text, const RunnerOptions& options) {
     if (text == "cpu") compile = compile.for_processor();
     return own_runner(compile);
   }
-  if (text == "onnxruntime" || text == "openvino") {
+  const std::map<std::string, std::string> peers{
+      {"onnxruntime", "ONNX Runtime"}, {"openvino", "OpenVINO"}, {"tvm", "TVM"}};
+  if (peers.contains(text)) {
     return command_runner(
         {options.compile.python, "-m", "veritune._peers", text, "{model}", "{inputs}", "{outputs}"},
-        text == "openvino" ? "OpenVINO" : "ONNX Runtime", options, true);
+        peers.at(text), options, true);
   }
   const Words words = split_words(text);
   if (!mentions(words, "{outputs}")) {
     throw InputError(
-        "the runner {} is none of cpu, opencl, cuda, vulkan, onnxruntime and openvino, and as a "
+        "the runner {} is none of cpu, opencl, cuda, vulkan, onnxruntime, openvino and tvm, and as "
+        "a "
         "command it has no {{outputs}}; write it as 'PROGRAM {{model}} {{inputs}} {{outputs}}'",
         quote(text));
   }

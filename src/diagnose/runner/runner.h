@@ -34,9 +34,9 @@ struct RunnerOptions {
   double time_limit = 300;      ///< for a command, in seconds
 };
 
-/// From a target's name, "onnxruntime" or "openvino"; or from a command, which is split into words
-/// as a shell would, but is given to none. In each word, {model}, {inputs} and {outputs} become
-/// paths.
+/// From a target's name, "onnxruntime", "openvino" or "tvm"; or from a command, which is split into
+/// words as a shell would, but is given to none. In each word, {model}, {inputs} and {outputs}
+/// become paths.
 Runner runner_for(const std::string& text, const RunnerOptions& options);
 
 /// Calls `use` with the model's own file, or else a temporary one.

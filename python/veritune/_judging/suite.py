@@ -1,0 +1,91 @@
+"""The probes for one reference, which serve any number of kernels."""
+
+from collections.abc import Iterator, Sequence
+
+from veritune._arguments import Examples, Model, Shapes, to_count
+from veritune._errors import InputError
+from veritune._judging.coverage import Coverage, shapes_text
+from veritune._judging.domain import Domains, stated_domains
+from veritune._judging.examination import Examination, Test
+from veritune._judging.judgement import KernelJudgement
+from veritune._judging.kernels import Kernel, caller_of
+from veritune._judging.operands import operands_at
+from veritune._judging.probes import probe_of, probes_for
+from veritune._judging.reference import Reference
+from veritune._judging.shapes import Space, variants_of
+from veritune._judging.trial import Trial
+
+_MOST_BYTES_KEPT = 2**28
+
+
+class Suite:
+    """The arguments are those of `judge`."""
+
+    def __init__(
+        self,
+        reference: Model,
+        inputs: Examples = None,
+        shapes: Shapes | Sequence[Shapes] | None = None,
+        domain: Domains = None,
+        seed: int = 0,
+    ) -> None:
+        variants = variants_of(shapes)
+        self._seed = to_count("seed", seed)
+        self._reference = own = Reference(reference, inputs, variants)
+        self._stated = stated_domains(domain, own.dtypes, own.examples)
+        self._refused: dict[str, InputError] = {}
+        self._tests = [test for variant in variants or [{}] for test in self._tests_for(variant)]
+        self._trials: dict[int, Trial] = {}
+
+    def _tests_for(self, variant: Shapes) -> list[Test]:
+        reference = self._reference
+        given = {name: it.shape for name, it in reference.examples.items()}
+        space = Space(reference.shapes, given, variant)
+        tests: list[Test] = []
+        refusals = []
+        for extents in space.choices():
+            sizes = space.sizes(extents)
+            try:
+                operands = operands_at(reference, sizes, self._stated)
+            except InputError as error:
+                if sizes == given:
+                    raise
+                refusals.append(self._refused.setdefault(shapes_text(sizes), error))
+                continue
+            probes = [it for it in probes_for(operands) if it.is_essential or not tests]
+            if sizes == given:
+                probes.insert(2, probe_of(reference.examples))
+            tests += [Test(probe, space, extents, operands) for probe in probes]
+        if not tests:
+            raise refusals[0]
+        return tests
+
+    def _trial(self, number: int) -> Trial:
+        if number in self._trials:
+            return self._trials[number]
+        probe, _, _, operands = self._tests[number]
+        trial = Trial(self._reference, probe.inputs(operands, self._seed), probe.leaves_nature)
+        if sum(it.byte_count for it in (trial, *self._trials.values())) <= _MOST_BYTES_KEPT:
+            self._trials[number] = trial
+        return trial
+
+    def _trials_for(self, coverage: Coverage, quick: bool) -> Iterator[tuple[Test, Trial]]:
+        for shapes, error in self._refused.items():
+            coverage.skip(shapes, error)
+        for number, test in enumerate(self._tests):
+            if quick and not test.probe.is_essential:
+                continue
+            try:
+                trial = self._trial(number)
+            except InputError as error:
+                coverage.skip(test.probe.name, error)
+            else:
+                yield test, trial
+
+    def judge(
+        self, kernel: Kernel, quick: bool = False, time_limit: float | None = None
+    ) -> KernelJudgement:
+        """A quick judgement takes only the essential probes, and neither repeats nor shrinks."""
+        coverage = Coverage([port.name for port in self._reference.outputs], self._stated)
+        call = caller_of(kernel, self._reference, time_limit)
+        return Examination(kernel, call, coverage, quick).run(self._trials_for(coverage, quick))
