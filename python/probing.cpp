@@ -1,5 +1,6 @@
 #include "probing.h"
 
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/unique_ptr.h>
 
 #include "arrays.h"
@@ -19,9 +20,11 @@ nb::tuple uses_of(const Model& model, const Arrays& arrays) {
       Work().run([&] { return diagnose::uses_in(model.trace(admitted(model.inputs(), inputs))); });
   nb::dict by_name;
   for (const auto& [name, use] : uses.inputs) {
-    by_name[to_python(name)] = nb::make_tuple(use.index_limit, use.terms, use.decides_shapes);
+    by_name[to_python(name)] =
+        nb::make_tuple(use.index_limit, use.terms, use.decides_shapes, use.thresholds);
   }
-  return nb::make_tuple(by_name, uses.longest_sum, uses.has_products, uses.has_exponentials);
+  return nb::make_tuple(by_name, uses.longest_sum, uses.has_products, uses.has_exponentials,
+                        uses.has_extrema, uses.sorts);
 }
 
 std::unique_ptr<ProbeCase> probe_case(const Model& model, const Arrays& arrays,
@@ -51,17 +54,20 @@ void bind_probing(nb::module_& core) {
              const NamedTensors result = borrow(arrays);
              return Work().run([&] { return subject.severity(result); });
            })
-      .def("severity_in",
+      .def("narrowed",
            [](ProbeCase& subject, const std::string& format) {
-             return Work().run([&] { return subject.severity_in(format); });
+             const auto result = Work().run([&] { return subject.narrowed(format); });
+             return result ? nb::object(arrays_of(*result)) : nb::none();
            })
       .def("judge",
            [](ProbeCase& subject, const Arrays& arrays, bool seeks_causes) {
              const NamedTensors result = borrow(arrays);
              return Work().run([&] { return json_text_of(subject.judge(result, seeks_causes)); });
            })
-      .def("strains_float16",
-           [](ProbeCase& subject) { return Work().run([&] { return subject.strains_float16(); }); })
+      .def("leaves_range",
+           [](ProbeCase& subject, double least, double most) {
+             return Work().run([&] { return subject.leaves_range(least, most); });
+           })
       .def("can_trap",
            [](const ProbeCase& subject) { return Work().run([&] { return subject.can_trap(); }); });
 }

@@ -19,8 +19,8 @@ def shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
 def _domain_text(domain: Domain) -> str:
     if domain.example is not None:
         return "kept its example"
-    is_finite = domain.low == -inf and domain.high == inf
-    return "stayed finite" if is_finite else f"stayed within {domain.low:g} to {domain.high:g}"
+    bounds = f"within {domain.low:g} to {domain.high:g}"
+    return f"stayed {bounds if domain.is_bounded else 'finite'}"
 
 
 class Coverage:
@@ -44,10 +44,14 @@ class Coverage:
     def skip(self, what: str, reason: object) -> None:
         self._skipped.setdefault(what, str(reason))
 
-    def unjudged_output(self) -> str | None:
-        """One that no plain probe has pinned down."""
-        loose = (n for n, all in self._tolerances.items() if min(all, default=inf) > _LOOSEST)
-        return next(loose, None)
+    def gap(self) -> str | None:
+        """Why all this does not make a kernel correct, if it does not."""
+        if "signs" not in self._probes and "normal" not in self._probes:
+            return "the reference takes too few of the probes"
+        for name, tolerances in self._tolerances.items():
+            if min(tolerances, default=inf) > _LOOSEST:
+                return f"no probe gives {name!r} a value that rounding leaves clear"
+        return None
 
     def sentences(self) -> list[str]:
         lines = [f"Probes: {'; '.join(self._probes)}.", f"Shapes: {'; '.join(self._shapes)}."]

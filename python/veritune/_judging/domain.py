@@ -42,6 +42,10 @@ class Domain:
     def varies_floats(self) -> bool:
         return self.example is None and is_float(self.dtype)
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.example is not None or self.low > -inf or self.high < inf
+
     def within(self, low: float, high: float) -> "Domain":
         low, high = max(self.low, low), min(self.high, high)
         return replace(self, low=low, high=high) if low <= high else self
@@ -96,10 +100,13 @@ def _stated(name: str, dtype: np.dtype[Any], stated: Any, example: NDArray[Any] 
         raise InputError(
             f"the domain of {name!r} must be (low, high), 'finite' or 'example', not {stated!r:.60}"
         )
-    domain = Domain(dtype, float(stated[0]), float(stated[1]), has_nan=False)
+    low, high = (it if abs(it) < 1e308 or it != it else inf if it > 0 else -inf for it in stated)
+    domain = Domain(dtype, float(low), float(high), has_nan=False)
     is_empty = not domain.low <= domain.high or domain.low == inf or domain.high == -inf
     if is_empty or np.greater(*domain.finite_bounds()):
         raise InputError(f"the domain of {name!r}, {tuple(stated)}, holds no finite {dtype}")
+    if example is not None and not ((example >= domain.low) & (example <= domain.high)).all():
+        raise InputError(f"the example of {name!r} is not within its domain, {tuple(stated)}")
     return domain
 
 

@@ -11,10 +11,11 @@ from veritune._errors import InputError
 from veritune._frameworks.examples import Arrays
 from veritune._judging.coverage import Coverage, shapes_text
 from veritune._judging.failure import ADVICE, Failure, advice_on, are_same, failure_of
+from veritune._judging.formats import formats_of
 from veritune._judging.judgement import KernelJudgement
 from veritune._judging.kernels import Caller, Kernel, Misconduct
 from veritune._judging.operands import Operands
-from veritune._judging.precision import Departure, Format, explains, format_of, may_be_rounding
+from veritune._judging.precision import Departure, Format, explains, may_be_rounding
 from veritune._judging.probes import Probe
 from veritune._judging.script import script_of
 from veritune._judging.shapes import Extents, Space
@@ -62,11 +63,14 @@ class Examination:
             found.append((test, failure, departure))
         if not found:
             return self._acquittal()
-        narrow = format_of([departure for _, _, departure in found])
-        for test, failure, departure in found:
-            if not explains(self._call, narrow, departure):
-                return self._report(test, failure, despite=narrow)
-        return self._report(*found[0][:2], narrow=narrow)
+        formats = formats_of(self._call, [departure for _, _, departure in found])
+        unexplained = []
+        for narrow in formats:
+            rest = (it for it in found if not explains(self._call, narrow, it[2]))
+            if (first := next(rest, None)) is None:
+                return self._report(*found[0][:2], narrow=narrow)
+            unexplained.append(first)
+        return self._report(*unexplained[-1][:2], despite=formats[-1])
 
     def _attempt(self, trial: Trial) -> Arrays | Failure:
         result = self._call(trial)
@@ -118,11 +122,11 @@ class Examination:
 
     def _acquittal(self) -> KernelJudgement:
         coverage = self._coverage.sentences()
-        if (name := self._coverage.unjudged_output()) is None:
+        if (gap := self._coverage.gap()) is None:
             return KernelJudgement("correct", "it is within rounding on every probe", coverage)
         return KernelJudgement(
             "inconclusive",
-            f"no probe gives {name!r} a value that rounding leaves clear",
+            gap,
             coverage,
             next_step="Pass examples as inputs=, or state the domain in which the model is used.",
         )
@@ -136,7 +140,7 @@ class Examination:
         def fails(inputs: Arrays) -> bool:
             nonlocal smallest
             try:
-                trial = Trial(failure.trial.reference, inputs, failure.trial.judges_nan)
+                trial = Trial(failure.trial.reference, inputs, failure.trial.nan_rule)
                 own = self._attempt(trial)
             except InputError:
                 return False
@@ -187,6 +191,7 @@ class Examination:
             has_variety = test.operands.longest_sum > 1 or not test.probe.is_whole
             by_pattern = advice_on(wrong[0].pattern or "") if has_variety else ""
             advice = (by_pattern if test.probe.is_plain else "") or test.probe.advice or by_pattern
+        earlier = failure.earlier or next((trial.inputs for trial, _ in self._passed), None)
         return KernelJudgement(
             "reduced-precision" if narrow else "wrong",
             summary,
@@ -197,5 +202,5 @@ class Examination:
             dict(smallest.trial.inputs),
             evidence,
             advice or "Compare its formula and its constants with the reference's.",
-            partial(script_of, self._kernel, smallest),
+            partial(script_of, self._kernel, smallest, earlier),
         )

@@ -13,6 +13,7 @@ ADVICE = {
     "crash": "If the kernel need not take such inputs, state its domain or its shapes.",
     "timeout": "If it is only slow, raise the time limit.",
     "shape": "Return the reference's outputs, in their order and with their shapes.",
+    "dtype": "Return the reference's outputs, in their order and with their dtypes.",
     "changed-input": "Work on a copy. If the kernel is meant to work in place, hand it one.",
     "out-of-bounds": "Mask the stores of the last block.",
     "remembered": "Compute the result in every call, and key no cache by a shape or an address.",
@@ -56,6 +57,6 @@ def failure_of(trial: Trial, result: Arrays, passed: Sequence[tuple[Trial, Array
         wrong = result[name][is_off]
         stale = (wrong.view(np.uint8).reshape(-1, wrong.itemsize) == STALE).all(axis=1)
         if wrong.itemsize > 1 and 2 * stale.sum() > wrong.size:
-            summary = f"it leaves {stale.sum()} of {name!r}'s elements as it found that memory"
+            summary = f"it leaves {stale.sum()} of the elements of {name!r} unwritten"
             return Failure(trial, result, Misconduct("unwritten", summary))
     return Failure(trial, result)

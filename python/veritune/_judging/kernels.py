@@ -9,6 +9,7 @@ from veritune import _core
 from veritune._arguments import to_options, to_text
 from veritune._errors import InputError
 from veritune._frameworks.examples import Arrays
+from veritune._judging.domain import is_float
 from veritune._judging.memory import GuardedInput, Host, Memory, TorchDevice
 from veritune._judging.reference import Reference
 from veritune._judging.trial import Trial
@@ -41,6 +42,9 @@ def _as_result(bits: Bits, trial: Trial) -> Arrays | Misconduct:
         if outputs[name].shape != expected.right.shape:
             shapes = f"{outputs[name].shape}, not {expected.right.shape}"
             return Misconduct("shape", f"its {name!r} has the shape {shapes}")
+        if is_float(outputs[name].dtype) != is_float(expected.right.dtype):
+            kind = "floats" if is_float(expected.right.dtype) else expected.right.dtype
+            return Misconduct("dtype", f"its {name!r} holds {outputs[name].dtype}, not {kind}")
     return {name: outputs[name].copy() for name in trial.expected}
 
 
@@ -68,7 +72,7 @@ class _Function:
         try:
             with np.errstate(all="ignore"):
                 returned = self._function(*arguments)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             words = to_text(" ".join(str(error).split())[:400])
             return Misconduct("crash", f"it raised {type(error).__name__}: {words}")
         if returned is None:

@@ -15,6 +15,7 @@ from veritune._ports import arrays_from
 
 # Those of a root or a logarithm, of an arcsine, of an entropy and of acosh; the widest first.
 _NATURAL_RANGES = [(0, inf), (-1, 1), (0, 1), (1, inf)]
+_UNUSED: tuple[int, int, bool, set[float]] = (0, 1, False, set())
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Operand:
     domain: Domain  # the part of that in which the reference is a number
     terms: int  # of the longest sum of which it is the second factor
     is_index: bool
+    thresholds: list[float]  # the constants with which it is compared
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Operands:
     longest_sum: int
     has_products: bool
     has_exponentials: bool
+    has_extrema: bool
+    sorts: bool
 
 
 def _is_number(reference: Reference, sizes: Sizes, domains: Mapping[str, Domain]) -> bool:
@@ -73,28 +77,31 @@ def operands_at(reference: Reference, sizes: Sizes, stated: Mapping[str, Domain]
     """InputError if the model does not take these shapes."""
     examples: Arrays = {name: resized(it, sizes[name]) for name, it in reference.examples.items()}
     sample = examples or {name: np.ones(sizes[name], it) for name, it in reference.dtypes.items()}
-    uses, longest_sum, has_products, has_exponentials = _core.uses(
-        reference.model, reference.bits(sample)
-    )
+    uses, longest_sum, *has = _core.uses(reference.model, reference.bits(sample))
     allowed = {}
     for name, dtype in reference.dtypes.items():
-        limit, _, decides_shapes = uses.get(name, (0, 1, False))
+        limit, _, decides_shapes, _ = uses.get(name, _UNUSED)
         domain, example = stated.get(name, Domain(dtype)), reference.examples.get(name)
-        if decides_shapes and name not in stated:
+        if decides_shapes and not domain.is_bounded:
             if example is None:
                 raise InputError(
                     f"the values of {name!r} decide shapes, so pass examples as inputs="
                 )
             domain = replace(domain, example=example)
         elif limit:
-            domain = domain.within(-limit if name in stated else 0, limit - 1)
-        elif name not in stated and example is not None and dtype.kind in "iu":
+            if domain.low >= limit or domain.high < -limit:
+                raise InputError(f"{name!r} holds indices below {limit}, but its domain has none")
+            domain = domain.within(-limit if domain.is_bounded else 0, limit - 1)
+        elif not domain.is_bounded and example is not None and dtype.kind in "iu":
             is_mask = example.any() and example.min() >= 0 and example.max() <= 1
             domain = domain.within(0, 1) if is_mask else domain
         allowed[name] = domain
     natural = _natural(reference, sizes, allowed)
     by_name = {}
     for name, domain in allowed.items():
-        limit, terms, _ = uses.get(name, (0, 1, False))
-        by_name[name] = Operand(sizes[name], domain, natural[name], terms, limit > 0)
-    return Operands(by_name, longest_sum, has_products, has_exponentials)
+        limit, terms, _, thresholds = uses.get(name, _UNUSED)
+        # A label that a loss ignores may lie outside the classes.
+        own = stated.get(name, Domain(domain.dtype))
+        kept = sorted(it for it in thresholds if own.example is None and own.low <= it <= own.high)
+        by_name[name] = Operand(sizes[name], domain, natural[name], terms, limit > 0, kept)
+    return Operands(by_name, longest_sum, *map(bool, has))

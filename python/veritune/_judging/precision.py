@@ -4,9 +4,8 @@ A fault moves with the inputs, as the result does. A rounding error starts afres
 more than the format's last place.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, log2
+from math import inf
 
 import numpy as np
 
@@ -17,12 +16,13 @@ from veritune._judging.kernels import Caller, Misconduct
 from veritune._judging.operands import Operands
 from veritune._judging.probes import Probe
 from veritune._judging.trial import Trial
+from veritune._ports import arrays_from
 
 _NUDGE = 2**-6  # two of bfloat16's last places
 _LEAST_CHANGE = 0.25
-# Truncating doubles an error of 10 bits and more; 7 bits give it eight times.
-_MOST_FOR_TEN_BITS = 4.5
-_BITS = {"float32": 23, "tf32": 10, "fp16": 10, "bf16": 7}
+BITS = {"float32": 23, "tf32": 10, "fp16": 10, "bf16": 7}
+# Beyond these, a step overflows, or loses bits among the subnormals.
+_RANGES = {"float32": (2**-110, 2**126), "fp16": (2**-12, 2**14)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Departure:
     def severity(self) -> float:
         return self.trial.loose.severity(self.trial.judged_part(self.result))
 
+    def severity_in(self, name: str) -> float:
+        """That of the reference with every tensor in that format."""
+        narrowed = self.trial.loose.narrowed(name)
+        return inf if narrowed is None else self.trial.loose.severity(narrowed)
+
 
 @dataclass(frozen=True)
 class Format:
@@ -44,40 +49,50 @@ class Format:
     bits: int | None  # of mantissa
     summary: str
     evidence: list[str]
+    may_sum_narrowly: bool = False
 
 
-def _own_bits(trial: Trial) -> int:
+def own_bits(trial: Trial) -> int:
     floats = [it for it in trial.reference.dtypes.values() if is_float(it)]
     return min((number_info(dtype).nmant for dtype in floats), default=23)
 
 
-def _change_of_error(call: Caller, departure: Departure, seed: int) -> float:
-    """The share of the offending elements' error that changes once the inputs are nudged."""
+def _nudged_errors(call: Caller, departure: Departure, seed: int, step: float) -> Arrays | None:
     trial, random = departure.trial, np.random.default_rng(seed)
     nudged = {}
     for name, array in trial.inputs.items():
         domain = departure.operands.by_name[name].domain
-        factors = 1 + _NUDGE * random.uniform(-1, 1, array.shape)
+        factors = 1 + step * random.uniform(-1, 1, array.shape)
         nudged[name] = (
             domain.admit(array.astype(float) * factors) if domain.varies_floats else array
         )
     try:
         other = Trial(trial.reference, nudged)
     except InputError:
-        return 0
+        return None
     result = call(other)
     if isinstance(result, Misconduct):
+        return None
+    is_alike = all(it.shape == departure.result[name].shape for name, it in result.items())
+    return other.errors(result) if is_alike else None
+
+
+def _change_of_error(call: Caller, departure: Departure, seed: int) -> float:
+    """How far the offending elements' error is from the mean of those after opposite nudges."""
+    trial = departure.trial
+    up, down = (_nudged_errors(call, departure, seed, step) for step in (_NUDGE, -_NUDGE))
+    if up is None or down is None:
         return 0
-    before, after = trial.errors(departure.result), other.errors(result)
+    before = trial.errors(departure.result)
     sizes, changes = [], []
     for name, is_off in trial.offending(departure.result).items():
-        if after[name].shape != is_off.shape:
-            return 0
         # The result's own last place is rough in any kernel.
-        last_place = abs(trial.expected[name].right[is_off].astype(float)) / 2 ** _own_bits(trial)
+        exponents = np.frexp(trial.expected[name].right[is_off].astype(float))[1]
+        last_place = np.ldexp(1.0, exponents - 1 - own_bits(trial))
         sizes.append(before[name][is_off])
         with np.errstate(invalid="ignore"):
-            changes.append(np.maximum(abs(after[name][is_off] - sizes[-1]) - last_place, 0))
+            after = (up[name][is_off] + down[name][is_off]) / 2
+            changes.append(np.maximum(abs(after - sizes[-1]) - last_place, 0))
     size, change = (float(np.linalg.norm(np.concatenate(it))) for it in (sizes, changes))
     return change / size if 0 < size < inf and change < inf else 0
 
@@ -86,18 +101,36 @@ def _is_rough(call: Caller, departure: Departure) -> bool:
     return any(_change_of_error(call, departure, seed) > _LEAST_CHANGE for seed in range(3))
 
 
+def _is_as_widespread(departure: Departure, name: str) -> bool:
+    """Where results jump, as a quantiser's do, rounding moves only a few of them."""
+    trial, narrowed = departure.trial, departure.trial.loose.narrowed(name)
+    has_floats = all(is_float(it.right.dtype) for it in trial.expected.values())
+    if narrowed is None or (departure.probe.is_whole and has_floats):
+        return True
+    moved = sum(np.count_nonzero(it) for it in trial.errors(arrays_from(narrowed)).values())
+    off = sum(np.count_nonzero(it) for it in trial.offending(departure.result).values())
+    return bool(off <= 4 * moved + 2)
+
+
 def _is_within(departure: Departure, name: str) -> bool:
-    """Whether the error is no larger than the worst order of steps in that format makes it."""
-    own = _own_bits(departure.trial)
+    """Whether the error is no larger than that format makes it, in an ordinary order of steps."""
+    own, severity = own_bits(departure.trial), departure.severity()
     # A tolerance is 32 noises, or 8 in 16 bits.
-    scaled = 2.0 ** (own - _BITS[name] + (2 if own <= 10 else -3))
-    severity = departure.severity()
-    return severity <= scaled or (
-        name != "float32" and severity <= 8 * departure.trial.loose.severity_in(name)
+    scaled = 2.0 ** (own - BITS[name] + (2 if own <= 10 else -3))
+    return severity <= scaled or severity <= 8 * departure.severity_in(name)
+
+
+def _could_stagnate(departure: Departure, bits: int) -> bool:
+    """A long sum of one sign can lose half a last place with each of its terms."""
+    share = min(departure.operands.longest_sum / 2 ** (bits + 1), 1)
+    errors = departure.trial.errors(departure.result)
+    return all(
+        np.linalg.norm(errors[name].reshape(-1)) <= share * it.scale
+        for name, it in departure.trial.expected.items()
     )
 
 
-def _simulated(departure: Departure) -> Format | None:
+def simulated(departure: Departure) -> Format | None:
     """The narrower run of the reference that errs in the same direction."""
     found = departure.trial.judgement(departure.result, seeks_causes=True)
     if found.verdict != "reduced-precision" or found.cause is None:
@@ -108,52 +141,21 @@ def _simulated(departure: Departure) -> Format | None:
 
 def may_be_rounding(call: Caller, first: Departure) -> bool:
     """For the first departure. A narrower format shows on plain values."""
-    if first.probe.is_plain and _is_within(first, "bf16") and _is_rough(call, first):
+    fits = first.probe.is_plain and _is_within(first, "bf16") and _is_as_widespread(first, "bf16")
+    if fits and _is_rough(call, first):
         return True
-    return first.severity() < inf and _simulated(first) is not None
-
-
-def _by_size(departures: Sequence[Departure]) -> Format:
-    evidence = ["Its errors start afresh when the inputs move by 1%, as rounding errors do."]
-    own = _own_bits(departures[0].trial)
-    if own <= 10:
-        name = "fp16" if own == 10 else "bf16"
-        summary = f"it keeps sums or other steps in {name}, where the reference has float32"
-        return Format(name, own, summary, evidence)
-    # Truncation adds up over terms of one sign, and so says little about the format.
-    balanced = [it for it in departures if it.probe.name not in ("positive", "negative")]
-    pairs = [(it.severity(), it.trial.loose.severity_in("tf32")) for it in balanced or departures]
-    ratio = max((size / usual for size, usual in pairs if 0 < usual < inf), default=1)
-    evidence.append(f"They are up to {ratio:.2g} times those of 10 bits of mantissa throughout.")
-    if ratio < 1 / 16:
-        bits = round(10 - log2(ratio))
-        if own > 23 and bits > 16:  # long sums cost float32 a few bits more
-            return Format("float32", 23, "float64 was computed as float32", evidence)
-        return Format(f"{bits}-bit", bits, f"it keeps about {bits} bits of mantissa", evidence)
-    arrays = [array for it in departures for array in it.result.values() if is_float(array.dtype)]
-    with np.errstate(over="ignore"):
-        holds_halves = all(np.array_equal(it, it.astype(np.float16), True) for it in arrays)
-    has_products = departures[0].operands.has_products
-    name = "tf32" if has_products and not holds_halves else "fp16"
-    name = "bf16" if ratio > _MOST_FOR_TEN_BITS else name
-    summary = f"some of its steps have a {_BITS[name]}-bit mantissa, as in {name}"
-    return Format(name, _BITS[name], summary, evidence)
-
-
-def format_of(departures: Sequence[Departure]) -> Format:
-    plain = [it for it in departures if it.probe.is_plain] or list(departures)
-    witness = next((it for it in plain if not it.probe.is_whole), plain[0])
-    is_narrow = _own_bits(witness.trial) <= 10
-    return (None if is_narrow else _simulated(witness)) or _by_size(plain)
+    return first.severity() < inf and simulated(first) is not None
 
 
 def explains(call: Caller, narrow: Format, departure: Departure) -> bool:
-    names = ["tf32", "fp16"] if 10 <= (narrow.bits or 0) < 23 else [narrow.cause]
-    for name in (name for name in names if name in _BITS):
-        if _is_within(departure, name):
-            # Where the format loses nothing, only a partial sum could have been rounded.
-            is_lossless = name != "float32" and departure.trial.loose.severity_in(name) == 0
-            return not is_lossless or _is_rough(call, departure)
-    if narrow.cause == "fp16" and departure.trial.loose.strains_float16():
+    name = "tf32" if narrow.cause.endswith("-bit") else narrow.cause
+    if name in _RANGES and departure.trial.loose.leaves_range(*_RANGES[name]):
         return True
-    return departure.severity() < inf and _simulated(departure) is not None
+    if name in BITS and _is_as_widespread(departure, name):
+        is_within = _is_within(departure, name)
+        if is_within or (narrow.may_sum_narrowly and _could_stagnate(departure, BITS[name])):
+            # Where the format loses nothing, only a partial sum could have been rounded.
+            is_lossless = departure.probe.name == "signs" and departure.severity_in(name) == 0
+            if not is_lossless or _is_rough(call, departure):
+                return True
+    return departure.severity() < inf and simulated(departure) is not None

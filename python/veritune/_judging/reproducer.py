@@ -98,6 +98,8 @@ def failure_of(kernel: Callable[..., Any], case: Any, settings: dict[str, Any]) 
         kernel(*inputs)
         for place, values in zip(inputs, given, strict=True):
             place[...] = values
+    # An output that is not written must not find a right answer in freed memory.
+    [np.full(case["right0"].size * width, 0x7B, np.uint8) for width in (1, 2, 4, 8) * 4]
     result = kernel(*inputs)
     for name, after, before in zip(settings["inputs"], inputs, given, strict=True):
         if values_of(after).tobytes() != values_of(before).tobytes():
@@ -107,7 +109,12 @@ def failure_of(kernel: Callable[..., Any], case: Any, settings: dict[str, Any]) 
         result = {f"arr_{i}": output for i, output in enumerate(outputs)}
     for i, (name, allowed) in enumerate(settings["outputs"].items()):
         own = values_of(result[name] if name in result else result[f"arr_{i}"])
-        if complaint := complaint_about(own, case[f"right{i}"], case[f"limits{i}"], allowed):
+        if (own.dtype.kind == "f") != (case[f"right{i}"].dtype.kind == "f"):
+            return f"{name!r} has a dtype of another kind"
+        right = case[f"right{i}"]
+        if settings["nan_spreads"] and own.shape == right.shape:
+            own = np.where(own != own, right, own)
+        if complaint := complaint_about(own, right, case[f"limits{i}"], allowed):
             return f"{name!r} {complaint}"
     return None
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from veritune._errors import InputError
+from veritune._frameworks.examples import Arrays, resized
 from veritune._judging.failure import Failure
 from veritune._judging.kernels import Kernel
 
@@ -35,7 +36,8 @@ def _place_of(kernel: Kernel) -> str:
     return f"{Path(file).absolute()}:{name}"
 
 
-def script_of(kernel: Kernel, failure: Failure, report: str) -> str:
+def script_of(kernel: Kernel, failure: Failure, earlier: Arrays | None, report: str) -> str:
+    """It first calls the kernel on the `earlier` inputs, which may be what goes stale."""
     trial = failure.trial
     devices = trial.reference.devices
     settings: dict[str, Any] = {
@@ -43,10 +45,12 @@ def script_of(kernel: Kernel, failure: Failure, report: str) -> str:
         "model": trial.reference.path,
         "inputs": {name: [it.dtype.name, it.shape] for name, it in trial.inputs.items()},
         "devices": devices and [str(it) for it in devices.values()],
+        "nan_spreads": trial.nan_rule == "spreads",
         "outputs": {name: it.allowed * it.scale for name, it in trial.expected.items()},
     }
+    before = {name: resized(it, trial.inputs[name].shape) for name, it in (earlier or {}).items()}
     arrays = {"settings": np.frombuffer(json.dumps(settings).encode(), np.uint8)}
-    for kind, inputs in (("input", trial.inputs), ("earlier", failure.earlier or {})):
+    for kind, inputs in (("input", trial.inputs), ("earlier", before)):
         arrays |= {
             f"{kind}{i}": it.reshape(-1).view(np.uint8) for i, it in enumerate(inputs.values())
         }

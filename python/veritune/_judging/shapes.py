@@ -26,17 +26,19 @@ def variants_of(shapes: Shapes | Sequence[Shapes] | None) -> list[Shapes]:
 
     def is_extent(n: Any) -> bool:
         if isinstance(n, range):
-            return len(n) > 0 and n.step > 0 and n.start >= 0
-        return n is None or isinstance(n, str) or (isinstance(n, Integral) and int(n) >= 0)
+            return n.step > 0 and 0 <= n.start < n.stop <= _ANY.stop
+        return (
+            n is None or isinstance(n, str) or (isinstance(n, Integral) and 0 <= int(n) < _ANY.stop)
+        )
 
-    variants = [shapes] if isinstance(shapes, Mapping) else shapes or []
+    variants = [shapes] if isinstance(shapes, Mapping) else [] if shapes is None else shapes
     if not isinstance(variants, Sequence) or not all(
         isinstance(variant, Mapping)
         and all(isinstance(it, tuple | list) and all(map(is_extent, it)) for it in variant.values())
         for variant in variants
     ):
         raise InputError(
-            f"shapes must map input names to extents or rising ranges, not {shapes!r:.60}"
+            f"shapes must map names to extents or rising ranges below 2^31, not {shapes!r:.60}"
         )
     return list(variants)
 

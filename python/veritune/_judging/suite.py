@@ -1,6 +1,7 @@
 """The probes for one reference, which serve any number of kernels."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 from veritune._arguments import Examples, Model, Shapes, to_count
 from veritune._errors import InputError
@@ -16,6 +17,7 @@ from veritune._judging.shapes import Space, variants_of
 from veritune._judging.trial import Trial
 
 _MOST_BYTES_KEPT = 2**28
+_MOST_ELEMENTS = 2**28
 
 
 class Suite:
@@ -46,6 +48,8 @@ class Suite:
         for extents in space.choices():
             sizes = space.sizes(extents)
             try:
+                if sum(map(prod, sizes.values())) > _MOST_ELEMENTS:
+                    raise InputError(f"the inputs {shapes_text(sizes)} have over 2^28 elements")
                 operands = operands_at(reference, sizes, self._stated)
             except InputError as error:
                 if sizes == given:
@@ -64,7 +68,7 @@ class Suite:
         if number in self._trials:
             return self._trials[number]
         probe, _, _, operands = self._tests[number]
-        trial = Trial(self._reference, probe.inputs(operands, self._seed), probe.leaves_nature)
+        trial = Trial(self._reference, probe.inputs(operands, self._seed), probe.nan_rule)
         if sum(it.byte_count for it in (trial, *self._trials.values())) <= _MOST_BYTES_KEPT:
             self._trials[number] = trial
         return trial

@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from veritune._ports import Bits, arrays_from, bits_of
 from veritune._suspects import result_bits
 
 Mask = NDArray[np.bool_]
+# Where a result has to be NaN: wherever the reference is; wherever that follows from a NaN on which
+# it depends; or there, and it may be elsewhere too.
+NanRule = Literal["exact", "follows", "spreads"]
 
 
 class Expected(NamedTuple):
@@ -29,13 +32,14 @@ class Expected(NamedTuple):
 class Trial:
     """Making one raises InputError if the inputs are no fair test."""
 
-    def __init__(self, reference: Reference, inputs: Arrays, judges_nan: bool = False) -> None:
-        self.reference, self.inputs, self.judges_nan = reference, inputs, judges_nan
+    def __init__(self, reference: Reference, inputs: Arrays, nan_rule: NanRule = "follows") -> None:
+        self.reference, self.inputs, self.nan_rule = reference, inputs, nan_rule
         self._case = _core.ProbeCase.of(reference.model, reference.bits(inputs), True)
         if self._case.can_trap():
             raise InputError("it divides an integer by zero")
         has_halves = any(it == np.float16 for it in reference.dtypes.values())
-        if has_halves and self._case.severity_in("fp16") == np.inf:
+        in_halves = self._case.narrowed("fp16") if has_halves else None
+        if in_halves and self._case.severity(in_halves) == np.inf:
             raise InputError("a tensor of the model overflows float16")
         self.expected = {
             name: Expected(right.view(dtype), limits.view(np.float64), allowed, scale)
@@ -51,7 +55,7 @@ class Trial:
         depends = self._dependence_on(lost) if any(it.any() for it in lost.values()) else {}
         for name, (right, limits, _, _) in self.expected.items():
             is_reached = depends.get(name, np.False_)
-            if right.dtype.kind == "f" and not self.judges_nan:
+            if right.dtype.kind == "f" and self.nan_rule != "exact":
                 limits[np.isnan(right) & ~is_reached] = np.inf
             elif right.dtype.kind in "iu":  # ONNX does not say where a NaN ranks
                 limits[is_reached] = np.inf
@@ -89,7 +93,8 @@ class Trial:
         for name, own in result.items():
             right, limits, _, _ = self.expected[name]
             # A compensated sum makes NaN of an infinity.
-            is_open = np.isinf(limits) | (np.isinf(right) & (own != own))
+            may_be_nan = np.isinf(right) | (self.nan_rule == "spreads")
+            is_open = np.isinf(limits) | (may_be_nan & (own != own))
             if is_open.any():
                 with np.errstate(invalid="ignore"):
                     own = np.where(is_open, right, own.astype(right.dtype))

@@ -38,6 +38,23 @@ void weigh(const Tolerance& tolerance, std::vector<Errors>& all) {
   }
 }
 
+/// Gives each row the same weight. A few rows may be far more sensitive than the rest, as a few
+/// tokens of a trained transformer are. The controls tell which, without favouring either error.
+void level_rows(const Shape& shape, std::vector<Errors>& all) {
+  constexpr size_t shortest_row = 32;
+  const auto length = static_cast<size_t>(shape.empty() ? 1 : shape.back());
+  for (size_t first = 0; length >= shortest_row && first < all[0].size(); first += length) {
+    double size = 0;
+    for (const Errors& control : std::span(all).subspan(2)) {
+      size = std::hypot(size, norm_of(std::span(control).subspan(first, length)));
+    }
+    for (Errors& errors : all) {
+      for (double& error : std::span(errors).subspan(first, length))
+        error = size > 0 ? error / size : 0;
+    }
+  }
+}
+
 /// How well two errors agree, and among how many independent directions.
 struct Agreement {
   double cosine;
@@ -149,13 +166,13 @@ ErrorSimilarity similarity_of(const Tolerance& tolerance, const Tensor& actual,
 
   all.resize(std::min(all.size(), 2 + static_cast<size_t>(elements / 3)));
   const bool has_controls = all.size() > 3;
+  if (has_controls) level_rows(tolerance.right().shape(), all);
   const Agreement agreement = has_controls ? agreement_beyond_controls(all, elements)
                                            : Agreement{similarity.cosine, elements};
   // A few elements have no direction to speak of, but can still lie too near for chance.
   const bool is_significant =
       agreement.chance() < 1e-5 || (!has_controls && std::pow(closeness, elements) < 1e-5);
-  if (std::min(similarity.cosine, agreement.cosine) >= least_cosine &&
-      similarity.ratio * widest >= 1 && is_significant) {
+  if (agreement.cosine >= least_cosine && similarity.ratio * widest >= 1 && is_significant) {
     similarity.grade = Grade::alike;
   } else if (agreement.directions < ample_elements &&
              agreement.cosine >= usual_cosine * (1 - 2.5 / std::sqrt(agreement.directions))) {

@@ -19,6 +19,8 @@ struct ErrorSimilarity {
   /// Whether they are alike in their NaNs and infinities, which says more than a direction.
   bool shares_non_finite = false;
   bool is_no_larger = false;  ///< than the run's error allows, whatever its direction
+
+  bool has_its_size() const { return is_no_larger && ratio > 0.25; }
 };
 
 /// A model can funnel any disturbance into a few directions, where a fault then points as a

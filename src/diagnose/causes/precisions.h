@@ -25,6 +25,8 @@ struct Precision {
   /// same kind, in which no runtime shares.
   double grid = 1;
 
+  /// As tensor cores compute by default, which is worth more runs than the rarer ones.
+  bool is_commonest() const { return scope == Scope::operands && !truncates; }
   /// Such as "the operands of its products rounded to 10 bits".
   std::string description() const;
 };

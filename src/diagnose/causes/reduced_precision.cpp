@@ -12,6 +12,8 @@
 namespace veritune::diagnose {
 namespace {
 
+constexpr int most_controls = 20;
+
 /// One precision, held against every departure.
 struct Fit {
   Precision precision;
@@ -58,18 +60,37 @@ std::optional<int> stored_bits(const Oracle& oracle, const Departures& departure
   return std::nullopt;
 }
 
-std::vector<Run> controls_for(const Precision& precision, Oracle& oracle) {
+/// Of the precision on `count` other grids.
+std::vector<Run> runs_on(const Precision& precision, Oracle& oracle, int count,
+                         double (*grid)(int)) {
   std::vector<Experiment> experiments;
-  for (int i = 1; i <= (oracle.is_cheap() ? 20 : 4); ++i) {
-    Precision control = precision;
-    control.grid = std::exp2(-i / 21.0);
-    experiments.push_back(experiment_with(control, oracle));
+  for (int i = 1; i <= count; ++i) {
+    Precision other = precision;
+    other.grid = grid(i);
+    experiments.push_back(experiment_with(other, oracle));
   }
   std::vector<Run> runs;
   for (const std::optional<Run>& run : oracle.results_of(experiments)) {
     if (run) runs.push_back(*run);
   }
   return runs;
+}
+
+/// How well runs in the precision agree with each other, if they differ by float32's noise. Their
+/// activations soon round apart, and weights that were trained in 16 bits give them nothing to
+/// share.
+double repeatability_of(const Precision& precision, Oracle& oracle, size_t output) {
+  const std::vector<Run> twins =
+      runs_on(precision, oracle, 4, [](int i) { return 1 + (i - 1) * 0x1p-22; });
+  double sum = 0;
+  double pairs = 0;
+  for (size_t i = 0; i < twins.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      sum += similarity_of(oracle.tolerance(output), twins[i][output], twins[j][output]).cosine;
+      ++pairs;
+    }
+  }
+  return pairs > 0 ? sum / pairs : 1;
 }
 
 Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle& oracle,
@@ -87,7 +108,13 @@ Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle
     return fit;
   }
   const ErrorSimilarity best = fit.best();
-  if (best.grade != ErrorSimilarity::Grade::alike || best.cosine > 0.9999) return fit;
+  // Where a model funnels errors, chance can also hide the true precision until the controls have
+  // taken the funnel away.
+  const auto is_candidate = [&](const ErrorSimilarity& it) {
+    return it.grade == ErrorSimilarity::Grade::alike ||
+           (precision.is_commonest() && !oracle.is_cheap() && it.has_its_size() && it.cosine > 0.3);
+  };
+  if (!is_candidate(best) || best.cosine > 0.9999) return fit;
   if (precision.scope == Precision::Scope::subnormals) {
     // Nothing about it is left to chance, so it has to match.
     for (auto& [output, similarity] : fit.departures) {
@@ -95,13 +122,21 @@ Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle
     }
     return fit;
   }
-  const std::vector<Run> controls = controls_for(precision, oracle);
-  for (auto& [output, similarity] : fit.departures) {
-    if (similarity.grade != ErrorSimilarity::Grade::alike) continue;
-    Run others;
-    for (const Run& control : controls) others.push_back(control[output]);
-    similarity =
-        similarity_of(oracle.tolerance(output), departures.at(output), run[output], others);
+  std::vector<size_t> candidates;
+  for (const auto& [output, similarity] : fit.departures) {
+    if (is_candidate(similarity)) candidates.push_back(output);
+  }
+  // Each control removes one of the directions into which the model funnels any error.
+  for (int count = oracle.is_cheap() ? most_controls : 4; count <= most_controls; count += 8) {
+    const std::vector<Run> controls =
+        runs_on(precision, oracle, count, [](int i) { return std::exp2(-i / 21.0); });
+    for (const size_t output : candidates) {
+      Run others;
+      for (const Run& control : controls) others.push_back(control[output]);
+      fit.departures[output] =
+          similarity_of(oracle.tolerance(output), departures.at(output), run[output], others);
+    }
+    if (fit.best().grade != ErrorSimilarity::Grade::possible) break;
   }
   return fit;
 }
@@ -214,6 +249,32 @@ Judgement finding_of(const Fit& fit, const Oracle& oracle) {
   return finding;
 }
 
+/// For a result that no precision points towards.
+std::optional<Explanation> by_size_alone(const std::vector<Fit>& fits, Oracle& oracle) {
+  constexpr double least_repeatability = 0.6;
+  for (const Fit& fit : fits) {
+    const auto has_its_size = [](const auto& it) { return it.second.has_its_size(); };
+    if (!fit.precision.is_commonest() || !std::ranges::all_of(fit.departures, has_its_size))
+      continue;
+    const double cosine = repeatability_of(fit.precision, oracle, fit.witness());
+    if (cosine >= least_repeatability) continue;
+    Explanation explanation{
+        {.verdict = Verdict::inconclusive,
+         .cause = "no-direction",
+         .summary = "its error has the size of a reduced precision, which has no direction here",
+         .evidence = {comparison_with(fit, oracle),
+                      fmt::format(
+                          "Two runs in that precision agree only by a cosine of {:.2f}, so a "
+                          "fault of the same size would look alike.",
+                          cosine)},
+         .next_step =
+             "Add intermediate tensors to the result, so that each layer is judged alone."}};
+    for (const auto& [output, similarity] : fit.departures) explanation.explained.insert(output);
+    return explanation;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Explanation by_precision(Oracle& oracle, const Departures& departures) {
@@ -227,6 +288,9 @@ Explanation by_precision(Oracle& oracle, const Departures& departures) {
     if (fit.rank() > bar) best = &fit;
   }
 
+  if (best->best().grade == ErrorSimilarity::Grade::unlike) {
+    if (const std::optional<Explanation> open = by_size_alone(fits, oracle)) return *open;
+  }
   Explanation explanation;
   for (const auto& [output, similarity] : best->departures) {
     if (similarity.grade != ErrorSimilarity::Grade::unlike) explanation.explained.insert(output);

@@ -90,7 +90,8 @@ std::vector<std::vector<double>> narrow_bounds(const Widened& widened,
       }
     }
     all[value] = node.is<Require>() ? operands[0] : bounded_node(node, operands);
-    if (const auto narrow = widened.role(value).narrows_to) {
+    const bool is_product = node.is<Contraction>() && bounds::is_continuous(all[value].value);
+    if (const auto narrow = is_product ? format : widened.role(value).narrows_to) {
       all[value] = with_rounding(all[value], *narrow);
     }
   }

@@ -7,7 +7,7 @@
 namespace veritune::diagnose {
 
 /// How far each element of each output can be from `right`, in a run that computes in float32 and
-/// rounds to 16 bits at most where the model does, and before a product. Nothing for a model that
+/// rounds to 16 bits at most where the model does, and around a product. Nothing for a model that
 /// has no such floats, or has a loop.
 std::vector<std::vector<double>> narrow_bounds(const Widened& widened,
                                                std::span<const Tensor> inputs,

@@ -4,7 +4,6 @@
 
 #include "diagnose/causes/precisions.h"
 #include "diagnose/judge/judge.h"
-#include "diagnose/oracle/rounding.h"
 #include "reference/elementwise.h"
 #include "reference/hazards.h"
 
@@ -42,27 +41,28 @@ double ProbeCase::severity(const NamedTensors& result) {
   return worst;
 }
 
-double ProbeCase::severity_in(std::string_view format) {
-  const Precision precision{format, format == "bf16" ? 7 : 10, Precision::Scope::tensors};
-  const std::optional<Run> run = experiment_with(precision, case_.oracle()).run();
-  if (!run) return HUGE_VAL;
+std::optional<NamedTensors> ProbeCase::narrowed(std::string_view format) {
+  const int bits = format == "float32" ? 23 : format == "bf16" ? 7 : 10;
+  const std::optional<Run> run =
+      experiment_with({format, bits, Precision::Scope::tensors}, case_.oracle()).run();
+  if (!run) return std::nullopt;
   NamedTensors result;
   for (size_t i = 0; i < run->size(); ++i) result[case_.graph().outputs()[i].name] = (*run)[i];
-  return severity(result);
+  return result;
 }
 
-bool ProbeCase::strains_float16() {
+bool ProbeCase::leaves_range(double least, double most) {
   const Oracle& oracle = case_.oracle();
-  bool strains = false;
+  bool leaves = false;
   const auto watch = [&](const reference::Evaluated& it) {
     if (!is_float(it.result.dtype()) || it.graph.is_constant(it.value)) return it.result;
     const Tensor values = reference::cast(it.result, DType::float64);
     const double peak = largest_finite(values.elements<double>());
-    strains = strains || peak > largest_float16 / 4 || (peak > 0 && peak < 0x1p-12);
+    leaves = leaves || peak > most || (peak > 0 && peak < least);
     return it.result;
   };
   oracle.attempt(oracle.widened().graph(), oracle.inputs(), reference::Mode::wide, watch);
-  return strains;
+  return leaves;
 }
 
 Judgement ProbeCase::judge(const NamedTensors& result, bool seeks_causes) {

@@ -22,11 +22,10 @@ class ProbeCase {
 
   /// In allowances, of its worst output. Up to 1 is right.
   double severity(const NamedTensors& result);
-  /// That of the reference itself with every tensor in "tf32", "fp16" or "bf16".
-  double severity_in(std::string_view format);
-
-  /// Whether any of its steps comes near the largest float16, or stays among the least.
-  bool strains_float16();
+  /// The reference's outputs with every tensor in "float32", "tf32", "fp16" or "bf16".
+  std::optional<NamedTensors> narrowed(std::string_view format);
+  /// Whether the largest finite magnitude of any of its steps is outside that range, and not 0.
+  bool leaves_range(double least, double most);
 
   /// Only with `seeks_causes` is a narrower arithmetic tried, which takes many runs.
   Judgement judge(const NamedTensors& result, bool seeks_causes);

@@ -1,6 +1,7 @@
 #include "diagnose/probing/uses.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/traits.h"
 
@@ -8,7 +9,8 @@ namespace veritune::diagnose {
 namespace {
 
 bool keeps_values(const Node& node) {
-  return node.is<Reshape>() || node.is<View>() || node.is<Concat>() || node.applies(ScalarOp::cast);
+  return node.is<Reshape>() || node.is<View>() || node.is<Concat>() ||
+         node.applies(ScalarOp::cast) || node.applies(ScalarOp::select);
 }
 
 void limit_index(InputUse& use, int64_t limit) {
@@ -23,13 +25,20 @@ void pass_back(const Graph& graph, ValueId value, bool is_required, std::vector<
     // A count of the elements that pass a test, as in NonZero, leaves those free.
     if (own.decides_shapes && node.type.dtype != DType::boolean)
       uses[operand].decides_shapes = true;
-    if (!keeps_values(node)) continue;
+    if (!keeps_values(node) || graph[operand].type.dtype == DType::boolean) continue;
+    uses[operand].thresholds.insert(own.thresholds.begin(), own.thresholds.end());
     limit_index(uses[operand], own.index_limit);
     uses[operand].terms = std::max(uses[operand].terms, own.terms);
   }
   if (node.is<Contraction>()) {
     int64_t& terms = uses[node.operands[1]].terms;
     terms = std::max<int64_t>(terms, element_count(reduced_extents(node)));
+  }
+  if (node.applies(ScalarOp::equal) || (node.applies(ScalarOp::less) && !is_required)) {
+    for (const size_t side : {0, 1}) {
+      const std::optional<double> other = scalar_of(graph[node.operands[1 - side]]);
+      if (other && std::isfinite(*other)) uses[node.operands[side]].thresholds.insert(*other);
+    }
   }
   if (is_required && node.applies(ScalarOp::less) &&
       is_integer(graph[node.operands[0]].type.dtype)) {
@@ -57,6 +66,9 @@ Uses uses_in(const Traced& traced) {
       const int64_t terms = axis ? node.shape()[*axis] : element_count(reduced_extents(node));
       if (combiner_of(node) == ScalarOp::add) uses.longest_sum = std::max(uses.longest_sum, terms);
       uses.has_products = uses.has_products || node.is<Contraction>();
+      uses.has_extrema = uses.has_extrema || node.is<Sort>() ||
+                         combiner_of(node) == ScalarOp::max || combiner_of(node) == ScalarOp::min;
+      uses.sorts = uses.sorts || node.is<Sort>();
       uses.has_exponentials = uses.has_exponentials || node.applies(ScalarOp::exp);
     }
   }

@@ -37,6 +37,10 @@ def by_address(x, b, known={}):  # noqa: B006
     return known.setdefault(x.ctypes.data, x + b)
 
 
+def by_first_input(x, b, known={}):  # noqa: B006
+    return known.setdefault(x.tobytes(), x + b)
+
+
 def in_place(x, b):
     x += b
     return x
@@ -55,7 +59,7 @@ def unwritten(x, b):
 
 def rarely_wrong():
     calls = iter(range(10**6))
-    return lambda x, b: x + b + np.float32(next(calls) % 26 == 25)
+    return lambda x, b: x + b + np.float32(next(calls) == 32)
 
 
 def naive_softmax(x):
@@ -81,6 +85,9 @@ def kernels(monkeypatch):
     ("kernel", "cause"),
     [
         (by_address, "remembered"),
+        (by_first_input, "remembered"),
+        (lambda x, b: (x + b).astype(int), "dtype"),
+        (lambda x, b: sys.exit(0), "crash"),
         (in_place, "changed-input"),
         (past_the_end, "out-of-bounds"),
         (unwritten, "unwritten"),
@@ -176,7 +183,7 @@ def test_a_stated_domain_is_kept_and_reported():
 def test_inputs_that_decide_shapes_keep_their_examples():
     model = parsed("g (float[6, 4] x, int64[2] shape) => (float[A, B] y) { y = Reshape(x, shape) }")
     examples = np.ones((6, 4), np.float32), np.array([3, 8])
-    assert veritune.judge(np.reshape, model, examples)
+    assert veritune.judge(np.reshape, model, examples, domain="finite")
     assert not veritune.judge(lambda x, shape: x.T.reshape(shape), model, examples)
     found = parsed("g (float[30] x) => (int64[1, N] y) { y = NonZero(x) }")
     assert veritune.judge(lambda x: np.array(x.nonzero()), found)
@@ -203,6 +210,8 @@ def test_a_reference_that_is_all_noise_is_inconclusive():
         ({"inputs": {"a": np.ones((2, 2), np.float32)}}, "lack \\['b'\\]"),
         ({"inputs": (np.ones((2, 2), int), np.ones((2, 2), int))}, "has dtype int64"),
         ({"inputs": (np.ones((2, 3), "f"), np.ones((4, 2), "f"))}, "shape"),
+        ({"shapes": {"a": (10**7, 10**7)}}, "over 2\\^28 elements"),
+        ({"inputs": (np.ones((2, 2), "f"),) * 2, "domain": {0: (2, 10**400)}}, "not within"),
         ({"time_limit": 1}, "applies to a command"),
     ],
 )

@@ -111,6 +111,18 @@ def product(dtype, terms=700):
     return graph(f"{dtype}[9, {terms}] a, {dtype}[{terms}, 13] b", "y = MatMul(a, b)")
 
 
+def cross_entropy(x, t, ignores=True, log_softmax=None):
+    shifted = x - x.max(1, keepdims=True)
+    logs = (
+        log_softmax(x) if log_softmax else shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    )
+    return -logs[np.arange(len(t)), t][(t != -100) | (not ignores)].mean()
+
+
+def codes(x, to_integer=np.rint):
+    return np.clip(to_integer(x / F(0.05)), -128, 127).astype(np.int8)
+
+
 HEADS = ", ".join(f"float[1, 2, 19, 16] {name}" for name in "qkv")
 ATTENTION = graph(HEADS, "y = Attention <is_causal = 1> (q, k, v)")
 CONV = graph("float[1, 5, 9, 11] x, float[4, 5, 3, 3] w", "y = Conv <pads = [1, 1, 1, 1]> (x, w)")
@@ -128,8 +140,23 @@ QUOTIENT = graph("int32[99] a, int32[99] b", "y = Div(a, b)")
 ROOT = graph("float[4, 50] x, float[50] w", "r = Log(x) y = MatMul(r, w)")
 ROUND = graph("float[200] x", "h = Mul(x, half) y = Round(h)", "float half = {0.5}")
 BF16 = ml_dtypes.bfloat16
+LOSS = graph(
+    "float[20, 300] x, int64[20] t", "y = SoftmaxCrossEntropyLoss <ignore_index = -100> (x, t)"
+)
+ANY = graph("bool[4, 999] x", "y = ReduceMax <keepdims = 0> (x, axes)", "int64[1] axes = {1}")
+TOP = graph("int32[5000] x", "y = ReduceMax <keepdims = 0> (x)")
+GEMM = graph("float16[8, 64] a, float16[64, 9] b, float16[9] c", "y = Gemm(a, b, c)")
+CODES = graph(
+    "float[500] x", "y = QuantizeLinear(x, step, zero)", "float step = {0.05}, int8 zero = {0}"
+)
+STEP = graph("float[99] x", "y = Greater(x, edge)", "float edge = {0.3}")
+SIGMOID = graph("float[300] x", "y = Sigmoid(x)")
 
 HONEST = {
+    "loss": (LOSS, cross_entropy),
+    "any": (ANY, lambda x: x.any(1)),
+    "a bias after rounding": (GEMM, lambda a, b, c: through(F, np.matmul)(a, b) + c),
+    "codes": (CODES, codes),
     "terms in turn": (product("float"), lambda a, b: in_turn(a[:, None] * b.T)),
     "compensated": (product("float"), compensated),
     "bfloat16": (product("bfloat16"), through(F, np.matmul)),
@@ -151,6 +178,13 @@ HONEST = {
 }
 
 NARROW = {
+    "a bf16 result": (SIGMOID, lambda x: rounded(1 / (1 + np.exp(-x)), 7), "bf16", 7),
+    "float32 that overflows": (
+        graph("double[99] x", "y = Exp(x)"),
+        through(F, np.exp),
+        "float32",
+        23,
+    ),
     "tf32": (product("float"), product_of(10), "tf32", 10),
     "bf16": (product("float"), product_of(7), "bf16", 7),
     "16 bits": (product("float", 20), product_of(15), None, None),
@@ -181,6 +215,16 @@ NARROW = {
 }
 
 FAULTY = {
+    "an ignored label": (LOSS, lambda x, t: cross_entropy(x, t, ignores=False)),
+    "a logarithm of a softmax": (
+        LOSS,
+        lambda x, t: cross_entropy(x, t, log_softmax=lambda x: np.log(softmax(x))),
+    ),
+    "the tail of any": (ANY, lambda x: x[:, :-1].any(1)),
+    "the start of a maximum": (TOP, lambda x: x[1:].max()),
+    "a maximum in floats": (TOP, lambda x: x.astype(F).max().astype(np.int64)),
+    "truncated codes": (CODES, lambda x: codes(x, np.trunc)),
+    "a threshold": (STEP, lambda x: x >= F(0.3)),
     "a term": (product("float"), last_term_lost(np.matmul)),
     "a term in tf32": (product("float"), last_term_lost(product_of(10))),
     "a term in bf16": (product("float"), last_term_lost(product_of(7))),
