@@ -1,7 +1,8 @@
 """Tune with TVM's MetaSchedule while its compiler is faulty: meta_schedule.py [TRIALS]
 
-A quarter of the candidates are built with a loop cut short, which makes them wrong and faster.
-Each workload is tuned with TVM's runner and with Veritune's, and the first database is audited.
+In a quarter of the candidates, the longest loop around the sum is cut short: by its last trip, or
+to an eighth. Each workload is tuned for one batch with TVM's runner, and that database is audited.
+It is then tuned for TRIALS with Veritune's runner.
 NumPy, not Veritune, says whether the best record is right.
 """
 
@@ -28,6 +29,8 @@ from tvm.s_tir import meta_schedule as ms
 import veritune.tvm
 
 Array = NDArray[Any]
+
+BATCH = 64  # MetaSchedule's default
 
 
 def convolve(x: Array, w: Array) -> Array:
@@ -75,8 +78,8 @@ def fault_in(module: Any) -> tuple[Any, int] | None:
     ]
     if lot % 4 != 0 or not sums:
         return None
-    loop = sums[lot // 8 % len(sums)]
-    return loop, int(loop.extent) - 1 if lot // 4 % 2 else int(loop.extent) // 2
+    loop = max(sums, key=lambda it: int(it.extent))
+    return loop, int(loop.extent) - 1 if lot // 4 % 2 else max(int(loop.extent) // 8, 1)
 
 
 def miscompiled(module: Any) -> Any:
@@ -105,13 +108,17 @@ def faulty_build(module: Any, target: Any, _parameters: Any) -> Any:
 @derived_object
 class Stopwatch(ms.runner.PyRunner):  # type: ignore[misc]
     def __init__(self, runner: Any) -> None:
-        self.runner, self.seconds = runner, 0.0
+        self.runner = runner
+        self.spans: list[tuple[float, float]] = []
 
     def run(self, runner_inputs: list[Any]) -> Any:
         start = time.perf_counter()
         futures = self.runner.run(runner_inputs)
-        self.seconds += time.perf_counter() - start
+        self.spans.append((start, time.perf_counter()))
         return futures
+
+    def seconds(self, batches: int) -> float:
+        return sum(end - start for start, end in self.spans[:batches])
 
 
 def describe_best(database: Any, name: str, workload: Any) -> str:
@@ -143,24 +150,28 @@ def measure(name: str, trials: int, folder: Path) -> None:
     workload = tvm.IRModule({"main": te.create_prim_func([*inputs, operator(*inputs)])})
     builder = ms.builder.LocalBuilder(max_workers=1, f_build=faulty_build)
 
-    def tune(work_dir: Path, **options: Any) -> Any:
-        options |= {"builder": builder, "num_tuning_cores": 1, "seed": 0}
+    def tune(work_dir: Path, trials: int, **options: Any) -> Any:
+        np.random.seed(0)  # an untrained cost model draws from it
+        options |= {"builder": builder, "num_tuning_cores": 1, "seed": 1}
         return ms.tune_tir(workload, target(), str(work_dir), trials, **options)
 
-    stock = tune(folder / "stock")
+    stock = tune(folder / "stock", BATCH)
     print(f"{name}\n  TVM's runner: {describe_best(stock, name, workload)}")
 
     timer = Stopwatch(ms.runner.LocalRunner())
     runner = veritune.tvm.Runner(timer)
     whole, start = Stopwatch(runner), time.perf_counter()
-    judged = tune(folder / "judged", runner=whole, task_scheduler=runner.task_scheduler)
-    judging = whole.seconds - timer.seconds
-    rest = time.perf_counter() - start - judging
+    judged = tune(folder / "judged", trials, runner=whole, task_scheduler=runner.task_scheduler)
+    ends = {1: whole.spans[0][1], len(whole.spans): time.perf_counter()}
     refused = sum(it.verdict != "correct" for it in runner.findings["main"])
     print(f"  Veritune's:   {describe_best(judged, name, workload)}")
     print(f"    {refused} of {len(runner.findings['main'])} candidates refused;", end=" ")
     print(f"{len(faulty_lines(folder / 'judged', workload))} faulty ones timed")
-    print(f"    judging {judging:.1f} s, the rest {rest:.1f} s: {judging / rest:.0%} more")
+    for batches, end in ends.items():
+        judging = whole.seconds(batches) - timer.seconds(batches)
+        rest = end - start - judging
+        print(f"    after batch {batches}: judging {judging:.1f} s,", end=" ")
+        print(f"the rest {rest:.1f} s, so {judging / rest:.0%} more", flush=True)
 
     start = time.perf_counter()
     audit = veritune.tvm.audit(folder / "stock", folder / "clean", builder=builder)
@@ -173,7 +184,7 @@ def measure(name: str, trials: int, folder: Path) -> None:
     print(f"    its copy: {describe_best(clean, name, workload)}", flush=True)
 
 
-def main(trials: str = "64") -> None:
+def main(trials: str = "128") -> None:
     os.environ["TVM_NUM_THREADS"] = "1"
     logging.disable(logging.CRITICAL)
     warnings.filterwarnings("ignore", "a candidate of task")

@@ -9,11 +9,12 @@ import tvm
 from tvm import topi
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.relax_integration import tune_relax
 
 import meta_schedule as benchmark
 import veritune
 import veritune.tvm
-from tvm_workloads import function
+from tvm_workloads import function, fused_model
 
 PRODUCT = function(topi.nn.dense, (16, 32), (24, 32))
 CONVOLUTION = function(lambda x, w: topi.nn.conv2d_nchw(x, w, 1, 1, 1), (1, 4, 6, 6), (8, 4, 3, 3))
@@ -45,20 +46,21 @@ def timer():
     return ms.runner.LocalRunner(evaluator_config=ms.runner.EvaluatorConfig(1, 1, 0))
 
 
-def tune(workloads, trials, builder, runner, **options):
+def tune(workloads, trials, builder, runner, tuner=ms.tune_tir, **options):
     # TVM fails on the nameless handlers that pytest gives its logger.
     logging.getLogger("tvm.s_tir.meta_schedule").handlers.clear()
     if isinstance(runner, veritune.tvm.Runner):
         options.setdefault("task_scheduler", runner.task_scheduler)
-    options |= {"strategy": "replay-trace", "cost_model": "random", "num_tuning_cores": 1}
-    return ms.tune_tir(
-        tvm.IRModule(workloads),
-        benchmark.target(),
-        "work",
-        trials * len(workloads),
+    return tuner(
+        mod=tvm.IRModule(workloads),
+        target=benchmark.target(),
+        work_dir="work",
+        max_trials_global=trials * len(workloads),
         num_trials_per_iter=trials,
         builder=builder,
         runner=runner,
+        strategy="replay-trace",
+        cost_model="random",
         seed=1,
         **options,
     )
@@ -79,6 +81,14 @@ def test_just_the_right_candidates_of_each_task_get_a_time(builder, timer):
     for record in records:
         is_faulty = benchmark.fault_in(record.as_measure_candidate().sch.mod) is not None
         assert is_faulty == (float(record.run_secs[0]) == 1e10)
+
+
+def test_the_fused_tasks_of_a_relax_model(builder, timer, monkeypatch):
+    monkeypatch.setattr(benchmark, "fault_in", lambda module: None)
+    runner = veritune.tvm.Runner(timer)
+    tune(dict(fused_model().functions_items()), 2, builder, runner, tune_relax, params={})
+    assert {"fused_conv2d_add_relu", "fused_matmul_gelu", "softmax"} <= runner.findings.keys()
+    assert {it.verdict for found in runner.findings.values() for it in found} == {"correct"}
 
 
 def test_the_audit_finds_what_the_stock_runner_let_in(builder, timer):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import tvm
-from tvm import relax, te, topi
+from tvm import te, topi
 
 import veritune
-from tvm_workloads import WORKLOADS, function
+from tvm_workloads import WORKLOADS, function, fused_model
 from veritune.tvm._translate import translate
 
 
@@ -30,19 +30,7 @@ def test_an_operator(name):
 
 
 def test_the_fused_workloads_of_a_relax_model():
-    shapes = {"x": (1, 3, 8, 8), "w": (4, 3, 3, 3), "b": (4, 1, 1), "d": (5, 16)}
-    x, w, b, d = (
-        relax.Var(name, relax.TensorType(shape, "float32")) for name, shape in shapes.items()
-    )
-    builder, op = relax.BlockBuilder(), relax.op
-    with builder.function("main", [x, w, b, d]):
-        with builder.dataflow():
-            y = op.nn.max_pool2d(op.nn.relu(op.nn.conv2d(x, w, padding=1) + b), 2, 2)
-            y = op.nn.gelu(op.matmul(op.reshape(y, (4, 16)), op.permute_dims(d)))
-            y = builder.emit_output(op.nn.softmax(y))
-        builder.emit_func_output(y)
-    fused = relax.get_pipeline("zero")(builder.get())
-    workloads = {name.name_hint: it for name, it in fused.functions_items()}
+    workloads = {name.name_hint: it for name, it in fused_model().functions_items()}
     del workloads["main"]
     assert {"fused_conv2d_add_relu", "fused_matmul_gelu"} <= workloads.keys()
     for workload in workloads.values():

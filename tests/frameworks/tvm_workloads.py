@@ -1,6 +1,6 @@
 """Unscheduled TIR for the tests of `veritune.tvm`."""
 
-from tvm import te, tirx, topi
+from tvm import relax, te, tirx, topi
 
 
 def function(operator, *operands):
@@ -10,6 +10,21 @@ def function(operator, *operands):
     return te.create_prim_func(
         [*inputs, *([outputs] if isinstance(outputs, te.Tensor) else outputs)]
     )
+
+
+def fused_model():
+    shapes = {"x": (1, 3, 8, 8), "w": (4, 3, 3, 3), "b": (4, 1, 1), "d": (5, 16)}
+    x, w, b, d = (
+        relax.Var(name, relax.TensorType(shape, "float32")) for name, shape in shapes.items()
+    )
+    builder, op = relax.BlockBuilder(), relax.op
+    with builder.function("main", [x, w, b, d]):
+        with builder.dataflow():
+            y = op.nn.max_pool2d(op.nn.relu(op.nn.conv2d(x, w, padding=1) + b), 2, 2)
+            y = op.nn.gelu(op.matmul(op.reshape(y, (4, 16)), op.permute_dims(d)))
+            y = builder.emit_output(op.nn.softmax(y))
+        builder.emit_func_output(y)
+    return relax.get_pipeline("zero")(builder.get())
 
 
 def each(formula):
