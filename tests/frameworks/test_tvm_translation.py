@@ -11,7 +11,7 @@ from veritune.tvm._translate import translate
 
 
 def assert_translated(workload):
-    graph, parameters, _ = translate(workload)
+    graph, parameters = translate(workload)
     rng = np.random.default_rng(0)
     arrays = [
         (rng.integers(-99, 99, shape) if "int" in dtype else rng.normal(size=shape)).astype(dtype)
@@ -61,7 +61,7 @@ def test_names_stay_text_and_apart():
         ((topi.floor_divide, ((4,), "int32"), ((4,), "int32")), "by data"),
         ((lambda x: topi.cast(x, "int8"), (4,)), "without clamping"),
         ((topi.asinh, (4,)), "uses asinh"),
-        ((topi.sum, ((129,), "bfloat16")), "depends on their order"),
+        ((topi.sum, ((9,), "float16")), "sums in float16"),
     ],
 )
 def test_what_has_no_reference_is_refused(workload, reason):

@@ -73,7 +73,7 @@ class Judge:
 
     def judge(self, build: Build, quick: bool) -> Finding:
         try:
-            suite, (_, parameters, narrow_sums) = self._suite_for(build.workload)
+            suite, (_, parameters) = self._suite_for(build.workload)
             packings = packings_of(build.scheduled)
             self._worker.load(build.artifact, build.device_type, parameters)
         except UnsupportedError as error:
@@ -99,8 +99,6 @@ class Judge:
             return Finding(*failures[0].args)
         if found.verdict == "inconclusive":
             return Finding("unjudged", "inconclusive", found.summary)
-        if found.verdict == "reduced-precision" and found.cause in narrow_sums:
-            return Finding("correct", None, f"it sums in {found.cause}, as its workload says")
         return Finding(found.verdict, found.cause, found.summary, found.probe, found.evidence)
 
 

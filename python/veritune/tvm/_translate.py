@@ -1,6 +1,5 @@
 """Translates a workload into a graph, so that its reference owes nothing to TVM's compiler."""
 
-import math
 from typing import Any, NamedTuple
 
 import tvm
@@ -9,12 +8,10 @@ from tvm import tirx
 from veritune._errors import UnsupportedError
 from veritune.tvm._blocks import Definition, definitions_in, is_same_index
 from veritune.tvm._expressions import Expressions
-from veritune.tvm._graph import Access, Graph, Shape, Value, identity
+from veritune.tvm._graph import NARROW, Access, Graph, Shape, Value, identity
 from veritune.tvm._tir import dtype_of, entry_of, operator_of, shape_of
 
 COMBINERS = {"Add": "add", "Mul": "mul", "Max": "max", "Min": "min", "Or": "max", "And": "min"}
-# By dtype, the judge's name for it and the longest sum. Past twice that, a running sum stalls.
-NARROW_SUMS = {"float16": ("fp16", 1024), "bfloat16": ("bf16", 128)}
 
 
 class Parameter(NamedTuple):
@@ -29,7 +26,6 @@ class Translation(NamedTuple):
 
     graph: bytes
     parameters: list[Parameter]
-    narrow_sums: set[str]  # the 16-bit formats that it sums in, where the graph has float32
 
 
 def translate(workload: Any) -> Translation:
@@ -49,23 +45,7 @@ def translate(workload: Any) -> Translation:
     for buffer, parameter in parameters.items():
         if parameter.is_output:
             graph.output(parameter.name, buffers[buffer])
-    narrow_sums = set(filter(None, map(narrow_sum_of, definitions)))
-    return Translation(graph.text(), list(parameters.values()), narrow_sums)
-
-
-def narrow_sum_of(definition: Definition) -> str | None:
-    dtype = dtype_of(definition.buffer)
-    if definition.init is None or dtype not in NARROW_SUMS:
-        return None
-    if split_update(definition)[0] not in ("add", "mul"):
-        return None
-    name, most_terms = NARROW_SUMS[dtype]
-    if math.prod(len(domain) for _, domain in definition.reduced) > most_terms:
-        raise UnsupportedError(
-            f'block "{definition.block}" sums over {most_terms} terms in {dtype}, '
-            "so its result depends on their order"
-        )
-    return name
+    return Translation(graph.text(), list(parameters.values()))
 
 
 def parameters_of(function: Any, written: set[Any]) -> dict[Any, Parameter]:
@@ -124,6 +104,8 @@ def is_own_element(load: Any, definition: Definition) -> bool:
 def reduce(
     graph: Graph, definition: Definition, buffers: dict[Any, Value], combiner: str, term: Any
 ) -> Value:
+    if combiner in ("add", "mul") and (dtype := dtype_of(definition.buffer)) in NARROW:
+        raise UnsupportedError(f"it sums in {dtype}, so its result depends on the terms' order")
     spatial, reduced = definition.spatial, definition.reduced
     expressions = Expressions(graph, spatial + reduced, buffers)
     names = [f"i{n}" for n in range(len(spatial))] + [f"r{n}" for n in range(len(reduced))]
