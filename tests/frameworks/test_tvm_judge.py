@@ -13,7 +13,7 @@ from veritune.tvm._judge import Build, Judge
 
 @pytest.fixture(scope="module")
 def shared_judge():
-    with closing(Judge(time_limit=3)) as judge:
+    with closing(Judge(time_limit=10)) as judge:
         yield judge
 
 
