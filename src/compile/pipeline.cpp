@@ -41,6 +41,7 @@ Graph optimize(const Graph& model, const CompileOptions& options, Rewrites rewri
     run("absorb_views", absorb_views);
     // A GPU's caches do not collide so, and each margin would cost it a launch.
     if (options.target == "cpu") run("pad_pitches", pad_pitches);
+    if (options.target == "cpu" && !options.has_state) run("pack_factors", pack_factors);
     if (options.target == "cpu" && has_narrow_weights(model)) run("narrow_weights", narrow_weights);
     if (options.target == "cuda") run("narrow_factors", narrow_factors);
   }

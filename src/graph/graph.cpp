@@ -27,7 +27,7 @@ ValueId Graph::add(Node node) {
 
 void Graph::add_output(std::string name, ValueId value) {
   if (value >= size()) throw InputError("output {} is not defined", quote(name));
-  if (std::ranges::count(outputs_, name, &Output::name) != 0) {
+  if (!output_names_.insert(name).second) {
     throw InputError("two outputs are named {}", quote(name));
   }
   outputs_.push_back({std::move(name), value});

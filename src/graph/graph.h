@@ -24,6 +24,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -46,8 +47,12 @@ class Graph;
 
 struct Input {};
 
+struct Mixture;
+
 struct Constant {
   Tensor value;
+  /// If it was made from another, how. A file then holds only that one.
+  std::shared_ptr<const Mixture> mixture = nullptr;
 };
 
 /// Open extents as the int64 elements of a tensor, whose own shape is not open.
@@ -202,6 +207,7 @@ class Graph {
   bool is_open_ = false;
   std::vector<ValueId> inputs_;
   std::vector<Output> outputs_;
+  std::set<std::string> output_names_;
 };
 
 Signature input_signature(const Graph& graph);

@@ -141,13 +141,14 @@ Value sort_keys(Value x) {
   return select(apply(ScalarOp::is_nan, number), largest, key);
 }
 
+Value reversed_keys(Value keys) {
+  return keys ^ (kind_of(keys.dtype()) == 'i' ? -1 : std::numeric_limits<double>::infinity());
+}
+
 Value argsort(Value x, size_t axis, bool descending) {
   // A heap's code depends on its size, so the axis cannot stay open.
   validate_shape(Shape{x.shape().at(axis)});
-  Value keys = sort_keys(x);
-  if (descending) {
-    keys = keys ^ (kind_of(keys.dtype()) == 'i' ? -1 : std::numeric_limits<double>::infinity());
-  }
+  const Value keys = descending ? reversed_keys(sort_keys(x)) : sort_keys(x);
   return x.builder->add(Sort{axis}, {keys}, {DType::int64, x.shape()});
 }
 

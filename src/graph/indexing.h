@@ -48,6 +48,8 @@ Value prefix(ScalarOp combiner, Value x, size_t axis);
 
 /// Integers that compare as the elements do, if NaN is the largest number and equals itself.
 Value sort_keys(Value x);
+/// Integers that compare the other way round.
+Value reversed_keys(Value keys);
 
 /// The positions that sort an axis, by `sort_keys`. Equal elements keep their order.
 Value argsort(Value x, size_t axis, bool descending = false);

@@ -1,6 +1,8 @@
 #include "loop/emitter.h"
 
+#include <algorithm>
 #include <bit>
+#include <iterator>
 #include <utility>
 
 #include "support/arithmetic.h"
@@ -148,6 +150,30 @@ Block Emitter::capture(const std::function<void()>& emit) {
   if (emit) emit();
   block_ = outer;
   return inner;
+}
+
+void Emitter::interleave(size_t count, const std::function<void(size_t)>& chain) {
+  const auto is_literal = [](const Statement& it) {
+    return std::holds_alternative<Literal>(it.kind);
+  };
+  const auto is_arithmetic = [&](const Statement& it) {
+    return is_literal(it) || std::holds_alternative<Compute>(it.kind);
+  };
+  std::vector<Block> rests;
+  size_t longest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    Block own = capture([&] { chain(i); });
+    const auto loaded = std::find_if_not(own.rbegin(), own.rend(), is_arithmetic).base();
+    const auto start = std::find_if_not(loaded, own.end(), is_literal);
+    std::move(own.begin(), start, std::back_inserter(*block_));
+    std::move(start, own.end(), std::back_inserter(rests.emplace_back()));
+    longest = std::max(longest, rests.back().size());
+  }
+  for (size_t step = 0; step < longest; ++step) {
+    for (Block& rest : rests) {
+      if (step < rest.size()) block_->push_back(std::move(rest[step]));
+    }
+  }
 }
 
 void Emitter::repeat(const Affine& begin, const Affine& end, int64_t step,

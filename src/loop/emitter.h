@@ -42,6 +42,10 @@ class Emitter {
   void branch(const std::vector<Guard>& guards, const std::function<void()>& then,
               const std::function<void()>& otherwise = nullptr);
 
+  /// Emits `count` chains that share at most what they start by loading, and lets their arithmetic
+  /// take turns. A processor overlaps only instructions that lie near each other.
+  void interleave(size_t count, const std::function<void(size_t)>& chain);
+
   /// Deals the numbers below `count` out to the task's items, in turn.
   void share(const Extent& count, const std::function<void(const Affine&)>& body);
   /// The coordinates of a position in a row-major array of that shape.

@@ -347,7 +347,8 @@ Lowered lower(const Kernel& kernel, const Schedule& schedule) {
       const Stage& stage = stages[position];
       const Nest& nest = tiling.nests[position];
       if (stage.dtype == dtype && position + 1 < stages.size()) {
-        storage[stage.result] = allocate_box(emitter, stage, nest, block_numbers);
+        storage[stage.result] = nest.overwrites ? storage.at(stages[*nest.overwrites].result)
+                                                : allocate_box(emitter, stage, nest, block_numbers);
       }
       if (stage.sum_dtype == dtype && exchange_size(nest) > 0) {
         exchange_rooms[position] = emitter.allocate(dtype, exchange_size(nest));

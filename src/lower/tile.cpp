@@ -1,6 +1,7 @@
 #include "lower/tile.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "loop/elementwise.h"
 
@@ -93,6 +94,17 @@ loop::Address address_in(const Storage& storage, const Access& access, const Fra
           fragment.mask};
 }
 
+/// Long chains overlap only if they advance together: those of loads, and those of the polynomials
+/// in a transcendental function. Each of the latter holds about three registers.
+size_t fragments_together(const StageContext& context) {
+  if (context.stage.chases) return std::numeric_limits<size_t>::max();
+  const auto is_long = [&](ValueId value) {
+    const auto* each = context.kernel.graph[value].as<Elementwise>();
+    return each != nullptr && ulps_of(each->op) > 0;
+  };
+  return !context.nest.is_shared() && std::ranges::any_of(context.stage.epilogue, is_long) ? 4 : 1;
+}
+
 }  // namespace
 
 Register Loader::operator()(const Fetch& fetch, int lanes, Scalar fill) {
@@ -176,13 +188,14 @@ void finish_tile(const StageContext& context, const Tile& tile,
   const auto finish_pending = [&] {
     for (const ValueId value : stage.epilogue) {
       const auto rounding = saturated_rounding_at(context.kernel.graph, value);
-      for (Epilogue& epilogue : pending) {
-        rounding ? epilogue.compute(*rounding) : epilogue.compute(value);
-      }
+      context.emitter.interleave(pending.size(), [&](size_t i) {
+        rounding ? pending[i].compute(*rounding) : pending[i].compute(value);
+      });
     }
     for (const Epilogue& epilogue : pending) epilogue.store();
     pending.clear();
   };
+  const size_t together = fragments_together(context);
   size_t next = 0;
   for (const Point& row : tile.rows) {
     const std::vector<Fragment> fragments =
@@ -191,8 +204,7 @@ void finish_tile(const StageContext& context, const Tile& tile,
     for (const Fragment& fragment : fragments) {
       pending.emplace_back(context, load, fragment,
                            stage.reduction ? std::optional(reduced[next++]) : std::nullopt);
-      // Chains of loads overlap only if they advance together.
-      if (!stage.chases) finish_pending();
+      if (pending.size() == together) finish_pending();
     }
   }
   finish_pending();

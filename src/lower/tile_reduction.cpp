@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "graph/kernel/windows.h"
 #include "loop/elementwise.h"
 #include "lower/dots.h"
 #include "lower/running_sums.h"
@@ -18,8 +19,6 @@ namespace {
 
 using loop::Register;
 
-/// The longest axis that is unrolled to resolve its padding.
-constexpr int64_t most_unrolled = 11;
 /// The elements of a stream that one term fetches at most.
 constexpr int64_t most_streamed = 64;
 
@@ -126,7 +125,7 @@ class Reduction {
       const Affine& index = stage_.terms[term].access[dimension];
       pays = pays || (index.uses(axis) && differs_within_tile(index));
     });
-    return pays && stage_.axes[axis] <= most_unrolled &&
+    return pays && stage_.axes[axis] <= longest_unrolled_window &&
            border_strategy(nest_, nest_.row_axis) == BorderStrategy::peel;
   }
 

@@ -72,21 +72,22 @@ auto elements_of(const Recipe& recipe) {
   };
 }
 
-template <class Number, class Source>
-void pack_from(Source source, int64_t size, const Packing& packing, std::span<std::byte> bytes) {
-  const std::span packed(reinterpret_cast<Number*>(bytes.data()), bytes.size() / sizeof(Number));
+/// Calls `visit(place, from)` for the first `count` places of a packing, and `outside(place)`
+/// instead for those that lie beyond the source's `size`.
+template <class Visit, class Outside>
+void walk(const Packing& packing, int64_t count, int64_t size, Visit visit, Outside outside) {
   const size_t rank = packing.extents.size();
   const int64_t length = rank == 0 ? 1 : packing.extents.back();
   const int64_t step = rank == 0 ? 0 : packing.strides.back();
   const auto is_inside = [&](int64_t from) { return from >= 0 && from < size; };
   std::vector<int64_t> position(rank);
   int64_t start = packing.offset;
-  for (size_t done = 0; done < packed.size(); done += length) {
+  for (int64_t done = 0; done < count; done += length) {
     if (is_inside(start) && is_inside(start + (length - 1) * step)) {
-      for (int64_t i = 0; i < length; ++i) packed[done + i] = source(start + i * step);
+      for (int64_t i = 0; i < length; ++i) visit(done + i, start + i * step);
     } else {
       for (int64_t i = 0; i < length; ++i) {
-        packed[done + i] = is_inside(start + i * step) ? source(start + i * step) : Number();
+        is_inside(start + i * step) ? visit(done + i, start + i * step) : outside(done + i);
       }
     }
     for (size_t axis = rank; axis-- > 1;) {
@@ -96,6 +97,15 @@ void pack_from(Source source, int64_t size, const Packing& packing, std::span<st
       position[axis - 1] = 0;
     }
   }
+}
+
+template <class Number, class Source>
+void pack_from(Source source, int64_t size, const Packing& packing, std::span<std::byte> bytes) {
+  auto* packed = reinterpret_cast<Number*>(bytes.data());
+  walk(
+      packing, static_cast<int64_t>(bytes.size() / sizeof(Number)), size,
+      [&](int64_t place, int64_t from) { packed[place] = source(from); },
+      [&](int64_t place) { packed[place] = Number(); });
 }
 
 }  // namespace
@@ -115,16 +125,13 @@ void pack(DType dtype, std::span<const std::byte> source, const Packing& packing
 
 void unpack(size_t width, std::span<const std::byte> packed, const Packing& packing,
             std::span<std::byte> source) {
-  for (size_t element = 0; element < packed.size() / width; ++element) {
-    int64_t position = packing.offset;
-    auto rest = static_cast<int64_t>(element);
-    for (size_t axis = packing.extents.size(); axis-- > 0; rest /= packing.extents[axis]) {
-      position += rest % packing.extents[axis] * packing.strides[axis];
-    }
-    if (position >= 0 && static_cast<size_t>(position) < source.size() / width) {
-      std::memcpy(&source[position * width], &packed[element * width], width);
-    }
-  }
+  with_bits_type(integer_dtype(width, false), [&]<class Bits>(Bits) {
+    const auto copy = [&](int64_t place, int64_t from) {
+      std::memcpy(&source[from * sizeof(Bits)], &packed[place * sizeof(Bits)], sizeof(Bits));
+    };
+    walk(packing, static_cast<int64_t>(packed.size() / width),
+         static_cast<int64_t>(source.size() / width), copy, [](int64_t) {});
+  });
 }
 
 void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,

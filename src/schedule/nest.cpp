@@ -235,6 +235,42 @@ void settle_dots(const Stage& stage, Nest& nest) {
       std::min<int64_t>(nest.schedule.unroll, stage.axes[stage.reduced.back()] / dot_terms));
 }
 
+/// An earlier stage of the same box that this one is the last to read, and reads only in place.
+std::optional<size_t> overwritable_by(const std::vector<Stage>& stages, const Tiling& tiling,
+                                      size_t position) {
+  const Stage& stage = stages[position];
+  const Nest& nest = tiling.nests[position];
+  if (stage.reduction || stage.scanned || stage.chases || nest.is_shared()) return std::nullopt;
+  const auto has_the_box = [&](size_t earlier) {
+    const auto is_same = [&](size_t axis) {
+      const Span& span = tiling.nests[earlier].spans[axis];
+      return span.begin == nest.spans[axis].begin && span.extent.is(nest.spans[axis].extent);
+    };
+    return stages[earlier].dtype == stage.dtype && stages[earlier].rank == stage.rank &&
+           std::ranges::all_of(std::views::iota(size_t{0}, stage.rank), is_same);
+  };
+  const auto is_in_place = [&](const Read& read) {
+    for (size_t axis = 0; axis < stage.rank; ++axis) {
+      if (!stage.axes[axis].is(1) && read.access[axis] != Affine::variable(axis)) return false;
+    }
+    return !read.padded;
+  };
+  for (const Read& read : stage.others) {
+    const auto earlier =
+        static_cast<size_t>(std::ranges::find(stages, read.value, &Stage::result) - stages.begin());
+    const auto reads = [&](const Stage& it) {
+      return std::ranges::count(it.terms, read.value, &Read::value) +
+             std::ranges::count(it.others, read.value, &Read::value);
+    };
+    if (earlier < position && reads(stage) == 1 &&
+        std::ranges::none_of(std::span(stages).subspan(position + 1), reads) &&
+        has_the_box(earlier) && is_in_place(read)) {
+      return earlier;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<TileAxis> tile_axes_of(const Stage& stage, const Nest& nest) {
@@ -332,6 +368,7 @@ Extent scratch_needed(const std::vector<Stage>& stages, const Tiling& tiling) {
   Extent size = 0;
   for (size_t position = 0; position + 1 < stages.size(); ++position) {
     const Stage& stage = stages[position];
+    if (tiling.nests[position].overwrites) continue;
     size += loop::scratch_words(stage.dtype, element_count(box_of(stage, tiling.nests[position])));
   }
   for (size_t position = 0; position < stages.size(); ++position) {
@@ -397,6 +434,8 @@ Tiling resolve(const std::vector<Stage>& stages, const Schedule& schedule) {
   form_group(stages, schedule, tiling);
   for (size_t position = 0; position < stages.size(); ++position) {
     settle_dots(stages[position], tiling.nests[position]);
+    if (position + 1 == stages.size()) break;
+    tiling.nests[position].overwrites = overwritable_by(stages, tiling, position);
   }
   return tiling;
 }

@@ -32,6 +32,8 @@ struct Nest {
   size_t split_axis = 0;
   int local_terms = 0;
   bool double_buffered = false;
+  /// The earlier stage whose scratch its results replace, element by element.
+  std::optional<size_t> overwrites = {};
 
   bool is_shared() const { return items > 1; }
   int64_t width() const { return int64_t{schedule.lanes} * schedule.vectors; }

@@ -59,7 +59,7 @@ std::shared_ptr<const Artifact> restore(const format::PlanT& plan, const Graph& 
   for (const Graph* graph : graphs_in(optimized)) {
     for (const Node& node : graph->nodes()) {
       if (const auto* constant = node.as<Constant>()) {
-        constants.emplace(digest_of(constant->value), constant->value);
+        constants.emplace(digest_of(constant->value), *constant);
       }
     }
   }

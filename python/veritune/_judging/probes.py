@@ -39,7 +39,8 @@ class Probe:
     draw: Draw
     advice: str = ""
     is_plain: bool = False  # its values are of an ordinary size, and well conditioned
-    is_essential: bool = False  # it is tried at every shape, and in a quick judgement
+    is_essential: bool = False  # it is tried at every shape
+    is_quick: bool = False  # it is tried in a quick judgement
     is_whole: bool = False  # its numbers suit integers as they are
     nan_rule: NanRule = "follows"  # with "exact", it goes where the reference's functions give NaN
     mark: Mark | None = None  # changes what has been drawn
@@ -75,7 +76,7 @@ def _plain_probes(operands: Operands) -> Iterator[Probe]:
     every = operands.by_name.values()
     advice = _TERMS if operands.longest_sum > 1 else ""
     yield Probe("signs", draws.integers(1), advice, is_plain=True, is_essential=True, is_whole=True)
-    yield Probe("normal", draws.normal, is_plain=True, is_essential=True)
+    yield Probe("normal", draws.normal, is_plain=True, is_essential=True, is_quick=True)
     for name in [n for n, it in operands.by_name.items() if it.domain.example is None][
         :_MOST_SINGLED_OUT
     ]:
@@ -116,7 +117,13 @@ def _spike_probes(operands: Operands) -> Iterator[Probe]:
     for kind, sign in (("peak", 1), ("dip", -1)):
         for place, corner in (("last", -1), ("first", 0)):
             draw = draws.only(chosen, draws.spikes(sign, None, corner))
-            yield Probe(f"a {kind} at the {place} element", draw, _ENDS, is_essential=corner < 0)
+            yield Probe(
+                f"a {kind} at the {place} element",
+                draw,
+                _ENDS,
+                is_essential=corner < 0,
+                is_quick=corner < 0,
+            )
         for axis in axes if len(axes) > 1 else ():
             yield Probe(
                 f"{kind}s along axis {axis}", draws.only(chosen, draws.spikes(sign, axis)), _ENDS

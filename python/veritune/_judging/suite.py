@@ -77,7 +77,7 @@ class Suite:
         for shapes, error in self._refused.items():
             coverage.skip(shapes, error)
         for number, test in enumerate(self._tests):
-            if quick and not test.probe.is_essential:
+            if quick and not test.probe.is_quick:
                 continue
             try:
                 trial = self._trial(number)
@@ -89,7 +89,7 @@ class Suite:
     def judge(
         self, kernel: Kernel, quick: bool = False, time_limit: float | None = None
     ) -> KernelJudgement:
-        """A quick judgement takes only the essential probes, and neither repeats nor shrinks."""
+        """A quick judgement takes one probe, or three for an extremum, and does not shrink."""
         coverage = Coverage([port.name for port in self._reference.outputs], self._stated)
         call = caller_of(kernel, self._reference, time_limit)
         return Examination(kernel, call, coverage, quick).run(self._trials_for(coverage, quick))

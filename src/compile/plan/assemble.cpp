@@ -162,7 +162,7 @@ class Assembler {
     if (tensor.size() == 0) return reserve(0);
     if (!packing) packing = to_format(std::nullopt, tensor.type());
     std::string& digest = digests_[constant];
-    if (digest.empty()) constants_.emplace(digest = digest_of(tensor), tensor);
+    if (digest.empty()) constants_.emplace(digest = digest_of(tensor), *constant);
     const probe::Packing layout = format::to_packing(*packing);
     const auto [entry, is_new] = offsets_.emplace(std::pair(digest, layout), weight_bytes_);
     if (is_new) {

@@ -7,12 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "graph/graph.h"
 #include "runtime/format/artifact.h"
 
 namespace veritune {
 
 /// Constants by their digests.
-using Constants = std::map<std::string, Tensor>;
+using Constants = std::map<std::string, Constant>;
 using WeightList = std::vector<std::shared_ptr<format::WeightT>>;
 
 std::string digest_of(const Tensor& constant);

@@ -81,7 +81,7 @@ std::vector<Run> runs_on(const Precision& precision, Oracle& oracle, int count,
 /// share.
 double repeatability_of(const Precision& precision, Oracle& oracle, size_t output) {
   const std::vector<Run> twins =
-      runs_on(precision, oracle, 4, [](int i) { return 1 + (i - 1) * 0x1p-22; });
+      runs_on(precision, oracle, 4, [](int i) { return 1 + (i - 1) * 0x1p-18; });
   double sum = 0;
   double pairs = 0;
   for (size_t i = 0; i < twins.size(); ++i) {

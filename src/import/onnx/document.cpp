@@ -133,9 +133,12 @@ Document::Document(std::string_view content, const std::optional<std::filesystem
     own.has_default = initialized.contains(input.name());
     own.is_optional = own.is_optional || own.has_default;
   }
+  const bool has_maps =
+      std::ranges::count(graph().node(), "ZipMap", &proto::NodeProto::op_type) > 0;
+  std::set<std::string_view> output_names;
   for (const proto::ValueInfoProto& output : graph().output()) {
-    if (std::ranges::count(outputs_, output.name(), &Declaration::name) == 0) {
-      const bool may_be_maps = !output.type().has_tensor_type();
+    if (output_names.insert(output.name()).second) {
+      const bool may_be_maps = has_maps && !output.type().has_tensor_type();
       const auto maps = may_be_maps ? zipped(graph(), output.name()) : std::nullopt;
       outputs_.push_back(maps ? *maps : declared(output));
     }

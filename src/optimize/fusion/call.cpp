@@ -9,7 +9,7 @@ namespace veritune {
 Graph splice_rewrites(const Graph& graph, std::vector<Call>& calls) {
   struct Splice {
     const Rewrite* rewrite = nullptr;
-    Tensor weights;
+    Constant weights;
     std::vector<ValueId> numbers;
   };
   std::map<ValueId, Splice> splices;
@@ -40,7 +40,7 @@ Graph splice_rewrites(const Graph& graph, std::vector<Call>& calls) {
     auto source = rewrite->sources.begin();
     for (const Node& node : rewrite->graph.nodes()) {
       if (own.empty() && rewrite->weights) {
-        own.push_back(spliced.add({Constant{weights}, {}, node.type}));
+        own.push_back(spliced.add({weights, {}, node.type}));
       } else {
         own.push_back(node.is<Input>() ? numbers[*source++] : add(node, own));
       }

@@ -14,8 +14,8 @@ struct Rewrite {
   ValueId replaced;
   /// Its one output is the value. If it has `weights`, they are its first input.
   Graph graph;
-  std::vector<ValueId> sources;          ///< what its other inputs are
-  std::function<Tensor()> weights = {};  ///< worked out only for a rewrite that is chosen
+  std::vector<ValueId> sources;            ///< what its other inputs are
+  std::function<Constant()> weights = {};  ///< worked out only for a rewrite that is chosen
 };
 
 /// A kernel, applied to values of the graph that it was cut from.

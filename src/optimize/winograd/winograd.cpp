@@ -10,6 +10,7 @@
 #include "reference/elementwise.h"
 #include "reference/indexing.h"
 #include "support/arithmetic.h"
+#include "tensor/planes.h"
 
 namespace veritune {
 namespace {
@@ -77,29 +78,26 @@ std::optional<Convolution> as_convolution(const Graph& graph, const Node& node) 
   return found;
 }
 
-/// From [taps, taps, channels, filters] to [points, points, channels, filters], rounding once.
-Tensor transformed(const Tensor& weights, const std::array<Tensor, 2>& filters) {
+/// From [taps, taps, channels, filters] to [points, points, channels, filters].
+Constant transformed(const Tensor& stored, const Convolution& convolution,
+                     const std::array<Tensor, 2>& filters) {
   const auto [rows, columns] = std::pair(filters[0].shape(), filters[1].shape());
-  const int64_t plane = weights.shape()[2] * weights.shape()[3];
-  Tensor result({DType::float32, {rows[0], columns[0], weights.shape()[2], weights.shape()[3]}});
-  const std::span<float> source = weights.elements<float>();
-  constexpr int64_t chunk = 512;
-  for (int64_t first = 0; first < plane; first += chunk) {
-    const int64_t count = std::min(chunk, plane - first);
-    for (int64_t point = 0; point < rows[0] * columns[0]; ++point) {
-      std::array<double, chunk> sums{};
-      for (int64_t tap = 0; tap < rows[1] * columns[1]; ++tap) {
-        const double factor = filters[0].at(point / columns[0] * rows[1] + tap / columns[1]) *
-                              filters[1].at(point % columns[0] * columns[1] + tap % columns[1]);
-        const float* own = &source[tap * plane + first];
-        for (int64_t i = 0; factor != 0 && i < count; ++i) sums[i] += factor * own[i];
-      }
-      std::transform(sums.begin(), sums.begin() + count,
-                     &result.elements<float>()[point * plane + first],
-                     [](double sum) { return static_cast<float>(sum); });
+  const Shape& shape = convolution.weight_shape;
+  const Affine position = flatten(convolution.weights, dense_strides(stored.shape()));
+  Mixture how{stored, shape, {}, position.constant(), rows[1] * columns[1]};
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    how.strides.push_back(position.coefficient(axis));
+  for (int64_t point = 0; point < rows[0] * columns[0]; ++point) {
+    for (int64_t tap = 0; tap < how.count; ++tap) {
+      how.table.push_back(filters[0].at(point / columns[0] * rows[1] + tap / columns[1]) *
+                          filters[1].at(point % columns[0] * columns[1] + tap % columns[1]));
     }
   }
-  return result;
+  const Tensor result({DType::float32, {rows[0], columns[0], shape[2], shape[3]}});
+  const Tensor taps = convolution.gathered(stored);
+  mix_planes(taps.elements<float>(), how.count, how.table, result.elements<float>());
+  const bool is_inside = stays_inside(convolution.weights, stored.shape(), ranges_of(shape));
+  return {result, is_inside ? std::make_shared<const Mixture>(std::move(how)) : nullptr};
 }
 
 /// One stage as a rewrite with `points` along each axis that has taps.
@@ -291,7 +289,7 @@ class WinogradForm {
     const auto weights = [stored = graph_[node_.operands[1]].as<Constant>()->value,
                           convolution = convolution_,
                           filters = std::array{filters_[0].filter, filters_[1].filter}] {
-      return transformed(convolution.gathered(stored), filters);
+      return transformed(stored, convolution, filters);
     };
     return std::make_shared<const Rewrite>(Rewrite{stage_, builder_.graph, sources_, weights});
   }

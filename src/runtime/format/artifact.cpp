@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "probe/data.h"
+#include "runtime/format/derivation.h"
 #include "runtime/format/migration.h"
 #include "runtime/format/operands.h"
 #include "support/arithmetic.h"
@@ -58,32 +58,6 @@ Header read_header(std::string_view start, uint64_t size) {
   return header;
 }
 
-bool pays_to_derive(double size, const format::DerivationT& how) {
-  const auto is_forward = [](int64_t stride) { return stride >= 0; };
-  return size >= 65536 && size <= 2 * real(how.source_size) && how.packing->offset >= 0 &&
-         std::ranges::all_of(how.packing->strides, is_forward);
-}
-
-Block derived(const std::shared_ptr<format::DerivationT>& how, const Block& stored) {
-  const format::PackingT& packing = *how->packing;
-  const auto is_modest = [](int64_t number) { return number >= 0 && number <= max_elements; };
-  double size = real(packing.width);
-  for (const int64_t extent : packing.extents) size *= real(extent);
-  if (how->source < 0 || how->source_size < 0 || how->source_size > stored.size - how->source ||
-      how->offset < stored.size || (how->source | how->offset) % 64 != 0 ||
-      !std::has_single_bit<uint64_t>(packing.width) || packing.width > 8 ||
-      packing.extents.size() != packing.strides.size() || !is_modest(packing.offset) ||
-      !std::ranges::all_of(packing.extents, is_modest) ||
-      !std::ranges::all_of(packing.strides, is_modest) || !pays_to_derive(size, *how)) {
-    throw InputError("its metadata is damaged");
-  }
-  const auto memory = std::make_shared<const Pages>(static_cast<size_t>(size));
-  probe::pack(integer_dtype(packing.width, false),
-              {stored.data.get() + how->source, static_cast<size_t>(how->source_size)},
-              format::to_packing(packing), memory->bytes());
-  return {{memory, memory->data()}, static_cast<int64_t>(size), how};
-}
-
 /// `front` is all that comes before the weights.
 Artifacts decode_file(const Header& header, std::span<const std::byte> front, const Block& block) {
   const std::array<std::span<const std::byte>, 3> pieces{
@@ -120,13 +94,14 @@ Blocks::const_iterator block_at(const Blocks& blocks, int64_t offset) {
 
 /// Where each distinct block goes in a file. Those that it derives come after its end.
 struct Layout {
-  explicit Layout(const Artifacts& artifacts) {
+  /// Mixing takes longer than reading, so it is worth it only for a file that is kept.
+  explicit Layout(const Artifacts& artifacts, bool mixes = false) {
     for (const bool derives : {false, true}) {
       stored_size = size;
       for (const auto& artifact : artifacts) {
         for (const auto& [offset, block] : artifact->weights()) {
-          const bool is_derived =
-              block.derivation && pays_to_derive(real(block.size), *block.derivation);
+          const bool is_derived = block.derivation && (mixes || !block.derivation->mixing) &&
+                                  pays_to_derive(*block.derivation);
           if (is_derived == derives) add(*artifact, block, is_derived);
         }
       }
@@ -168,8 +143,8 @@ struct Layout {
 
 /// A file's bytes, which point into this and into the artifacts' weights.
 struct Encoding {
-  explicit Encoding(const Artifacts& artifacts) {
-    const Layout layout(artifacts);
+  Encoding(const Artifacts& artifacts, bool mixes) {
+    const Layout layout(artifacts, mixes);
     format::ModelT first = layout.relocated(*artifacts.at(0));
     for (size_t i = 1; i < artifacts.size(); ++i) {
       first.others.push_back(std::make_shared<format::ModelT>(layout.relocated(*artifacts[i])));
@@ -214,7 +189,7 @@ int64_t weight_bytes(const Artifacts& artifacts) {
 }
 
 Pages encode_artifacts(const Artifacts& artifacts) {
-  const Encoding encoding(artifacts);
+  const Encoding encoding(artifacts, false);
   Pages file(encoding.header.file_size());
   std::byte* next = file.data();
   for (const auto piece : encoding.pieces) next = std::ranges::copy(piece, next).out;
@@ -255,7 +230,7 @@ constexpr FileKind artifact_file{
     "a .vtm file", [](const InputFile& file) { return file.head().starts_with(Artifact::magic); }};
 
 void save_artifacts(const std::filesystem::path& path, const Artifacts& artifacts) {
-  write_output(path, artifact_file, Encoding(artifacts).pieces);
+  write_output(path, artifact_file, Encoding(artifacts, true).pieces);
 }
 
 }  // namespace veritune

@@ -363,7 +363,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
                 (cost.exposed_share() + cost.idle_share(read));
       }
     }
-    if (position + 1 < stages.size()) {
+    if (position + 1 < stages.size() && !nest.overwrites) {
       double box = bytes_in(stage.dtype);
       for (size_t axis = 0; axis < stage.rank; ++axis) box *= real(nest.spans[axis].extent);
       scratch += box;

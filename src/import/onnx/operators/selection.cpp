@@ -1,11 +1,13 @@
 // Operators that pick elements by their values. How many they pick may be known only from a run.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/common/expectations.h"
+#include "support/arithmetic.h"
 
 namespace veritune::onnx {
 namespace {
@@ -32,6 +34,35 @@ Value coordinates_of(Value positions, const Extents& shape) {
   return apply(ScalarOp::rem, quotients, column(shape));
 }
 
+/// The positions of the largest integers, in order. Those lie in as many blocks with the largest
+/// maxima, also where some are equal, so only those blocks have to be sorted.
+Value largest_keys(Value keys, size_t axis, Extent count) {
+  constexpr int64_t least_length = 256;
+  constexpr int64_t least_block = 4;
+  const int64_t length = keys.shape()[axis];
+  const int64_t block =
+      count.is_open() || count.is(0) ? 0 : std::llround(std::sqrt(real(length) / real(count)));
+  if (length < least_length || block < least_block) {
+    return slice(argsort(keys, axis, true), axis, 0, count);
+  }
+  const int64_t blocks = ceil_div(length, block);
+  Extents shape = keys.shape();
+  shape[axis] = block;
+  shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), blocks);
+  const auto lowest = Scalar::of(keys.dtype(), identity_of(ScalarOp::max)).as<double>();
+  const Value split = reshape(slice(keys, axis, 0, blocks * block, 1, lowest), shape);
+  const Value maxima = pick(reduce(ScalarOp::max, split, {axis + 1}), axis + 1, 0);
+  const Value ranked = largest_keys(maxima, axis, count);
+  // Equal elements keep their order only if the blocks do.
+  const Value chosen = gather_along(ranked, axis, argsort(ranked, axis));
+  shape = keys.shape();
+  shape[axis] = count * block;
+  const Value candidates = reshape(gather_along(split, axis, unsqueeze(chosen, axis + 1)), shape);
+  const Value places = largest_keys(candidates, axis, count);
+  const Value own = places / real(block);
+  return (gather_along(chosen, axis, own) - own) * real(block) + places;
+}
+
 Values top_k(OnnxNode& node) {
   const Value x = node.input(0);
   const size_t axis = resolve_axis(node.integer("axis", -1), x.rank());
@@ -42,7 +73,8 @@ Values top_k(OnnxNode& node) {
   }
   if (node.opset() >= 11) node.ignore("sorted");
   const bool wants_largest = node.opset() < 11 || node.flag("largest", true);
-  const Value positions = slice(argsort(x, axis, wants_largest), axis, 0, count);
+  const Value positions =
+      largest_keys(wants_largest ? sort_keys(x) : reversed_keys(sort_keys(x)), axis, count);
   return {gather_along(x, axis, positions), positions};
 }
 
