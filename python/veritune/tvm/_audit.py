@@ -62,7 +62,7 @@ def audit(
         output: A folder for a copy without the faulty records. It must not hold a database.
         builder: The MetaSchedule builder that the records are used with, if it is not TVM's own.
         keep_unjudged: Whether the copy keeps the records that cannot be judged.
-        quick: Try only the few probes that `Runner` tries.
+        quick: Try only the probes that `Runner` tries.
         time_limit: The seconds after which one run of a record counts as a hang.
     """
     if not isinstance(builder, ms.Builder | None):

@@ -12,6 +12,7 @@
 #include "support/hash.h"
 #include "support/os/files.h"
 #include "support/text.h"
+#include "tensor/storage.h"
 
 namespace veritune {
 namespace {
@@ -69,6 +70,7 @@ Artifacts decode_file(const Header& header, std::span<const std::byte> front, co
   const auto first =
       format::decode<format::ModelT>(front.subspan(sizeof header, header.metadata_size));
   if (!first) throw InputError("its metadata is damaged");
+  const Recycling recycling;
   Blocks weights{{0, block}};
   for (const auto& how : std::exchange(first->derivations, {})) {
     weights[how->offset] = derived(how, block);

@@ -9,6 +9,7 @@ import pytest
 
 import veritune
 from models import assert_same, normal, parsed, run_onnxruntime
+from veritune.testing import assert_correct
 
 
 def with_weights(text, **weights):
@@ -81,8 +82,8 @@ def test_a_long_window_reads_padding_from_memory(cli, length):
 def test_a_file_holds_a_filter_once_though_winograd_transforms_it(cli):
     text = """g (float[1, 4, 28, 28] x) => (y) {
         h = Conv(x, first) y = Conv <pads = [1, 1, 1, 1]> (h, w) }"""
-    weights, feeds = normal(250, 128, 3, 3), {"x": normal(1, 4, 28, 28)}
-    model = with_weights(text, first=normal(128, 4, 1, 1), w=weights)
+    weights, feeds = normal(500, 256, 3, 3), {"x": normal(1, 4, 28, 28)}
+    model = with_weights(text, first=normal(256, 4, 1, 1), w=weights)
     module = veritune.compile(model, strict=True)
     module.save("a.vtm")
     veritune.load("a.vtm").save("b.vtm")
@@ -91,4 +92,4 @@ def test_a_file_holds_a_filter_once_though_winograd_transforms_it(cli):
     for name in ("a.vtm", "b.vtm"):
         assert Path(name).stat().st_size < 1.5 * weights.nbytes
         np.testing.assert_array_equal(veritune.load(name).run(feeds)["y"], module.run(feeds)["y"])
-    assert_same(module.run(feeds), run_onnxruntime(model, feeds))
+    assert_correct(model, feeds, actual=module.run(feeds))
