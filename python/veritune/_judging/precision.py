@@ -141,6 +141,10 @@ def simulated(departure: Departure) -> Format | None:
 
 def may_be_rounding(call: Caller, first: Departure) -> bool:
     """For the first departure. A narrower format shows on plain values."""
+    # Partial sums of so few signs stay below 256, so no format of 16 bits has anything to round.
+    is_short = first.probe.name == "signs" and first.operands.longest_sum <= 1024
+    if is_short and first.operands.has_products and first.severity_in("bf16") == 0:
+        return False
     fits = first.probe.is_plain and _is_within(first, "bf16") and _is_as_widespread(first, "bf16")
     if fits and _is_rough(call, first):
         return True

@@ -75,7 +75,15 @@ def _widest_exact_integer(operands: Operands) -> int:
 def _plain_probes(operands: Operands) -> Iterator[Probe]:
     every = operands.by_name.values()
     advice = _TERMS if operands.longest_sum > 1 else ""
-    yield Probe("signs", draws.integers(1), advice, is_plain=True, is_essential=True, is_whole=True)
+    yield Probe(
+        "signs",
+        draws.integers(1),
+        advice,
+        is_plain=True,
+        is_essential=True,
+        is_quick=True,
+        is_whole=True,
+    )
     yield Probe("normal", draws.normal, is_plain=True, is_essential=True, is_quick=True)
     for name in [n for n, it in operands.by_name.items() if it.domain.example is None][
         :_MOST_SINGLED_OUT

@@ -89,7 +89,7 @@ class Suite:
     def judge(
         self, kernel: Kernel, quick: bool = False, time_limit: float | None = None
     ) -> KernelJudgement:
-        """A quick judgement takes one probe, or three for an extremum, and does not shrink."""
+        """A quick judgement takes two probes, or four for an extremum, and does not shrink."""
         coverage = Coverage([port.name for port in self._reference.outputs], self._stated)
         call = caller_of(kernel, self._reference, time_limit)
         return Examination(kernel, call, coverage, quick).run(self._trials_for(coverage, quick))

@@ -169,6 +169,8 @@ ErrorSimilarity similarity_of(const Tolerance& tolerance, const Tensor& actual,
   if (has_controls) level_rows(tolerance.right().shape(), all);
   const Agreement agreement = has_controls ? agreement_beyond_controls(all, elements)
                                            : Agreement{similarity.cosine, elements};
+  similarity.agreement = agreement.cosine;
+  similarity.directions = agreement.directions;
   // A few elements have no direction to speak of, but can still lie too near for chance.
   const bool is_significant =
       agreement.chance() < 1e-5 || (!has_controls && std::pow(closeness, elements) < 1e-5);

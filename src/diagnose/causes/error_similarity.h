@@ -19,6 +19,9 @@ struct ErrorSimilarity {
   /// Whether they are alike in their NaNs and infinities, which says more than a direction.
   bool shares_non_finite = false;
   bool is_no_larger = false;  ///< than the run's error allows, whatever its direction
+  /// The cosine beyond any controls, and among how many independent directions.
+  double agreement = 0;
+  double directions = 0;
 
   bool has_its_size() const { return is_no_larger && ratio > 0.25; }
 };

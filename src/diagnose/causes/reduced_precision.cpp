@@ -12,6 +12,7 @@
 namespace veritune::diagnose {
 namespace {
 
+constexpr int least_controls = 4;
 constexpr int most_controls = 20;
 
 /// One precision, held against every departure.
@@ -76,21 +77,44 @@ std::vector<Run> runs_on(const Precision& precision, Oracle& oracle, int count,
   return runs;
 }
 
+Run controls_for(const Precision& precision, Oracle& oracle, size_t output, int count) {
+  Run controls;
+  for (const Run& run :
+       runs_on(precision, oracle, count, [](int i) { return std::exp2(-i / 21.0); })) {
+    controls.push_back(run[output]);
+  }
+  return controls;
+}
+
 /// How well runs in the precision agree with each other, if they differ by float32's noise. Their
 /// activations soon round apart, and weights that were trained in 16 bits give them nothing to
 /// share.
-double repeatability_of(const Precision& precision, Oracle& oracle, size_t output) {
+double repeatability_of(const Precision& precision, Oracle& oracle, size_t output,
+                        const Run& controls) {
   const std::vector<Run> twins =
       runs_on(precision, oracle, 4, [](int i) { return 1 + (i - 1) * 0x1p-18; });
   double sum = 0;
   double pairs = 0;
   for (size_t i = 0; i < twins.size(); ++i) {
     for (size_t j = 0; j < i; ++j) {
-      sum += similarity_of(oracle.tolerance(output), twins[i][output], twins[j][output]).cosine;
+      const ErrorSimilarity pair =
+          similarity_of(oracle.tolerance(output), twins[i][output], twins[j][output], controls);
+      sum += controls.empty() ? pair.cosine : pair.agreement;
       ++pairs;
     }
   }
   return pairs > 0 ? sum / pairs : 1;
+}
+
+/// Whether a result points as little towards the precision as its own runs may, by chance.
+bool is_as_near_as_twins(const Precision& precision, Oracle& oracle, size_t output,
+                         const Tensor& actual) {
+  const Run controls = controls_for(precision, oracle, output, least_controls);
+  const std::vector<Run> own = runs_on(precision, oracle, 1, [](int) { return 1.0; });
+  const ErrorSimilarity found =
+      similarity_of(oracle.tolerance(output), actual, own.at(0)[output], controls);
+  const double usual = repeatability_of(precision, oracle, output, controls);
+  return (usual - found.agreement) * std::sqrt(found.directions) < 4;
 }
 
 Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle& oracle,
@@ -127,14 +151,12 @@ Fit fit_of(const Precision& precision, bool is_stored_so, const Run& run, Oracle
     if (is_candidate(similarity)) candidates.push_back(output);
   }
   // Each control removes one of the directions into which the model funnels any error.
-  for (int count = oracle.is_cheap() ? most_controls : 4; count <= most_controls; count += 8) {
-    const std::vector<Run> controls =
-        runs_on(precision, oracle, count, [](int i) { return std::exp2(-i / 21.0); });
+  for (int count = oracle.is_cheap() ? most_controls : least_controls; count <= most_controls;
+       count += 8) {
     for (const size_t output : candidates) {
-      Run others;
-      for (const Run& control : controls) others.push_back(control[output]);
       fit.departures[output] =
-          similarity_of(oracle.tolerance(output), departures.at(output), run[output], others);
+          similarity_of(oracle.tolerance(output), departures.at(output), run[output],
+                        controls_for(precision, oracle, output, count));
     }
     if (fit.best().grade != ErrorSimilarity::Grade::possible) break;
   }
@@ -250,14 +272,17 @@ Judgement finding_of(const Fit& fit, const Oracle& oracle) {
 }
 
 /// For a result that no precision points towards.
-std::optional<Explanation> by_size_alone(const std::vector<Fit>& fits, Oracle& oracle) {
+std::optional<Explanation> by_size_alone(const std::vector<Fit>& fits, Oracle& oracle,
+                                         const Departures& departures) {
   constexpr double least_repeatability = 0.6;
   for (const Fit& fit : fits) {
     const auto has_its_size = [](const auto& it) { return it.second.has_its_size(); };
     if (!fit.precision.is_commonest() || !std::ranges::all_of(fit.departures, has_its_size))
       continue;
-    const double cosine = repeatability_of(fit.precision, oracle, fit.witness());
-    if (cosine >= least_repeatability) continue;
+    const double cosine = repeatability_of(fit.precision, oracle, fit.witness(), {});
+    if (cosine >= least_repeatability ||
+        !is_as_near_as_twins(fit.precision, oracle, fit.witness(), departures.at(fit.witness())))
+      continue;
     Explanation explanation{
         {.verdict = Verdict::inconclusive,
          .cause = "no-direction",
@@ -289,7 +314,8 @@ Explanation by_precision(Oracle& oracle, const Departures& departures) {
   }
 
   if (best->best().grade == ErrorSimilarity::Grade::unlike) {
-    if (const std::optional<Explanation> open = by_size_alone(fits, oracle)) return *open;
+    if (const std::optional<Explanation> open = by_size_alone(fits, oracle, departures))
+      return *open;
   }
   Explanation explanation;
   for (const auto& [output, similarity] : best->departures) {
