@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,9 @@ class Test(NamedTuple):
     operands: Operands
 
 
+Trials = Iterator[tuple[Test, Trial]]
+
+
 def _inputs_text(inputs: Arrays) -> str:
     parts = []
     for name, array in inputs.items():
@@ -52,9 +56,14 @@ class Examination:
         self._passed: list[tuple[Trial, Arrays]] = []
         self._first: tuple[Test, Trial, Arrays] | None = None
 
-    def run(self, trials: Iterator[tuple[Test, Trial]]) -> KernelJudgement:
+    def run(self, trials: Trials, reserve: Trials | None = None) -> KernelJudgement:
+        """The `reserve` is tried only to explain a departure, which an exact probe does soonest."""
+        failures = self._failures(trials)
+        earliest = list(islice(failures, 1))
+        is_needed = any(not it.misconduct for _, it in earliest)
+        ahead = self._failures(reserve) if reserve and is_needed else ()
         found: list[tuple[Test, Failure, Departure]] = []
-        for test, failure in self._failures(trials):
+        for test, failure in chain(ahead, earliest, failures):
             if failure.misconduct or failure.result is None:
                 return self._report(test, failure)
             departure = Departure(test.probe, test.operands, failure.trial, failure.result)
@@ -78,7 +87,7 @@ class Examination:
             return Failure(trial, misconduct=result)
         return failure_of(trial, result, self._passed) if trial.is_failed_by(result) else result
 
-    def _failures(self, trials: Iterator[tuple[Test, Trial]]) -> Iterator[tuple[Test, Failure]]:
+    def _failures(self, trials: Trials) -> Iterator[tuple[Test, Failure]]:
         for test, trial in trials:
             outcome = self._attempt(trial)
             if trial.is_disputed:

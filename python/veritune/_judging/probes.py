@@ -81,7 +81,6 @@ def _plain_probes(operands: Operands) -> Iterator[Probe]:
         advice,
         is_plain=True,
         is_essential=True,
-        is_quick=True,
         is_whole=True,
     )
     yield Probe("normal", draws.normal, is_plain=True, is_essential=True, is_quick=True)

@@ -1,6 +1,6 @@
 """The probes for one reference, which serve any number of kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from veritune._arguments import Examples, Model, Shapes, to_count
@@ -11,7 +11,7 @@ from veritune._judging.examination import Examination, Test
 from veritune._judging.judgement import KernelJudgement
 from veritune._judging.kernels import Kernel, caller_of
 from veritune._judging.operands import operands_at
-from veritune._judging.probes import probe_of, probes_for
+from veritune._judging.probes import Probe, probe_of, probes_for
 from veritune._judging.reference import Reference
 from veritune._judging.shapes import Space, variants_of
 from veritune._judging.trial import Trial
@@ -73,11 +73,13 @@ class Suite:
             self._trials[number] = trial
         return trial
 
-    def _trials_for(self, coverage: Coverage, quick: bool) -> Iterator[tuple[Test, Trial]]:
+    def _trials_for(
+        self, coverage: Coverage, is_wanted: Callable[[Probe], bool]
+    ) -> Iterator[tuple[Test, Trial]]:
         for shapes, error in self._refused.items():
             coverage.skip(shapes, error)
         for number, test in enumerate(self._tests):
-            if quick and not test.probe.is_quick:
+            if not is_wanted(test.probe):
                 continue
             try:
                 trial = self._trial(number)
@@ -89,7 +91,9 @@ class Suite:
     def judge(
         self, kernel: Kernel, quick: bool = False, time_limit: float | None = None
     ) -> KernelJudgement:
-        """A quick judgement takes two probes, or four for an extremum, and does not shrink."""
+        """A quick judgement takes one probe, or three for an extremum, and does not shrink."""
         coverage = Coverage([port.name for port in self._reference.outputs], self._stated)
         call = caller_of(kernel, self._reference, time_limit)
-        return Examination(kernel, call, coverage, quick).run(self._trials_for(coverage, quick))
+        trials = self._trials_for(coverage, lambda it: it.is_quick or not quick)
+        reserve = self._trials_for(coverage, lambda it: it.name == "signs") if quick else None
+        return Examination(kernel, call, coverage, quick).run(trials, reserve)
