@@ -80,8 +80,9 @@ bool is_carried(const Carries& carries, const std::string& name, bool is_input) 
 }
 
 void require_no_state(const Carries& carries) {
-  if (!carries.empty())
+  if (!carries.empty()) {
     throw InputError("the artifact was saved from a state, and runs only in one");
+  }
 }
 
 /// A run holds what it started from until it ends, so one that moved all tensors would need twice

@@ -18,8 +18,9 @@ Report judge_command(const Arguments& arguments) {
                {"inputs", arguments.inputs},        {"shapes", shapes},
                {"domain", arguments.domains},       {"script", arguments.script},
                {"seed", arguments.seed.value_or(0)}};
-  if (!arguments.runner_limit.empty())
+  if (!arguments.runner_limit.empty()) {
     request["time_limit"] = parse_seconds(arguments.runner_limit);
+  }
   hand_to_python(arguments, request);
 }
 

@@ -73,8 +73,9 @@ Blocks with_mixings(Blocks blocks, const WeightList& weights, const Constants& c
         sources.contains(weight->offset) ? nullptr : constants.at(weight->digest).mixture.get();
     const auto found = mixture != nullptr ? stored.find(mixture->source.address()) : stored.end();
     if (found == stored.end() ||
-        constants.at(found->second->digest).value.size() != mixture->source.size())
+        constants.at(found->second->digest).value.size() != mixture->source.size()) {
       continue;
+    }
     const format::WeightT& source = *found->second;
     const auto how = std::make_shared<format::DerivationT>();
     how->source = source.offset;
@@ -136,8 +137,9 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
     missing.emplace_back(weight, size);
     size += round_up(block.size, 64);
   }
-  if (missing.empty())
+  if (missing.empty()) {
     return with_mixings(with_sources(blocks, weights, constants), weights, constants);
+  }
 
   const auto memory = std::make_shared<const Pages>(size);
   constexpr int64_t least_consumed = int64_t{64} << 20;

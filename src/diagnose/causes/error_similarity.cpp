@@ -49,8 +49,9 @@ void level_rows(const Shape& shape, std::vector<Errors>& all) {
       size = std::hypot(size, norm_of(std::span(control).subspan(first, length)));
     }
     for (Errors& errors : all) {
-      for (double& error : std::span(errors).subspan(first, length))
+      for (double& error : std::span(errors).subspan(first, length)) {
         error = size > 0 ? error / size : 0;
+      }
     }
   }
 }

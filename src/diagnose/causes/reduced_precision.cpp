@@ -277,12 +277,14 @@ std::optional<Explanation> by_size_alone(const std::vector<Fit>& fits, Oracle& o
   constexpr double least_repeatability = 0.6;
   for (const Fit& fit : fits) {
     const auto has_its_size = [](const auto& it) { return it.second.has_its_size(); };
-    if (!fit.precision.is_commonest() || !std::ranges::all_of(fit.departures, has_its_size))
+    if (!fit.precision.is_commonest() || !std::ranges::all_of(fit.departures, has_its_size)) {
       continue;
+    }
     const double cosine = repeatability_of(fit.precision, oracle, fit.witness(), {});
     if (cosine >= least_repeatability ||
-        !is_as_near_as_twins(fit.precision, oracle, fit.witness(), departures.at(fit.witness())))
+        !is_as_near_as_twins(fit.precision, oracle, fit.witness(), departures.at(fit.witness()))) {
       continue;
+    }
     Explanation explanation{
         {.verdict = Verdict::inconclusive,
          .cause = "no-direction",
@@ -314,8 +316,9 @@ Explanation by_precision(Oracle& oracle, const Departures& departures) {
   }
 
   if (best->best().grade == ErrorSimilarity::Grade::unlike) {
-    if (const std::optional<Explanation> open = by_size_alone(fits, oracle, departures))
+    if (const std::optional<Explanation> open = by_size_alone(fits, oracle, departures)) {
       return *open;
+    }
   }
   Explanation explanation;
   for (const auto& [output, similarity] : best->departures) {

@@ -34,8 +34,9 @@ double ProbeCase::severity(const NamedTensors& result) {
   for (const Output& output : case_.graph().outputs()) {
     const Tolerance& tolerance = case_.oracle().tolerance(position++);
     const auto found = result.find(output.name);
-    if (found == result.end() || found->second.shape() != tolerance.right().shape())
+    if (found == result.end() || found->second.shape() != tolerance.right().shape()) {
       return HUGE_VAL;
+    }
     worst = std::max(worst, tolerance.distance(found->second).severity);
   }
   return worst;

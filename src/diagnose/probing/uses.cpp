@@ -23,8 +23,9 @@ void pass_back(const Graph& graph, ValueId value, bool is_required, std::vector<
   const InputUse own = uses[value];
   for (const ValueId operand : node.operands) {
     // A count of the elements that pass a test, as in NonZero, leaves those free.
-    if (own.decides_shapes && node.type.dtype != DType::boolean)
+    if (own.decides_shapes && node.type.dtype != DType::boolean) {
       uses[operand].decides_shapes = true;
+    }
     if (!keeps_values(node) || graph[operand].type.dtype == DType::boolean) continue;
     uses[operand].thresholds.insert(own.thresholds.begin(), own.thresholds.end());
     limit_index(uses[operand], own.index_limit);

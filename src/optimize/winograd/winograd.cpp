@@ -85,8 +85,9 @@ Constant transformed(const Tensor& stored, const Convolution& convolution,
   const Shape& shape = convolution.weight_shape;
   const Affine position = flatten(convolution.weights, dense_strides(stored.shape()));
   Mixture how{stored, shape, {}, position.constant(), rows[1] * columns[1]};
-  for (size_t axis = 0; axis < shape.size(); ++axis)
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
     how.strides.push_back(position.coefficient(axis));
+  }
   for (int64_t point = 0; point < rows[0] * columns[0]; ++point) {
     for (int64_t tap = 0; tap < how.count; ++tap) {
       how.table.push_back(filters[0].at(point / columns[0] * rows[1] + tap / columns[1]) *

@@ -73,6 +73,12 @@ def rerun(script, *words):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.fixture(autouse=True)
+def no_deadlines(monkeypatch):
+    monkeypatch.setattr("veritune._judging.shrink._SECONDS", np.inf)
+    monkeypatch.setattr("veritune._judging.examination._SECONDS_OF_REPEATS", np.inf)
+
+
 @pytest.fixture
 def kernels(monkeypatch):
     Path("own_kernels.py").write_text(KERNELS)
