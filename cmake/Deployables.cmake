@@ -32,6 +32,8 @@ install(TARGETS veritune-agent RUNTIME DESTINATION bin COMPONENT programs)
 
 add_library(veritune-runtime SHARED runtime/c/handles.cpp runtime/c/state.cpp runtime/c/veritune.cpp)
 target_link_libraries(veritune-runtime PRIVATE veritune_runtime)
+# Its own files only check and hand on their arguments.
+target_compile_options(veritune-runtime PRIVATE -Os)
 target_link_options(veritune-runtime PRIVATE ${only_what_is_used} ${for_large_pages})
 target_include_directories(veritune-runtime INTERFACE $<INSTALL_INTERFACE:include>
                            $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/runtime/c>)
