@@ -39,7 +39,7 @@ class Departure:
 
     def severity_in(self, name: str) -> float:
         """That of the reference with every tensor in that format."""
-        narrowed = self.trial.loose.narrowed(name)
+        narrowed = self.trial.narrowed(name)
         return inf if narrowed is None else self.trial.loose.severity(narrowed)
 
 
@@ -103,7 +103,7 @@ def _is_rough(call: Caller, departure: Departure) -> bool:
 
 def _is_as_widespread(departure: Departure, name: str) -> bool:
     """Where results jump, as a quantiser's do, rounding moves only a few of them."""
-    trial, narrowed = departure.trial, departure.trial.loose.narrowed(name)
+    trial, narrowed = departure.trial, departure.trial.narrowed(name)
     has_floats = all(is_float(it.right.dtype) for it in trial.expected.values())
     if narrowed is None or (departure.probe.is_whole and has_floats):
         return True

@@ -38,7 +38,8 @@ class Trial:
         if self._case.can_trap():
             raise InputError("it divides an integer by zero")
         has_halves = any(it == np.float16 for it in reference.dtypes.values())
-        in_halves = self._case.narrowed("fp16") if has_halves else None
+        self._narrowed: dict[str, Bits | None] = {}
+        in_halves = self.narrowed("fp16") if has_halves else None
         if in_halves and self._case.severity(in_halves) == np.inf:
             raise InputError("a tensor of the model overflows float16")
         self.expected = {
@@ -76,6 +77,12 @@ class Trial:
                 name: np.any([(run[name] < own) | (run[name] > own) for run in runs[1:]], axis=0)
                 for name, own in runs[0].items()
             }
+
+    def narrowed(self, name: str) -> Bits | None:
+        """The reference's outputs with every tensor in that format."""
+        if name not in self._narrowed:
+            self._narrowed[name] = self._case.narrowed(name)
+        return self._narrowed[name]
 
     @cached_property
     def loose(self) -> _core.ProbeCase:
