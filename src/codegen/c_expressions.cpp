@@ -108,18 +108,6 @@ std::string Expressions::wrapping(Op op, Type type, Operands x) const {
   return safe == type ? text : convert(type, text);
 }
 
-/// Adding 2^23 + 127, or 2^52 + 1023, leaves the biased exponent in the sum's low bits.
-std::string Expressions::power_of_two(Type type, Text exponent) const {
-  const bool is_wide = type.dtype == DType::float64;
-  const Type bits{is_wide ? DType::uint64 : DType::uint32, type.lanes};
-  const std::string sum =
-      exponent + " + " +
-      dialect_.real(Scalar::of(type.dtype, is_wide ? 0x1p52 + 1023 : 0x1p23 + 127));
-  return dialect_.call(Op::bitcast, bits.dtype, type,
-                       fmt::format("{} << {}", dialect_.call(Op::bitcast, type.dtype, bits, sum),
-                                   is_wide ? 52 : 23));
-}
-
 std::string Expressions::operation(const loop::Compute& compute, int number) const {
   const Op op = compute.op;
   const Type type = part_type(compute.to);
@@ -148,7 +136,6 @@ std::string Expressions::operation(const loop::Compute& compute, int number) con
     case Op::select: return fmt::format("{} ? {} : {}", dialect_.to_mask(type, x[0]), x[1], x[2]);
     case Op::neg: return "-" + x[0];
     case Op::convert: return convert(type, x[0]);
-    case Op::power_of_two: return power_of_two(type, x[0]);
     default:
       return x.size() == 2 ? join(x, symbol_of(op))
                            : dialect_.call(op, part_type(compute.operands[0]).dtype, type, x[0]);

@@ -28,7 +28,6 @@ class Expressions {
 
   std::string extreme(char b_wins, const loop::Compute& compute, Operands x) const;
   std::string wrapping(loop::Op op, Type type, Operands x) const;
-  std::string power_of_two(Type type, Text exponent) const;
 
   const loop::Function& function_;
   const Dialect& dialect_;

@@ -146,7 +146,7 @@ Value reversed_keys(Value keys) {
 }
 
 Value argsort(Value x, size_t axis, bool descending) {
-  // A heap's code depends on its size, so the axis cannot stay open.
+  // The number of a sort's passes depends on the length, so the axis cannot stay open.
   validate_shape(Shape{x.shape().at(axis)});
   const Value keys = descending ? reversed_keys(sort_keys(x)) : sort_keys(x);
   return x.builder->add(Sort{axis}, {keys}, {DType::int64, x.shape()});

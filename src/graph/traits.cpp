@@ -38,4 +38,26 @@ bool is_inexact(const Node& node) {
          node.applies(ScalarOp::sqrt);
 }
 
+bool subtracts_maximum(const Graph& graph, const Node& node) {
+  if (!node.applies(ScalarOp::sub)) return false;
+  const Node& maximum = graph[node.operands[1]];
+  const auto* reduce = maximum.as<Reduce>();
+  const Extents& shape = graph[node.operands[0]].shape();
+  if (reduce == nullptr || reduce->combiner != ScalarOp::max ||
+      maximum.operands[0] != node.operands[0] || maximum.shape().size() != shape.size()) {
+    return false;
+  }
+  // Each element has to be a term of the maximum that it meets.
+  size_t reduced = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Affine& index = reduce->access[axis];
+    if (index == Affine::variable(axis) && maximum.shape()[axis].is(shape[axis])) continue;
+    if (index != Affine::variable(shape.size() + reduced) ||
+        !reduce->extents[reduced++].is(shape[axis])) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace veritune

@@ -17,4 +17,8 @@ bool accumulates(const Node& node);
 /// Whether two right results can differ, on the same operands.
 bool is_inexact(const Node& node);
 
+/// Whether it is a tensor less its maximum along some axes, as in Softmax. No element is then
+/// positive, however anything was rounded.
+bool subtracts_maximum(const Graph& graph, const Node& node);
+
 }  // namespace veritune

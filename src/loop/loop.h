@@ -106,11 +106,10 @@ enum class Op : uint8_t {
   /// and below 16. All of their products add up to less than 2^16.
   nibble_dot,
   select,
-  neg,  ///< this and the next three take floats
+  neg,  ///< this and the next two take floats
   abs,
   sqrt,
-  power_of_two,  ///< 2^a, for a whole number that makes it a normal float; anything for NaN
-  convert,       ///< not to bool; a float that becomes an integer truncates, and must fit
+  convert,  ///< not to bool; a float that becomes an integer truncates, and must fit
   bitcast,
   low_half,  ///< the result has half of the operand's lanes
   high_half,

@@ -17,51 +17,85 @@ double ln2_tail(Expression x) {
   return by_precision(x, std::numbers::ln2 - 0x1.63p-1, 0x1.a39ef35793c76p-33);
 }
 
-Expression rounded_product(Expression x, double factor) {
-  // A float this large has no bits for a fraction, so adding it rounds to a whole number.
-  const Expression rounder = constant(x, by_precision(x, 0x1.8p23, 0x1.8p52));
-  return fma(x, factor, rounder) - rounder;
+/// A float this large has no bits for a fraction, so adding it rounds to a whole number.
+double rounder_of(Expression x) {
+  return by_precision(x, 0x1.8p23, 0x1.8p52);
 }
 
-/// exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2.
-struct Reduced {
-  explicit Reduced(Expression x)
-      : n(rounded_product(x, std::numbers::log2e)),
-        r(fma(n, -ln2_tail(x), fma(n, -ln2_head(x), x))) {}
+/// Added to a whole number, this leaves the biased exponent of 2 to its power in the low bits.
+double exponent_base(Expression x) {
+  return rounder_of(x) + FloatFormat(x.dtype()).bias;
+}
 
+/// Of a whole number plus `exponent_base`. It is 0 one step below the normal floats.
+Expression power_of_two(Expression based) {
+  return bitcast(bits_of(based) << FloatFormat(based.dtype()).mantissa, based.dtype());
+}
+
+/// The same, of the largest exponent if that is less.
+Expression finite_exponent(Expression based) {
+  return min(based, exponent_base(based) + FloatFormat(based.dtype()).bias);
+}
+
+/// 2^n is a normal float for every subnormal result, once n has been raised by this much.
+int lift_of(Expression x) {
+  return by_precision(x, 33, 65);
+}
+
+/// The nearest whole number to x / ln(2).
+struct Exponent {
+  Exponent(Expression x, int lift)
+      : based(fma(x, std::numbers::log2e, exponent_base(x) + lift)),
+        n(based - (exponent_base(x) + lift)) {}
+
+  Expression based;  ///< n + lift, for `power_of_two`
   Expression n;
+};
+
+/// exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2.
+struct Reduced : Exponent {
+  Reduced(Expression x, int lift)
+      : Exponent(x, lift), r(fma(n, -ln2_tail(x), fma(n, -ln2_head(x), x))) {}
+
   Expression r;
 };
 
-/// Taylor's series of exp(r) from the power `first` on, over that power of r. It is short by a
-/// tenth of an ULP.
-Expression exp_series(Expression r, int first) {
-  return polynomial(r, inverse_factorials(first, 1, by_precision(r, 8, 14) - first));
+/// Taylor's series of exp(r) from the power `first` on, over that power of r and over 2^lift. It is
+/// short by a tenth of an ULP.
+Expression exp_series(Expression r, int first, int lift = 0) {
+  std::vector<double> coefficients = inverse_factorials(first, 1, by_precision(r, 8, 14) - first);
+  for (double& coefficient : coefficients) coefficient = std::ldexp(coefficient, -lift);
+  return polynomial(r, coefficients);
 }
 
-/// Beyond these bounds exp is 0 or infinity anyway.
-Expression exp_bounded(Expression x) {
-  return min(max(x, by_precision(x, -105, -746)), by_precision(x, 89, 710));
+/// At this bound the lifted power of two is 0. Masked scores are common, and a product that
+/// underflowed instead would take some processors a hundred cycles.
+Expression above_vanishing(Expression x) {
+  return max(x, -(FloatFormat(x.dtype()).bias + lift_of(x)) * std::numbers::ln2);
 }
 
-/// x * 2^n. Scaling in two steps reaches the subnormals and infinity.
-Expression scaled(Expression x, Expression n) {
-  const Expression half = rounded_product(n, 0.5);
-  for (const Expression exponent : {half, n - half}) x = x * compute(Op::power_of_two, exponent);
-  return x;
+Expression below_overflow(Expression x) {
+  return min(x, by_precision(x, 89, 710));
+}
+
+/// Scaling in two steps reaches infinity.
+Expression scaled(Expression x, Expression based) {
+  const Expression first = finite_exponent(based);
+  const Expression part = x * power_of_two(first);
+  return part * power_of_two(based - first + exponent_base(x));
 }
 
 /// 2^n * exp(r) - 1, where 2^n is a normal float.
-Expression scaled_expm1(Expression r, Expression n) {
+Expression scaled_expm1(Expression r, Expression based) {
   const Expression small = fma(r * r, exp_series(r, 2), r);
-  const Expression scale = compute(Op::power_of_two, n);
+  const Expression scale = power_of_two(based);
   return fma(small, scale, scale - 1);
 }
 
 /// For -80 <= x <= 0.
 Expression expm1_of_negative(Expression x) {
-  const Reduced reduced(x);
-  return scaled_expm1(reduced.r, reduced.n);
+  const Reduced reduced(x, 0);
+  return scaled_expm1(reduced.r, reduced.based);
 }
 
 // log(erfc(x)) / x up to 4 and up to 6, where erf rounds to 1. These are least-squares fits at 80
@@ -153,14 +187,15 @@ Pair precise_log(Expression x) {
 
 /// It rounds little but its last sum, so that a power such as 3^2 comes out exact.
 Expression precise_exp(const Pair& x) {
-  const Expression bounded = exp_bounded(x.high);
-  const Expression n = rounded_product(bounded, std::numbers::log2e);
+  const Expression bounded = below_overflow(above_vanishing(x.high));
+  const auto [based, n] = Exponent(bounded, lift_of(bounded));
   const Expression exact = fma(n, -ln2_head(n), bounded);
   const Expression small = fma(n, -ln2_tail(n), select(equal(bounded, x.high), x.low, 0));
   const Expression r = exact + small;
   const Pair linear = two_sum(constant(n, 1), exact);
   const Expression series = exp_series(r, 2);
-  return scaled(linear.high + fma(r * r, series, linear.low + small), n);
+  const Expression sum = linear.high + fma(r * r, series, linear.low + small);
+  return scaled(sum * std::ldexp(1.0, -lift_of(n)), based);
 }
 
 }  // namespace
@@ -188,18 +223,22 @@ std::vector<double> inverse_odd_numbers(int first, int count) {
 }
 
 Expression exp(Expression x) {
-  // Scaling down to zero takes some processors a hundred cycles, and masked scores are common.
-  const Expression vanishes = less(x, by_precision(x, -104, -746));
-  const Reduced reduced(min(select(vanishes, 0, x), by_precision(x, 89, 710)));
-  return select(vanishes, 0, scaled(exp_series(reduced.r, 0), reduced.n));
+  const Reduced reduced(below_overflow(above_vanishing(x)), lift_of(x));
+  return scaled(exp_series(reduced.r, 0, lift_of(x)), reduced.based);
+}
+
+Expression exp_of_nonpositive(Expression x) {
+  const Reduced reduced(above_vanishing(x), lift_of(x));
+  const Expression series = exp_series(reduced.r, 0, lift_of(x));
+  return series * power_of_two(reduced.based);
 }
 
 Expression expm1(Expression x) {
-  const Reduced reduced(exp_bounded(max(x, -80)));
+  const Reduced reduced(below_overflow(max(x, -80)), 0);
   // The last finite results have an n one beyond the largest exponent.
-  const Expression n = min(reduced.n, FloatFormat(x.dtype()).bias);
-  const Expression lower = scaled_expm1(reduced.r, n);
-  return select(equal(x, 0), x, lower * (reduced.n - n + 1));
+  const Expression based = finite_exponent(reduced.based);
+  const Expression lower = scaled_expm1(reduced.r, based);
+  return select(equal(x, 0), x, lower * (reduced.based - based + 1));
 }
 
 Expression tanh(Expression x) {

@@ -11,6 +11,8 @@ namespace veritune::loop {
 
 /// Exactly 1 for zero.
 Expression exp(Expression x);
+/// The same bits in two thirds of the steps, for an argument that is at most 0, or NaN.
+Expression exp_of_nonpositive(Expression x);
 Expression expm1(Expression x);
 /// These two reach 1 and -1, and never pass them.
 Expression tanh(Expression x);

@@ -8,10 +8,10 @@ namespace {
 
 // In the order of the enumerations.
 constexpr std::array op_names{
-    "add",          "sub",     "mul",        "div",      "rem",       "max",        "min",
-    "less",         "equal",   "bit_and",    "bit_or",   "bit_xor",   "shift_left", "shift_right",
-    "fma",          "dot",     "nibble_dot", "select",   "neg",       "abs",        "sqrt",
-    "power_of_two", "convert", "bitcast",    "low_half", "high_half", "broadcast"};
+    "add",     "sub",     "mul",        "div",       "rem",      "max",        "min",
+    "less",    "equal",   "bit_and",    "bit_or",    "bit_xor",  "shift_left", "shift_right",
+    "fma",     "dot",     "nibble_dot", "select",    "neg",      "abs",        "sqrt",
+    "convert", "bitcast", "low_half",   "high_half", "broadcast"};
 constexpr std::array index_op_names{"div", "min", "max"};
 
 std::string variable_name(Variable variable) {

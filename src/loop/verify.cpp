@@ -26,8 +26,7 @@ bool is_typed(Op op, DType from, DType to) {
     case Op::shift_right: return is_integer(from) && to == from;
     case Op::neg:
     case Op::abs:
-    case Op::sqrt:
-    case Op::power_of_two: return is_number && is_float(from) && to == from;
+    case Op::sqrt: return is_number && is_float(from) && to == from;
     case Op::convert:
       if (from == DType::float16) return to == DType::float32;
       return !is_narrow(from) && !is_narrow(to) && to != DType::boolean;

@@ -59,32 +59,22 @@ class Scan {
     });
   }
 
-  /// Heapsort, in the result itself. No two entries are equal, so it need not be stable.
+  /// A merge sort from the bottom up, in the result itself. Each pass reads positions from the
+  /// elements' lower halves, and writes them into the upper ones.
   void sort() {
-    const Expression next = integer(0);
-    walk(length_, [&](Loader&, const Fragment& fragment) {
-      emitter_.store(destination_of(context_, fragment), next.number);
-      assign(next, next + 1);
-    });
-    const Expression root = integer(length_ / 2);
-    const Expression size = integer(length_);
-    emitter_.repeat(0, length_ / 2, 1, [&](const Affine&) {
-      assign(root, root - 1);
-      sift_down(entry_at(root), root, size);
-    });
-    emitter_.repeat(1, length_, 1, [&](const Affine&) {
-      assign(size, size - 1);
-      const Entry last = entry_at(size);
-      put(size, entry_at(root).position);
-      sift_down(last, root, size);
+    for_each_place([&](Expression place) { put(place, place); });
+    const Expression run = integer(1);
+    const auto passes = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length_) - 1));
+    emitter_.repeat(0, passes, 1, [&](const Affine&) {
+      merge_runs(run);
+      for_each_place([&](Expression place) { put(place, slot_at(place) >> half_bits); });
+      assign(run, run + run);
     });
   }
 
  private:
-  struct Entry {
-    Expression key;
-    Expression position;
-  };
+  static constexpr int half_bits = 32;
+  static_assert(max_elements <= int64_t{1} << (half_bits - 1));
 
   /// Every term is compensated, since sums of positive terms could fall where a block ends.
   void compensated_prefix() {
@@ -125,42 +115,54 @@ class Scan {
     return start;
   }
 
-  loop::Address in_heap(Expression index) const {
-    return along(destination_of(context_, at(fragments_[0], 0)), context_.stage.result, index);
+  loop::Address in_result(Expression place) const {
+    return along(destination_of(context_, at(fragments_[0], 0)), context_.stage.result, place);
   }
 
-  void put(Expression index, Expression position) {
-    emitter_.store(in_heap(index), position.number);
+  void for_each_place(const std::function<void(Expression)>& visit) {
+    const Expression place = integer(0);
+    emitter_.repeat(0, length_, 1, [&](const Affine&) {
+      visit(place);
+      assign(place, place + 1);
+    });
   }
 
-  Entry entry_at(Expression index) {
+  void put(Expression place, Expression slot) { emitter_.store(in_result(place), slot.number); }
+
+  Expression slot_at(Expression place) {
+    return {&emitter_, emitter_.load(1, in_result(place), {}, zero_)};
+  }
+
+  Expression position_at(Expression place) {
+    return slot_at(place) & ((int64_t{1} << half_bits) - 1);
+  }
+
+  Expression key_at(Expression position) {
     const Read& keys = reads_[0];
-    const Expression position{&emitter_, emitter_.load(1, in_heap(index), {}, zero_)};
-    const loop::Address key =
-        along(locate(context_, keys, at(fragments_[0], 0)).address, keys.value, position);
-    return {{&emitter_, emitter_.load(1, key, {}, {keys.dtype})}, position};
+    const loop::Address start = locate(context_, keys, at(fragments_[0], 0)).address;
+    return {&emitter_, emitter_.load(1, along(start, keys.value, position), {}, {keys.dtype})};
   }
 
-  static Expression precedes(const Entry& a, const Entry& b) {
-    const Expression is_tied_ahead = equal(a.key, b.key) & less(a.position, b.position);
-    return less(a.key, b.key) | is_tied_ahead;
-  }
-
-  /// It takes as many steps as the heap has levels. Once the hole has stopped, they change nothing.
-  void sift_down(const Entry& entry, Expression root, Expression size) {
-    const Expression hole = copy(root);
-    const auto levels = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length_)));
-    emitter_.repeat(0, levels, 1, [&](const Affine&) {
-      const Expression left = hole + hole + 1;
-      const Expression right = left + 1;
-      const Entry first = entry_at(left);
-      const Entry second = entry_at(right);
-      const Expression goes_right = less(right, size) & precedes(first, second);
-      const Entry child{select(goes_right, second.key, first.key),
-                        select(goes_right, second.position, first.position)};
-      const Expression sinks = less(left, size) & precedes(entry, child);
-      put(hole, select(sinks, child.position, entry.position));
-      assign(hole, select(sinks, select(goes_right, right, left), hole));
+  /// Merges each pair of sorted runs of that length. It has no branch, so no guess can fail.
+  void merge_runs(Expression run) {
+    const Expression left = integer(0);
+    const Expression middle = integer(0);
+    const Expression end = integer(0);
+    for_each_place([&](Expression place) {
+      const Expression starts_pair = equal(place, end);
+      assign(left, select(starts_pair, place, left));
+      assign(middle, select(starts_pair, min(place + run, int64_t{length_}), middle));
+      assign(end, select(starts_pair, min(middle + run, int64_t{length_}), end));
+      const Expression right = middle + place - left;
+      const Expression first = position_at(left);
+      const Expression second = position_at(right);
+      const Expression first_key = key_at(first);
+      const Expression is_ahead = less(key_at(second), first_key);
+      const Expression may_take = less(right, end);
+      const Expression takes_right = (is_ahead & may_take) | equal(left, middle);
+      const Expression taken = select(takes_right, second, first) << half_bits;
+      put(place, position_at(place) | taken);
+      assign(left, select(takes_right, left, left + 1));
     });
   }
 

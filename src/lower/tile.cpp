@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "graph/traits.h"
 #include "loop/elementwise.h"
+#include "loop/math.h"
 
 namespace veritune {
 namespace {
@@ -60,6 +62,9 @@ class Epilogue {
     std::vector<Register> operands;
     operands.reserve(node.operands.size());
     for (const ValueId value : node.operands) operands.push_back(operand(value, 0));
+    if (node.applies(ScalarOp::exp) && subtracts_maximum(graph_, graph_[node.operands[0]])) {
+      return loop::exp_of_nonpositive({&context_.emitter, operands[0]}).number;
+    }
     return loop::emit_elementwise(context_.emitter, node.as<Elementwise>()->op, operands, dtype);
   }
 

@@ -125,11 +125,13 @@ void pack(DType dtype, std::span<const std::byte> source, const Packing& packing
 
 void unpack(size_t width, std::span<const std::byte> packed, const Packing& packing,
             std::span<std::byte> source) {
-  const auto copy = [&](int64_t place, int64_t from) {
-    std::memcpy(&source[from * width], &packed[place * width], width);
-  };
-  walk(packing, static_cast<int64_t>(packed.size() / width),
-       static_cast<int64_t>(source.size() / width), copy, [](int64_t) {});
+  with_bits_type(integer_dtype(width, false), [&]<class Bits>(Bits) {
+    const auto copy = [&](int64_t place, int64_t from) {
+      std::memcpy(&source[from * sizeof(Bits)], &packed[place * sizeof(Bits)], sizeof(Bits));
+    };
+    walk(packing, static_cast<int64_t>(packed.size() / width),
+         static_cast<int64_t>(source.size() / width), copy, [](int64_t) {});
+  });
 }
 
 void generate(const Recipe& recipe, DType dtype, int64_t size, const Packing& packing,

@@ -104,21 +104,23 @@ Report bench_command(const Arguments& arguments) {
                       {"peak_gflops", peak},
                       {"kernels", Json::array()}});
   std::vector<std::vector<std::string>> rows{
-      {"kernel", ">calls", ">ms", ">share", ">GFLOPS", ">of peak", "schedule"}};
+      {"kernel", ">calls", ">ms", ">share", ">GFLOPS", ">of peak", ">tasks", "schedule"}};
   for (const auto& [model, kernel, calls, seconds] : times) {
     const double gflops = kernel->operations * static_cast<double>(calls) / seconds / 1e9;
+    const bool is_open = !kernel->code->covering.empty();
+    const int64_t tasks = kernel->code->tasks;
     report.json["kernels"].push_back({{"kernel", kernel->description},
                                       {"calls", calls},
                                       {"ms", seconds * 1e3},
                                       {"gflops", gflops},
+                                      {"tasks", is_open ? Json() : Json(tasks)},
                                       {"schedule", kernel->schedule}});
-    rows.push_back(
-        {kernel->description, std::to_string(calls), fmt::format("{:.3f}", seconds * 1e3),
-         fmt::format("{:.1f}%", 100 * seconds / total),
-         kernel->code->covering.empty() ? fmt::format("{:.1f}", gflops) : "?",
-         peak > 0 && kernel->code->covering.empty() ? fmt::format("{:.0f}%", 100 * gflops / peak)
-                                                    : "?",
-         schedule_of(*model, *kernel)});
+    rows.push_back({kernel->description, std::to_string(calls),
+                    fmt::format("{:.3f}", seconds * 1e3),
+                    fmt::format("{:.1f}%", 100 * seconds / total),
+                    is_open ? "?" : fmt::format("{:.1f}", gflops),
+                    is_open || peak <= 0 ? "?" : fmt::format("{:.0f}%", 100 * gflops / peak),
+                    is_open ? "?" : std::to_string(tasks), schedule_of(*model, *kernel)});
   }
   report.text +=
       table(rows) +

@@ -1,8 +1,6 @@
 #include "codegen/llvm/operations.h"
 
-#include <cmath>
-
-#include "loop/expression.h"
+#include "support/error.h"
 
 namespace veritune::codegen {
 namespace {
@@ -22,17 +20,6 @@ Value* extreme(Builder& builder, llvm::CmpInst::Predicate b_wins, Value* a, Valu
                                                   : builder.CreateSelect(b_is_nan, b, chosen);
 }
 
-Value* power_of_two(Builder& builder, Value* exponent, DType dtype) {
-  // The sum's low bits are the biased exponent. Converting instead would make a NaN poison.
-  const loop::FloatFormat format(dtype);
-  llvm::Type* type = exponent->getType();
-  Value* biased = builder.CreateFAdd(
-      exponent, llvm::ConstantFP::get(type, std::ldexp(1.0, format.mantissa) + format.bias));
-  Value* bits =
-      builder.CreateBitCast(biased, type->getWithNewType(builder.getIntNTy(format.width)));
-  return builder.CreateBitCast(builder.CreateShl(bits, format.mantissa), type);
-}
-
 Value* convert(Builder& builder, Value* x, DType from, loop::RegisterType to) {
   const auto cast = [&](Value* value, llvm::Type* type) {
     const auto opcode =
@@ -50,7 +37,7 @@ Value* convert(Builder& builder, Value* x, DType from, loop::RegisterType to) {
   return result;
 }
 
-Value* on_floats(Builder& builder, Op op, const Operands& x, DType dtype) {
+Value* on_floats(Builder& builder, Op op, const Operands& x) {
   switch (op) {
     case Op::add: return builder.CreateFAdd(x[0], x[1]);
     case Op::sub: return builder.CreateFSub(x[0], x[1]);
@@ -65,7 +52,6 @@ Value* on_floats(Builder& builder, Op op, const Operands& x, DType dtype) {
     case Op::sqrt: return builder.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]);
     // llvm.fma would call libm where the instruction is missing.
     case Op::fma: return builder.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x[0]->getType()}, x);
-    case Op::power_of_two: return power_of_two(builder, x[0], dtype);
     default: throw InternalError("an operation of the loop IR does not take floats");
   }
 }
@@ -154,7 +140,7 @@ Value* apply(Builder& builder, Op op, const Operands& operands, DType from, loop
     case Op::low_half: return slice(builder, operands[0], 0, to.lanes);
     case Op::high_half: return slice(builder, operands[0], to.lanes, to.lanes);
     default:
-      return is_float(from) ? on_floats(builder, op, operands, from)
+      return is_float(from) ? on_floats(builder, op, operands)
                             : on_integers(builder, op, operands, kind_of(from) == 'i');
   }
 }

@@ -285,7 +285,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
               ? 0
               : length_of(elementwise->op, graph[node.operands.back()].type.dtype, node.type.dtype);
     } else {
-      length += node.is<View>() ? 1 : node.is<Sort>() ? 40 : 6;
+      length += node.is<View>() ? 1 : node.is<Sort>() ? 20 : 6;
     }
   }
   return length;
@@ -294,7 +294,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
 double epilogue_trips(const Graph& graph, const Stage& stage) {
   if (!stage.scanned) return 1;
   const double length = real(stage.axes[*stage.scanned]);
-  if (graph[stage.result].is<Sort>()) return 1.5 * length * std::log2(length + 1);
+  if (graph[stage.result].is<Sort>()) return 2 * length * std::ceil(std::log2(length + 1));
   return std::max(length, real(stage.others.back().shape[*stage.scanned]));
 }
 

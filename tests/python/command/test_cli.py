@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -57,6 +58,14 @@ def test_reports_for_people(cli, network, artifact):
     assert "depthwise 3x3" in cli("inspect", artifact).stdout
     assert "GFLOPS" in cli("bench", artifact, "--time", "10ms").stdout
     assert "whole model passed" in cli("check", artifact).stdout
+
+
+def test_bench_shows_that_a_large_kernel_has_tasks_for_all_threads(cli):
+    onnx.save(single("MatMul", (256, 256), normal(256, 512)), "product.onnx")
+    cli("compile", "product.onnx", "--threads", 16, "-o", "product.vtm")
+    (kernel,) = cli("bench", "product.vtm", "--threads", 1, "--time", "1ms", "--json")["kernels"]
+    rows, columns = map(int, re.match(r"block (\d+)x(\d+)", kernel["schedule"]).groups())
+    assert kernel["tasks"] == -(-256 // rows) * -(-512 // columns) >= 16
 
 
 def test_shapes_come_from_the_option_or_the_inputs(cli):
