@@ -258,10 +258,7 @@ std::optional<size_t> overwritable_by(const std::vector<Stage>& stages, const Ti
   for (const Read& read : stage.others) {
     const auto earlier =
         static_cast<size_t>(std::ranges::find(stages, read.value, &Stage::result) - stages.begin());
-    const auto reads = [&](const Stage& it) {
-      return std::ranges::count(it.terms, read.value, &Read::value) +
-             std::ranges::count(it.others, read.value, &Read::value);
-    };
+    const auto reads = [&](const Stage& it) { return it.reads_of(read.value); };
     if (earlier < position && reads(stage) == 1 &&
         std::ranges::none_of(std::span(stages).subspan(position + 1), reads) &&
         has_the_box(earlier) && is_in_place(read)) {

@@ -127,6 +127,11 @@ void find_uncut_axes(Stage& stage, std::span<const Stage> earlier) {
 
 }  // namespace
 
+int64_t Stage::reads_of(ValueId value) const {
+  return std::ranges::count(terms, value, &Read::value) +
+         std::ranges::count(others, value, &Read::value);
+}
+
 std::vector<Stage> stages_of(const Kernel& kernel) {
   const Graph& graph = kernel.graph;
   const std::vector<ValueId> stage_of = assign_stages(graph);

@@ -72,6 +72,7 @@ struct Stage {
   int words = 1;
 
   size_t spare_axis() const { return axes.size() - 1; }
+  int64_t reads_of(ValueId value) const;
 };
 
 std::vector<Stage> stages_of(const Kernel& kernel);

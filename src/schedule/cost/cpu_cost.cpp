@@ -246,6 +246,26 @@ class StageCost {
   double outer_ = 1;
 };
 
+/// In bytes, for one task.
+struct Scratch {
+  double size = 0;
+  double traffic = 0;  ///< a box is written once, and read by each stage that needs it
+};
+
+Scratch scratch_of(const std::vector<Stage>& stages, const Tiling& tiling) {
+  Scratch scratch;
+  for (size_t position = 0; position + 1 < stages.size(); ++position) {
+    const Stage& stage = stages[position];
+    const Nest& nest = tiling.nests[position];
+    double box = bytes_in(stage.dtype);
+    for (size_t axis = 0; axis < stage.rank; ++axis) box *= real(nest.spans[axis].extent);
+    const auto reads_it = [&](const Stage& later) { return later.reads_of(stage.result) > 0; };
+    scratch.size += nest.overwrites ? 0 : box;
+    scratch.traffic += box * real(1 + std::ranges::count_if(stages, reads_it));
+  }
+  return scratch;
+}
+
 /// The cycles for activations and results that outgrow the cores' own caches.
 double far_traffic(const Kernel& kernel, const std::vector<Stage>& stages, const Tiling& tiling,
                    const Machine& machine, double scratch) {
@@ -339,7 +359,7 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
   const double cache = real(machine.l2) / 2;
 
   double task = task_cycles;
-  double scratch = 0;
+  const Scratch scratch = scratch_of(stages, tiling);
   double weights = 0;
   for (size_t position = 0; position < stages.size(); ++position) {
     const Stage& stage = stages[position];
@@ -363,19 +383,14 @@ double estimate_cycles(const Kernel& kernel, const std::vector<Stage>& stages, c
                 (cost.exposed_share() + cost.idle_share(read));
       }
     }
-    if (position + 1 < stages.size() && !nest.overwrites) {
-      double box = bytes_in(stage.dtype);
-      for (size_t axis = 0; axis < stage.rank; ++axis) box *= real(nest.spans[axis].extent);
-      scratch += box;
-    }
   }
-  task += 2 * scratch * (scratch > cache ? l3_cycles_per_byte : l2_cycles_per_byte);
+  task += scratch.traffic * (scratch.size > cache ? l3_cycles_per_byte : l2_cycles_per_byte);
   const double scatter =
       tiling.block.empty() ? 1 : scatter_factor(tiling.block.back(), kernel.shape().back());
   task += real(element_count(tiling.block)) * bytes_in(stages.back().dtype) * l3_cycles_per_byte *
           scatter;
 
-  task += far_traffic(kernel, stages, tiling, machine, scratch) / tasks;
+  task += far_traffic(kernel, stages, tiling, machine, scratch.size) / tasks;
   task = std::max(task, weights * memory_cycles_per_byte);
 
   // Blocks at the edges are smaller. Threads steal, so they end at most one task apart.
