@@ -84,7 +84,7 @@ lint: .venv/test.installed site
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=ON
-	$(BIN)/python scripts/units.py build/release | xargs -P $(JOBS) -n 1 \
+	$(BIN)/python scripts/units.py build/release | xargs -P $(JOBS) -L 1 \
 		clang-tidy-19 -p build/release --config-file=.clang-tidy --quiet \
 		--extra-arg=-fno-caret-diagnostics
 

@@ -1,4 +1,4 @@
-"""Export the benchmarks' nine models to ONNX, with random weights: models.py FOLDER [BATCH]
+"""Export the benchmarks' nine small models to ONNX, with random weights: models.py FOLDER [BATCH]
 
 It needs torch, torchvision, transformers, onnx and onnxscript.
 """

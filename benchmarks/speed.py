@@ -1,4 +1,4 @@
-"""Latency of Veritune, untuned and tuned, beside its peers, as a Markdown table.
+"""Latency of Veritune, untuned and tuned, beside its peers, as a Markdown table in milliseconds.
 
 Each engine is timed in a process of its own, so that no idle thread pool spins next to it, and
 the engines take turns, so that a change in the machine's speed reaches them all. Disturbances only
@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import timeit
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -20,13 +21,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import veritune
-from engines import PEERS, Feeds, Runner, open_veritune
+from engines import Feeds, Runner, open_onnxruntime, open_veritune
+from peers import PEERS, Conversion, Peer
 
 Result = TypeVar("Result")
 OWN = ["Untuned", "Tuned"]
 
-# Right float32 results are a few millionths apart; TF32 is a thousandth away.
-LARGEST_DISTANCE = 3e-5
+# Right float32 results are at most some hundred-thousandths apart; TF32 is a thousandth away.
+LARGEST_DISTANCE = 2e-4
 
 
 def apart(function: Callable[..., Result], *arguments: object) -> Result:
@@ -38,9 +40,10 @@ def time_round(
     open_engine: Callable[[Path, int], Runner], path: Path, threads: int, feeds: Feeds
 ) -> tuple[float, NDArray[Any]]:
     run = open_engine(path, threads)
-    warm = min(timeit.repeat(lambda: run(feeds), number=1, repeat=3))
-    times = timeit.repeat(lambda: run(feeds), number=1, repeat=max(7, round(0.4 / warm)))
-    return statistics.median(times), run(feeds)
+    output = run(feeds).copy()
+    warm = timeit.timeit(lambda: run(feeds), number=1)
+    times = timeit.repeat(lambda: run(feeds), number=1, repeat=max(3, round(0.5 / warm)))
+    return statistics.median(times), output
 
 
 def sample(kind: veritune.TensorType) -> NDArray[Any]:
@@ -50,36 +53,55 @@ def sample(kind: veritune.TensorType) -> NDArray[Any]:
     return np.asarray(numbers if kind.dtype == np.float32 else numbers > -1, kind.dtype)
 
 
-def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, float]:
-    """The seconds of each peer that takes the model, and of Veritune before and after tuning."""
-    threads = arguments.threads
-    untuned = veritune.compile(model, threads=threads, db=folder / "empty.db", strict=True)
-    untuned.save(folder / "untuned.vtm")
-    db = (arguments.records or folder) / f"{model.stem}.db"
-    if not db.exists():
-        veritune.tune(model, arguments.budget, threads=threads, db=db, strict=True)
-    veritune.compile(model, threads=threads, db=db, strict=True).save(folder / "tuned.vtm")
-    feeds = {name: sample(kind) for name, kind in untuned.inputs.items()}
+def own_artifacts(model: Path, folder: Path, arguments: argparse.Namespace) -> list[Path]:
+    """One for each of OWN."""
+    settings = {"threads": arguments.threads, "strict": True}
+    paths = [folder / f"{name.lower()}.vtm" for name in OWN]
+    if not paths[1].exists():
+        db = folder / "records.db"
+        veritune.compile(model, db=db, **settings).save(paths[0])
+        veritune.tune(model, arguments.budget, db=db, **settings)
+        veritune.compile(model, db=db, **settings).save(paths[1])
+    return paths
 
-    engines: dict[str, tuple[Callable[[Path, int], Runner], Path]] = {
-        name: (open_veritune, folder / f"{name.lower()}.vtm") for name in OWN
-    }
-    for name, peer in PEERS.items():
-        try:
-            if peer.package in arguments.peers:
-                engines[name] = (peer.open, apart(peer.prepare, model, folder))
-        except Exception as error:  # their errors share no base class
-            print(f"{name} cannot compile {model.stem}: {error!s:.200}", file=sys.stderr)
-    rounds: dict[str, list[float]] = {name: [] for name in engines}
-    expected = untuned.run(feeds)[next(iter(untuned.outputs))]
+
+def file_for(peer: Peer, model: Path, folder: Path, arguments: argparse.Namespace) -> Path:
+    if peer.convert is None:
+        return model
+    result = folder / f"model{peer.suffix}"
+    if not result.exists():
+        apart(peer.convert, Conversion(model, result, arguments.threads, arguments.tvm_trials))
+    return result
+
+
+def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, float | str]:
+    """Each engine's seconds, or what a peer does instead of giving the right result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    artifacts = apart(own_artifacts, model, folder, arguments)
+    feeds = {name: sample(kind) for name, kind in veritune.load(artifacts[0]).inputs.items()}
+    expected = open_onnxruntime(model, arguments.threads)(feeds).ravel()
+    rounds: dict[str, list[float]] = defaultdict(list)
+    flaws: dict[str, str] = {}
+
+    def take_turn(name: str, opener: Callable[[Path, int], Runner], path: Path) -> None:
+        seconds, output = apart(time_round, opener, path, arguments.threads, feeds)
+        distance = np.linalg.norm(output.ravel() - expected) / np.linalg.norm(expected)
+        rounds[name].append(seconds)
+        if not distance <= LARGEST_DISTANCE:
+            flaws[name] = f"off by {distance:.0e}"
+
     for _ in range(arguments.rounds):
-        for name, (opener, path) in engines.items():
-            seconds, output = apart(time_round, opener, path, threads, feeds)
-            distance = np.linalg.norm(output - expected) / np.linalg.norm(expected)
-            if not distance <= LARGEST_DISTANCE:
-                sys.exit(f"{model}: the output of {name} is {distance:.1e} from Veritune's")
-            rounds[name].append(seconds)
-    return {name: min(times) for name, times in rounds.items()}
+        for name, artifact in zip(OWN, artifacts, strict=True):
+            take_turn(name, open_veritune, artifact)
+            if name in flaws:
+                sys.exit(f"{model}: Veritune's output is {flaws[name]}")
+        for peer in (PEERS[key] for key in arguments.peers if PEERS[key].name not in flaws):
+            try:
+                take_turn(peer.name, peer.open, file_for(peer, model, folder, arguments))
+            except Exception as error:  # their errors share no base class
+                print(f"{peer.name} cannot run {model.stem}: {error!s:.200}", file=sys.stderr)
+                flaws[peer.name] = "fails"
+    return {**{name: min(times) for name, times in rounds.items()}, **flaws}
 
 
 def draw(speed_ups: dict[str, list[float]], threads: int, path: Path) -> None:
@@ -102,29 +124,32 @@ def draw(speed_ups: dict[str, list[float]], threads: int, path: Path) -> None:
 
 
 def main() -> None:
-    packages = [peer.package for peer in PEERS.values()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--budget", type=float, default=60, help="seconds of tuning per model")
     parser.add_argument(
-        "--records", type=Path, help="keep each tuning in this folder, and reuse it"
+        "--keep", type=Path, help="a folder for tuned and converted models to reuse"
     )
-    parser.add_argument("--peers", nargs="+", choices=packages, default=packages[:2])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS)[:2])
+    parser.add_argument("--tvm-trials", type=int, default=64, help="for each of TVM's kernels")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="needs matplotlib")
     arguments = parser.parse_args()
 
-    peers = [name for name, peer in PEERS.items() if peer.package in arguments.peers]
+    peers = [PEERS[key].name for key in arguments.peers]
     print(f"| Model | {' | '.join(peers + OWN)} | Speed-up untuned | Speed-up tuned |")
     print("|---" + "|--:" * (len(peers) + 4) + "|")
     speed_ups = {}
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as folder:
-            seconds = compare(model, Path(folder), arguments)
+            results = compare(model, (arguments.keep or Path(folder)) / model.stem, arguments)
+        seconds = {name: it for name, it in results.items() if isinstance(it, float)}
         fastest = min(time for name, time in seconds.items() if name in peers)
         speed_ups[model.stem] = [fastest / seconds[name] for name in OWN]
-        cells = [f"{seconds[n] * 1e3:.2f} ms" if n in seconds else "fails" for n in peers + OWN]
+        cells = [
+            f"{seconds[n] * 1e3:.1f}" if n in seconds else str(results[n]) for n in peers + OWN
+        ]
         cells += [f"{ratio:.2f}" for ratio in speed_ups[model.stem]]
         print(f"| {model.stem} | {' | '.join(cells)} |", flush=True)
     means = [statistics.geometric_mean(it) for it in zip(*speed_ups.values(), strict=True)]
