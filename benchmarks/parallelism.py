@@ -1,6 +1,6 @@
 """How many cores a model's kernels can keep busy: parallelism.py MODEL.onnx...
 
-Each model is compiled for 2, 8 and 16 threads, and then timed kernel by kernel on one thread. A
+A model of fixed shapes is compiled for 2, 8 and 16 threads, and timed on one thread. Each
 kernel's tasks are about equal, so N cores would need ceil(tasks / N) / tasks of its time. That
 leaves out what cores lose to each other in memory and in waiting, so it is an upper bound.
 """

@@ -6,7 +6,9 @@ ever add time, so an engine's figure is the lowest of its rounds' medians.
 """
 
 import argparse
+import math
 import multiprocessing
+import os
 import statistics
 import sys
 import tempfile
@@ -21,8 +23,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import veritune
+from cpu_peers import PEERS, Conversion, Peer
 from engines import Feeds, Runner, open_onnxruntime, open_veritune
-from peers import PEERS, Conversion, Peer
 
 Result = TypeVar("Result")
 OWN = ["Untuned", "Tuned"]
@@ -32,7 +34,8 @@ LARGEST_DISTANCE = 2e-4
 
 
 def apart(function: Callable[..., Result], *arguments: object) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    """In a process of its own. What an engine prints there stays out of the table."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.dup2, (2, 1)) as process:
         return process.submit(function, *arguments).result()
 
 
@@ -57,21 +60,13 @@ def own_artifacts(model: Path, folder: Path, arguments: argparse.Namespace) -> l
     """One for each of OWN."""
     settings = {"threads": arguments.threads, "strict": True}
     paths = [folder / f"{name.lower()}.vtm" for name in OWN]
-    if not paths[1].exists():
-        db = folder / "records.db"
-        veritune.compile(model, db=db, **settings).save(paths[0])
+    with tempfile.TemporaryDirectory() as empty:
+        veritune.compile(model, db=Path(empty, "records.db"), **settings).save(paths[0])
+    db = folder / f"records-{arguments.threads}-{arguments.budget:g}.db"
+    if not db.exists():
         veritune.tune(model, arguments.budget, db=db, **settings)
-        veritune.compile(model, db=db, **settings).save(paths[1])
+    veritune.compile(model, db=db, **settings).save(paths[1])
     return paths
-
-
-def file_for(peer: Peer, model: Path, folder: Path, arguments: argparse.Namespace) -> Path:
-    if peer.convert is None:
-        return model
-    result = folder / f"model{peer.suffix}"
-    if not result.exists():
-        apart(peer.convert, Conversion(model, result, arguments.threads, arguments.tvm_trials))
-    return result
 
 
 def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, float | str]:
@@ -90,6 +85,15 @@ def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[st
         if not distance <= LARGEST_DISTANCE:
             flaws[name] = f"off by {distance:.0e}"
 
+    def file_for(peer: Peer) -> Path:
+        if peer.convert is None:
+            return model
+        result = folder / f"model-{arguments.threads}-{arguments.tvm_trials}{peer.suffix}"
+        if not result.exists():
+            job = Conversion(model, result, arguments.threads, arguments.tvm_trials)
+            apart(peer.convert, job)
+        return result
+
     for _ in range(arguments.rounds):
         for name, artifact in zip(OWN, artifacts, strict=True):
             take_turn(name, open_veritune, artifact)
@@ -97,7 +101,7 @@ def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[st
                 sys.exit(f"{model}: Veritune's output is {flaws[name]}")
         for peer in (PEERS[key] for key in arguments.peers if PEERS[key].name not in flaws):
             try:
-                take_turn(peer.name, peer.open, file_for(peer, model, folder, arguments))
+                take_turn(peer.name, peer.open, file_for(peer))
             except Exception as error:  # their errors share no base class
                 print(f"{peer.name} cannot run {model.stem}: {error!s:.200}", file=sys.stderr)
                 flaws[peer.name] = "fails"
@@ -127,9 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--budget", type=float, default=60, help="seconds of tuning per model")
-    parser.add_argument(
-        "--keep", type=Path, help="a folder for tuned and converted models to reuse"
-    )
+    parser.add_argument("--keep", type=Path, help="a folder for tunings and conversions to reuse")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS)[:2])
     parser.add_argument("--tvm-trials", type=int, default=64, help="for each of TVM's kernels")
     parser.add_argument("--threads", type=int, default=2)
@@ -145,10 +147,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             results = compare(model, (arguments.keep or Path(folder)) / model.stem, arguments)
         seconds = {name: it for name, it in results.items() if isinstance(it, float)}
-        fastest = min(time for name, time in seconds.items() if name in peers)
+        fastest = min((seconds[name] for name in peers if name in seconds), default=math.nan)
         speed_ups[model.stem] = [fastest / seconds[name] for name in OWN]
         cells = [
-            f"{seconds[n] * 1e3:.1f}" if n in seconds else str(results[n]) for n in peers + OWN
+            f"{seconds[n] * 1e3:.4g}" if n in seconds else str(results[n]) for n in peers + OWN
         ]
         cells += [f"{ratio:.2f}" for ratio in speed_ups[model.stem]]
         print(f"| {model.stem} | {' | '.join(cells)} |", flush=True)

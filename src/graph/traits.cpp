@@ -57,7 +57,7 @@ bool subtracts_maximum(const Graph& graph, const Node& node) {
       return false;
     }
   }
-  return true;
+  return reduced == reduce->extents.size();
 }
 
 }  // namespace veritune

@@ -236,6 +236,7 @@ void settle_dots(const Stage& stage, Nest& nest) {
 }
 
 /// An earlier stage of the same box that this one is the last to read, and reads only in place.
+/// That is safe because tiles never overlap, so no element is read after it was replaced.
 std::optional<size_t> overwritable_by(const std::vector<Stage>& stages, const Tiling& tiling,
                                       size_t position) {
   const Stage& stage = stages[position];

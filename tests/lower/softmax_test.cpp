@@ -63,6 +63,7 @@ TEST(ShiftedExponentials, NeedTheMaximumOfTheirOwnRow) {
   EXPECT_FALSE(is_bounded(reduce({ScalarOp::max, {4}, {axis(2), axis(2)}}, x, {1, 1})));
   EXPECT_FALSE(is_bounded(reduce({ScalarOp::max, {4}, {axis(0), axis(2)}}, x, {1, 1})));
   EXPECT_FALSE(is_bounded(reduce({ScalarOp::max, {3}, {axis(0), axis(2)}}, x, {4, 1})));
+  EXPECT_FALSE(is_bounded(reduce({ScalarOp::max, {4, 2}, {axis(0), axis(2)}}, x, {4, 1})));
 }
 
 }  // namespace

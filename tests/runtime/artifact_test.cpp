@@ -5,6 +5,7 @@
 #include "helpers/machines.h"
 #include "helpers/models.h"
 #include "helpers/running.h"
+#include "runtime/format/derivation.h"
 #include "runtime/module.h"
 #include "support/os/temporary_folder.h"
 
@@ -79,6 +80,55 @@ TEST(Module, RefusesCodeForAnotherInstructionSet) {
   const auto foreign = std::make_shared<const Artifact>(model, Blocks());
   EXPECT_THAT([&] { Module(foreign, 1); },
               ::testing::ThrowsMessage<UnsupportedError>(::testing::HasSubstr(model.isa)));
+}
+
+TEST(Derivations, MixPlanesOrAreRefusedWhereDamaged) {
+  constexpr int64_t plane = 8192;
+  Random random(0);
+  const auto source = std::make_shared<const Tensor>(normal(random, {plane, 2}));
+  const Block stored{{source, source->bytes().data()}, 8 * plane};
+  const auto sound = [&] {
+    const auto row = [](int64_t size) {
+      return format::make<format::PackingT>(Shape{size}, Shape{1});
+    };
+    auto how = std::make_shared<format::DerivationT>();
+    how->offset = how->source_size = stored.size;
+    how->packing = row(3 * plane);
+    format::MixingT& mixing = *(how->mixing = std::make_shared<format::MixingT>());
+    mixing.size = 2 * plane;
+    mixing.unpacking = row(mixing.size);
+    mixing.gathering = format::make<format::PackingT>(Shape{2, plane}, Shape{1, 2});
+    mixing.count = 2;
+    mixing.factors = {1, 0, 0.5, 0.5, 0, -1};
+    return how;
+  };
+  const Block block = derived(sound(), stored);
+  ASSERT_EQ(block.size, 12 * plane);
+  const auto* mixed = reinterpret_cast<const float*>(block.data.get());
+  for (int64_t i = 0; i < plane; ++i) {
+    ASSERT_EQ(mixed[i], source->at(2 * i));
+    ASSERT_EQ(mixed[plane + i],
+              static_cast<float>((source->at(2 * i) + source->at(2 * i + 1)) / 2));
+    ASSERT_EQ(mixed[2 * plane + i], -source->at(2 * i + 1));
+  }
+
+  const auto numbers_in = [](format::DerivationT& how) {
+    format::MixingT& mixing = *how.mixing;
+    std::vector numbers{&how.offset, &how.source, &how.source_size, &mixing.size, &mixing.count};
+    for (const auto& it : {how.packing, mixing.unpacking, mixing.gathering}) {
+      numbers.insert(numbers.end(),
+                     {&it->extents.back(), &it->strides.back(), &it->offset, &it->width});
+    }
+    return numbers;
+  };
+  for (size_t number = 0; number < numbers_in(*sound()).size(); ++number) {
+    for (const int64_t damage :
+         {int64_t{-1}, (int64_t{1} << 40) + 1, std::numeric_limits<int64_t>::min()}) {
+      const auto how = sound();
+      *numbers_in(*how)[number] = damage;
+      EXPECT_THROW(derived(how, stored), InputError) << "number " << number << " as " << damage;
+    }
+  }
 }
 
 }  // namespace

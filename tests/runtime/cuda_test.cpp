@@ -17,7 +17,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::ThrowsMessage;
 
-const Machine& large_gpu() {
+const Machine& large_cuda_gpu() {
   static const Machine machine{.accelerator = Accelerator{.is_gpu = true,
                                                           .units = 108,
                                                           .largest_group = 1024,
@@ -29,7 +29,7 @@ const Machine& large_gpu() {
 }
 
 std::string default_source(const Kernel& kernel) {
-  return codegen::print_cuda(lower(kernel, Space(kernel, large_gpu()).best_guess()).function);
+  return codegen::print_cuda(lower(kernel, Space(kernel, large_cuda_gpu()).best_guess()).function);
 }
 
 class Nvrtc : public ::testing::Test {
@@ -61,7 +61,7 @@ TEST_F(Nvrtc, MakesAProductOfVectorsAndTrueFloat32) {
   Net net;
   const Value product = net.op("MatMul", {net.input({2048, 512}), net.weight({512, 2048})});
   const Kernel kernel = last_kernel(net.finish({sqrt(apply(ScalarOp::abs, product)) / product}));
-  const Schedule schedule = Space(kernel, large_gpu()).best_guess();
+  const Schedule schedule = Space(kernel, large_cuda_gpu()).best_guess();
   EXPECT_TRUE(schedule.double_buffered) << to_string(schedule);
   EXPECT_GE(schedule.stages[0].rows * schedule.stages[0].vectors * schedule.stages[0].lanes, 32);
   // A GPU that NVRTC does not know gets PTX, which can be read.

@@ -73,5 +73,25 @@ TEST(Space, AdmitsNothingForATensorBeyondTheLargestAllocation) {
   EXPECT_FALSE(large.admits(large.best_guess()));
 }
 
+TEST(Scratch, IsOverwrittenOnlyInPlaceAndByItsLastReader) {
+  const auto overwrites = [](const std::function<Value(Value)>& second, bool is_read_later) {
+    Net net;
+    const Value first = exp(net.input({8, 8}));
+    const Value largest = reduce(ScalarOp::max, first, {0, 1});
+    const Value next = second(first) - largest;
+    const Value total = reduce(ScalarOp::add, next, {0, 1});
+    const Value result = (is_read_later ? first + next : next) / total;
+    const Extents shape = result.shape();
+    const std::vector<Stage> stages = stages_of({net.finish({result}), {false}, shape});
+    const Tiling tiling = resolve(stages, {{8, 8}, std::vector<StageSchedule>(stages.size())});
+    const auto own = std::ranges::find(stages, next.id, &Stage::result) - stages.begin();
+    return tiling.nests.at(own).overwrites.has_value();
+  };
+  EXPECT_TRUE(overwrites([](Value x) { return x; }, false));
+  EXPECT_FALSE(overwrites([](Value x) { return x; }, true));
+  EXPECT_FALSE(overwrites([](Value x) { return transpose(x, {1, 0}); }, false));
+  EXPECT_FALSE(overwrites([](Value x) { return x + transpose(x, {1, 0}); }, false));
+}
+
 }  // namespace
 }  // namespace veritune::testing

@@ -95,6 +95,11 @@ Blocks with_mixings(Blocks blocks, const WeightList& weights, const Constants& c
   return blocks;
 }
 
+Blocks with_derivations(const Blocks& blocks, const WeightList& weights,
+                        const Constants& constants) {
+  return with_mixings(with_sources(blocks, weights, constants), weights, constants);
+}
+
 }  // namespace
 
 std::string digest_of(const Tensor& constant) {
@@ -137,9 +142,7 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
     missing.emplace_back(weight, size);
     size += round_up(block.size, 64);
   }
-  if (missing.empty()) {
-    return with_mixings(with_sources(blocks, weights, constants), weights, constants);
-  }
+  if (missing.empty()) return with_derivations(blocks, weights, constants);
 
   const auto memory = std::make_shared<const Pages>(size);
   constexpr int64_t least_consumed = int64_t{64} << 20;
@@ -158,7 +161,7 @@ Blocks WeightPool::blocks_for(const WeightList& weights, const Constants& consta
   for (const auto& [weight, start] : missing) {
     entries_[key_of(*weight)] = {blocks.at(weight->offset).data, weight};
   }
-  return with_mixings(with_sources(blocks, weights, constants), weights, constants);
+  return with_derivations(blocks, weights, constants);
 }
 
 WeightList WeightPool::list_of(const Blocks& blocks) const {

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from engines import Feeds, Runner, open_onnxruntime, open_openvino
 
+TVM_BATCH = 64  # MetaSchedule's default
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -36,12 +38,10 @@ def convert_for_mnn(job: Conversion) -> None:
     from MNN.tools.mnnconvert import convert
 
     files = ["--modelFile", str(job.model), "--MNNModel", str(job.result)]
-    os.dup2(2, 1)  # its log would end up in the table
     convert(["mnnconvert", "-f", "ONNX", *files])
 
 
 def open_mnn(path: Path, threads: int) -> Runner:
-    os.dup2(2, 1)
     from MNN import expr, nn
 
     modules: list[Any] = []
@@ -97,11 +97,12 @@ def open_ncnn(path: Path, threads: int) -> Runner:
 
 def convert_for_tvm(job: Conversion) -> None:
     """Its pipeline for static shapes, which tunes with MetaSchedule."""
-    os.dup2(2, 1)
     os.environ["TVM_NUM_THREADS"] = str(job.threads)
     import tvm
     from tvm.relax.frontend.onnx import from_onnx
     from tvm.s_tir import meta_schedule
+
+    from veritune.tvm._replay import default_builder
 
     processor = tvm.target.codegen.llvm_get_system_cpu()
     target = tvm.target.Target({"kind": "llvm", "mcpu": processor, "num-cores": job.threads})
@@ -109,8 +110,18 @@ def convert_for_tvm(job: Conversion) -> None:
     with target:
         module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load(job.model)))
         module = tvm.relax.get_pipeline("zero")(module)
+    # A first batch is drawn at random either way, and the evolutionary search draws it slowly.
+    strategy = "evolutionary" if job.trials > TVM_BATCH else "replay-trace"
     database = meta_schedule.relax_integration.tune_relax(
-        module, {}, target, str(folder), 2**30, job.trials, num_trials_per_iter=min(job.trials, 64)
+        module,
+        {},
+        target,
+        str(folder),
+        2**30,
+        job.trials,
+        num_trials_per_iter=min(job.trials, TVM_BATCH),
+        builder=default_builder(),
+        strategy=strategy,
     )
     program = meta_schedule.relax_integration.compile_relax(database, module, target, None)
     program.export_library(str(job.result))
