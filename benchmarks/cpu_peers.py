@@ -24,6 +24,12 @@ class Conversion:
     threads: int
     trials: int  # for each of the model's kernels, in an engine that tunes
 
+    def copy(self) -> Path:
+        """The model in one file beside the result, for a converter that may write there."""
+        path = self.result.with_suffix(".onnx")
+        onnx.save(onnx.load(self.model), path)
+        return path
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -37,7 +43,7 @@ def convert_for_mnn(job: Conversion) -> None:
     sys.modules["MNN.tools.utils.log"] = None  # type: ignore[assignment]  # no usage reports
     from MNN.tools.mnnconvert import convert
 
-    files = ["--modelFile", str(job.model), "--MNNModel", str(job.result)]
+    files = ["--modelFile", str(job.copy()), "--MNNModel", str(job.result)]
     convert(["mnnconvert", "-f", "ONNX", *files])
 
 
@@ -67,10 +73,7 @@ def convert_for_ncnn(job: Conversion) -> None:
 
     files = ["pnnxparam", "pnnxbin", "pnnxpy", "pnnxonnx", "ncnnpy", "ncnnbin"]
     words = [f"{name}={job.result.with_suffix('.' + name)}" for name in files]
-    # It also writes beside the model, so it is given a copy.
-    copy = job.result.with_suffix(".onnx")
-    onnx.save(onnx.load(job.model), copy)
-    command = [pnnx.EXEC_PATH, copy, "fp16=0", f"ncnnparam={job.result}", *words]
+    command = [pnnx.EXEC_PATH, job.copy(), "fp16=0", f"ncnnparam={job.result}", *words]
     subprocess.run(command, check=True, capture_output=True)
 
 
