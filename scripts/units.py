@@ -1,6 +1,7 @@
 """List what a build folder compiles of the project's own code, for clang-tidy: units.py FOLDER.
 
-Most of its time goes into the headers, so one line of arguments covers all the batches of a target.
+Most of its time goes into the headers, so one line of arguments covers all the batches of a folder
+of src/. That also shows whether two of its files have the same private name.
 """
 
 import json
@@ -14,6 +15,7 @@ if __name__ == "__main__":
     groups: dict[Path, list[Path]] = defaultdict(list)
     for file in sorted({Path(command["file"]) for command in commands}):
         if not any(part in str(file) for part in ("/generated/", "nanobind")):
-            groups[file.parent if file.parent.name == "Unity" else file].append(file)
+            is_batch = file.match("src/CMakeFiles/*/Unity/*")
+            groups[file.parent if is_batch else file].append(file)
     for first, *others in sorted(groups.values(), key=len, reverse=True):
         print(shlex.join([str(first), *(f"--extra-arg=-include{file}" for file in others)]))

@@ -24,8 +24,9 @@ void mix_planes(std::span<const float> planes, int64_t count, std::span<const do
           for (int64_t i = 0; i < length; ++i) sums[i] += factor * own[i];
         }
         float* results = &mixed[plane * size + first];
-        for (int64_t i = 0; i < length; ++i)
+        for (int64_t i = 0; i < length; ++i) {
           results[i] = static_cast<float>(std::exchange(sums[i], 0));
+        }
       }
     }
   });

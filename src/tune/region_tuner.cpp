@@ -10,7 +10,7 @@
 namespace veritune {
 namespace {
 
-bool is_complete(const RegionTuner::Kernels& kernels) {
+bool have_incumbents(const RegionTuner::Kernels& kernels) {
   return !kernels.empty() && std::ranges::all_of(kernels, &KernelTuner::has_incumbent);
 }
 
@@ -76,12 +76,14 @@ double RegionTuner::seconds_in(size_t choice, const KernelTimes& times) const {
 
 void RegionTuner::settle(bool cold_weights) {
   if (alternatives_.size() == 1) return;
-  if (is_complete(leader()) && std::ranges::count_if(alternatives_, is_complete) == 1) return;
+  if (have_incumbents(leader()) && std::ranges::count_if(alternatives_, have_incumbents) == 1) {
+    return;
+  }
   int64_t changes = 0;
   Kernels runners;
   std::vector<Candidate> candidates;
   for (const Kernels& kernels : alternatives_) {
-    if (!is_complete(kernels)) continue;
+    if (!have_incumbents(kernels)) continue;
     for (KernelTuner* tuner : kernels) {
       changes += tuner->incumbent_changes();
       runners.push_back(tuner);
@@ -97,7 +99,7 @@ void RegionTuner::settle(bool cold_weights) {
   }
   double least = std::numeric_limits<double>::infinity();
   for (size_t choice = 0, runner = 0; choice < alternatives_.size(); ++choice) {
-    if (!is_complete(alternatives_[choice])) continue;
+    if (!have_incumbents(alternatives_[choice])) continue;
     double total = 0;
     for (size_t member = 0; member < alternatives_[choice].size(); ++member) {
       total += median(race.seconds[runner++]);
@@ -111,7 +113,7 @@ void RegionTuner::settle(bool cold_weights) {
 }
 
 bool RegionTuner::has_runner() const {
-  return std::ranges::any_of(alternatives_, is_complete);
+  return std::ranges::any_of(alternatives_, have_incumbents);
 }
 
 double RegionTuner::seconds() const {
@@ -126,7 +128,7 @@ double RegionTuner::stake_of(const KernelTuner& tuner) const {
   double stake = 0;
   for (size_t choice = 0; choice < alternatives_.size(); ++choice) {
     const auto appearances = static_cast<double>(std::ranges::count(alternatives_[choice], &tuner));
-    if (appearances == 0 || !is_complete(alternatives_[choice])) continue;
+    if (appearances == 0 || !have_incumbents(alternatives_[choice])) continue;
     const double closeness =
         std::min(1.0, seconds_of(alternatives_[leader_]) / seconds_of(alternatives_[choice]));
     stake += appearances * (choice == leader_ ? 1 : catch_up_chance(closeness));

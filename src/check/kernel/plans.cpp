@@ -274,7 +274,7 @@ std::vector<ProbePlan> plan_probes(const Graph& graph, double effort) {
   const bool normalizes =
       sums_results && has([](const Node& it) { return it.applies(ScalarOp::sqrt); });
   const bool is_costly = (multiplies && !normalizes) || has(std::mem_fn(&Node::is<Gather>));
-  add(is_costly ? optional : plans, {full});
+  add(is_costly ? optional : plans, {ProbeStyle::full});
   add(plans, {nan});
   if (has(has_narrow_domain) && !multiplies) {
     plans.insert(plans.end(), {{dense, 0, -2}, {swinging, 0, -5}});

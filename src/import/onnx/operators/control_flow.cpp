@@ -165,7 +165,7 @@ Objects unrolled(const Iteration& loop) {
 /// A loop that was taken to reach its limit has a condition that may stop it.
 struct MayEndEarly : std::exception {};
 
-Values counted(const Iteration& loop, Extent trips, bool is_guess) {
+Values with_trip_count(const Iteration& loop, Extent trips, bool is_guess) {
   const auto body = [&](Value number, const Values& states) {
     const Trip trip = loop.rolled_step(number, states);
     if (is_guess && !loop.surely_holds(trip.goes_on)) throw MayEndEarly();
@@ -193,7 +193,7 @@ Values until_done(const Iteration& loop, std::optional<Extent> limit) {
                                      followed_by(Values{starts}, as_tensors(loop.states)), body);
   if (loop.declared_rows.empty()) return part(done.states, 1, done.states.size());
   // A stack's length is a shape, so the loop runs once to find it and once more to fill it.
-  return counted(loop, loop.node.shape_values().count_of(done.trips), false);
+  return with_trip_count(loop, loop.node.shape_values().count_of(done.trips), false);
 }
 
 Values rolled(const Iteration& loop) {
@@ -204,7 +204,7 @@ Values rolled(const Iteration& loop) {
   if (limit <= 0) return followed_by(as_tensors(loop.states), empty_stacks(loop));
   if (!loop.surely_holds(loop.starts)) return until_done(loop, limit);
   try {
-    return counted(loop, limit, true);
+    return with_trip_count(loop, limit, true);
   } catch (const MayEndEarly&) {
     return until_done(loop, limit);
   }

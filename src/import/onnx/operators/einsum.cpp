@@ -10,7 +10,7 @@ namespace {
 /// A label for each axis. The axes of an ellipsis are numbered from its end, below any letter.
 using Labels = std::string;
 
-struct Factor {
+struct EinsumFactor {
   Value value;
   Labels labels;
 };
@@ -35,12 +35,13 @@ Labels parse_term(std::string term, size_t ellipsis_rank) {
   return labels;
 }
 
-std::vector<Factor> parse_factors(const std::string& terms, const std::vector<Value>& operands) {
+std::vector<EinsumFactor> parse_factors(const std::string& terms,
+                                        const std::vector<Value>& operands) {
   if (std::ranges::count(terms, ',') + 1 != std::ssize(operands)) {
     throw InputError("{} does not have a term for each of {} operands", quote(terms),
                      operands.size());
   }
-  std::vector<Factor> factors;
+  std::vector<EinsumFactor> factors;
   size_t start = 0;
   for (const Value operand : operands) {
     const std::string term = terms.substr(start, terms.find(',', start) - start);
@@ -56,7 +57,7 @@ std::vector<Factor> parse_factors(const std::string& terms, const std::vector<Va
 }
 
 /// An extent of 1 broadcasts between factors.
-std::map<char, Extent> extents_of(const std::vector<Factor>& factors) {
+std::map<char, Extent> extents_of(const std::vector<EinsumFactor>& factors) {
   std::map<char, Extent> extents;
   for (const auto& [value, labels] : factors) {
     const Extents shape = value.shape();
@@ -74,7 +75,7 @@ std::map<char, Extent> extents_of(const std::vector<Factor>& factors) {
 }
 
 /// The product of one factor or two, summed over all labels but the `kept`.
-Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
+EinsumFactor sum_product(const std::vector<EinsumFactor>& factors, const Labels& kept) {
   const std::map<char, Extent> extents = extents_of(factors);
   Labels axes = kept;
   Extents shape;
@@ -85,7 +86,7 @@ Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
     axes += label;
     summed.push_back(extent);
   }
-  const auto access = [&](const Factor& factor) {
+  const auto access = [&](const EinsumFactor& factor) {
     Access indices;
     for (const Extent& extent : factor.value.shape()) {
       const char label = factor.labels[indices.size()];
@@ -93,8 +94,8 @@ Factor sum_product(const std::vector<Factor>& factors, const Labels& kept) {
     }
     return indices;
   };
-  const Factor& a = factors.front();
-  const Factor& b = factors.back();
+  const EinsumFactor& a = factors.front();
+  const EinsumFactor& b = factors.back();
   if (factors.size() == 2) {
     return {contract({summed, access(a), access(b)}, a.value, b.value, shape), kept};
   }
@@ -112,9 +113,10 @@ Labels among(const Labels& labels, const Labels& wanted) {
   return kept;
 }
 
-Labels output_labels(const std::optional<std::string>& term, const std::vector<Factor>& factors) {
+Labels output_labels(const std::optional<std::string>& term,
+                     const std::vector<EinsumFactor>& factors) {
   std::map<char, size_t> uses;
-  for (const Factor& factor : factors) {
+  for (const EinsumFactor& factor : factors) {
     for (const char label : factor.labels) ++uses[label];
   }
   std::string implicit = "...";
@@ -137,7 +139,8 @@ Value einsum(OnnxNode& node) {
   auto equation = node.required<std::string>("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
-  const std::vector<Factor> factors = parse_factors(equation.substr(0, arrow), node.all_inputs());
+  const std::vector<EinsumFactor> factors =
+      parse_factors(equation.substr(0, arrow), node.all_inputs());
   const Labels output = output_labels(
       arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)),
       factors);
@@ -148,10 +151,10 @@ Value einsum(OnnxNode& node) {
     const Labels both = needed[i] + factors[i].labels;
     needed[i - 1] = among(both, both);
   }
-  Factor product =
+  EinsumFactor product =
       sum_product({factors[0]}, factors.size() == 1 ? output : among(factors[0].labels, needed[0]));
   for (size_t i = 1; i < factors.size(); ++i) {
-    const Factor next =
+    const EinsumFactor next =
         sum_product({factors[i]}, among(factors[i].labels, needed[i] + product.labels));
     product = sum_product({product, next}, i + 1 == factors.size()
                                                ? output

@@ -99,7 +99,7 @@ struct Cell {
   std::function<Values(Value input, const Values& states)> step;
 };
 
-struct Kind {
+struct CellKind {
   int64_t gates;
   size_t states;
   std::vector<std::string> activations;
@@ -162,7 +162,7 @@ Value stack_directions(const std::vector<Values>& passes, size_t result, size_t 
   return parts.size() == 1 ? parts.front() : concat(parts, axis);
 }
 
-Values recur(OnnxNode& node, const Kind& kind) {
+Values recur(OnnxNode& node, const CellKind& kind) {
   const std::string order = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = order == "bidirectional" ? 2 : 1;
   const size_t layout = node.opset() >= 14 && node.flag("layout") ? 1 : 0;

@@ -126,7 +126,7 @@ Value join_items(OnnxNode& node) {
   return concat(items, resolve_axis(axis, items.front().rank()));
 }
 
-Results map(OnnxNode& node) {
+Results sequence_map(OnnxNode& node) {
   const size_t count = items_of(node).size();
   const auto body = node.required<Subgraph>("body");
   std::vector<Object> operands;
@@ -185,7 +185,7 @@ OperatorTable sequence_operators() {
       {"SequenceErase", {erase, specialises}},
       {"SequenceInsert", {insert, specialises}},
       {"SequenceLength", length},
-      {"SequenceMap", map},
+      {"SequenceMap", sequence_map},
       {"SplitToSequence", {split_to_sequence, "A sequence has at most 4,096 tensors."}},
   };
 }
