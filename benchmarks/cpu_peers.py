@@ -99,7 +99,7 @@ def open_ncnn(path: Path, threads: int) -> Runner:
 
 
 def convert_for_tvm(job: Conversion) -> None:
-    """Its pipeline for static shapes, which tunes with MetaSchedule."""
+    """Fuses operators, and tunes each kernel with MetaSchedule."""
     os.environ["TVM_NUM_THREADS"] = str(job.threads)
     import tvm
     from tvm.relax.frontend.onnx import from_onnx
@@ -115,7 +115,7 @@ def convert_for_tvm(job: Conversion) -> None:
         module = tvm.relax.get_pipeline("zero")(module)
     # A first batch is drawn at random either way, and the evolutionary search draws it slowly.
     strategy = "evolutionary" if job.trials > TVM_BATCH else "replay-trace"
-    database = meta_schedule.relax_integration.tune_relax(
+    meta_schedule.relax_integration.tune_relax(
         module,
         {},
         target,
@@ -126,8 +126,10 @@ def convert_for_tvm(job: Conversion) -> None:
         builder=default_builder(),
         strategy=strategy,
     )
-    program = meta_schedule.relax_integration.compile_relax(database, module, target, None)
-    program.export_library(str(job.result))
+    # Not `compile_relax`, which gives this module the speed of an untuned one.
+    with target:
+        module = tvm.relax.transform.MetaScheduleApplyDatabase(str(folder))(module)
+    tvm.compile(module, target).export_library(str(job.result))
 
 
 def open_tvm(path: Path, threads: int) -> Runner:
