@@ -29,8 +29,8 @@ from engines import Feeds, Runner, open_onnxruntime, open_veritune
 Result = TypeVar("Result")
 OWN = ["Untuned", "Tuned"]
 
-# Right float32 results are at most some hundred-thousandths apart; TF32 is a thousandth away.
-LARGEST_DISTANCE = 2e-4
+# Right float32 results are a few millionths apart; TF32 is a thousandth away.
+LARGEST_DISTANCE = 3e-5
 
 
 def apart(function: Callable[..., Result], *arguments: object) -> Result:
@@ -82,7 +82,7 @@ def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[st
         seconds, output = apart(time_round, opener, path, arguments.threads, feeds)
         distance = np.linalg.norm(output.ravel() - expected) / np.linalg.norm(expected)
         rounds[name].append(seconds)
-        if not distance <= LARGEST_DISTANCE:
+        if not distance <= arguments.distance:
             flaws[name] = f"off by {distance:.0e}"
 
     def file_for(peer: Peer) -> Path:
@@ -134,6 +134,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for tunings and conversions to reuse")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS)[:2])
     parser.add_argument("--tvm-trials", type=int, default=64, help="for each of TVM's kernels")
+    parser.add_argument("--distance", type=float, default=LARGEST_DISTANCE, help="between outputs")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="needs matplotlib")
