@@ -10,6 +10,7 @@ struct Stream {
   ValueId value;
   Affine begin;  ///< over the block numbers, as a Span's
   int64_t length;
+  Extent size;  ///< from the tensor's first element to its last
 };
 
 /// None for a tensor of which a task touches only scattered parts.
