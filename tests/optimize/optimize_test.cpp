@@ -16,6 +16,8 @@ namespace veritune::testing {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
 
 /// Optimises, requiring every pass to keep the numbers, and describes each region's first kernel.
 std::vector<std::string> kernels_after_optimizing(const Graph& model) {
@@ -148,6 +150,25 @@ TEST(Optimize, RowsThatWouldCollideInTheCacheGetAMargin) {
                 ElementsAre(16, 528));
     EXPECT_LT(distance_from_reference(model, compile(model, Sandbox().options)), 1e-5);
   }
+}
+
+TEST(Optimize, ManyDistantChannelsAreBroughtTogether) {
+  const auto first_kernel = [](int64_t channels, int64_t filters) {
+    Net net;
+    return kernels_after_optimizing(
+        net.finish({net.conv(net.input({1, channels, 24, 24}), filters, 3)}))[0];
+  };
+  EXPECT_EQ(first_kernel(32, 32), "copy -> 1x24x24x32");
+  EXPECT_THAT(first_kernel(3, 32), Not(HasSubstr("copy")));
+  EXPECT_THAT(first_kernel(32, 8), Not(HasSubstr("copy")));
+}
+
+TEST(Optimize, OneCopyTurnsAndPadsTheInputOfALongWindow) {
+  Net net;
+  const Value y =
+      net.op("Conv", {net.input({1, 32, 600}), net.weight({24, 32, 13})}, {{"pads", Shape{6, 4}}});
+  EXPECT_THAT(kernels_after_optimizing(net.finish({y})),
+              ElementsAre("copy -> 1x610x32", "conv 13 k=416 -> 1x598x24", "copy -> 1x24x598"));
 }
 
 TEST(Optimize, AReshapedResultIsWrittenStraightIntoAConcatWithNoGaps) {

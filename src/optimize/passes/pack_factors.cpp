@@ -1,13 +1,16 @@
 // A weight is packed when it is compiled. A factor that is computed, such as the values of one of
 // attention's heads, may have short rows that lie far apart, and so fall into few sets of a cache.
-// And a long window meets its padding in most tiles, each of whose loads would need a test.
+// So do the channels of an NCHW input. And a long window meets its padding in most tiles, each of
+// whose loads would need a test.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "graph/indexing.h"
 #include "graph/kernel/windows.h"
 #include "optimize/passes/passes.h"
 #include "optimize/passes/rewrite.h"
+#include "support/arithmetic.h"
 
 namespace veritune {
 namespace {
@@ -59,25 +62,57 @@ Value packed(Value factor, Access& access, const Extents& axes, const std::vecto
   return view(factor, shape, substitute(std::exchange(access, own), places));
 }
 
-/// With its zeros in memory, along each dimension whose window is too long to unroll.
-Value with_padding(Value factor, Access& access, const Extents& axes, size_t rank) {
+/// The dimension of the first factor that holds the product's channels, if each lies on a page of
+/// its own, and if each element takes part in enough multiplications to pay for a copy.
+std::optional<size_t> scattered_channels(const Graph& graph, const Node& node) {
+  constexpr int64_t least_channels = 32;
+  constexpr int64_t least_pitch = 512;
+  constexpr int64_t least_uses = 256;
+  const Contraction& product = *node.as<Contraction>();
+  const Shape source = graph[node.operands[0]].shape().typical();
+  const Shape axes = concatenate(node.shape(), product.extents).typical();
+  const double uses = std::accumulate(axes.begin(), axes.end(), 1.0, std::multiplies()) /
+                      real(element_count(source));
+  if (uses < least_uses) return std::nullopt;
+  for (size_t dimension = source.size(); dimension-- > 0;) {
+    const auto terms = product.left[dimension].terms();
+    if (terms.size() != 1 || terms[0].variable < node.shape().size()) continue;
+    const bool is_scattered = axes[terms[0].variable] >= least_channels &&
+                              dense_strides(source)[dimension] >= least_pitch;
+    return is_scattered ? std::optional(dimension) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+/// With those channels last, and with its zeros in memory along each dimension whose window is too
+/// long to unroll.
+Value rearranged(Value factor, Access& access, const Extents& axes, size_t rank,
+                 std::optional<size_t> channels) {
   const std::vector<Interval> ranges = ranges_of(axes);
   const auto is_long = [&](const Affine::Term& term) {
     return term.variable >= rank && !axes[term.variable].is_open() &&
            axes[term.variable] > longest_unrolled_window;
   };
-  for (size_t dimension = 0; dimension < access.size(); ++dimension) {
+  std::vector<size_t> order(access.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](size_t dimension) { return dimension != channels; });
+  Extents shape;
+  Access places(access.size());
+  Access own;
+  for (const size_t dimension : order) {
     const Interval reach = access[dimension].bounds(ranges);
     const Extent extent = factor.shape()[dimension];
-    if (reach.within(extent) || reach.low.is_open() ||
-        reach.size().typical() > 3 * extent.typical() ||
-        std::ranges::none_of(access[dimension].terms(), is_long)) {
-      continue;
-    }
-    factor = slice(factor, dimension, reach.low, reach.size());
-    access[dimension] += -reach.low;
+    const bool is_padded = !reach.within(extent) && !reach.low.is_open() &&
+                           reach.size().typical() <= 3 * extent.typical() &&
+                           std::ranges::any_of(access[dimension].terms(), is_long);
+    const Extent first = is_padded ? reach.low : Extent(0);
+    places[dimension] = Affine::variable(shape.size()) + first;
+    shape.push_back(is_padded ? reach.size() : extent);
+    own.push_back(access[dimension] - first);
   }
-  return factor;
+  if (shape == factor.shape() && places == identity_access(places.size())) return factor;
+  access = own;
+  return view(factor, shape, places);
 }
 
 }  // namespace
@@ -91,7 +126,8 @@ Graph pack_factors(const Graph& graph) {
     const Extents axes = concatenate(node.shape(), product.extents);
     Values factors = rewriter.operands(old);
     if (!graph.is_constant(node.operands[0])) {
-      factors[0] = with_padding(factors[0], product.left, axes, node.shape().size());
+      factors[0] = rearranged(factors[0], product.left, axes, node.shape().size(),
+                              scattered_channels(graph, node));
     }
     if (const std::optional<std::vector<size_t>> order = packed_axes(graph, node)) {
       factors[1] = packed(factors[1], product.right, axes, *order);

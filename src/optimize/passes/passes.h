@@ -56,7 +56,7 @@ Graph absorb_views(const Graph& graph);
 Graph pad_pitches(const Graph& graph);
 
 /// Copies a computed second factor whose rows lie far apart, if many rows of a product read it,
-/// and pads the input of a long window.
+/// and a first one whose channels do. Pads the input of a long window.
 Graph pack_factors(const Graph& graph);
 
 /// Lets a long product of widened float16 or bfloat16 values read them as they were.
