@@ -17,14 +17,10 @@ double ln2_tail(Expression x) {
   return by_precision(x, std::numbers::ln2 - 0x1.63p-1, 0x1.a39ef35793c76p-33);
 }
 
-/// A float this large has no bits for a fraction, so adding it rounds to a whole number.
-double rounder_of(Expression x) {
-  return by_precision(x, 0x1.8p23, 0x1.8p52);
-}
-
-/// Added to a whole number, this leaves the biased exponent of 2 to its power in the low bits.
+/// Added to a whole number, this leaves the biased exponent of 2 to its power in the low bits. A
+/// float this large has no bits for a fraction, so adding it also rounds.
 double exponent_base(Expression x) {
-  return rounder_of(x) + FloatFormat(x.dtype()).bias;
+  return by_precision(x, 0x1.8p23, 0x1.8p52) + FloatFormat(x.dtype()).bias;
 }
 
 /// Of a whole number plus `exponent_base`. It is 0 one step below the normal floats.
@@ -60,10 +56,17 @@ struct Reduced : Exponent {
   Expression r;
 };
 
-/// Taylor's series of exp(r) from the power `first` on, over that power of r and over 2^lift. It is
-/// short by a tenth of an ULP.
+// A minimax fit for expm1's relative error, which is a quarter of an ULP. Each coefficient was
+// rounded in turn, and the higher ones fitted again.
+constexpr std::array exp_float32{1.0,          1.0,           0.49999997,   0.166665465,
+                                 0.0416674353, 0.00836625602, 0.00138706388};
+
+/// The series of exp(r) from the power `first` on, over that power of r and over 2^lift. For
+/// float64 it is Taylor's. It is off by a tenth of an ULP.
 Expression exp_series(Expression r, int first, int lift = 0) {
-  std::vector<double> coefficients = inverse_factorials(first, 1, by_precision(r, 8, 14) - first);
+  std::vector coefficients =
+      by_precision(r, std::vector(exp_float32.begin() + first, exp_float32.end()),
+                   inverse_factorials(first, 1, 14 - first));
   for (double& coefficient : coefficients) coefficient = std::ldexp(coefficient, -lift);
   return polynomial(r, coefficients);
 }
