@@ -102,7 +102,7 @@ TEST(Derivations, MixPlanesOrAreRefusedWhereDamaged) {
     mixing.factors = {1, 0, 0.5, 0.5, 0, -1};
     return how;
   };
-  const Block block = derived(sound(), stored);
+  const Block block = with_derived(stored, {sound()}).at(stored.size);
   ASSERT_EQ(block.size, 12 * plane);
   const auto* mixed = reinterpret_cast<const float*>(block.data.get());
   for (int64_t i = 0; i < plane; ++i) {
@@ -111,6 +111,8 @@ TEST(Derivations, MixPlanesOrAreRefusedWhereDamaged) {
               static_cast<float>((source->at(2 * i) + source->at(2 * i + 1)) / 2));
     ASSERT_EQ(mixed[2 * plane + i], -source->at(2 * i + 1));
   }
+
+  EXPECT_THROW(with_derived(stored, std::vector(43, sound())), InputError);
 
   const auto numbers_in = [](format::DerivationT& how) {
     format::MixingT& mixing = *how.mixing;
@@ -126,9 +128,30 @@ TEST(Derivations, MixPlanesOrAreRefusedWhereDamaged) {
          {int64_t{-1}, (int64_t{1} << 40) + 1, std::numeric_limits<int64_t>::min()}) {
       const auto how = sound();
       *numbers_in(*how)[number] = damage;
-      EXPECT_THROW(derived(how, stored), InputError) << "number " << number << " as " << damage;
+      EXPECT_THROW(with_derived(stored, {how}), InputError)
+          << "number " << number << " as " << damage;
     }
   }
+}
+
+TEST(Derivations, AFileStoresWhatLoadingWouldRefuseToDerive) {
+  constexpr int64_t count = 16384;
+  constexpr int64_t copies = 70;
+  Blocks blocks;
+  for (int64_t copy = 0; copy <= copies; ++copy) {
+    const auto ones = std::make_shared<const Tensor>(Tensor::filled({DType::float32, {count}}, 1));
+    const auto how = std::make_shared<format::DerivationT>();
+    how->source_size = 4 * count;
+    how->packing = format::make<format::PackingT>(Shape{count}, Shape{1});
+    blocks[4 * count * copy] = {{ones, ones->bytes().data()}, 4 * count, copy > 0 ? how : nullptr};
+  }
+  Pages file = encode_artifacts(
+      {std::make_shared<const Artifact>(compile_adding(1).artifact->model(), blocks)});
+  EXPECT_LT(file.size(), 4 * count * (copies - 6));
+  int64_t loaded = 0;
+  const Artifacts artifacts = decode_artifacts(std::move(file));
+  for (const auto& [offset, block] : artifacts[0]->weights()) loaded += block.size;
+  EXPECT_EQ(loaded, 4 * count * (copies + 1));
 }
 
 }  // namespace

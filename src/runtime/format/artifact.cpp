@@ -71,10 +71,7 @@ Artifacts decode_file(const Header& header, std::span<const std::byte> front, co
       format::decode<format::ModelT>(front.subspan(sizeof header, header.metadata_size));
   if (!first) throw InputError("its metadata is damaged");
   const Recycling recycling;
-  Blocks weights{{0, block}};
-  for (const auto& how : std::exchange(first->derivations, {})) {
-    weights[how->offset] = derived(how, block);
-  }
+  const Blocks weights = with_derived(block, std::exchange(first->derivations, {}));
   std::vector models = std::exchange(first->others, {});
   models.insert(models.begin(), first);
   Artifacts artifacts;
@@ -103,11 +100,19 @@ struct Layout {
       for (const auto& artifact : artifacts) {
         for (const auto& [offset, block] : artifact->weights()) {
           const bool is_derived = block.derivation && (mixes || !block.derivation->mixing) &&
-                                  pays_to_derive(*block.derivation);
+                                  pays_to_derive(*block.derivation) && has_room(*artifact, block);
           if (is_derived == derives) add(*artifact, block, is_derived);
         }
       }
     }
+  }
+
+  /// Whether the block is among the first few that are derived from its source.
+  bool has_room(const Artifact& artifact, const Block& block) {
+    const auto& [start, source] = *block_at(artifact.weights(), block.derivation->source);
+    auto& siblings = derived_from[source.data.get() + block.derivation->source - start];
+    if (siblings.size() < most_derivations_of_a_source) siblings.insert(block.data.get());
+    return siblings.contains(block.data.get());
   }
 
   void add(const Artifact& artifact, const Block& block, bool is_derived) {
@@ -137,6 +142,7 @@ struct Layout {
   }
 
   std::map<const std::byte*, int64_t> offsets;
+  std::map<const std::byte*, std::set<const std::byte*>> derived_from;
   Blocks blocks;
   std::vector<std::shared_ptr<format::DerivationT>> derivations;
   int64_t stored_size = 0;

@@ -11,6 +11,8 @@ namespace veritune {
 namespace {
 
 constexpr double float_bytes = sizeof(float);
+constexpr int64_t most_mixing_growth = 4;
+constexpr double most_packing_growth = 2;
 
 /// In bytes, or NaN if it is unsound.
 double checked_size(const format::PackingT& packing) {
@@ -27,7 +29,6 @@ double checked_size(const format::PackingT& packing) {
 
 /// The bytes that it makes of a source of that size, or NaN if it is unsound.
 double checked_size(const format::MixingT& mixing, int64_t source_size) {
-  constexpr int64_t most_growth = 4;
   const double gathered = checked_size(*mixing.gathering);
   const int64_t entries = std::ssize(mixing.factors);
   const bool is_sound = mixing.unpacking->width == 4 && mixing.gathering->width == 4 &&
@@ -35,7 +36,7 @@ double checked_size(const format::MixingT& mixing, int64_t source_size) {
                         real(mixing.size) * float_bytes <= real(source_size) &&
                         gathered <= real(source_size) && mixing.count > 0 &&
                         mixing.count <= entries && entries % mixing.count == 0 &&
-                        entries / mixing.count <= most_growth * mixing.count &&
+                        entries / mixing.count <= most_mixing_growth * mixing.count &&
                         format::packed_size(*mixing.gathering) % (4 * mixing.count) == 0;
   return is_sound ? gathered / real(mixing.count) * real(entries) / real(mixing.count)
                   : std::numeric_limits<double>::quiet_NaN();
@@ -53,15 +54,6 @@ Tensor mixed(const format::MixingT& mixing, std::span<const std::byte> source) {
   return result;
 }
 
-}  // namespace
-
-bool pays_to_derive(const format::DerivationT& how) {
-  const double size = checked_size(*how.packing);
-  const double source =
-      how.mixing ? checked_size(*how.mixing, how.source_size) : real(how.source_size);
-  return size >= 65536 && size <= 2 * source;
-}
-
 Block derived(const std::shared_ptr<format::DerivationT>& how, const Block& stored) {
   if (how->source < 0 || how->source_size < 0 || how->source_size > stored.size - how->source ||
       how->offset < stored.size || (how->source | how->offset) % 64 != 0 || !pays_to_derive(*how)) {
@@ -75,6 +67,28 @@ Block derived(const std::shared_ptr<format::DerivationT>& how, const Block& stor
               how->mixing ? std::span<const std::byte>(made.bytes()) : source,
               format::to_packing(*how->packing), memory->bytes());
   return {{memory, memory->data()}, size, how};
+}
+
+}  // namespace
+
+bool pays_to_derive(const format::DerivationT& how) {
+  const double size = checked_size(*how.packing);
+  const double source =
+      how.mixing ? checked_size(*how.mixing, how.source_size) : real(how.source_size);
+  return size >= 65536 && size <= most_packing_growth * source;
+}
+
+Blocks with_derived(const Block& stored,
+                    const std::vector<std::shared_ptr<format::DerivationT>>& derivations) {
+  double total = 0;
+  for (const auto& how : derivations) total += checked_size(*how->packing);
+  if (total >
+      most_derivations_of_a_source * most_mixing_growth * most_packing_growth * real(stored.size)) {
+    throw InputError("its metadata is damaged");
+  }
+  Blocks blocks{{0, stored}};
+  for (const auto& how : derivations) blocks[how->offset] = derived(how, stored);
+  return blocks;
 }
 
 }  // namespace veritune
