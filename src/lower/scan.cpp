@@ -1,7 +1,5 @@
 // Scatter, Prefix and Sort. Each line along the scanned axis is worked through in order, by the one
 // task or item whose tile it crosses, so nothing needs a barrier or an atomic.
-#include <bit>
-
 #include "graph/summation.h"
 #include "loop/elementwise.h"
 #include "loop/expression.h"
@@ -64,8 +62,7 @@ class Scan {
   void sort() {
     for_each_place([&](Expression place) { put(place, place); });
     const Expression run = integer(1);
-    const auto passes = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length_) - 1));
-    emitter_.repeat(0, passes, 1, [&](const Affine&) {
+    emitter_.repeat(0, merge_passes(context_.stage), 1, [&](const Affine&) {
       merge_runs(run);
       for_each_place([&](Expression place) { put(place, slot_at(place) >> half_bits); });
       assign(run, run + run);

@@ -1,6 +1,7 @@
 #include "schedule/stage.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/summation.h"
 
@@ -130,6 +131,11 @@ void find_uncut_axes(Stage& stage, std::span<const Stage> earlier) {
 int64_t Stage::reads_of(ValueId value) const {
   return std::ranges::count(terms, value, &Read::value) +
          std::ranges::count(others, value, &Read::value);
+}
+
+int64_t merge_passes(const Stage& sort) {
+  const int64_t length = sort.axes[sort.scanned.value_or(sort.spare_axis())];
+  return static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length) - 1));
 }
 
 std::vector<Stage> stages_of(const Kernel& kernel) {

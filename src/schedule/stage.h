@@ -77,4 +77,7 @@ struct Stage {
 
 std::vector<Stage> stages_of(const Kernel& kernel);
 
+/// How often a Sort goes through its line.
+int64_t merge_passes(const Stage& sort);
+
 }  // namespace veritune

@@ -305,7 +305,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
               ? 0
               : length_of(elementwise->op, graph[node.operands.back()].type.dtype, node.type.dtype);
     } else {
-      length += node.is<View>() ? 1 : node.is<Sort>() ? 20 : 6;
+      length += node.is<View>() ? 1 : node.is<Sort>() ? 40 : 6;
     }
   }
   return length;
@@ -314,7 +314,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
 double epilogue_trips(const Graph& graph, const Stage& stage) {
   if (!stage.scanned) return 1;
   const double length = real(stage.axes[*stage.scanned]);
-  if (graph[stage.result].is<Sort>()) return 2 * length * std::ceil(std::log2(length + 1));
+  if (graph[stage.result].is<Sort>()) return length * real(merge_passes(stage));
   return std::max(length, real(stage.others.back().shape[*stage.scanned]));
 }
 
