@@ -36,7 +36,7 @@ class Peer:
     name: str
     open: Callable[[Path, int], Runner]
     convert: Callable[[Conversion], None] | None = None
-    suffix: str = ""  # of the converted file
+    file: str = ""  # the converted one, named by the settings that it depends on
 
 
 def convert_for_mnn(job: Conversion) -> None:
@@ -174,8 +174,8 @@ def open_iree(path: Path, threads: int) -> Runner:
 PEERS = {
     "onnxruntime": Peer("ONNX Runtime", open_onnxruntime),
     "openvino": Peer("OpenVINO", open_openvino),
-    "mnn": Peer("MNN", open_mnn, convert_for_mnn, ".mnn"),
-    "ncnn": Peer("ncnn", open_ncnn, convert_for_ncnn, ".param"),
-    "tvm": Peer("TVM", open_tvm, convert_for_tvm, ".so"),
-    "iree": Peer("IREE", open_iree, convert_for_iree, ".vmfb"),
+    "mnn": Peer("MNN", open_mnn, convert_for_mnn, "model.mnn"),
+    "ncnn": Peer("ncnn", open_ncnn, convert_for_ncnn, "model.param"),
+    "tvm": Peer("TVM", open_tvm, convert_for_tvm, "model-{threads}-{trials}.so"),
+    "iree": Peer("IREE", open_iree, convert_for_iree, "model.vmfb"),
 }

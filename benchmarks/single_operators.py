@@ -61,13 +61,13 @@ def cases() -> Iterator[tuple[str, str, Feeds, Feeds]]:
     yield "Resize, linear", node, {"x": normal(1, 64, 80, 80)}, doubling
 
 
-def model_of(node: str, feeds: Feeds, constants: Feeds) -> onnx.ModelProto:
+def model_of(node: str, feeds: Feeds, constants: Feeds, outputs: str = "y") -> onnx.ModelProto:
     inputs = ", ".join(
         f"{'float' if it.dtype == np.float32 else 'int64'}{list(it.shape)} {name}"
         for name, it in feeds.items()
     )
     header = '<ir_version: 10, opset_import: ["": 20]>'
-    model = onnx.parser.parse_model(f"{header} one ({inputs}) => (y) {{ {node} }}")
+    model = onnx.parser.parse_model(f"{header} one ({inputs}) => ({outputs}) {{ {node} }}")
     model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants.values(), constants))
     return model
 

@@ -45,7 +45,7 @@ def time_round(
     run = open_engine(path, threads)
     output = run(feeds).copy()
     warm = timeit.timeit(lambda: run(feeds), number=1)
-    times = timeit.repeat(lambda: run(feeds), number=1, repeat=max(3, round(0.5 / warm)))
+    times = timeit.repeat(lambda: run(feeds), number=1, repeat=max(5, round(0.5 / warm)))
     return statistics.median(times), output
 
 
@@ -56,8 +56,10 @@ def sample(kind: veritune.TensorType) -> NDArray[Any]:
     return np.asarray(numbers if kind.dtype == np.float32 else numbers > -1, kind.dtype)
 
 
-def own_artifacts(model: Path, folder: Path, arguments: argparse.Namespace) -> list[Path]:
-    """One for each of OWN."""
+def own_artifacts(
+    model: Path, folder: Path, arguments: argparse.Namespace
+) -> tuple[list[Path], Feeds]:
+    """One for each of OWN, and inputs for them."""
     settings = {"threads": arguments.threads, "strict": True}
     paths = [folder / f"{name.lower()}.vtm" for name in OWN]
     with tempfile.TemporaryDirectory() as empty:
@@ -65,15 +67,15 @@ def own_artifacts(model: Path, folder: Path, arguments: argparse.Namespace) -> l
     db = folder / f"records-{arguments.threads}-{arguments.budget:g}.db"
     if not db.exists():
         veritune.tune(model, arguments.budget, db=db, **settings)
-    veritune.compile(model, db=db, **settings).save(paths[1])
-    return paths
+    tuned = veritune.compile(model, db=db, **settings)
+    tuned.save(paths[1])
+    return paths, {name: sample(kind) for name, kind in tuned.inputs.items()}
 
 
 def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, float | str]:
     """Each engine's seconds, or what a peer does instead of giving the right result."""
     folder.mkdir(parents=True, exist_ok=True)
-    artifacts = apart(own_artifacts, model, folder, arguments)
-    feeds = {name: sample(kind) for name, kind in veritune.load(artifacts[0]).inputs.items()}
+    artifacts, feeds = apart(own_artifacts, model, folder, arguments)
     expected = open_onnxruntime(model, arguments.threads)(feeds).ravel()
     rounds: dict[str, list[float]] = defaultdict(list)
     flaws: dict[str, str] = {}
@@ -88,7 +90,8 @@ def compare(model: Path, folder: Path, arguments: argparse.Namespace) -> dict[st
     def file_for(peer: Peer) -> Path:
         if peer.convert is None:
             return model
-        result = folder / f"model-{arguments.threads}-{arguments.tvm_trials}{peer.suffix}"
+        name = peer.file.format(threads=arguments.threads, trials=arguments.tvm_trials)
+        result = folder / name
         if not result.exists():
             job = Conversion(model, result, arguments.threads, arguments.tvm_trials)
             apart(peer.convert, job)

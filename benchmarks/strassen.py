@@ -9,12 +9,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
-import onnx.parser
 from numpy.typing import NDArray
 
 import veritune
 from engines import THREADS
+from single_operators import model_of
 
 STRASSEN = """
     top, bottom = Split<axis = 0, num_outputs = 2>(x)
@@ -29,14 +28,9 @@ STRASSEN = """
 PLAIN = "y = MatMul(x, w1)"
 
 
-def compiled(body: str, outputs: str, rows: int, weights: list[NDArray[Any]], terms: int) -> Any:
-    header = '<ir_version: 10, opset_import: ["": 20]>'
-    model = onnx.parser.parse_model(
-        f"{header} product (float[{rows}, {terms}] x) => ({outputs}) {{ {body} }}"
-    )
-    for number, weight in enumerate(weights, 1):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, f"w{number}"))
-    return veritune.compile(model, threads=THREADS)
+def compiled(body: str, outputs: str, x: NDArray[Any], weights: list[NDArray[Any]]) -> Any:
+    constants = {f"w{number}": weight for number, weight in enumerate(weights, 1)}
+    return veritune.compile(model_of(body, {"x": x}, constants, outputs), threads=THREADS)
 
 
 def compare(rows: int, terms: int, columns: int) -> None:
@@ -46,8 +40,8 @@ def compare(rows: int, terms: int, columns: int) -> None:
     (e, f), (g, h) = (np.hsplit(half, 2) for half in np.vsplit(w, 2))
     mixed = [e + h, e, f - h, g - e, h, e + f, g + h]
     modules = {
-        "plain": compiled(PLAIN, "y", rows, [w], terms),
-        "Strassen": compiled(STRASSEN, "y11, y12, y21, y22", rows, mixed, terms),
+        "plain": compiled(PLAIN, "y", x, [w]),
+        "Strassen": compiled(STRASSEN, "y11, y12, y21, y22", x, mixed),
     }
 
     def run(name: str, x: NDArray[Any] = x) -> list[NDArray[Any]]:
