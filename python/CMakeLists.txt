@@ -9,3 +9,4 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 # All that a wheel gets. It lies inside the package, where the extension looks for the rest.
 install(TARGETS _core veritune veritune-agent veritune-llvm veritune-glslang
         DESTINATION veritune COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES _veritune_command.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

@@ -51,6 +51,7 @@ def own_files(build: Path) -> Files:
     if spec is None or spec.origin is None:
         sys.exit("Veritune is not installed in this Python.")
     files = below(Path(spec.origin).parent, "site/veritune")
+    files["site/_veritune_command.py"] = ROOT / "python/_veritune_command.py"
     files["site/veritune/libveritune-llvm.so"] = build / "kit/libveritune-llvm.so"
     files["site/veritune/veritune_tests"] = build / "bin/veritune_tests"
     for folder in ("benchmarks/gpu", "examples", "tests/python/helpers", "tests/data/regressions"):

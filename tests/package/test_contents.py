@@ -28,7 +28,7 @@ def test_the_wheel_holds_the_package_and_nothing_for_cpp():
         names = set(wheel.namelist())
     others = r"veritune-.*\.dist-info/.*|veritune\.libs/lib.*\.so.*|veritune/_core\..*\.so"
     sources = {it.removeprefix("python/") for it in tracked() if it.startswith("python/veritune/")}
-    expected = sources | {f"veritune/{name}" for name in NATIVE}
+    expected = sources | {"_veritune_command.py"} | {f"veritune/{name}" for name in NATIVE}
     assert {name for name in names if not re.fullmatch(others, name)} == expected
 
 
