@@ -56,13 +56,13 @@ struct Reduced : Exponent {
   Expression r;
 };
 
-// A minimax fit for expm1's relative error, which is a quarter of an ULP. Each coefficient was
-// rounded in turn, and the higher ones fitted again.
+// A minimax fit for expm1's relative error. Each coefficient was rounded in turn, and the higher
+// ones fitted again.
 constexpr std::array exp_float32{1.0,          1.0,           0.49999997,   0.166665465,
                                  0.0416674353, 0.00836625602, 0.00138706388};
 
 /// The series of exp(r) from the power `first` on, over that power of r and over 2^lift. For
-/// float64 it is Taylor's. It is off by a tenth of an ULP.
+/// float64 it is Taylor's. Either misses exp by a tenth of an ULP.
 Expression exp_series(Expression r, int first, int lift = 0) {
   std::vector coefficients =
       by_precision(r, std::vector(exp_float32.begin() + first, exp_float32.end()),

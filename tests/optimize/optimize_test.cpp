@@ -163,6 +163,14 @@ TEST(Optimize, ManyDistantChannelsAreBroughtTogether) {
   EXPECT_THAT(first_kernel(32, 8), Not(HasSubstr("copy")));
 }
 
+TEST(Optimize, ProductsShareTheCopyOfTheirFactor) {
+  Net net;
+  const Value x = net.input({1, 32, 24, 24});
+  const Value first = net.conv(x, 40, 3);
+  EXPECT_THAT(kernels_after_optimizing(net.finish({first, net.conv(x, 48, 3)})),
+              ::testing::Contains("copy -> 1x24x24x32").Times(1));
+}
+
 TEST(Optimize, OneCopyTurnsAndPadsTheInputOfALongWindow) {
   Net net;
   const Value y =

@@ -112,7 +112,12 @@ TEST(Derivations, MixPlanesOrAreRefusedWhereDamaged) {
     ASSERT_EQ(mixed[2 * plane + i], -source->at(2 * i + 1));
   }
 
-  EXPECT_THROW(with_derived(stored, std::vector(43, sound())), InputError);
+  std::vector too_many(43, sound());
+  for (const int64_t width : {4, 3}) {
+    too_many.emplace_back(sound())->packing->width = width;
+    EXPECT_THAT([&] { with_derived(stored, too_many); },
+                ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("no plausible size")));
+  }
 
   const auto numbers_in = [](format::DerivationT& how) {
     format::MixingT& mixing = *how.mixing;

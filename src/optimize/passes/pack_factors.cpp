@@ -3,6 +3,7 @@
 // So do the channels of an NCHW input. And a long window meets its padding in most tiles, each of
 // whose loads would need a test.
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -62,8 +63,11 @@ Value packed(Value factor, Access& access, const Extents& axes, const std::vecto
   return view(factor, shape, substitute(std::exchange(access, own), places));
 }
 
-/// The dimension of the first factor that holds the product's channels, if each lies on a page of
-/// its own, and if each element takes part in enough multiplications to pay for a copy.
+/// Those made so far, by their source, access and shape, so that products can share them.
+using Copies = std::map<std::tuple<ValueId, Access, Access>, Value>;
+
+/// The dimension of the first factor that holds the product's channels, if they lie far apart,
+/// and if each element takes part in enough multiplications to pay for a copy.
 std::optional<size_t> scattered_channels(const Graph& graph, const Node& node) {
   constexpr int64_t least_channels = 32;
   constexpr int64_t least_pitch = 512;
@@ -86,7 +90,7 @@ std::optional<size_t> scattered_channels(const Graph& graph, const Node& node) {
 
 /// With those channels last, and with its zeros in memory along each dimension whose window is too
 /// long to unroll.
-Value rearranged(Value factor, Access& access, const Extents& axes, size_t rank,
+Value rearranged(Copies& copies, Value factor, Access& access, const Extents& axes, size_t rank,
                  std::optional<size_t> channels) {
   const std::vector<Interval> ranges = ranges_of(axes);
   const auto is_long = [&](const Affine::Term& term) {
@@ -112,13 +116,17 @@ Value rearranged(Value factor, Access& access, const Extents& axes, size_t rank,
   }
   if (shape == factor.shape() && places == identity_access(places.size())) return factor;
   access = own;
-  return view(factor, shape, places);
+  const auto [entry, is_new] =
+      copies.try_emplace({factor.id, places, {shape.begin(), shape.end()}});
+  if (is_new) entry->second = view(factor, shape, places);
+  return entry->second;
 }
 
 }  // namespace
 
 Graph pack_factors(const Graph& graph) {
   Rewriter rewriter(graph);
+  Copies copies;
   return rewriter.run([&](ValueId old) {
     const Node& node = graph[old];
     if (!node.is<Contraction>() || node.type.dtype != DType::float32) return rewriter.copy(old);
@@ -126,7 +134,7 @@ Graph pack_factors(const Graph& graph) {
     const Extents axes = concatenate(node.shape(), product.extents);
     Values factors = rewriter.operands(old);
     if (!graph.is_constant(node.operands[0])) {
-      factors[0] = rearranged(factors[0], product.left, axes, node.shape().size(),
+      factors[0] = rearranged(copies, factors[0], product.left, axes, node.shape().size(),
                               scattered_channels(graph, node));
     }
     if (const std::optional<std::vector<size_t>> order = packed_axes(graph, node)) {

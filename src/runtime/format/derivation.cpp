@@ -82,9 +82,10 @@ Blocks with_derived(const Block& stored,
                     const std::vector<std::shared_ptr<format::DerivationT>>& derivations) {
   double total = 0;
   for (const auto& how : derivations) total += checked_size(*how->packing);
-  if (total >
-      most_derivations_of_a_source * most_mixing_growth * most_packing_growth * real(stored.size)) {
-    throw InputError("its metadata is damaged");
+  constexpr double most_growth =
+      most_derivations_of_a_source * most_mixing_growth * most_packing_growth;
+  if (!(total <= most_growth * real(stored.size))) {
+    throw InputError("its metadata is damaged: the weights to derive have no plausible size");
   }
   Blocks blocks{{0, stored}};
   for (const auto& how : derivations) blocks[how->offset] = derived(how, stored);
