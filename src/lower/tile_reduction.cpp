@@ -343,12 +343,9 @@ class Reduction {
 
   /// Where to start fetching `length` elements, so as to end inside a buffer of that size. No TLB
   /// remembers that a page is missing, so each prefetch from one can take a hundred cycles.
+  /// It pays once per tile. A prefetch that only runs a few lines ahead does without.
   Affine kept_inside(const Affine& start, int64_t length, const Extent& size) {
     return emitter_.let(loop::IndexOp::min, start, size - length);
-  }
-
-  int64_t packed_size(const Read& read) const {
-    return element_count(packing_of(stage_, nest_, read).shape);
   }
 
   /// All the terms of all the task's tiles share each stream between them.
@@ -387,7 +384,7 @@ class Reduction {
       const loop::Address& at = term.factors[1].address;
       const bool starts_line = term.vector * nest_.schedule.lanes % line_of(read.dtype) == 0;
       if (starts_line && at.lane_stride.is(1) && fetched.insert(at.index).second) {
-        emitter_.prefetch(at.buffer, kept_inside(at.index + ahead, 1, element_count(read.shape)));
+        emitter_.prefetch(at.buffer, at.index + ahead);
       }
     }
   }
@@ -395,11 +392,8 @@ class Reduction {
   /// Blocks of nibbles are read in the order in which they lie, and a step passes over each once.
   void prefetch_next_blocks(const loop::Address& first, int64_t steps) {
     constexpr int64_t bytes_ahead = 4096;
-    const int64_t length = nest_.width() * steps;
-    const Affine next =
-        kept_inside(first.index + bytes_ahead, length, packed_size(stage_.terms[1]));
-    for (int64_t offset = 0; offset < length; offset += line_of(DType::uint8)) {
-      emitter_.prefetch(first.buffer, next + offset);
+    for (int64_t offset = 0; offset < nest_.width() * steps; offset += line_of(DType::uint8)) {
+      emitter_.prefetch(first.buffer, first.index + bytes_ahead + offset);
     }
   }
 
@@ -414,7 +408,8 @@ class Reduction {
       for (const size_t axis : stage_.reduced) start.point.at[axis] = 0;
       const loop::Address panel = locate_packed(read, start).address;
       const Affine wanted = panel.index + total * nest_.width() + tile_.pass * total * share;
-      const Affine next = kept_inside(wanted, total * share, packed_size(read)) + done * share;
+      const int64_t size = element_count(packing_of(stage_, nest_, read).shape);
+      const Affine next = kept_inside(wanted, total * share, size) + done * share;
       for (int64_t offset = 0; offset < share * steps; offset += line_of(read.dtype)) {
         emitter_.prefetch(panel.buffer, next + offset);
       }

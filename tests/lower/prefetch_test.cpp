@@ -44,7 +44,7 @@ int64_t size_of_buffer(const Kernel& kernel, const Lowered& lowered, loop::Buffe
   return element_count(kernel.graph[kernel.graph.inputs()[buffer]].shape());
 }
 
-TEST(Prefetch, NeverReachesPastItsBuffer) {
+TEST(Prefetch, OfTheNextPanelOrTaskEndsInsideItsBuffer) {
   int weights = 0;
   int streams = 0;
   for (int seed = 0; seed < scaled(100); ++seed) {
