@@ -114,7 +114,8 @@ def convert_for_tvm(job: Conversion) -> None:
         module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load(job.model)))
         module = tvm.relax.get_pipeline("zero")(module)
     # A first batch is drawn at random either way, and the evolutionary search draws it slowly.
-    strategy = "evolutionary" if job.trials > TVM_BATCH else "replay-trace"
+    learns = job.trials > TVM_BATCH
+    timing = meta_schedule.runner.EvaluatorConfig(number=1, min_repeat_ms=20)
     meta_schedule.relax_integration.tune_relax(
         module,
         {},
@@ -124,7 +125,9 @@ def convert_for_tvm(job: Conversion) -> None:
         job.trials,
         num_trials_per_iter=min(job.trials, TVM_BATCH),
         builder=default_builder(),
-        strategy=strategy,
+        runner=meta_schedule.runner.LocalRunner(evaluator_config=timing),
+        cost_model="xgb" if learns else "random",
+        strategy="evolutionary" if learns else "replay-trace",
     )
     # Not `compile_relax`, which gives this module the speed of an untuned one.
     with target:
