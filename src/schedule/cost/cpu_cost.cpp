@@ -14,6 +14,8 @@ namespace {
 // A typical out-of-order core.
 constexpr double arithmetic_per_cycle = 2;
 constexpr double loads_per_cycle = 2;
+/// From as many rows, as measured on a Zen 3. It bounds only a tile of one vector.
+constexpr double broadcasts_per_cycle = 1.3;
 constexpr double instructions_per_cycle = 4.5;
 constexpr double arithmetic_latency = 4;
 constexpr double loop_entry_cycles = 5;
@@ -220,10 +222,14 @@ class StageCost {
     if (stage_.has_bytes && nest_.terms_per_step == 1) operations += loads;
     if (is_narrow(stage_.terms.back().dtype)) operations += vectors;
     const double instructions = operations + loads + 4.0 / schedule_.unroll;
+    const bool broadcasts =
+        stage_.terms.size() == 2 && !uses(stage_.terms[0].access, nest_.vector_axis);
+    const double load_cycles =
+        std::max(loads / loads_per_cycle, broadcasts ? rows / broadcasts_per_cycle : 0);
     // Having just enough independent sums to cover the latency never quite does.
     const double step =
-        std::max({operations / arithmetic_per_cycle, loads / loads_per_cycle,
-                  arithmetic_latency * 1.1, instructions / instructions_per_cycle}) +
+        std::max({operations / arithmetic_per_cycle, load_cycles, arithmetic_latency * 1.1,
+                  instructions / instructions_per_cycle}) +
         0.02 * instructions;
     const int64_t inner = stage_.axes[stage_.reduced.back()] / nest_.terms_per_step;
     double entries = 1;
