@@ -171,6 +171,19 @@ TEST(Optimize, ProductsShareTheCopyOfTheirFactor) {
               ::testing::Contains("copy -> 1x24x24x32").Times(1));
 }
 
+TEST(Optimize, AComputedFactorsRowsLieAnOddNumberOfLinesApart) {
+  const auto first_kernel = [](int64_t rows, int64_t columns) {
+    Net net;
+    const Value y = net.op("MatMul", {net.input({rows, 8}), net.input({8, columns})});
+    return kernels_after_optimizing(net.finish({y}))[0];
+  };
+  EXPECT_EQ(first_kernel(384, 64), "copy -> 8x80");
+  EXPECT_EQ(first_kernel(384, 100), "copy -> 8x112");
+  EXPECT_THAT(first_kernel(384, 80), Not(HasSubstr("copy")));
+  EXPECT_THAT(first_kernel(384, 32), Not(HasSubstr("copy")));
+  EXPECT_THAT(first_kernel(383, 64), Not(HasSubstr("copy")));
+}
+
 TEST(Optimize, OneCopyTurnsAndPadsTheInputOfALongWindow) {
   Net net;
   const Value y =

@@ -1,7 +1,7 @@
 // A weight is packed when it is compiled. A factor that is computed, such as the values of one of
 // attention's heads, may have short rows that lie far apart, and so fall into few sets of a cache.
-// So do the channels of an NCHW input. And a long window meets its padding in most tiles, each of
-// whose loads would need a test.
+// So do long rows at an even number of lines, and the channels of an NCHW input. And a long window
+// meets its padding in most tiles, each of whose loads would need a test.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -19,10 +19,25 @@ namespace {
 /// With fewer rows to read it, or fewer terms, the copy costs more than it saves.
 constexpr int64_t least_packed_rows = 128;
 constexpr int64_t least_packed_terms = 128;
+/// The same, where only its pitch is at fault.
+constexpr int64_t least_spread_rows = 384;
+/// A row of up to so many elements is one panel, which is read straight through.
+constexpr int64_t widest_panel = 2 * cache_line;
 
-/// The product's axes that its second factor follows, in the order in which it is best stored.
-/// Nothing if it lies well enough already.
-std::optional<std::vector<size_t>> packed_axes(const Graph& graph, const Node& node) {
+/// An odd number of lines, so that no vector straddles two, and a panel's rows use every set of a
+/// cache.
+int64_t spread(int64_t pitch) {
+  return (ceil_div(pitch, cache_line) | 1) * cache_line;
+}
+
+/// How a product's second factor is best stored.
+struct Layout {
+  std::vector<size_t> order;  ///< the product's axes that it follows
+  int64_t pitch;              ///< of its rows. Nothing reads what lies between them.
+};
+
+/// Nothing if it lies well enough already. A factor that `is_copied` anyway is spread for free.
+std::optional<Layout> better_layout(const Graph& graph, const Node& node, bool is_copied) {
   const auto* product = node.as<Contraction>();
   if (product == nullptr || graph.is_constant(node.operands[1]) || product->extents.size() != 1 ||
       node.shape().empty() || node.shape().back().is_open()) {
@@ -33,34 +48,41 @@ std::optional<std::vector<size_t>> packed_axes(const Graph& graph, const Node& n
   const Extents& source = graph[node.operands[1]].shape();
   const Extents axes = concatenate(node.shape(), product->extents);
   const Affine position = flatten(product->right, dense_strides(source));
-  const Extent pitch = position.coefficient(term);
+  const int64_t pitch = position.coefficient(term).typical();
+  const int64_t columns = axes[column];
   std::vector<size_t> order;
   int64_t rows = 1;
-  int64_t copied = axes[term].typical() * axes[column].typical();
+  int64_t copied = axes[term].typical() * columns;
   for (size_t axis = 0; axis < column; ++axis) {
     const bool is_followed = uses(product->right, axis);
     (is_followed ? copied : rows) *= axes[axis].typical();
     if (is_followed) order.push_back(axis);
   }
-  const bool pays = position.coefficient(column).is(1) &&
-                    pitch.typical() >= 2 * axes[column].typical() && rows >= least_packed_rows &&
-                    axes[term].typical() >= least_packed_terms &&
+  const bool is_sparse = pitch >= 2 * columns && axes[term].typical() >= least_packed_terms;
+  const bool spreads = columns > widest_panel && (is_copied || rows >= least_spread_rows);
+  const bool pays = position.coefficient(column).is(1) && rows >= least_packed_rows &&
+                    (is_sparse || (spreads && pitch >= columns && pitch != spread(pitch))) &&
                     copied <= element_count(source).typical();
   if (!pays || !stays_inside(product->right, source, ranges_of(axes))) return std::nullopt;
   order.insert(order.end(), {term, column});
-  return order;
+  return Layout{order, spreads ? spread(columns) : columns};
 }
 
-Value packed(Value factor, Access& access, const Extents& axes, const std::vector<size_t>& order) {
+Value packed(Value factor, Access& access, const Extents& axes, const Layout& layout,
+             bool is_copied) {
   Extents shape;
   Access places(axes.size());
   Access own;
-  for (const size_t axis : order) {
+  for (const size_t axis : layout.order) {
     places[axis] = Affine::variable(shape.size());
     shape.push_back(axes[axis]);
     own.push_back(Affine::variable(axis));
   }
-  return view(factor, shape, substitute(std::exchange(access, own), places));
+  shape.back() = layout.pitch;
+  const Access read = substitute(std::exchange(access, own), places);
+  if (!is_copied) return view(factor, shape, read);
+  const View copy = *factor.node().as<View>();
+  return view(factor.operand(0), shape, substitute(copy.access, read), copy.fill);
 }
 
 /// Those made so far, by their source, access and shape, so that products can share them.
@@ -137,8 +159,9 @@ Graph pack_factors(const Graph& graph) {
       factors[0] = rearranged(copies, factors[0], product.left, axes, node.shape().size(),
                               scattered_channels(graph, node));
     }
-    if (const std::optional<std::vector<size_t>> order = packed_axes(graph, node)) {
-      factors[1] = packed(factors[1], product.right, axes, *order);
+    const bool is_copied = factors[1].node().is<View>() && rewriter.is_private(node.operands[1]);
+    if (const std::optional<Layout> layout = better_layout(graph, node, is_copied)) {
+      factors[1] = packed(factors[1], product.right, axes, *layout, is_copied);
     }
     return rewriter.builder().add(product, factors, node.type);
   });

@@ -55,8 +55,9 @@ Graph absorb_views(const Graph& graph);
 /// Widens the rows that products pass to each other, where their pitch would collide in the cache.
 Graph pad_pitches(const Graph& graph);
 
-/// Copies a computed second factor whose rows lie far apart, if many rows of a product read it,
-/// and a first one whose channels do. Pads the input of a long window.
+/// Copies a computed second factor whose rows lie far apart or collide in the cache, if many rows
+/// of a product read it, and a first one whose channels lie far apart. Pads the input of a long
+/// window.
 Graph pack_factors(const Graph& graph);
 
 /// Lets a long product of widened float16 or bfloat16 values read them as they were.

@@ -63,6 +63,24 @@ def test_the_values_of_each_head_are_packed(cli, length):
         assert "copy -> 3x150x16" in cli("inspect", "a.vtm").stdout
 
 
+def test_one_copy_gathers_and_spreads_a_factor_whose_margin_no_product_reads(cli):
+    model = parsed("""g (float[130, 9] a, float[9, 200] b) => (y) {
+        starts = Constant <value_ints = [0, 3]> ()
+        ends = Constant <value_ints = [9, 131]> ()
+        axes = Constant <value_ints = [0, 1]> ()
+        steps = Constant <value_ints = [1, 2]> ()
+        part = Slice(b, starts, ends, axes, steps)
+        y = MatMul(a, part) }""")
+    module = veritune.compile(model, strict=True)
+    feeds = {"a": normal(130, 9), "b": normal(9, 200, seed=1)}
+    feeds["b"][:, 131:] = np.nan
+    assert_same(module.run(feeds), run_onnxruntime(model, feeds))
+    module.save("a.vtm")
+    copies = [it for it in cli("inspect", "a.vtm").stdout.splitlines() if "copy" in it]
+    assert len(copies) == 1
+    assert "9x80" in copies[0]
+
+
 @pytest.mark.parametrize("length", [40, "N"])
 def test_a_long_window_reads_padding_from_memory(cli, length):
     text = f"""g (float[2, 8, {length}] x) => (y) {{
