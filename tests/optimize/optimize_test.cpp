@@ -184,6 +184,15 @@ TEST(Optimize, AComputedFactorsRowsLieAnOddNumberOfLinesApart) {
   EXPECT_THAT(first_kernel(383, 64), Not(HasSubstr("copy")));
 }
 
+TEST(Optimize, ProductsShareTheSpreadCopyOfTheirSecondFactor) {
+  Net net;
+  const Value factor = net.input({8, 64});
+  const Value y = net.op("MatMul", {net.input({384, 8}), factor});
+  const Value z = net.op("MatMul", {net.input({384, 8}), factor});
+  EXPECT_THAT(kernels_after_optimizing(net.finish({y, z})),
+              ::testing::Contains("copy -> 8x80").Times(1));
+}
+
 TEST(Optimize, OneCopyTurnsAndPadsTheInputOfALongWindow) {
   Net net;
   const Value y =

@@ -24,10 +24,20 @@ constexpr int64_t least_spread_rows = 384;
 /// A row of up to so many elements is one panel, which is read straight through.
 constexpr int64_t widest_panel = 2 * cache_line;
 
+/// Those made so far, by their source, access and shape, so that products can share them.
+using Copies = std::map<std::tuple<ValueId, Access, Access>, Value>;
+
+Value shared_copy(Copies& copies, Value source, const Extents& shape, const Access& access) {
+  const auto [entry, is_new] =
+      copies.try_emplace({source.id, access, {shape.begin(), shape.end()}});
+  if (is_new) entry->second = view(source, shape, access);
+  return entry->second;
+}
+
 /// An odd number of lines, so that no vector straddles two, and a panel's rows use every set of a
 /// cache.
-int64_t spread(int64_t pitch) {
-  return (ceil_div(pitch, cache_line) | 1) * cache_line;
+int64_t odd_pitch(int64_t length) {
+  return (ceil_div(length, cache_line) | 1) * cache_line;
 }
 
 /// How a product's second factor is best stored.
@@ -59,17 +69,19 @@ std::optional<Layout> better_layout(const Graph& graph, const Node& node, bool i
     if (is_followed) order.push_back(axis);
   }
   const bool is_sparse = pitch >= 2 * columns && axes[term].typical() >= least_packed_terms;
-  const bool spreads = columns > widest_panel && (is_copied || rows >= least_spread_rows);
+  const bool spreads =
+      columns > widest_panel && (is_copied || is_sparse || rows >= least_spread_rows);
+  const bool collides = pitch >= columns && pitch != odd_pitch(pitch);
   const bool pays = position.coefficient(column).is(1) && rows >= least_packed_rows &&
-                    (is_sparse || (spreads && pitch >= columns && pitch != spread(pitch))) &&
+                    (is_sparse || (spreads && collides)) &&
                     copied <= element_count(source).typical();
   if (!pays || !stays_inside(product->right, source, ranges_of(axes))) return std::nullopt;
   order.insert(order.end(), {term, column});
-  return Layout{order, spreads ? spread(columns) : columns};
+  return Layout{order, spreads ? odd_pitch(columns) : columns};
 }
 
-Value packed(Value factor, Access& access, const Extents& axes, const Layout& layout,
-             bool is_copied) {
+Value packed(Copies& copies, Value factor, Access& access, const Extents& axes,
+             const Layout& layout, bool is_copied) {
   Extents shape;
   Access places(axes.size());
   Access own;
@@ -80,13 +92,11 @@ Value packed(Value factor, Access& access, const Extents& axes, const Layout& la
   }
   shape.back() = layout.pitch;
   const Access read = substitute(std::exchange(access, own), places);
-  if (!is_copied) return view(factor, shape, read);
+  if (!is_copied) return shared_copy(copies, factor, shape, read);
+  // The margin may now hold any of the source's values, which no product reads.
   const View copy = *factor.node().as<View>();
   return view(factor.operand(0), shape, substitute(copy.access, read), copy.fill);
 }
-
-/// Those made so far, by their source, access and shape, so that products can share them.
-using Copies = std::map<std::tuple<ValueId, Access, Access>, Value>;
 
 /// The dimension of the first factor that holds the product's channels, if they lie far apart,
 /// and if each element takes part in enough multiplications to pay for a copy.
@@ -138,10 +148,7 @@ Value rearranged(Copies& copies, Value factor, Access& access, const Extents& ax
   }
   if (shape == factor.shape() && places == identity_access(places.size())) return factor;
   access = own;
-  const auto [entry, is_new] =
-      copies.try_emplace({factor.id, places, {shape.begin(), shape.end()}});
-  if (is_new) entry->second = view(factor, shape, places);
-  return entry->second;
+  return shared_copy(copies, factor, shape, places);
 }
 
 }  // namespace
@@ -161,7 +168,7 @@ Graph pack_factors(const Graph& graph) {
     }
     const bool is_copied = factors[1].node().is<View>() && rewriter.is_private(node.operands[1]);
     if (const std::optional<Layout> layout = better_layout(graph, node, is_copied)) {
-      factors[1] = packed(factors[1], product.right, axes, *layout, is_copied);
+      factors[1] = packed(copies, factors[1], product.right, axes, *layout, is_copied);
     }
     return rewriter.builder().add(product, factors, node.type);
   });

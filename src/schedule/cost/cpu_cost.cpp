@@ -14,7 +14,7 @@ namespace {
 // A typical out-of-order core.
 constexpr double arithmetic_per_cycle = 2;
 constexpr double loads_per_cycle = 2;
-/// From as many rows, as measured on a Zen 3. It bounds only a tile of one vector.
+/// Measured on a Zen 3, with each from another row. Only a tile of one vector reaches this limit.
 constexpr double broadcasts_per_cycle = 1.3;
 constexpr double instructions_per_cycle = 4.5;
 constexpr double arithmetic_latency = 4;
