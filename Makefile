@@ -32,7 +32,7 @@ demo: build
 	$(BIN)/veritune bench build/demo/mobilenet.vtm
 
 build: .venv/build.installed
-	@echo "Building. The first time, this takes about five minutes on two cores, and prints nothing."
+	@echo "Building. The first time, this takes about ten minutes on two cores, and prints nothing."
 	$(PIP_INSTALL) --config-settings=cmake.define.VERITUNE_TESTS=OFF
 
 cross:
