@@ -15,19 +15,18 @@ namespace {
 
 using ::testing::HasSubstr;
 
+/// With too few filters for a copy of its input to pay.
+Kernel padded_conv() {
+  Net net;
+  return kernels_in(net.finish({net.relu6(net.conv(net.input({1, 40, 28, 28}), 24, 3))}))[0];
+}
+
 int64_t terms_of(const Kernel& kernel) {
   int64_t terms = 0;
   for (const Node& node : kernel.graph.nodes()) {
     terms += node.reduces() ? element_count(reduced_extents(node)) : Extent(0);
   }
   return terms;
-}
-
-Kernel padded_conv() {
-  Net net;
-  const std::vector<Kernel> kernels =
-      kernels_in(net.finish({net.relu6(net.conv(net.input({1, 40, 28, 28}), 64, 3))}));
-  return *std::ranges::find_if(kernels, terms_of);
 }
 
 TEST(Shrink, KeepsOnlyWhatTheFaultNeeds) {
