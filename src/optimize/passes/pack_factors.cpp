@@ -69,8 +69,7 @@ std::optional<Layout> better_layout(const Graph& graph, const Node& node, bool i
     if (is_followed) order.push_back(axis);
   }
   const bool is_sparse = pitch >= 2 * columns && axes[term].typical() >= least_packed_terms;
-  const bool spreads =
-      columns > widest_panel && (is_copied || is_sparse || rows >= least_spread_rows);
+  const bool spreads = columns > widest_panel && (is_copied || rows >= least_spread_rows);
   const bool collides = pitch >= columns && pitch != odd_pitch(pitch);
   const bool pays = position.coefficient(column).is(1) && rows >= least_packed_rows &&
                     (is_sparse || (spreads && collides)) &&
