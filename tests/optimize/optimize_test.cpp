@@ -193,6 +193,31 @@ TEST(Optimize, ProductsShareTheSpreadCopyOfTheirSecondFactor) {
               ::testing::Contains("copy -> 8x80").Times(1));
 }
 
+TEST(Optimize, NoMarginTakesATensorPastTheLimit) {
+  constexpr int64_t side = 1 << 15;
+  const auto largest = [](const Graph& model) {
+    int64_t elements = 0;
+    const Graph optimized = optimize(model, {});
+    for (const Node& node : optimized.nodes()) {
+      elements = std::max(elements, element_count(node.shape()).typical());
+    }
+    return elements;
+  };
+  Net spread;
+  EXPECT_EQ(largest(spread.finish(
+                {spread.op("MatMul", {spread.input({384, side}), spread.input({side, side})})})),
+            max_elements);
+  Net chain;
+  const Value wide = max(chain.op("MatMul", {chain.input({side, 8}), chain.weight({8, side})}), 0);
+  EXPECT_EQ(largest(chain.finish({chain.op("MatMul", {wide, chain.weight({side, 8})})})),
+            max_elements);
+  Net window;
+  EXPECT_EQ(largest(window.finish({window.op(
+                "Conv", {window.input({1, 4, max_elements / 4}), window.weight({2, 4, 13})},
+                {{"pads", Shape{6, 6}}})})),
+            max_elements);
+}
+
 TEST(Optimize, OneCopyTurnsAndPadsTheInputOfALongWindow) {
   Net net;
   const Value y =

@@ -90,6 +90,7 @@ Value packed(Copies& copies, Value factor, Access& access, const Extents& axes,
     own.push_back(Affine::variable(axis));
   }
   shape.back() = layout.pitch;
+  if (element_count(shape).typical() > max_elements) return factor;
   const Access read = substitute(std::exchange(access, own), places);
   if (!is_copied) return shared_copy(copies, factor, shape, read);
   // The margin may now hold any of the source's values, which no product reads.
@@ -146,6 +147,7 @@ Value rearranged(Copies& copies, Value factor, Access& access, const Extents& ax
     own.push_back(access[dimension] - first);
   }
   if (shape == factor.shape() && places == identity_access(places.size())) return factor;
+  if (element_count(shape).typical() > max_elements) return factor;
   access = own;
   return shared_copy(copies, factor, shape, places);
 }

@@ -27,6 +27,15 @@ bool multiplies_rows(const Graph& graph, const Node& node) {
          stays_inside(product->left, rows, ranges_of(concatenate(node.shape(), product->extents)));
 }
 
+/// Whether its rows would collide, and would stay within a tensor's limit with a margin.
+bool needs_margin(const Extents& shape) {
+  if (shape.empty() || shape.back().is_open()) return false;
+  const int64_t pitch = shape.back();
+  const int64_t rows = element_count(shape).typical() / std::max<int64_t>(pitch, 1);
+  return pitch % two_sets_pitch == 0 && rows >= least_padded_rows &&
+         rows * (pitch + margin) <= max_elements;
+}
+
 /// Only the results of products, since other stages gain more by fusing with their readers.
 std::vector<bool> colliding_values(const Graph& graph) {
   const std::vector<std::vector<ValueId>> users = users_of(graph);
@@ -42,10 +51,7 @@ std::vector<bool> colliding_values(const Graph& graph) {
       return reads_rows(user) || (graph[user].is<Elementwise>() && graph[user].shape() == shape);
     };
     collides[value] = !is_output[value] && graph[value].type.dtype == DType::float32 &&
-                      !shape.empty() && !shape.back().is_open() &&
-                      shape.back() % two_sets_pitch == 0 &&
-                      element_count(shape).typical() >= least_padded_rows * shape.back() &&
-                      std::ranges::any_of(users[value], reads_rows) &&
+                      needs_margin(shape) && std::ranges::any_of(users[value], reads_rows) &&
                       std::ranges::all_of(users[value], can_skip_margin);
   }
   return collides;
