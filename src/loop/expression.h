@@ -113,7 +113,7 @@ struct FloatFormat {
 
 /// One of two things, for float32 and for float64.
 template <class Thing>
-Thing by_precision(Expression x, Thing for_float32, Thing for_float64) {
+Thing by_precision(Expression x, const Thing& for_float32, const Thing& for_float64) {
   return x.dtype() == DType::float32 ? for_float32 : for_float64;
 }
 
