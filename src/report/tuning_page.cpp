@@ -60,7 +60,9 @@ Html roofline_chart(const Tuned& tuned) {
   const Roofs& roofs = tuned.roofs;
   std::vector<std::pair<Point, const KernelSpeed*>> dots;
   Axis x{"operations per byte of arguments and result", 1, 100, Axis::Scale::logarithmic};
-  Axis y{"GFLOPS", std::max(roofs.peak / 1e10, 1.0), roofs.peak / 0.8e9, Axis::Scale::logarithmic};
+  double peak = roofs.peaks.floats;
+  for (const KernelSpeed& kernel : tuned.kernels) peak = std::max(peak, kernel.peak);
+  Axis y{"GFLOPS", std::max(peak / 1e10, 1.0), peak / 0.8e9, Axis::Scale::logarithmic};
   for (const KernelSpeed& kernel : tuned.kernels) {
     if (kernel.operations == 0) continue;
     const Point point{kernel.operations / real(kernel.bytes),
@@ -72,14 +74,13 @@ Html roofline_chart(const Tuned& tuned) {
   Chart chart(x, y);
   for (const auto& [bandwidth, classes] :
        {std::pair(roofs.cache, "warn dashed"), std::pair(roofs.memory, "warn")}) {
-    if (bandwidth == 0 || roofs.peak == 0) continue;
+    if (bandwidth == 0 || peak == 0) continue;
     const double slope = bandwidth / 1e9;
     const double start = std::max(chart.corner().x, chart.corner().y / slope);
-    const double ridge = std::max(roofs.peak / bandwidth, start);
-    chart.line({{start, std::min(start * slope, roofs.peak / 1e9)},
-                {ridge, roofs.peak / 1e9},
-                {1e30, roofs.peak / 1e9}},
-               classes);
+    const double ridge = std::max(peak / bandwidth, start);
+    chart.line(
+        {{start, std::min(start * slope, peak / 1e9)}, {ridge, peak / 1e9}, {1e30, peak / 1e9}},
+        classes);
   }
   for (const auto& [point, kernel] : dots) {
     const double share =
@@ -88,15 +89,16 @@ Html roofline_chart(const Tuned& tuned) {
               fmt::format("{}: {:.1f} GFLOPS, {:.1f}% of the time", kernel->description, point.y,
                           100 * share));
   }
-  return chart.figure("Each kernel's speed under the device's roofs",
-                      fmt::format("The measured roofs: {:.0f} GFLOPS; {:.1f} GB/s through {} MB "
-                                  "(solid), and {:.1f} GB/s through {} MB (dashed). A dot grows "
-                                  "with its share of the time. Kernels with no sums are left out.",
-                                  roofs.peak / 1e9, roofs.memory / 1e9, Roofs::memory_bytes >> 20,
-                                  roofs.cache / 1e9, Roofs::cache_bytes >> 20));
+  return chart.figure(
+      "Each kernel's speed under the device's roofs",
+      fmt::format("The measured roofs: {:.0f} GFLOPS{}; {:.1f} GB/s through {} MB "
+                  "(solid), and {:.1f} GB/s through {} MB (dashed). A dot grows "
+                  "with its share of the time. Kernels with no sums are left out.",
+                  peak / 1e9, peak > roofs.peaks.floats ? " for bytes" : "", roofs.memory / 1e9,
+                  Roofs::memory_bytes >> 20, roofs.cache / 1e9, Roofs::cache_bytes >> 20));
 }
 
-Html table_of_kernels(std::vector<KernelSpeed> kernels, const Roofs& roofs) {
+Html table_of_kernels(std::vector<KernelSpeed> kernels) {
   std::ranges::sort(kernels, std::greater(),
                     [](const KernelSpeed& it) { return it.seconds * real(it.calls); });
   std::vector<std::vector<Html>> rows;
@@ -105,7 +107,7 @@ Html table_of_kernels(std::vector<KernelSpeed> kernels, const Roofs& roofs) {
     rows.push_back({it.description, std::to_string(it.calls),
                     fmt::format("{:.3f}", it.seconds * real(it.calls) * 1e3),
                     fmt::format("{:.1f}", speed / 1e9),
-                    roofs.peak > 0 ? fmt::format("{:.0f}%", 100 * speed / roofs.peak) : "?",
+                    it.peak > 0 ? fmt::format("{:.0f}%", 100 * speed / it.peak) : "?",
                     classed("span", "soft", it.schedule)});
   }
   return table({"kernel", ">calls", ">ms", ">GFLOPS", ">of peak", "schedule"}, rows);
@@ -135,7 +137,7 @@ std::string page_of(const Tuned& tuned, const std::string& model_name) {
   return page(title, tagged("h1", title) + outcome_of(tuned) + tagged("h2", "Progress") +
                          progress_chart(tuned) + tagged("h2", "Roofline") + roofline_chart(tuned) +
                          tagged("h2", "Rejected kernels") + table_of_rejections(tuned) +
-                         tagged("h2", "Kernels") + table_of_kernels(tuned.kernels, tuned.roofs));
+                         tagged("h2", "Kernels") + table_of_kernels(tuned.kernels));
 }
 
 }  // namespace veritune::report

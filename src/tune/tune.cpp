@@ -188,7 +188,7 @@ class Tuner {
       int64_t bytes = kernel.graph[kernel.result()].type.byte_count();
       for (const auto& [name, type] : input_signature(kernel.graph)) bytes += type.byte_count();
       tuned.kernels.push_back({describe(kernel), tuner.schedule_text(), calls, tuner.seconds(),
-                               operation_count(kernel), bytes});
+                               operation_count(kernel), bytes, roofs_.peaks.of(kernel)});
     }
     return tuned;
   }

@@ -51,6 +51,7 @@ struct KernelSpeed {
   double seconds = 0;  ///< this and the rest are of one call
   double operations = 0;
   int64_t bytes = 0;  ///< of its arguments and its result
+  double peak = 0;    ///< the one for its factors, if roofs were measured
 };
 
 struct Tuned {

@@ -23,8 +23,7 @@ namespace {
 /// The operations that the kernel's time is held against the float32 peak with. Matrix units are up
 /// to 32 times as fast.
 double plain_operations(const Kernel& kernel) {
-  const auto is_narrow = [&](const Node& node) { return has_narrow_factors(kernel.graph, node); };
-  return operation_count(kernel) / (std::ranges::any_of(kernel.graph.nodes(), is_narrow) ? 32 : 1);
+  return operation_count(kernel) / (has_narrow_factors(kernel) ? 32 : 1);
 }
 
 /// For each clamp against a constant, the elements that it has changed in every probe so far.
@@ -275,11 +274,11 @@ std::shared_ptr<ProbeSet> probes_for(const Kernel& kernel, const Accuracy& accur
 std::shared_ptr<const ProbeSet> make_counting_probe(const Kernel& kernel) {
   const double operations = operation_count(kernel);
   auto set = std::make_shared<ProbeSet>(ProbeSet{describe_buffers(kernel), operations, operations});
-  const auto terms =
-      static_cast<float>(element_count(reduced_extents(kernel.graph[kernel.result()])));
+  const Node& sum = kernel.graph[kernel.result()];
+  const Scalar terms = Scalar::of(sum.type.dtype, real(element_count(reduced_extents(sum))));
   const auto probe = format::make_probe(
       "counting", std::vector(kernel.graph.inputs().size(), format::from_recipe({})));
-  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), Scalar::of(terms)).bytes());
+  probe->expected = format::to_vector(Tensor::filled(kernel.shape(), terms).bytes());
   set->contents.probes.push_back(probe);
   return set;
 }

@@ -6,6 +6,7 @@
 #include "cli/io/summary.h"
 #include "cli/io/table.h"
 #include "compile/context/devices.h"
+#include "compile/plan/assemble.h"
 #include "support/clock.h"
 #include "support/statistics.h"
 
@@ -93,7 +94,7 @@ Report bench_command(const Arguments& arguments) {
   device.target = format::target_of(principal_of(session->artifacts()));
   device.device =
       to_string(device.address().with(accelerator.empty() ? default_device : accelerator));
-  const double peak = measure_peak(device) / 1e9;
+  const Peaks peaks = measure_peaks(device);
 
   Report report;
   add_provenance(session->compiled(), report);
@@ -101,18 +102,20 @@ Report bench_command(const Arguments& arguments) {
                       {"fastest_ms", fastest * 1e3},
                       {"runs", measurement.latencies.size()},
                       {"threads", session->threads()},
-                      {"peak_gflops", peak},
+                      {"peak_gflops", peaks.floats / 1e9},
                       {"kernels", Json::array()}});
   std::vector<std::vector<std::string>> rows{
       {"kernel", ">calls", ">ms", ">share", ">GFLOPS", ">of peak", ">tasks", "schedule"}};
   for (const auto& [model, kernel, calls, seconds] : times) {
     const double gflops = kernel->operations * static_cast<double>(calls) / seconds / 1e9;
+    const double peak = peaks.of(kernel_of(*kernel)) / 1e9;
     const bool is_open = !kernel->code->covering.empty();
     const int64_t tasks = kernel->code->tasks;
     report.json["kernels"].push_back({{"kernel", kernel->description},
                                       {"calls", calls},
                                       {"ms", seconds * 1e3},
                                       {"gflops", gflops},
+                                      {"peak_gflops", peak > 0 ? Json(peak) : Json()},
                                       {"tasks", is_open ? Json() : Json(tasks)},
                                       {"schedule", kernel->schedule}});
     rows.push_back({kernel->description, std::to_string(calls),

@@ -12,6 +12,10 @@ double measure_peak(DeviceWorker& worker) {
   return PeakMeter(worker.agent.machine()).measure(worker.checker);
 }
 
+Peaks measure_peaks(DeviceWorker& worker) {
+  return {measure_peak(worker), measure_byte_peak(worker.checker, worker.agent.machine())};
+}
+
 std::vector<Accelerator> working_accelerators(Agent& agent, Api api) {
   try {
     return agent.list_accelerators(api);
@@ -59,14 +63,19 @@ std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& option
   });
 }
 
-double measure_peak(const CompileOptions& options) {
-  return DevicePool(options).use([](DeviceWorker& it) { return measure_peak(it); });
+double Peaks::of(const Kernel& kernel) const {
+  if (multiplies_bytes(kernel.graph)) return bytes;
+  return has_narrow_factors(kernel) ? 0 : floats;
+}
+
+Peaks measure_peaks(const CompileOptions& options) {
+  return DevicePool(options).use([](DeviceWorker& it) { return measure_peaks(it); });
 }
 
 Roofs measure_roofs(const CompileOptions& options) {
   return DevicePool(options).use([](DeviceWorker& worker) -> Roofs {
     const Machine& machine = worker.agent.machine();
-    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peak(worker),
+    return {machine.accelerator ? machine.accelerator->name : machine.name, measure_peaks(worker),
             measure_bandwidth(worker.checker, machine, Roofs::cache_bytes),
             measure_bandwidth(worker.checker, machine, Roofs::memory_bytes)};
   });

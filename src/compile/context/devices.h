@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compile/context/options.h"
+#include "graph/kernel/kernel.h"
 #include "target/machine.h"
 
 namespace veritune {
@@ -25,13 +26,22 @@ std::vector<DeviceSurvey> survey_devices(const CompileOptions& options = {});
 /// As an agent there sees them.
 std::vector<Accelerator> list_accelerators(Api api, const CompileOptions& options);
 
-/// Of the device that the options name, as in DeviceSurvey.
-double measure_peak(const CompileOptions& options);
+/// In operations per second, as measured. A figure is 0 if there is none.
+struct Peaks {
+  double floats = 0;
+  double bytes = 0;
+
+  /// The one for the kernel's factors. Matrix units have none.
+  double of(const Kernel& kernel) const;
+};
+
+/// Of the device that the options name.
+Peaks measure_peaks(const CompileOptions& options);
 
 /// What bounds a kernel's speed, as measured. A figure is 0 if that failed.
 struct Roofs {
   std::string device;
-  double peak = 0;    ///< in float32 operations per second
+  Peaks peaks;
   double cache = 0;   ///< in bytes per second, over `cache_bytes`
   double memory = 0;  ///< the same over `memory_bytes`
 

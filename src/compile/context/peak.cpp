@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -17,24 +18,30 @@ namespace veritune {
 namespace {
 
 Kernel product_of(const Shape& left, const Shape& right, const Shape& shape,
-                  Contraction contraction) {
+                  Contraction contraction, DType sums = DType::float32) {
+  const bool has_bytes = sums == DType::int32;
   Builder builder;
-  const Value product = builder.add(std::move(contraction),
-                                    {builder.input("left", {DType::float32, left}),
-                                     builder.input("right", {DType::float32, right})},
-                                    {DType::float32, shape});
+  const Value product =
+      builder.add(std::move(contraction),
+                  {builder.input("left", {has_bytes ? DType::uint8 : sums, left}),
+                   builder.input("right", {has_bytes ? DType::int8 : sums, right})},
+                  {sums, shape});
   builder.graph.add_output("result", product.id);
   return {builder.graph, {false, true}, shape};
 }
 
 /// Many times the same matrix product, whose weights stay in the first cache.
+Kernel repeated_product(int64_t times, int64_t rows, int64_t terms, int64_t columns, DType sums) {
+  const Access at = identity_access(4);
+  return product_of({rows, terms}, {terms, columns}, {times, rows, columns},
+                    {{terms}, {at[1], at[3]}, {at[3], at[2]}}, sums);
+}
+
 Candidate cpu_peak_kernel(const Machine& machine, const StageSchedule& tile, int64_t terms,
                           int64_t tasks) {
   const int64_t rows = int64_t{32} * tile.rows;
   const int64_t columns = int64_t{tile.lanes} * tile.vectors;
-  const Access at = identity_access(4);
-  const Kernel kernel = product_of({rows, terms}, {terms, columns}, {tasks, rows, columns},
-                                   {{terms}, {at[1], at[3]}, {at[3], at[2]}});
+  const Kernel kernel = repeated_product(tasks, rows, terms, columns, DType::float32);
   // Native code is timed on one core, which nothing can keep waiting for another.
   const Schedule schedule{{machine.accelerator ? 1 : tasks, rows, columns}, {tile}};
   return {make_counting_probe(kernel), generate(kernel, lower(kernel, schedule), machine)};
@@ -65,7 +72,26 @@ Candidate device_peak_kernel(const Machine& machine, const Accelerator& device, 
                          (device.is_gpu ? 2048 : 128) + 4 * variant, tasks);
 }
 
+/// The least of a kernel's times. Infinite if it comes out wrong.
+double least_seconds(Checker& checker, const Machine& machine, const Kernel& kernel,
+                     const Schedule& schedule, int launches) {
+  const Code code = generate(kernel, lower(kernel, schedule), machine);
+  const Race race =
+      checker.run({{make_counting_probe(kernel), code}}, launches, format::Purpose::check);
+  return race.verdict.passed() ? std::ranges::min(race.seconds[0]) : INFINITY;
+}
+
 }  // namespace
+
+double measure_byte_peak(Checker& checker, const Machine& machine) {
+  if (machine.accelerator) return 0;
+  const Kernel kernel =
+      repeated_product(16, 168, 768, int64_t{2} * traits_of(machine.isa).lanes, DType::int32);
+  // The best tile depends on the dot instruction. As for floats, there is one task.
+  const Schedule schedule{kernel.shape(), Space(kernel, machine).best_guess().stages};
+  return machine.threads * operation_count(kernel) /
+         least_seconds(checker, machine, kernel, schedule, 96);
+}
 
 double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes) {
   constexpr int64_t rows = 4;
@@ -77,10 +103,8 @@ double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes
       reduce(ScalarOp::add, builder.input("terms", {DType::float32, {rows, columns}}), {0});
   builder.graph.add_output("result", sums.id);
   const Kernel kernel{builder.graph, {false}, sums.shape()};
-  const Code code = generate(kernel, lower(kernel, Space(kernel, machine).best_guess()), machine);
-  const Race race = checker.run({{make_counting_probe(kernel), code}}, 12, format::Purpose::check);
-  return race.verdict.passed() ? real(4 * (rows + 1) * columns) / std::ranges::min(race.seconds[0])
-                               : 0;
+  return real(4 * (rows + 1) * columns) /
+         least_seconds(checker, machine, kernel, Space(kernel, machine).best_guess(), 12);
 }
 
 KernelVerdict PeakMeter::add_peak_kernel(Checker& checker, const Accelerator& device, int variant) {

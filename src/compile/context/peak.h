@@ -31,6 +31,10 @@ class PeakMeter {
   bool was_asked_ = false;
 };
 
+/// In operations per second, of a processor's products of bytes. 0 for an accelerator, or if it
+/// comes out wrong.
+double measure_byte_peak(Checker& checker, const Machine& machine);
+
 /// In bytes per second, of a kernel that streams through that many. 0 if it comes out wrong.
 double measure_bandwidth(Checker& checker, const Machine& machine, int64_t bytes);
 

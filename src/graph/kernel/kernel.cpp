@@ -117,6 +117,12 @@ bool has_narrow_factors(const Graph& graph, const Node& node) {
   return node.is<Contraction>() && graph[node.operands[0]].type.dtype != node.type.dtype;
 }
 
+bool has_narrow_factors(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.graph.nodes(), [&](const Node& node) {
+    return has_narrow_factors(kernel.graph, node);
+  });
+}
+
 double density_of(const Tensor& table) {
   const auto zeros = std::ranges::count(table.elements<float>(), 0.0F);
   return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());

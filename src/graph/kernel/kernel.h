@@ -44,6 +44,7 @@ const Tensor* table_of(const Graph& graph, const Node& node);
 bool has_table(const Kernel& kernel);
 /// Whether the node is a Contraction of 16-bit floats or of bytes.
 bool has_narrow_factors(const Graph& graph, const Node& node);
+bool has_narrow_factors(const Kernel& kernel);
 /// The share of a table's entries that are not zero.
 double density_of(const Tensor& table);
 

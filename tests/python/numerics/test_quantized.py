@@ -240,6 +240,14 @@ def test_each_form_becomes_integer_kernels_with_narrow_weights(cli, form, activa
     assert cli("inspect", "a.vtm", "--json")["weight_bytes"] < 1.15 * Path(path).stat().st_size
 
 
+def test_bench_holds_products_of_bytes_against_their_own_peak(cli):
+    report = cli("bench", quantised("QDQ"), "--time", "1ms", "--json")
+    peaks = {it["kernel"]: it["peak_gflops"] for it in report["kernels"]}
+    (of_bytes,) = {peak for name, peak in peaks.items() if name.startswith("int8 ")}
+    (of_floats,) = {peak for name, peak in peaks.items() if not name.startswith("int8 ")}
+    assert of_floats == report["peak_gflops"] != of_bytes > 0
+
+
 def test_every_processor_gives_the_same_bits(cli):
     path = quantised("QDQ")
     expected = veritune.compile(path, strict=True).run(FEEDS)["y"]
