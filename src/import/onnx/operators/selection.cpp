@@ -1,12 +1,12 @@
 // Operators that pick elements by their values. How many they pick may be known only from a run.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "graph/control.h"
 #include "graph/indexing.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/common/expectations.h"
+#include "import/onnx/operators/common/suppression.h"
 #include "support/arithmetic.h"
 
 namespace veritune::onnx {
@@ -140,83 +140,22 @@ Values unique(OnnxNode& node) {
   return {take(x, axis, firsts), firsts, group_of, sizes};
 }
 
-/// What boxes cover along one axis.
-struct Span {
-  Value low;
-  Value high;
-
-  Value length() const { return high - low; }
-  Span at(Value boxes) const { return {gather_along(low, 2, boxes), gather_along(high, 2, boxes)}; }
-  Value overlap(const Span& other) const {
-    return max(Span{max(low, other.low), min(high, other.high)}.length(), 0);
-  }
-};
-
-/// As [batch, 1, box].
-Span span_of(Value boxes, int64_t axis, bool is_centred) {
-  const Value first = unsqueeze(pick(boxes, 2, axis), 1);
-  const Value second = unsqueeze(pick(boxes, 2, axis + 2), 1);
-  if (!is_centred) return {min(first, second), max(first, second)};
-  const Value half = second * 0.5;
-  return {first - half, first + half};
-}
-
-/// Whether the intersection over union of each box and its class's `chosen` one is over the limit.
-Value overlaps(const Span& across, const Span& down, Value chosen, Value limit) {
-  const Span chosen_across = across.at(chosen);
-  const Span chosen_down = down.at(chosen);
-  const auto area = [](const Span& one, const Span& other) {
-    const Value side = one.length();
-    return side * other.length();
-  };
-  const Value chosen_area = area(chosen_across, chosen_down);
-  const Value shared_width = across.overlap(chosen_across);
-  const Value shared = shared_width * down.overlap(chosen_down);
-  return less(limit, shared / (area(across, down) + chosen_area - shared));
-}
-
 std::optional<Value> optional_scalar(OnnxNode& node, size_t position, DType dtype) {
   const std::optional<Value> given = node.optional_input(position);
   if (!given || element_count(given->shape()) == 0) return std::nullopt;
   return as_scalar(expect_dtype(*given, dtype));
 }
 
-/// For each batch and class, the chosen boxes in order and then -1. Each trip chooses the best box
-/// that is left in every class, so that no matrix of all pairs is needed.
-Value choose_boxes(OnnxNode& node, Value boxes, Value scores) {
-  Builder& builder = node.builder();
-  const Extents shape = scores.shape();
-  const bool is_centred = node.flag("center_point_box");
-  const Span across = span_of(boxes, 0, is_centred);
-  const Span down = span_of(boxes, 1, is_centred);
+Suppression suppression_of(OnnxNode& node, Value scores) {
   const Value most =
-      optional_scalar(node, 2, DType::int64).value_or(full(builder, {DType::int64, {}}, 0));
-  const Value limit = optional_scalar(node, 3, DType::float32).value_or(scalar(boxes, 0));
-  const Extent room = node.shape_values().constant_of(most)
-                          ? std::clamp<Extent>(node.integer_of(most), 0, shape[2])
-                          : shape[2];
-
-  constexpr double gone = std::numeric_limits<int32_t>::min();  // below every score's key
-  Value keys = sort_keys(scores);
-  if (const std::optional<Value> least = optional_scalar(node, 4, DType::float32)) {
-    keys = where(less(*least, scores), keys, gone);
-  }
-  const Value none = full(builder, {DType::int32, {shape[0], shape[1], room}}, -1);
-  if (element_count(none.shape()) == 0) return none;
-  const Value numbers = cast(iota(builder, shape[2], 2, 3), DType::int32);
-  const auto choose = [&](Value trip, const Values& states) {
-    const Value left = states[1];
-    const Value best = reduce(ScalarOp::max, left, {2});
-    const Value is_found = less(gone, best);
-    const Value chosen = reduce(ScalarOp::min, where(equal(left, best), numbers, shape[2]), {2});
-    const Value is_chosen = equal(numbers, chosen);
-    const Value is_out = is_chosen | overlaps(across, down, cast(chosen, DType::int64), limit);
-    const Value is_slot = equal(slice(numbers, 2, 0, room), cast(trip, DType::int32));
-    const Value found_any = less(gone, reshape(reduce(ScalarOp::max, best, {0, 1}), {}));
-    return Values{found_any & less(trip + 1, most), where(is_out, gone, left),
-                  select(is_slot & is_found, chosen, states[2])};
-  };
-  return repeat_while(builder, room, {less(0, most), keys, none}, choose).states[2];
+      optional_scalar(node, 2, DType::int64).value_or(full(node.builder(), {DType::int64, {}}, 0));
+  const Extent count = scores.shape()[2];
+  return {node.flag("center_point_box"), most,
+          node.shape_values().constant_of(most)
+              ? std::clamp<Extent>(node.integer_of(most), 0, count)
+              : count,
+          optional_scalar(node, 3, DType::float32).value_or(scalar(scores, 0)),
+          optional_scalar(node, 4, DType::float32)};
 }
 
 Value non_max_suppression(OnnxNode& node) {
@@ -224,7 +163,7 @@ Value non_max_suppression(OnnxNode& node) {
   const Value scores = expect_dtype(node.input(1), DType::float32);
   const Extents shape = expect_rank(scores, 3, 3).shape();
   expect_shape(boxes, {shape[0], shape[2], 4});
-  const Value chosen = choose_boxes(node, boxes, scores);
+  const Value chosen = choose_boxes(boxes, scores, suppression_of(node, scores));
   const Value positions = true_positions(node, less(-1, chosen), {chosen});
   const Value places = transpose(coordinates_of(positions, chosen.shape()), {1, 0});
   const Value numbers = cast(take(flattened(chosen), 0, unsqueeze(positions, 1)), DType::int64);
