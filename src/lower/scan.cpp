@@ -60,8 +60,14 @@ class Scan {
   /// A merge sort from the bottom up, in the result itself. Each pass reads positions from the
   /// elements' lower halves, and writes them into the upper ones.
   void sort() {
-    for_each_place([&](Expression place) { put(place, place); });
-    const Expression run = integer(1);
+    const int64_t whole = int64_t{length_} / first_run * first_run;
+    const Expression start = integer(0);
+    emitter_.repeat(0, whole, first_run, [&](const Affine& first) {
+      rank_run(first, start, first_run);
+      assign(start, start + first_run);
+    });
+    rank_run(whole, start, int64_t{length_} - whole);
+    const Expression run = integer(first_run);
     emitter_.repeat(0, merge_passes(context_.stage), 1, [&](const Affine&) {
       merge_runs(run);
       for_each_place([&](Expression place) { put(place, slot_at(place) >> half_bits); });
@@ -138,6 +144,27 @@ class Scan {
     const Read& keys = reads_[0];
     const loop::Address start = locate(context_, keys, at(fragments_[0], 0)).address;
     return {&emitter_, emitter_.load(1, along(start, keys.value, position), {}, {keys.dtype})};
+  }
+
+  /// Sorts `count` elements by comparing each with each. Unlike the steps of a merge, these do not
+  /// wait for one another. `start` holds the value of `first`.
+  void rank_run(const Affine& first, Expression start, int64_t count) {
+    std::vector<Expression> keys;
+    std::vector<Expression> ranks;
+    Loader load(emitter_);
+    for (int64_t i = 0; i < count; ++i) {
+      const Fetch key = locate(context_, reads_[0], at(fragments_[0], first + i));
+      keys.push_back({&emitter_, load(key, 1, {reads_[0].dtype})});
+      ranks.push_back(start + i);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t later = i + 1; later < count; ++later) {
+        const Expression overtakes = convert(less(keys[later], keys[i]), DType::int64);
+        ranks[i] = ranks[i] + overtakes;
+        ranks[later] = ranks[later] - overtakes;
+      }
+      put(ranks[i], start + i);
+    }
   }
 
   /// Merges each pair of sorted runs of that length. It has no branch, so no guess can fail.

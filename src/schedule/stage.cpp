@@ -135,7 +135,7 @@ int64_t Stage::reads_of(ValueId value) const {
 
 int64_t merge_passes(const Stage& sort) {
   const int64_t length = sort.axes[sort.scanned.value_or(sort.spare_axis())];
-  return static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(length) - 1));
+  return static_cast<int64_t>(std::bit_width(static_cast<uint64_t>((length - 1) / first_run)));
 }
 
 std::vector<Stage> stages_of(const Kernel& kernel) {

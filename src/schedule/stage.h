@@ -77,7 +77,10 @@ struct Stage {
 
 std::vector<Stage> stages_of(const Kernel& kernel);
 
-/// How often a Sort goes through its line.
+/// A Sort starts by ordering runs of this length.
+inline constexpr int64_t first_run = 16;
+
+/// How often it then goes through its line.
 int64_t merge_passes(const Stage& sort);
 
 }  // namespace veritune

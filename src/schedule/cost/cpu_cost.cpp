@@ -320,7 +320,7 @@ double epilogue_length(const Graph& graph, const Stage& stage) {
 double epilogue_trips(const Graph& graph, const Stage& stage) {
   if (!stage.scanned) return 1;
   const double length = real(stage.axes[*stage.scanned]);
-  if (graph[stage.result].is<Sort>()) return length * std::max(real(merge_passes(stage)), 1.0);
+  if (graph[stage.result].is<Sort>()) return length * real(1 + merge_passes(stage));
   return std::max(length, real(stage.others.back().shape[*stage.scanned]));
 }
 

@@ -47,6 +47,15 @@ def test_top_k_of_a_long_line_breaks_ties_by_position(dtype, name, shape, axis, 
         np.testing.assert_array_equal(outputs["y"], np.take_along_axis(x, positions, axis))
 
 
+@pytest.mark.parametrize("length", [1, 2, 15, 16, 17, 32, 33, 100])
+def test_a_sort_is_stable_within_its_first_runs_and_between_them(length):
+    text = f"""g (int32[{length}, 9] x) => (y, i) <int64[1] k = {{{length}}}> {{
+        y, i = TopK <axis = 0, largest = 0> (x, k) }}"""
+    x = np.random.default_rng(length).integers(-3, 4, (length, 9), np.int32)
+    positions = veritune.compile(parsed(text), strict=True).run({"x": x})["i"]
+    np.testing.assert_array_equal(positions, np.argsort(x, 0, kind="stable"))
+
+
 @pytest.mark.parametrize("length", [150, "N"])
 def test_the_values_of_each_head_are_packed(cli, length):
     ports = ", ".join(f"float[1, {length}, 3, 16] {name}" for name in "qkv")
