@@ -27,13 +27,18 @@ def cases() -> Iterator[tuple[str, str, Feeds, Feeds]]:
     top_k = "y, i = TopK(x, k)"
     yield "TopK, 10 of 50,000 in 8 rows", top_k, {"x": normal(8, 50000)}, {"k": np.array([10])}
     yield "TopK, 300 of 8,400", top_k, {"x": normal(1, 8400)}, {"k": np.array([300])}
+    yield "TopK, 2 of 8 in 4,096 rows", top_k, {"x": normal(4096, 8)}, {"k": np.array([2])}
     corners = RANDOM.random((1, 3000, 2), np.float32) * 600
-    yield (
-        "NonMaxSuppression, 100 of 3,000 in 4 classes",
-        "y = NonMaxSuppression(b, s, m, i, t)",
-        {"b": np.dstack([corners, corners + 50]), "s": RANDOM.random((1, 4, 3000), np.float32)},
-        {"m": np.array([100]), "i": np.array([0.5], "f"), "t": np.array([0.3], "f")},
-    )
+    suppression = "y = NonMaxSuppression(b, s, m, i, t)"
+    limits = {"m": np.array([100]), "i": np.array([0.5], "f"), "t": np.array([0.3], "f")}
+    found = {"b": np.dstack([corners, corners + 50]), "s": RANDOM.random((1, 4, 3000), np.float32)}
+    yield "NonMaxSuppression, most of 3,000 pass in 4 classes", suppression, found, limits
+    # As from a detector: ten boxes pass for each of 30 objects, which are of 3 classes.
+    corners = np.repeat(RANDOM.random((1, 840, 2), np.float32) * 600, 10, 1) + normal(1, 8400, 2)
+    scores = np.zeros((1, 80, 8400), np.float32)
+    scores[0, np.arange(300) // 100, np.arange(300)] = 0.4 + RANDOM.random(300) / 2
+    found = {"b": np.dstack([corners, corners + 50]), "s": scores}
+    yield "NonMaxSuppression, 300 of 8,400 pass in 80 classes", suppression, found, limits
     tokens = {"i": RANDOM.integers(0, 30000, (16, 96))}
     yield "Gather, 1,536 embeddings", "y = Gather(w, i)", tokens, {"w": normal(30000, 384)}
     picks = {"x": normal(256, 1000), "i": RANDOM.integers(0, 1000, (256, 1000))}
