@@ -17,8 +17,11 @@ Extent scratch_words(DType dtype, const Extent& count) {
 
 Extent Function::allocate(DType dtype, const Extent& count) {
   const Extent start = std::exchange(scratch_size, scratch_size + scratch_words(dtype, count));
-  const Extent first = start * word_bytes / static_cast<int64_t>(size_of(dtype));
-  scratch_parts.emplace(dtype, Interval{first, first}).first->second.high = first + count - 1;
+  const auto bytes = static_cast<int64_t>(size_of(dtype));
+  const Extent first = start * word_bytes / bytes;
+  // An open count may fill a fixed number of lines, and an accelerator needs a fixed size.
+  const Extent end = count.is_open() ? scratch_size * word_bytes / bytes : first + count;
+  scratch_parts.emplace(dtype, Interval{first, first}).first->second.high = end - 1;
   return first;
 }
 

@@ -171,6 +171,17 @@ def test_deterministic_compute_is_what_cuda_gives_anyway(backend):
 
 
 @on(ACCELERATORS)
+def test_a_short_open_axis_gets_local_memory_of_a_fixed_size(backend):
+    model = parsed("""g (int32[3, n] x, int32[3, 1] best) => (int32[3, 1] y) {
+        same = Equal(x, best) other = Neg(x) picked = Where(same, x, other)
+        y = ReduceMin <axes = [1]> (picked) }""")
+    shapes = {"x": (3, range(1, 5)), "best": (3, 1)}
+    module = veritune.compile(model, shapes=shapes, **backend.options, strict=True)
+    x = np.arange(9, dtype=np.int32).reshape(3, 3)
+    assert module.run({"x": x, "best": x[:, 2:]})["y"].tolist() == [[-1], [-4], [-7]]
+
+
+@on(ACCELERATORS)
 def test_a_product_with_every_extent_open_is_checked_at_modest_lengths(backend):
     model = parsed("g (float[m, k] a, float[k, n] b) => (float[m, n] y) { y = MatMul(a, b) }")
     module = veritune.compile(model, **backend.options, strict=True)
