@@ -82,6 +82,11 @@ Html roofline_chart(const Tuned& tuned) {
         {{start, std::min(start * slope, peak / 1e9)}, {ridge, peak / 1e9}, {1e30, peak / 1e9}},
         classes);
   }
+  std::string heights = fmt::format("{:.0f} GFLOPS", roofs.peaks.floats / 1e9);
+  if (const double floats = roofs.peaks.floats / 1e9; floats > 0 && peak > roofs.peaks.floats) {
+    chart.line({{chart.corner().x, floats}, {1e30, floats}}, "warn");
+    heights += fmt::format(" for floats, and {:.0f} for bytes", peak / 1e9);
+  }
   for (const auto& [point, kernel] : dots) {
     const double share =
         kernel->seconds * real(kernel->calls) / std::max(tuned.progress.latency, kernel->seconds);
@@ -89,13 +94,12 @@ Html roofline_chart(const Tuned& tuned) {
               fmt::format("{}: {:.1f} GFLOPS, {:.1f}% of the time", kernel->description, point.y,
                           100 * share));
   }
-  return chart.figure(
-      "Each kernel's speed under the device's roofs",
-      fmt::format("The measured roofs: {:.0f} GFLOPS{}; {:.1f} GB/s through {} MB "
-                  "(solid), and {:.1f} GB/s through {} MB (dashed). A dot grows "
-                  "with its share of the time. Kernels with no sums are left out.",
-                  peak / 1e9, peak > roofs.peaks.floats ? " for bytes" : "", roofs.memory / 1e9,
-                  Roofs::memory_bytes >> 20, roofs.cache / 1e9, Roofs::cache_bytes >> 20));
+  return chart.figure("Each kernel's speed under the device's roofs",
+                      fmt::format("The measured roofs: {}; {:.1f} GB/s through {} MB "
+                                  "(solid), and {:.1f} GB/s through {} MB (dashed). A dot grows "
+                                  "with its share of the time. Kernels with no sums are left out.",
+                                  heights, roofs.memory / 1e9, Roofs::memory_bytes >> 20,
+                                  roofs.cache / 1e9, Roofs::cache_bytes >> 20));
 }
 
 Html table_of_kernels(std::vector<KernelSpeed> kernels) {
