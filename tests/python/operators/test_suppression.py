@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*a clamp hides",
 )
 
-CLASSES = 12
+CLASSES = 40
 
 
 def suppression(batch, count, most):
@@ -42,12 +42,12 @@ def assert_chooses_alike(module, source, feeds):
     np.testing.assert_array_equal(module.run(feeds)["y"], run_onnxruntime(source, feeds)["y"])
 
 
-# The short cut has room for 9 of these classes and 514 of these boxes.
-@pytest.mark.parametrize("most", [25, 600])
+# The short cut has room for 16 of these classes and 514 of these boxes.
+@pytest.mark.parametrize("most", [25, 515])
 def test_the_same_boxes_are_chosen_however_many_pass(most):
     source = suppression(2, 520, most)
     module = veritune.compile(source, strict=True)
-    for classes, passing in [(1, 0), (1, 1), (3, 40), (9, 514), (10, 514), (1, 514), (1, 515)]:
+    for classes, passing in [(1, 0), (1, 1), (3, 40), (16, 514), (17, 514), (1, 514), (1, 515)]:
         assert_chooses_alike(module, source, detections(2, 520, classes, passing))
 
 
@@ -63,5 +63,5 @@ def test_the_boxes_may_be_open_and_their_limit_an_input():
 def test_an_accelerator_takes_both_ways(backend):
     source = suppression(1, 520, 6)
     module = veritune.compile(source, strict=True, **backend.options)
-    for classes in (2, 10):
+    for classes in (2, 20):
         assert_chooses_alike(module, source, detections(1, 520, classes, 60))

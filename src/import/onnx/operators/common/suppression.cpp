@@ -81,11 +81,14 @@ struct Contenders {
   Value are_all;    ///< whether there was room for them
 };
 
-/// With room for `least`, and a quarter of the others.
-Contenders contenders_along(Value keys, size_t axis, int64_t least) {
-  const Extent length = keys.shape()[axis];
-  const Extent room = surely_at_most(length, least) ? length : (length + 3 * least) / 4;
-  const Value best = reshape(reduce(ScalarOp::max, keys, {0, 3 - axis}), {length});
+/// For `least` contenders, and a quarter of the others.
+Extent room_for(Extent length, int64_t least) {
+  return surely_at_most(length, least) ? length : (length + 3 * least) / 4;
+}
+
+Contenders contenders_along(Value keys, size_t axis, Extent room) {
+  const size_t other = axis == 1 ? 2 : 1;
+  const Value best = reshape(reduce(ScalarOp::max, keys, {0, other}), {keys.shape()[axis]});
   const auto [positions, count] = compact(less(gone, best));
   const Value is_taken = less(iota(*keys.builder, room), count);
   return {where(is_taken, slice(positions, 0, 0, room), -1), less(count, room + 1)};
@@ -111,19 +114,21 @@ Value choose_among(Value boxes, Value keys, Value classes, Value numbers, const 
 }  // namespace
 
 Value choose_boxes(Value boxes, Value scores, const Suppression& rule) {
-  constexpr int64_t few_classes = 8;
-  constexpr int64_t few_boxes = 512;
   const Extents shape = scores.shape();
   Value keys = sort_keys(scores);
   if (rule.threshold) keys = where(less(*rule.threshold, scores), keys, gone);
   if (element_count(Extents{shape[0], shape[1], rule.room}) == 0) return no_boxes(keys, rule.room);
-  if (!rule.threshold || surely_at_most(shape[2], few_boxes))
-    return choose_greedily(boxes, keys, rule);
-  // Few of a detector's scores pass. A branch needs no count, and so adds no part to the model.
+  // Few of a detector's scores pass, so the loop runs on those alone if that halves its work. They
+  // get a fixed room, since a shape that depends on their count would split the model into parts.
+  const Extent few_classes = room_for(shape[1], 8);
+  const Extent few_boxes = room_for(shape[2], 512);
+  const Extent gain = shape[1] * shape[2] - 2 * few_classes * few_boxes;
+  if (!rule.threshold || surely_at_most(gain, 0)) return choose_greedily(boxes, keys, rule);
   const Contenders classes = contenders_along(keys, 1, few_classes);
   const Contenders numbers = contenders_along(keys, 2, few_boxes);
+  const Value pays = less(0, lengths(*keys.builder, {gain}, {}));
   return branch(
-      classes.are_all & numbers.are_all,
+      pays & classes.are_all & numbers.are_all,
       [&] {
         return std::vector{choose_among(boxes, keys, classes.positions, numbers.positions, rule)};
       },
